@@ -7,3 +7,7 @@ class CiBotError(Exception):
 
 class OverLimit(CiBotError):
     """A repository asks for more than the bot gives. docs/security.md lists the limits."""
+
+
+class Transient(CiBotError):
+    """A passing fault, which says nothing about the change. Another attempt may succeed."""

@@ -7,6 +7,9 @@ from typing import Literal, NamedTuple
 
 Side = Literal["head", "base"]
 
+# The rule for what should have been checked, and was not.
+COULD_NOT_CHECK = "could-not-check"
+
 
 class Severity(StrEnum):
     ERROR = "error"  # Flux would fail
@@ -49,6 +52,10 @@ class Finding:
     new: bool = True
     # Says that something was not checked, rather than that it is wrong.
     unchecked: bool = False
+    # The changed files that it leaves unchecked.
+    unseen: tuple[str, ...] = ()
+    # A passing fault is the cause, so another attempt may give a real answer.
+    transient: bool = False
     # What the finding is about, in words that stay the same when its line moves. Never shown.
     subject: str = ""
     # The source line, with Secret values masked.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
-from ci_bot.model.findings import Finding
+from ci_bot.model.findings import COULD_NOT_CHECK, Finding
 
 
 class Action(StrEnum):
@@ -65,6 +65,17 @@ class KustomizationState:
 
 
 @dataclass(frozen=True)
+class FileState:
+    """What became of one changed file."""
+
+    path: str
+    state: Literal["checked", "unread", "not-checked"]
+    # Where it was checked or, if it was not, where that is so.
+    clusters: tuple[str, ...] = ()
+    reason: str = ""
+
+
+@dataclass(frozen=True)
 class Revisions:
     """What was compared."""
 
@@ -96,7 +107,15 @@ class Report:
     kustomizations: tuple[KustomizationState, ...] = ()
     # The files and folders that the result depends on.
     inputs: tuple[str, ...] = ()
+    files: tuple[FileState, ...] = ()
+    # A passing fault was met, whatever the settings make of its finding.
+    transient: bool = False
     seconds: float = 0.0
+
+    @property
+    def unfinished(self) -> tuple[Finding, ...]:
+        """What should have been checked, and was not."""
+        return tuple(each for each in self.findings if each.rule == COULD_NOT_CHECK)
 
     def reads(self, path: str) -> bool:
         return is_among(path, self.inputs)
