@@ -18,9 +18,10 @@ from ci_bot.model.objects import dotted, text_at
 from ci_bot.model.text import code, listing
 from ci_bot.render.artifacts.tenancy import may_be_shown
 from ci_bot.render.cluster import Cluster
-from ci_bot.render.manifest import FromChart, Kustomization, Manifest
+from ci_bot.render.manifest import HELM_RELEASE, FromChart, Kustomization, Manifest
 from ci_bot.review import Options
 from ci_bot.review.places import in_authors_files
+from ci_bot.review.redactor import Redactor
 from ci_bot.trace.locate import (
     lineage,
     locate,
@@ -42,17 +43,21 @@ def rendered(
     comparison: Comparison, cluster: str, name: str, options: Options | None = None
 ) -> str:
     """The final manifest, with Secret values masked."""
-    with _found(comparison, cluster, name, options) as (_, manifest):
-        return markers.for_people("\n".join(readable(manifest.with_owner(shown(manifest))))) + "\n"
+    with _found(comparison, cluster, name, options) as (_, manifest, redactor):
+        text = markers.for_people("\n".join(readable(manifest.with_owner(shown(manifest)))))
+        return redactor.text(text, manifest.label) + "\n"
 
 
 def why(
     comparison: Comparison, cluster: str, name: str, options: Options | None = None
 ) -> list[Step]:
-    with _found(comparison, cluster, name, options) as (view, manifest):
+    with _found(comparison, cluster, name, options) as (view, manifest, redactor):
         steps = [*_owners(manifest.owner), *_writers(manifest), *_variables(view, manifest)]
     return [
-        Step(markers.for_people(message), at and in_authors_files(at, comparison))
+        Step(
+            redactor.text(markers.for_people(message), manifest.label),
+            at and in_authors_files(at, comparison),
+        )
         for message, at in dict.fromkeys(steps)
     ]
 
@@ -60,7 +65,7 @@ def why(
 @contextmanager
 def _found(
     comparison: Comparison, cluster: str, name: str, options: Options | None
-) -> Iterator[tuple[Cluster, Manifest]]:
+) -> Iterator[tuple[Cluster, Manifest, Redactor]]:
     with (options or Options()).workshop(comparison) as workshop:
         change = compare_fleet(comparison, workshop, names=[cluster])
         if not change.clusters:
@@ -69,7 +74,9 @@ def _found(
             )
         view = change.clusters[0].head
         charts = (each.after for each in change.clusters[0].releases if each.after)
-        yield view, _object(view, name, [m for each in charts for m in each.manifests.values()])
+        found = _object(view, name, [m for each in charts for m in each.manifests.values()])
+        releases = [view.releases.render(found)] if found.id[:2] == HELM_RELEASE else []
+        yield view, found, Redactor(change, [found], releases)
 
 
 def _object(cluster: Cluster, wanted: str, from_charts: list[Manifest]) -> Manifest:

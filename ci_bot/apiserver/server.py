@@ -27,6 +27,12 @@ class ServerUnavailable(CiBotError):
     """The server gave no verdict. The message holds nothing of any object."""
 
 
+def normally_runs() -> bool:
+    """conda-forge builds the server for one platform."""
+    has_build = (sys.platform, os.uname().machine) == ("linux", "x86_64")
+    return has_build or bool(os.environ.get(KUBE_APISERVER.setting))
+
+
 def emulated_version(version: tuple[int, int] | None) -> str:
     """The nearest Kubernetes version that the pinned server can act as."""
     minor = version[1] if version else _NEWEST_MINOR

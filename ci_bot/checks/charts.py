@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ci_bot.checks import novelty
+from ci_bot.checks import baseline
 from ci_bot.checks.building.absence import why_absent
 from ci_bot.checks.building.references import SOURCE_FAILS
 from ci_bot.checks.naming import named
@@ -41,8 +41,17 @@ _DUMP = re.compile(r"(?:map\[|&?\w+\.\w+\{|\[patch: \"|from \[).*", re.S)
 def failed_releases(change: ClusterChange) -> Iterator[Finding]:
     for each in change.releases:
         if each.after and (after := failures_of(change.head, each.after)):
-            before = failures_of(change.base, each.before) if change.base and each.before else []
-            yield from novelty.marked(after, before)
+            old = each.before or _renamed(change, each.after)
+            before = failures_of(change.base, old) if change.base and old else []
+            if old and old is not each.before:
+                labels = old.manifest.label, each.after.manifest.label
+                before = [replace(one, subject=one.subject.replace(*labels)) for one in before]
+            yield from baseline.marked(after, before)
+
+
+def _renamed(change: ClusterChange, release: Release) -> Release | None:
+    former = change.predecessor(release.manifest)
+    return change.base.releases.render(former) if former and change.base else None
 
 
 def failures_of(cluster: Cluster, release: Release) -> list[Finding]:

@@ -3,6 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from ci_bot.checks.building.substitution import (
+    BAD_VARIABLE_NAME,
+    UNDEFINED_IN_STRICT_MODE,
+    VARIABLE_SOURCE_MISSING,
+)
 from ci_bot.diff.cluster_change import ClusterChange
 from ci_bot.flux import markers
 from ci_bot.flux.artifact import clean
@@ -14,6 +19,7 @@ from ci_bot.render.rendering import Rendering
 
 # Each costs a build where the change does not reach it.
 _MOST_UNREACHED = 8
+_ABOUT_VARIABLES = (UNDEFINED_IN_STRICT_MODE.id, VARIABLE_SOURCE_MISSING.id, BAD_VARIABLE_NAME.id)
 
 
 def contrast(finding: Finding, clusters: Sequence[ClusterChange], also_failing: set[str]) -> str:
@@ -33,8 +39,9 @@ def contrast(finding: Finding, clusters: Sequence[ClusterChange], also_failing: 
         return ""
     peer, rendering = working[0]
     names = listing(each.name for each, _ in working)
+    is_strict = finding.rule == UNDEFINED_IN_STRICT_MODE.id
     differences = list(_differences(finding, broken, rendering))
-    if failing.head.controller.strict != peer.head.controller.strict and "strict" in finding.rule:
+    if is_strict and not peer.head.controller.strict:
         differences.insert(0, "strict substitution is off")
     if not differences:
         return f"It works on {names}."
@@ -93,6 +100,6 @@ def _differences(finding: Finding, broken: Rendering, working: Rendering) -> Ite
     if (
         ours.get("postBuild") != theirs.get("postBuild")
         and "${" not in finding.message
-        and "variable" in finding.rule
+        and finding.rule in _ABOUT_VARIABLES
     ):
         yield "its `spec.postBuild` differs"

@@ -7,6 +7,7 @@ from ci_bot.checks.building.substitution import UNDEFINED_VARIABLE
 from ci_bot.checks.harm.deletions import PRUNES_DATA
 from ci_bot.checks.harm.foundations import DELETED_WHILE_USED
 from ci_bot.checks.harm.source_refs import SOURCE_MISSING
+from ci_bot.checks.hindrances import UNFINISHED
 from ci_bot.checks.outside import CHART_NOT_CHECKED
 from ci_bot.checks.unchecked import SOURCE_NOT_CHECKED
 from ci_bot.diff.fleet_change import FleetChange
@@ -18,6 +19,19 @@ _MISTAKEN_IDENTITY = (rules.API_NOT_SERVED.id, rules.NAMESPACE_NOT_SPECIFIED.id)
 
 def without_echoes(findings: list[Finding], change: FleetChange) -> list[Finding]:
     """Drops what only follows from a new error. Each finding must be of one cluster."""
+    failing = {
+        (each.clusters, key)
+        for each in findings
+        if each.blocks and not each.unchecked
+        for key in each.kustomizations
+    }
+    findings = [
+        each
+        for each in findings
+        if each.rule != UNFINISHED.id
+        or each.transient
+        or not any((each.clusters, key) in failing for key in each.kustomizations)
+    ]
     errors: dict[tuple[str, ...], list[Finding]] = {}
     for each in findings:
         if each.blocks and each.object:

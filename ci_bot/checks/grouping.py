@@ -44,5 +44,6 @@ def _one(group: list[Finding]) -> Finding:
         clusters=clusters,
         kustomizations=tuple(dict.fromkeys(key for each in group for key in each.kustomizations)),
         object=first.object if all(each.object == first.object for each in group) else None,
+        unseen=tuple(sorted({path for each in group for path in each.unseen})),
         related=tuple(dict.fromkeys(place for each in group for place in each.related)),
     )

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from ci_bot.checks.coverage import behind_object, behind_release
+from ci_bot.checks.hindrances import hindered, hindrance_of
 from ci_bot.checks.naming import named
 from ci_bot.checks.unchecked import BY_CAUSE, not_checked_at
 from ci_bot.diff.cluster_change import ClusterChange
@@ -14,7 +16,7 @@ from ci_bot.flux import markers
 from ci_bot.model.findings import Finding, Rule, Severity
 from ci_bot.model.text import code, count, listing
 from ci_bot.render.cluster import Cluster
-from ci_bot.render.faults import NotChecked, RemoteFailed, SetNotRendered
+from ci_bot.render.faults import NotChecked, RemoteFailed, SetNotRendered, first_transient
 from ci_bot.render.manifest import Manifest
 from ci_bot.render.rendering import Rendering
 from ci_bot.sources.references import without_user
@@ -59,7 +61,8 @@ def unrendered_sets(change: ClusterChange) -> Iterator[Finding]:
             matters = change.everything or inputs_changed or fault.resource_set.id in changed
             if matters and not fault.failed:
                 finding = _about_a_set(SET_NOT_CHECKED, fault, "was not fully checked", "")
-                yield finding.about(rendering.kustomization.label)
+                unseen = behind_object(change, fault.resource_set)
+                yield replace(finding, unseen=unseen).about(rendering.kustomization.label)
 
 
 def _about_a_set(rule: Rule, fault: SetNotRendered, verdict: str, hint: str) -> Finding:
@@ -96,29 +99,32 @@ class _Gap:
     rule: Rule
     kind: str
     name: str
-    cluster: str
+    change: ClusterChange
     fault: NotChecked
     subject: Release | Rendering
 
 
 def not_fetched(change: FleetChange) -> Iterator[Finding]:
     """One cause, such as `--offline` or a host that is down, can hold up hundreds of charts."""
-    groups: dict[object, list[_Gap]] = {}
+    groups: dict[object, list[tuple[_Gap, Finding]]] = {}
     for gap in (gap for cluster in change.clusters for gap in _gaps(cluster)):
-        groups.setdefault((gap.rule, gap.fault.reason or gap.fault.message, gap.kind), []).append(
-            gap
-        )
-    for gaps in groups.values():
-        names, first = list(dict.fromkeys(each.name for each in gaps)), gaps[0]
+        finding = replace(_worded(gap), clusters=(gap.change.name,))
+        cause = finding.rule, gap.fault.reason or gap.fault.message, gap.kind
+        groups.setdefault(cause, []).append((gap, finding))
+    for group in groups.values():
+        names, (first, single) = list(dict.fromkeys(gap.name for gap, _ in group)), group[0]
         if len(names) <= _MOST_ALIKE or not first.fault.reason:
-            yield from (replace(_worded(each), clusters=(each.cluster,)) for each in gaps)
+            yield from (finding for _, finding in group)
             continue
         named_ones = f"{count(len(names), first.kind)} {_verdict(first.subject, 'were')}"
-        message = f"{named_ones}: {listing(names, 4)}. {markers.for_people(first.fault.reason)}"
-        single = _worded(first)
         yield replace(
-            first.rule.at(single.location, message, single.hint, subject=first.fault.reason),
-            clusters=tuple(dict.fromkeys(each.cluster for each in gaps)),
+            single,
+            message=f"{named_ones}: {listing(names, 4)}. {markers.for_people(first.fault.reason)}",
+            subject=first.fault.reason,
+            object=None,
+            kustomizations=(),
+            clusters=tuple(dict.fromkeys(gap.change.name for gap, _ in group)),
+            unseen=tuple({path for _, finding in group for path in finding.unseen}),
         )
 
 
@@ -127,13 +133,13 @@ def _gaps(change: ClusterChange) -> Iterator[_Gap]:
         for fault in rendering.faults:
             if isinstance(fault, NotChecked) and fault.reason:
                 rule, name = BY_CAUSE[fault.cause], rendering.kustomization.label
-                yield _Gap(rule, "Kustomization", name, change.name, fault, rendering)
+                yield _Gap(rule, "Kustomization", name, change, fault, rendering)
     for each in change.releases:
         release = each.after or each.before
         assert release
         name = release.manifest.label.partition("/")[2]
         for rule, fault in _doubts(each.before, each.after):
-            yield _Gap(rule, "HelmRelease", name, change.name, fault, release)
+            yield _Gap(rule, "HelmRelease", name, change, fault, release)
 
 
 def _doubts(before: Release | None, after: Release | None) -> Iterator[tuple[Rule, NotChecked]]:
@@ -156,7 +162,7 @@ def _doubts(before: Release | None, after: Release | None) -> Iterator[tuple[Rul
                 reason="Their charts were rendered without values that git does not show.",
             ),
         )
-    if before and not before.ok and after.manifests:
+    if before and not before.ok and after.manifests and not first_transient(before.faults):
         said = (
             "on the target branch, so all objects are listed as added, and deletions are unknown."
         )
@@ -167,17 +173,21 @@ def _doubts(before: Release | None, after: Release | None) -> Iterator[tuple[Rul
 def _worded(gap: _Gap) -> Finding:
     fault, subject = gap.fault, gap.subject
     if isinstance(subject, Rendering):
-        return _fit(not_checked_at(subject, fault), subject.kustomization.manifest)
+        return _fit(not_checked_at(gap.change, subject, fault), subject.kustomization.manifest)
     manifest = subject.manifest
     in_spec = isinstance(fault.at, tuple) and fault.at != ("spec", "sourceRef")
     at = locate(manifest, *map(_step, fault.at)) if in_spec else chart_location(subject, spot)
     message = f"HelmRelease {code(gap.name)} {_verdict(subject, 'was')}. {fault.message}"
     finding = gap.rule.at(at, message, fault.hint, object=manifest.label)
-    return _fit(finding.about(manifest.owner.label), manifest)
+    if finding.unchecked:
+        finding = replace(finding, unseen=behind_release(gap.change, subject))
+    finding = hindered(finding.about(manifest.owner.label), hindrance_of(gap.change.head, fault))
+    return _fit(finding, manifest)
 
 
 def _verdict(subject: Release | Rendering, verb: str) -> str:
-    return f"{verb} not {'fully ' * subject.ok}checked"
+    is_partial = subject.is_shown if isinstance(subject, Rendering) else subject.ok
+    return f"{verb} not fully checked" if is_partial else f"{verb} not checked"
 
 
 def _step(step: object) -> str | int:

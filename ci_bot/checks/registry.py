@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from ci_bot.checks import charts, outside, setup, unchecked, upgrades
+from ci_bot.checks import charts, outside, setup, unaccounted, unchecked, upgrades
 from ci_bot.checks.building import builds, objects, references, substitution
 from ci_bot.checks.harm import (
     deletions,
@@ -62,6 +62,9 @@ RENDERING_CHECKS: tuple[RenderingCheck, ...] = (
 # Run once for each cluster. A finding is new unless the check says otherwise.
 CLUSTER_CHECKS: tuple[ClusterCheck, ...] = (
     unchecked.unrendered,
+    unchecked.hidden_by_old_faults,
+    unchecked.outages_on_the_base,
+    setup.changed_root_sources,
     unchecked.unknown_values,
     unchecked.nothing_to_compare_with,
     charts.failed_releases,
@@ -95,6 +98,7 @@ FLEET_CHECKS: tuple[FleetCheck, ...] = (
     setup.failed_root_patches,
     setup.lost_clusters,
     outside.not_fetched,
+    unaccounted.files_out_of_sight,
     secrets.plaintext_secrets,
     unread.unread_files,
     saving.partly_read_files,

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ci_bot.checks import echoes, novelty, policy, registry
+from ci_bot.checks import baseline, echoes, policy, registry
 from ci_bot.checks.applying.validator import Validator
 from ci_bot.checks.contrast import contrast
 from ci_bot.checks.grouping import grouped
@@ -24,7 +24,8 @@ from ci_bot.trace.secrecy import scrubbed
 _ORDER = list(Severity)
 
 
-def findings_of(change: FleetChange, validator: Validator) -> list[Finding]:
+def everything_found(change: FleetChange, validator: Validator) -> list[Finding]:
+    """Each on one cluster, and before the repository's settings have their say."""
     found = [each for some in side_by_side(_on_cluster, change.clusters) for each in some]
     found += (each for check in registry.FLEET_CHECKS for each in check(change))
     if any(
@@ -35,11 +36,14 @@ def findings_of(change: FleetChange, validator: Validator) -> list[Finding]:
         found += (_fit_to_show(each, ()) for each in refusals(change, validator))
         found += _denials(change, validator)
     found = source_versions.without_echoes(found)
+    return [unless_values_are_unknown(change, e) for some in found for e in _one_per_cluster(some)]
+
+
+def worth_reporting(found: list[Finding], change: FleetChange) -> list[Finding]:
     kept = [
         adjusted
         for finding in found
-        for single in _one_per_cluster(finding)
-        if (adjusted := policy.adjusted(unless_values_are_unknown(change, single), change.settings))
+        if (adjusted := policy.adjusted(finding, change.settings))
         # An old error explains why nothing is applied. An old warning is only noise.
         and (adjusted.new or adjusted.severity is Severity.ERROR or change.everything)
     ]
@@ -58,19 +62,19 @@ def of_rendering(
 
 def _on_cluster(change: ClusterChange) -> list[Finding]:
     found: list[Finding] = []
-    for key, rendering in change.after.items():
+    for rendering in change.after.values():
         after = of_rendering(change.head, rendering, registry.RENDERING_CHECKS)
         before = []
-        if after and change.base and key in change.before:
-            before = of_rendering(change.base, change.before[key], registry.RENDERING_CHECKS)
+        if after and change.base and (old := change.counterpart(rendering)):
+            before = of_rendering(change.base, old, registry.RENDERING_CHECKS)
         if change.base and not rendering.ok:
             after = [_at_the_edit(each, change.base, change.head) for each in after]
-        found += novelty.marked(after, before)
+        found += baseline.marked(after, before)
     secrets = {s for each in change.after.values() for s in each.kustomization.secrets_in_build}
     found += (
         _fit_to_show(each, secrets) for check in registry.CLUSTER_CHECKS for each in check(change)
     )
-    found = [novelty.excused_if_uncovered(change, each) for each in found]
+    found = [baseline.unless_uncovered(change, each) for each in found]
     return [replace(each, clusters=(change.name,)) for each in found]
 
 

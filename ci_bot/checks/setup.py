@@ -7,17 +7,22 @@ from ci_bot.checks.catalogue import rule_ids
 from ci_bot.checks.house.settings import bad_expressions
 from ci_bot.config.repository import FILE_NAME
 from ci_bot.config.repository_file import Mistake, SettingsFile, nearest
+from ci_bot.diff.cluster_change import ClusterChange
 from ci_bot.diff.fleet_change import FleetChange
+from ci_bot.flux.git_refs import repository_key
 from ci_bot.flux.globs import matches
 from ci_bot.model.findings import Finding, Location, Rule, Severity
+from ci_bot.model.objects import text_at
 from ci_bot.model.text import code
 from ci_bot.render.cluster import Cluster
 from ci_bot.render.fleet import settings_of
+from ci_bot.sources.references import without_user
 from ci_bot.trace.locate import locate, locate_spec
 
 INVALID_SETTINGS = Rule("invalid-settings", Severity.ERROR)
 SETTINGS_CHANGED = Rule("settings-changed", Severity.NOTICE)
 CLUSTER_ABANDONED = Rule("cluster-abandoned", Severity.WARNING)
+ROOT_SOURCE_CHANGES = Rule("root-source-changes", Severity.WARNING)
 CLUSTER_LEAVES_BRANCH = Rule("cluster-leaves-branch", Severity.NOTICE, unchecked=True)
 
 
@@ -31,6 +36,8 @@ def settings_mistakes(change: FleetChange) -> Iterator[Finding]:
     mistakes = list(
         _mistakes(settings_of(head), None if change.narrowed or not edited else clusters)
     )
+    mistakes += _missing_branches(settings_of(head), change)
+    old |= {each.message for each in _missing_branches(settings_of(base), change)}
     if edited:
         mistakes += bad_expressions(settings_of(head))
         old |= {each.message for each in bad_expressions(settings_of(base))} if mistakes else set()
@@ -75,6 +82,32 @@ def _mistakes(file: SettingsFile, clusters: set[str] | None) -> Iterator[Mistake
             yield Mistake(
                 file.line_of("clusters", name), f"No cluster {code(name)} was found.", hint
             )
+
+
+def _missing_branches(file: SettingsFile, change: FleetChange) -> Iterator[Mistake]:
+    for name, cluster in file.settings.clusters.items():
+        if cluster.branch and change.comparison.lacks_branch(cluster.branch):
+            yield Mistake(
+                file.line_of("clusters", name, "branch"),
+                f"There is no branch {code(cluster.branch)} for {code(name)} to follow.",
+                "Correct the name. Until then, the cluster is checked as if it were not set.",
+            )
+
+
+def changed_root_sources(change: ClusterChange) -> Iterator[Finding]:
+    if change.base is None:
+        return
+    old, new = (text_at(side.own_source.spec, "url") for side in (change.base, change.head))
+    if old and new and repository_key(old) != repository_key(new):
+        source = change.head.own_source.manifest
+        yield ROOT_SOURCE_CHANGES.at(
+            locate(source, "spec", "url") if source else _root_location(change.head),
+            f"The cluster will take its files from {code(without_user(new))} instead of "
+            f"{code(without_user(old))}. What is there was not checked, and if the address is "
+            "wrong, no later commit here can repair it.",
+            "Make sure that the repository is there, with this commit, and that Flux may read it.",
+            subject=repository_key(new),
+        )
 
 
 def failed_root_patches(change: FleetChange) -> Iterator[Finding]:

@@ -91,7 +91,7 @@ def _history(repo: Path, ref: str | None, last: int) -> tuple[str, list[Step]]:
                 f"--branch {ref}: no such branch. Check the spelling, or fetch it first."
             )
         steps = last_steps(repository, tip, last)
-        shallow = repository.git.ask("rev-parse", "--is-shallow-repository") == "true"
+        shallow = repository.is_shallow
         deepen = " This clone is shallow: run `git fetch --unshallow` for more." * shallow
         if not steps:
             raise GitError(f"{ref} has only one commit, so there is no change to check.{deepen}")
@@ -115,9 +115,13 @@ def _replayed(repo: Path, branch: str, step: Step, chosen: Options) -> Replayed:
             raise
         advice = "Set CI_BOT_DEBUG=1 for the traceback, and please report it."
         return replace(result, failure=f"Internal error ({type(error).__name__}). {advice}")
-    if not report.clusters:
+    if not report.clusters and not report.transient:
         return replace(result, failure=f"No cluster follows the branch {branch}.")
-    return replace(result, findings=tuple(each for each in report.findings if each.new))
+    return replace(
+        result,
+        findings=tuple(each for each in report.findings if each.new),
+        unseen=tuple(report.unchecked_files) if report.is_mostly_unchecked else (),
+    )
 
 
 def _with_progress(steps: list[Step]) -> Iterator[Step]:

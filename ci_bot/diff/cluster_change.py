@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from ci_bot.diff import reach
 from ci_bot.diff.masking import comparable
 from ci_bot.diff.object_change import ObjectChange
 from ci_bot.diff.releases import ReleaseChange, chart_changes, compare_releases
 from ci_bot.flux.metadata import is_ignored
+from ci_bot.flux.secrets import without_hash
 from ci_bot.model.objects import NAMESPACE, text_at
 from ci_bot.model.report import Action
 from ci_bot.render.cluster import Cluster
@@ -15,6 +17,7 @@ from ci_bot.render.fate import fate
 from ci_bot.render.manifest import Manifest
 from ci_bot.render.rendering import Rendering
 from ci_bot.render.scope import is_namespaced
+from ci_bot.syntax.printing import as_json
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,21 +39,66 @@ class ClusterChange:
         return self.head.name
 
     def was_hidden(self, key: str) -> bool:
-        """Whether the base shows nothing of a Kustomization that may well be running."""
+        """Whether the base hides something of a Kustomization that the head shows."""
         nearest = self.nearest_on_base(key)
-        return nearest is not None and not nearest.ok
+        if nearest is None or nearest.ok or nearest.last_built:
+            return False
+        now = self.head.rendered(nearest.kustomization.key) or self.head.rendered(key)
+        return not (nearest.partial and now and now.partial and nearest.unseen() <= now.unseen())
+
+    @property
+    def repaired(self) -> set[str]:
+        """The Kustomizations that will leave the commit at which a failure has held them."""
+        return {
+            key
+            for key, old in self.before.items()
+            if old.last_built and not (key in self.after and self.after[key].status == "failed")
+        }
+
+    def counterpart(self, rendering: Rendering) -> Rendering | None:
+        """The base's version of a Kustomization, also under another name."""
+        key, old = rendering.kustomization.key, self.head.on_base(rendering.kustomization)
+        is_one_more = old and old.kustomization.key in self.head.kustomizations.keys() - {key}
+        return None if is_one_more else old
+
+    def predecessor(self, manifest: Manifest) -> Manifest | None:
+        """The base's version of an object, also under another hash, name or namespace."""
+        if change := self._by_manifest.get(manifest):
+            return (
+                change.before
+                or self._gone.get(_unhashed(manifest))
+                or self._gone.get(_body(manifest))
+            )
+        return manifest
+
+    @cached_property
+    def _by_manifest(self) -> dict[Manifest, ObjectChange]:
+        return {each.manifest: each for each in self.objects}
+
+    @cached_property
+    def _gone(self) -> dict[object, Manifest]:
+        gone = [each.manifest for each in self.objects if not each.after]
+        return {key(each): each for key in (_body, _unhashed) for each in gone}
 
     def nearest_on_base(self, key: str) -> Rendering | None:
         """The Kustomization on the base or, if it is not there, its nearest ancestor that is."""
         if self.base is None:
             return None
-        if found := self.base.rendered(key):
+        if found := self.head.on_base(self.head.kustomizations[key]):
             return found
         parent = self.head.kustomizations[key].parent
         return self.nearest_on_base(parent.key) if parent else None
 
     def with_action(self, *actions: Action) -> Iterator[ObjectChange]:
         return (change for change in self.objects if change.action in actions)
+
+
+def _unhashed(manifest: Manifest) -> object:
+    return manifest.id._replace(name=without_hash(manifest.id.name))
+
+
+def _body(manifest: Manifest) -> object:
+    return as_json(manifest.data | {"metadata": None})
 
 
 def compare_cluster(base: Cluster | None, head: Cluster, everything: bool = False) -> ClusterChange:
@@ -75,9 +123,17 @@ def _changes(
     before: dict[str, Rendering], after: dict[str, Rendering], head: Cluster
 ) -> Iterator[ObjectChange]:
     old = {
-        (key, i): m for key, each in before.items() if each.ok for i, m in each.manifests.items()
+        (key, i): m
+        for key, each in before.items()
+        if each.is_shown
+        for i, m in each.manifests.items()
     }
-    new = {(key, i): m for key, each in after.items() if each.ok for i, m in each.manifests.items()}
+    new = {
+        (key, i): m
+        for key, each in after.items()
+        if each.is_shown
+        for i, m in each.manifests.items()
+    }
     left = {place[1]: manifest for place, manifest in old.items() if place not in new}
     arrived = {identity for key, identity in new.keys() - old.keys()}
     namesakes = {identity._replace(namespace=""): identity for identity in left.keys() - arrived}

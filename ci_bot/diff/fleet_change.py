@@ -1,21 +1,24 @@
 """What a change does to every cluster."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
-from ci_bot.config.repository import RepositorySettings
+from ci_bot.config.repository import FILE_NAME, RepositorySettings
 from ci_bot.config.repository_file import SettingsFile
 from ci_bot.diff.cluster_change import ClusterChange, compare_cluster
 from ci_bot.diff.reach import reaches_any
 from ci_bot.flux.git_refs import Ref
 from ci_bot.git.comparison import Comparison, Fleet
+from ci_bot.git.tree import Tree
 from ci_bot.model.errors import CiBotError
 from ci_bot.model.report import UnaffectedCluster
 from ci_bot.model.text import listing
 from ci_bot.render.artifacts.tenancy import refs_taken
 from ci_bot.render.cluster import Cluster
 from ci_bot.render.fleet import Member, chosen, members, settings_of, side_by_side
+from ci_bot.render.history import History
 from ci_bot.render.walk import walk
 from ci_bot.render.workshop import Workshop
 
@@ -60,7 +63,9 @@ def compare_fleet(
     everything: bool = False,
     settings_file: SettingsFile | None = None,
     on_reached: Callable[[Cluster], None] | None = None,
+    repaired: Mapping[str, Collection[str]] | None = None,
 ) -> FleetChange:
+    """`repaired` names, for each cluster, the Kustomizations to compare as they last built."""
     fleet = comparison.fleet
     base, head = (fleet.tree, fleet.tree) if fleet else (comparison.base, comparison.head)
     file = settings_file or settings_of(base)
@@ -78,7 +83,11 @@ def compare_fleet(
     after = members(head, file, workshop)
     # A change that breaks a root must not hide its cluster: the live one still reads the folder.
     after = {n: m for n, m in before.items() if head.is_folder(m.root.path)} | after
-    sides = _Sides(comparison, workshop, before, after, everything, on_reached)
+    if not fleet and not settings_file:
+        for name, (old, new) in _newly_named(comparison, file, after, workshop).items():
+            after[name] = new
+            before |= {name: old} if old else {}
+    sides = _Sides(comparison, workshop, before, after, everything, on_reached, repaired or {})
     if fleet:
         # Not `chosen`, whose error would list clusters that are none of the tenant's business.
         results = side_by_side(sides.compare, [n for n in after if not names or n in names])
@@ -100,6 +109,26 @@ def compare_fleet(
     )
 
 
+def _newly_named(
+    comparison: Comparison, file: SettingsFile, known: dict[str, Member], workshop: Workshop
+) -> dict[str, tuple[Member | None, Member]]:
+    """The clusters that the change adds to the settings. One more switches no check off."""
+    if FILE_NAME not in comparison.changed_paths:
+        return {}
+    proposed = settings_of(comparison.head)
+    settings = replace(file.settings, clusters=proposed.settings.clusters)
+    before, after = (
+        members(tree, replace(proposed, settings=settings), workshop)
+        for tree in (comparison.base, comparison.head)
+    )
+    paths = {each.root.path for each in known.values()}
+    return {
+        name: (before.get(name) if comparison.base.is_folder(each.root.path) else None, each)
+        for name, each in after.items()
+        if name not in known and each.root.path not in paths
+    }
+
+
 def _likeliest_first(names: list[str], paths: set[str]) -> list[str]:
     """The builds of a cluster that the paths name then run while the other clusters are walked."""
     words = set(_WORD.findall(" ".join(paths)))
@@ -114,6 +143,7 @@ class _Sides:
     after: dict[str, Member]
     everything: bool
     on_reached: Callable[[Cluster], None] | None
+    repaired: Mapping[str, Collection[str]]
 
     def compare(self, name: str) -> ClusterChange | UnaffectedCluster | Cluster | None:
         base = self._walked(name, None, is_base=True) if name in self.before else None
@@ -145,10 +175,26 @@ class _Sides:
         member = (self.before if is_base else self.after)[name]
         if previous and not previous.follows_target:
             member = replace(member, root=previous.root)
+        if member.settings.branch and self.comparison.lacks_branch(member.settings.branch):
+            # A mistake in the settings must not take the cluster out of every review.
+            member = replace(member, settings=replace(member.settings, branch=""))
+        walked = partial(self._walked_at, name, member, previous, is_base)
+        cluster = walked(self.comparison.base if is_base else self.comparison.head)
+        if is_base and (repository := self.comparison.repository):
+            # Only now, since the first passes of a walk can fail for want of a variable.
+            cluster.history = History(cluster, repository, self.comparison.revisions.base, walked)
+            cluster.repaired = self.repaired.get(name, ())
+            if cluster.has_failures:
+                walk(cluster)
+        return cluster
+
+    def _walked_at(
+        self, name: str, member: Member, previous: Cluster | None, is_base: bool, tree: Tree
+    ) -> Cluster:
         cluster = Cluster(
             name,
             member.root,
-            self.comparison.base if is_base else self.comparison.head,
+            tree,
             self.workshop,
             member.settings,
             side="base" if is_base else "head",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ci_bot.flux import markers
+from ci_bot.flux.redaction import is_valid_key
 from ci_bot.flux.secrets import METADATA_FIELDS, looks_like_a_secret
 from ci_bot.model.objects import Json, list_at, map_at, text_at
 from ci_bot.syntax.events import YamlError
@@ -14,7 +15,8 @@ from ci_bot.syntax.values import load_all
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _HARMLESS = {"apiVersion", "kind", "metadata", "type", "immutable", "$patch"}
 _PATCH_SIGNS = re.compile(r"Secret|stringData|/data\b")
-_SECRET_IN_TEXT = re.compile(r"""^[ -]*kind: *["']?Secret["']? *\r?$""", re.M)
+_SECRET_IN_TEXT = re.compile(r"""^[ -]*kind: *["']?Secret["']? *(#.*)?\r?$""", re.M)
+_SECRET_IN_FLOW_STYLE = re.compile(r"""[{,]\s*["']?kind["']?\s*:\s*["']?Secret["']?\s*[,}]""")
 _DOCUMENT_START = re.compile(r"^(?=---)", re.M)
 _DATA_LINE = re.compile(r"([ -]*)(?:data|stringData):")
 _KEY = re.compile(r" *[\w./-]+:(?= |$)")
@@ -65,7 +67,7 @@ class _Masker:
 
     def _values(self, held: Any) -> Any:
         if isinstance(held, dict):
-            return {key: self._mask(each) for key, each in held.items()}
+            return {k if is_valid_key(k) else self._mask(k): self._mask(v) for k, v in held.items()}
         return held and self._mask(held)
 
     def _secret(self, secret: Json) -> Json:
@@ -122,10 +124,19 @@ class _Masker:
             return markers.mask(text)
         if "Secret" not in text:
             return text
-        return "".join(
-            "\n".join(self._lines(each)) if _SECRET_IN_TEXT.search(each) else each
-            for each in _DOCUMENT_START.split(text)
-        )
+        return "".join(map(self._document, _DOCUMENT_START.split(text)))
+
+    def _document(self, text: str) -> str:
+        if not _SECRET_IN_FLOW_STYLE.search(text):
+            return "\n".join(self._lines(text)) if _SECRET_IN_TEXT.search(text) else text
+        try:
+            documents = list(load_all(text))
+        except YamlError:  # part of a script, or a template
+            return self._mask(text)
+        masked = [
+            self.anything(e) if isinstance(e, dict | list) else self._mask(e) for e in documents
+        ]
+        return text if masked == documents else "---\n".join(map(as_yaml, masked))
 
     def _lines(self, document: str) -> Iterator[str]:
         """By indentation, since a template is not YAML yet."""

@@ -32,7 +32,7 @@ def reached(base: Cluster | None, head: Cluster) -> list[str]:
     for each in head.candidates(RESOURCE_SET[1]):
         users.setdefault(_ANY_INPUTS, []).append(each.key)
     found: set[str] = set()
-    fresh = {key for key in keys if _differs(base, head, key)}
+    fresh = {key for key in keys if _differs(base, head, key) or key in base.repaired}
     while fresh:
         found |= fresh
         for side in (base, head):

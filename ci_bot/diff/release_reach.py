@@ -73,7 +73,7 @@ def _may_use_values_files(cluster: Cluster) -> bool:
 
 
 def _releases_in(renderings: Iterable[Rendering]) -> dict[ObjectId, Manifest]:
-    manifests = (m for each in renderings if each.ok for m in each.manifests.values())
+    manifests = (m for each in renderings if each.is_shown for m in each.manifests.values())
     return {
         each.id: each
         for each in manifests
@@ -144,7 +144,8 @@ def _with_dependants(tree: Tree, charts: set[str]) -> set[str]:
 
 def _may_mention(cluster: Cluster, kustomization: Kustomization, words: list[Words]) -> bool:
     plan = cluster.prepared(kustomization).plan
-    assert plan
+    if plan is None or plan.fields is None:
+        return True
     tree, spec = plan.artifact.tree, repr(kustomization.spec)
     known = map_at(kustomization.spec, "postBuild", "substitute")
 

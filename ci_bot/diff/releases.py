@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ci_bot.diff.masking import comparable
 from ci_bot.diff.object_change import ObjectChange
 from ci_bot.helm import release as rules
+from ci_bot.model.objects import value_at
 from ci_bot.model.report import Action
 from ci_bot.render.cluster import Cluster
 from ci_bot.render.fate import fate
@@ -27,6 +28,20 @@ _COMMENT_LINE = re.compile(rb"^[ \t]*(#.*|\{\{-? ?/\*.*\*/ ?-?\}\}[ \t]*)?\r?\n"
 class ReleaseChange:
     before: Release | None
     after: Release | None
+
+    @property
+    def alters_inputs(self) -> bool:
+        """Whether helm gets another chart, other values or other post-renderers."""
+        old, new = (
+            side
+            and (
+                side.values.data,
+                side.loaded.chart.tree.files if side.loaded else side.request and side.request.spec,
+                value_at(side.manifest.data, "spec", "postRenderers"),
+            )
+            for side in (self.before, self.after)
+        )
+        return old != new
 
     @property
     def chart_is_stale(self) -> bool:
@@ -81,12 +96,20 @@ def compare_releases(
     if base:
         base.releases.render_all(old for old, _ in pairs if old)
     return tuple(
-        ReleaseChange(
+        _as_installed(
+            base,
             base.releases.render(old) if base and old else None,
             head.releases.render(new) if new else None,
         )
         for old, new in pairs
     )
+
+
+def _as_installed(base: Cluster | None, old: Release | None, new: Release | None) -> ReleaseChange:
+    """A release that fails on the base still runs what it last installed."""
+    if base and base.history and old and old.status == "failed" and (new is None or new.ok):
+        old = base.history.last_installed(old) or old
+    return ReleaseChange(old, new)
 
 
 def chart_changes(releases: Iterable[ReleaseChange]) -> Iterator[ObjectChange]:

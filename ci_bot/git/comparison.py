@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from ci_bot.git.command import GitError
 from ci_bot.git.lines import same_line
@@ -34,6 +35,13 @@ class Comparison:
     # For sources that take this repository at another ref.
     repository: Repository | None = None
     fleet: Fleet | None = None
+
+    @cached_property
+    def changed_paths(self) -> set[str]:
+        return self.base.changed_paths(self.head)
+
+    def lacks_branch(self, name: str) -> bool:
+        return self.repository is not None and self.repository.lacks_branch(name)
 
     def writes_file(self, path: str) -> bool:
         """Whether the change gives the file its content, rather than leaving or moving it."""
@@ -81,7 +89,7 @@ def _commit(repository: Repository, ref: str, option: str) -> str:
         return commit
     remedy = (
         f"This clone is shallow: run `{_deepen(ref)}`."
-        if _is_shallow(repository)
+        if repository.is_shallow
         else "Check the spelling, or fetch it first."
     )
     raise GitError(f"{option} {ref}: no such commit in {repository.git.folder}. {remedy}")
@@ -97,7 +105,7 @@ def _with_uncommitted_changes(repository: Repository, commit: str) -> str:
 def _merge_base(repository: Repository, base: str, head: str, base_name: str) -> str:
     if found := repository.git.ask("merge-base", base, head):
         return found
-    if _is_shallow(repository):
+    if repository.is_shallow:
         raise GitError(
             f"This clone is too shallow to hold the commit where the head left {base_name}. "
             "Run `git fetch --unshallow origin`, or clone with full history (fetch-depth: 0 in "
@@ -116,10 +124,6 @@ def _merge(repository: Repository, base: str, head: str) -> str | None:
     if done.returncode == _BAD_USAGE:
         raise GitError("This git cannot merge without a checkout. Install git 2.38 or later.")
     raise GitError(f"git merge-tree failed: {done.stderr}")
-
-
-def _is_shallow(repository: Repository) -> bool:
-    return repository.git.ask("rev-parse", "--is-shallow-repository") == "true"
 
 
 def _deepen(ref: str) -> str:

@@ -104,6 +104,19 @@ class Repository:
         return None
 
     @cached_property
+    def is_shallow(self) -> bool:
+        return self.git.ask("rev-parse", "--is-shallow-repository") == "true"
+
+    def lacks_branch(self, name: str) -> bool:
+        """Only if that is certain. A CI job's checkout has just the branches that it needs."""
+        if self.branch_of(name):
+            return False
+        fetched = self.git.ask("config", "--get-all", "remote.origin.fetch")
+        if fetched is None:
+            return self.git.ask("rev-parse", "--is-bare-repository") == "false"
+        return "refs/heads/*" in fetched and "refs/remotes/origin/HEAD" in self._branches
+
+    @cached_property
     def default_ref(self) -> str | None:
         """The default branch; the remote's copy if there is one, since merges go there."""
         usual = [

@@ -117,6 +117,15 @@ class Report:
         """What should have been checked, and was not."""
         return tuple(each for each in self.findings if each.rule == COULD_NOT_CHECK)
 
+    @property
+    def unchecked_files(self) -> list[FileState]:
+        return [each for each in self.files if each.state == "not-checked"]
+
+    @property
+    def is_mostly_unchecked(self) -> bool:
+        checked = sum(each.state == "checked" for each in self.files)
+        return len(self.unchecked_files) >= max(checked, 1)
+
     def reads(self, path: str) -> bool:
         return is_among(path, self.inputs)
 

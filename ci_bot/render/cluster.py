@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from enum import Enum, auto
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from ci_bot.config.repository import ClusterSettings
 from ci_bot.flux.git_refs import Ref
@@ -18,18 +20,20 @@ from ci_bot.render.builds.builder import Build
 from ci_bot.render.builds.contents import ANY_KIND
 from ci_bot.render.builds.documents import Document
 from ci_bot.render.builds.plan import Plan
+from ci_bot.render.builds.salvage import Salvage, salvage
 from ci_bot.render.controller import Controller
-from ci_bot.render.faults import BuildFailed, Fault, NotChecked
-from ci_bot.render.manifest import RESOURCE_SET, Kustomization, Manifest
+from ci_bot.render.faults import BuildFailed, Fault, NotChecked, PathNotFound, first_transient
+from ci_bot.render.manifest import KUSTOMIZATION, RESOURCE_SET, Kustomization, Manifest
 from ci_bot.render.preparation import Prepared
 from ci_bot.render.rendering import Rendering, post_build
 from ci_bot.render.roots import Root
 from ci_bot.render.variable_sources import VariableSources
-from ci_bot.render.variables import gather
+from ci_bot.render.variables import Variables, gather
 from ci_bot.render.workshop import Workshop
 
 if TYPE_CHECKING:
     from ci_bot.render.charts.releases import Releases
+    from ci_bot.render.history import History
 
 
 class Missing(Enum):
@@ -37,6 +41,12 @@ class Missing(Enum):
     ABSENT = auto()
     # Something that could hold it failed, or was not checked.
     UNKNOWN = auto()
+
+
+class _Built(NamedTuple):
+    build: Build
+    faults: tuple[Fault, ...] = ()
+    salvage: Salvage | None = None
 
 
 class Cluster:
@@ -66,6 +76,10 @@ class Cluster:
         self.previous = previous
         # Where the cluster is defined, if `tree` is only a tenant's.
         self.fleet = fleet
+        # Finds what a Kustomization that fails gave at the last commit that built.
+        self.history: History | None = None
+        # The Kustomizations that are taken wholly from there, since the change repairs them.
+        self.repaired: Collection[str] = ()
         self.controller = Controller()
         self.own_source = OwnSource(ObjectId("", "", "", ""), {})
         self.variable_sources = VariableSources(self)
@@ -87,13 +101,19 @@ class Cluster:
         self._holders: dict[ObjectId, list[Manifest]] = defaultdict(list)
         self._order: dict[str, int] = {}
         self._in_progress: set[str] = set()
+        # These may keep objects of any kind from an earlier commit.
+        self._broken: set[str] = set()
 
     def add(self, kustomization: Kustomization, prepared: Prepared) -> None:
         self.kustomizations[kustomization.key] = kustomization
         self._prepared[kustomization.key] = prepared
         self._order[kustomization.key] = len(self._order)
         self._candidates.clear()
-        for kind in prepared.plan.kinds if prepared.plan else ():
+        kinds = prepared.plan.kinds if prepared.plan else frozenset()
+        if prepared.is_broken and self._fails_on_base(kustomization):
+            self._broken.add(kustomization.key)
+            kinds = frozenset({ANY_KIND})
+        for kind in kinds:
             self._by_kind[kind].append(kustomization)
             self._unrendered[kind][kustomization.key] = kustomization
 
@@ -110,6 +130,11 @@ class Cluster:
     @property
     def chart_inputs(self) -> list[str]:
         return self._releases.inputs() if self._releases else []
+
+    @property
+    def chart_outage(self) -> NotChecked | None:
+        """A passing fault that kept back one of the charts asked for so far."""
+        return first_transient(self._releases.loaded()) if self._releases else None
 
     @property
     def follows(self) -> Ref | None:
@@ -148,7 +173,7 @@ class Cluster:
             self._in_progress.add(key)
             self._renderings[key] = rendering = self._render(self.kustomizations[key])
             self._in_progress.remove(key)
-            for kind in rendering.plan.kinds if rendering.plan else ():
+            for kind in (ANY_KIND, *(rendering.plan.kinds if rendering.plan else ())):
                 self._unrendered[kind].pop(key, None)
             for identity, manifest in rendering.manifests.items():
                 self._holders[identity].append(manifest)
@@ -233,32 +258,77 @@ class Cluster:
         self, possible: Iterable[Kustomization], kind: str, name: str
     ) -> list[Kustomization]:
         plans = ((each, self._prepared[each.key].plan) for each in possible)
-        return [each for each, plan in plans if plan and plan.may_hold(kind, name)]
+        return [
+            each
+            for each, plan in plans
+            if each.key in self._broken or (plan and plan.may_hold(kind, name))
+        ]
 
     def sees_all(self, kind: str, name: str = "", *, apart_from: Collection[str] = ()) -> bool:
         """Whether everything that could hold such an object is rendered."""
-        if any(each.faults for key, each in self._prepared.items() if key not in apart_from):
-            return False
-        unsure = (*self.candidates(kind, name), *self.candidates("Kustomization"))
-        return all(not self.is_rendering(each) and self._is_whole(each) for each in unsure)
+        return all(each.key in apart_from for each in self.blind_spots(kind, name))
 
-    def _is_whole(self, kustomization: Kustomization) -> bool:
-        rendering = self.render(kustomization)
-        return rendering.ok and not rendering.set_faults
+    def blind_spots(self, kind: str, name: str = "") -> Iterator[Kustomization]:
+        """The Kustomizations that may have such an object, or a child with one, out of sight."""
+        for key, prepared in self._prepared.items():
+            if any(not isinstance(fault, PathNotFound) for fault in prepared.faults):
+                yield self.kustomizations[key]
+        for wanted, named in ((kind, name), (KUSTOMIZATION[1], "")):
+            for each in self.candidates(wanted, named):
+                if self.is_rendering(each) or self.render(each).may_hide(wanted):
+                    yield each
+
+    @property
+    def has_failures(self) -> bool:
+        """As far as it has been rendered."""
+        return bool(self._broken) or any(r.status == "failed" for r in self._renderings.values())
+
+    def on_base(self, kustomization: Kustomization) -> Rendering | None:
+        """The base's Kustomization of this name or, failing that, the one with its files."""
+        base = self.previous
+        if base is None or kustomization.key in base.kustomizations:
+            return base.rendered(kustomization.key) if base else None
+        alike = (
+            each
+            for each in base.kustomizations.values()
+            if (each.source, each.spec.get("path"))
+            == (kustomization.source, kustomization.spec.get("path"))
+        )
+        return next(map(base.render, alike), None)
+
+    def variables(self, kustomization: Kustomization) -> Variables:
+        return gather(kustomization, self.variable_sources.look_up, self.settings.variables)
 
     def built(self, kustomization: Kustomization) -> tuple[Plan | None, tuple[Document, ...]]:
         """kustomize's output, which needs no variables."""
-        return self.prepared(kustomization).plan, self._build(kustomization).documents
+        return self.prepared(kustomization).plan, self._build(kustomization).build.documents
 
-    def _build(self, kustomization: Kustomization) -> Build:
-        prepared = self.prepared(kustomization)
-        if not prepared.plan or prepared.faults:
-            return Build()
+    def _fails_on_base(self, kustomization: Kustomization) -> bool:
+        """A fault that the change brings is the answer. Any other is built around."""
+        if self.side == "base":
+            return True
+        before = self.on_base(kustomization)
+        return before is not None and not before.ok
+
+    def _build(self, kustomization: Kustomization) -> _Built:
+        plan, faults = self.prepared(kustomization)
+        if plan is None:
+            return _Built(Build(), faults)
+        builder = self.workshop.builder
         try:
-            return self.workshop.builder.build(prepared.plan)
+            if not faults:
+                if (build := builder.build(plan)).error is None:
+                    return _Built(build)
+                faults = (BuildFailed(build.error),)
+            only_unknown = all(isinstance(each, NotChecked) for each in faults)
+            if not only_unknown and not self._fails_on_base(kustomization):
+                return _Built(Build(), faults)
+            rest = self.workshop.outside.once(("salvage", plan), partial(salvage, builder, plan))
         except OverLimit as breach:
-            self.excuse(breach)
-            return Build()
+            return _Built(Build(), (self.excuse(breach),))
+        if only_unknown and any(not each.doubtful for each in rest.failures):
+            faults = (*faults, BuildFailed(""))
+        return _Built(rest.build or Build(), faults, rest)
 
     def excuse(self, breach: OverLimit) -> NotChecked:
         """A breach ends the review, but not on the base: the change may be its repair."""
@@ -267,7 +337,13 @@ class Cluster:
         return NotChecked("source", str(breach))
 
     def has_built(self, kustomization: Kustomization, kind: str, name: str = "") -> bool:
-        return self._build(kustomization).may_give(kind, name)
+        build, faults, _ = self._build(kustomization)
+        if build.may_give(kind, name):
+            return True
+        may_keep = bool(faults) or kustomization.key in self.repaired
+        if not may_keep or self.is_rendering(kustomization):
+            return False
+        return any(each.kind == kind for each in self.render(kustomization).manifests)
 
     def _holding(self, wanted: ObjectId) -> Iterator[Manifest]:
         for each in self.candidates(wanted.kind, wanted.name):
@@ -277,19 +353,44 @@ class Cluster:
                 yield found
 
     def _render(self, kustomization: Kustomization) -> Rendering:
-        plan, faults = self.prepared(kustomization)
-        if faults or not plan:
-            return Rendering(kustomization, plan, faults=list(faults))
-        try:
-            build = self.workshop.builder.build(plan)
-        except OverLimit as breach:
-            return Rendering(kustomization, plan, faults=[self.excuse(breach)])
-        if build.error is not None:
-            failed: list[Fault] = [BuildFailed(build.error)]
-            return Rendering(kustomization, plan, faults=failed)
-        variables = gather(kustomization, self.variable_sources.look_up, self.settings.variables)
+        rendering = self._from_this_commit(kustomization)
+        if rendering.ok:
+            return rendering
+        before = self.on_base(kustomization)
+        rendering.hides_more = before is None or not rendering.unseen() <= before.unseen()
+        if rendering.status != "failed" or not self._fails_on_base(kustomization):
+            has_output = bool(rendering.manifests) or bool(
+                rendering.salvage and rendering.salvage.build
+            )
+            rendering.partial = has_output and (
+                rendering.status != "failed" or bool(rendering.salvage)
+            )
+            return rendering
+        rendering.partial = True
+        kept: list[Manifest] = []
+        if before:
+            kept = [before.manifests[each] for each in before.manifests if each in before.kept]
+            rendering.last_built = before.last_built
+        elif self.history and (found := self.history.last_built(rendering)):
+            if kustomization.key in self.repaired:
+                return found
+            kept, rendering.last_built = list(found.manifests.values()), found.last_built
+        for each in kept:
+            if each.id not in rendering.manifests:
+                rendering.manifests[each.id] = replace(each, owner=kustomization)
+                rendering.kept.add(each.id)
+        return rendering
+
+    def _from_this_commit(self, kustomization: Kustomization) -> Rendering:
+        plan = self.prepared(kustomization).plan
+        build, faults, rest = self._build(kustomization)
+        if plan is None or (faults and not build.documents):
+            return Rendering(kustomization, plan, faults=list(faults), salvage=rest)
+        variables = self.variables(kustomization)
         rendering = post_build(kustomization, plan, build.documents, variables, self.controller)
-        if rendering.ok and any(each[:2] == RESOURCE_SET for each in rendering.manifests):
+        expands = rendering.ok or self._fails_on_base(kustomization)
+        rendering.faults[:0], rendering.salvage = faults, rest
+        if expands and any(each[:2] == RESOURCE_SET for each in rendering.manifests):
             from ci_bot.render.set_expansion import expand_sets
 
             expand_sets(self, rendering)

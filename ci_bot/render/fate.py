@@ -17,7 +17,7 @@ def fate(live: Manifest, head: "Cluster") -> Action | None:
         return _fate_in_a_set(live, live.made.resource_set, head)
     owner = live.owner
     if successor := head.kustomizations.get(owner.key):
-        if head.is_rendering(successor) or not head.render(successor).ok:
+        if head.is_rendering(successor) or not head.render(successor).shows_removals:
             return None
         deletes = pruning.prunes(successor.spec)
     elif owner.parent and owner.manifest and (owners_fate := fate(owner.manifest, head)):
@@ -37,7 +37,9 @@ def _fate_in_a_set(live: Manifest, resource_set: Manifest, head: "Cluster") -> A
         was = head.previous.render(resource_set.owner).set_faults if head.previous else []
         old = {each.message for each in was if each.resource_set is resource_set}
         faults = (each for each in rendering.set_faults if each.resource_set is successor)
-        if not rendering.ok or any(each.failed or each.message not in old for each in faults):
+        if not rendering.shows_removals or any(
+            each.failed or each.message not in old for each in faults
+        ):
             return None
     elif fate(resource_set, head) is not Action.REMOVED:
         return None
@@ -53,6 +55,6 @@ def _may_have_moved(live: Manifest, head: "Cluster") -> bool:
         old_plan = base.prepared(before).plan if base and before else None
         plan = head.prepared(each).plan
         touched = not (plan and old_plan and plan.reads_the_same_as(old_plan))
-        if touched and not head.is_rendering(each) and not head.render(each).ok:
+        if touched and not head.is_rendering(each) and not head.render(each).shows_removals:
             return True
     return False

@@ -3,6 +3,7 @@
 The checks put these into words.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -34,6 +35,15 @@ class NotChecked(Fault):
     at: FieldPath | Reference = ("spec", "sourceRef")
     # A sentence for all that share the cause, such as a host that is down.
     reason: str = ""
+    # The cause is a passing fault.
+    transient: bool = False
+
+
+@dataclass(frozen=True)
+class SourceNotFound(NotChecked):
+    """Not among the Kustomizations walked so far; one found later may yet define it."""
+
+    wanted: ObjectId | None = None
 
 
 @dataclass(frozen=True)
@@ -152,3 +162,13 @@ class OutputFailed(Fault):
     template: str
     problem: str
     post_renderer: int | None = None
+
+
+def is_about_outside_files(fault: Fault) -> bool:
+    if isinstance(fault, NotChecked):
+        return fault.cause != "value"
+    return isinstance(fault, RemoteFailed | SourceFailed)
+
+
+def first_transient(faults: Iterable[object]) -> NotChecked | None:
+    return next((each for each in faults if isinstance(each, NotChecked) and each.transient), None)

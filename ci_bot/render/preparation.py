@@ -18,8 +18,17 @@ if TYPE_CHECKING:
 
 class Prepared(NamedTuple):
     plan: Plan | None
-    # With any of these, no build is run.
+    # With any of these, it is built only in part, if at all.
     faults: tuple[Fault, ...] = ()
+
+    @property
+    def is_broken(self) -> bool:
+        """It fails in a way that also hides which files it was meant to read."""
+        if self.plan is None:
+            return not isinstance(self.faults[0], NotChecked)
+        return bool(self.plan.reads.missing) or not all(
+            (self.plan.fields is not None, *self.plan.reads.kustomizations.values())
+        )
 
 
 def start_downloads(cluster: "Cluster", kustomizations: list[Kustomization]) -> None:

@@ -4,15 +4,18 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ci_bot.flux.expressions import DEFAULTS, ExpressionError
+from ci_bot.flux.kustomization_file import BUILD_FIELDS
 from ci_bot.flux.secrets import secret_values
 from ci_bot.flux.substitution import OPT_OUT, Resolved, opts_out, substitute
+from ci_bot.git.tree import Tree
 from ci_bot.model.objects import ObjectId
 from ci_bot.render import faults
 from ci_bot.render.builds.documents import Document, document
 from ci_bot.render.builds.plan import Plan
+from ci_bot.render.builds.salvage import Salvage
 from ci_bot.render.controller import Controller
 from ci_bot.render.faults import Fault, SetNotRendered
-from ci_bot.render.manifest import Kustomization, Manifest
+from ci_bot.render.manifest import RESOURCE_SET, Kustomization, Manifest
 from ci_bot.render.variables import Variables
 from ci_bot.syntax.events import YamlError
 
@@ -32,10 +35,66 @@ class Rendering:
     faults: list[Fault] = field(default_factory=list)
     # Of its ResourceSets. The Kustomization itself applies all the same.
     set_faults: list[SetNotRendered] = field(default_factory=list)
+    # The objects that a fault concerns, as built.
+    left_out: list[Manifest] = field(default_factory=list)
+    salvage: Salvage | None = None
+    # Its faults were built around, so its objects are compared and checked none the less.
+    partial: bool = False
+    # The objects that only the last commit that built has. The cluster keeps them.
+    kept: set[ObjectId] = field(default_factory=set)
+    # That commit's files, if it was found.
+    last_built: Tree | None = None
+    # A fault hides something that the base does not hide in the very same form.
+    hides_more: bool = True
 
     @property
     def ok(self) -> bool:
         return not self.faults
+
+    @property
+    def is_shown(self) -> bool:
+        return self.ok or self.partial
+
+    @property
+    def shows_removals(self) -> bool:
+        """Whether an object that the base has, and this lacks, is really gone."""
+        return self.ok or (self.partial and not self.hides_more)
+
+    @property
+    def current(self) -> list[Manifest]:
+        """The objects that this commit is seen to give."""
+        return [m for i, m in self.manifests.items() if self.is_shown and i not in self.kept]
+
+    @property
+    def needs_outside_files(self) -> bool:
+        """Whether files that git does not have were to go into its build."""
+        return any(map(faults.is_about_outside_files, self.faults))
+
+    def may_hide(self, kind: str) -> bool:
+        """Whether it could have an object of this kind besides those that it shows."""
+        if self.ok:
+            return bool(self.set_faults)
+        if self.plan is None:
+            return not isinstance(self.faults[0], faults.PathNotFound)
+        return not self.partial or self.needs_outside_files or self.may_hide_in_git(kind)
+
+    def may_hide_in_git(self, kind: str) -> bool:
+        """Whether a file or an object that was left out could hold one."""
+        kinds = {each.built.id.kind for each in self.left_out}
+        in_files = self.salvage is not None and self.salvage.may_hide(kind)
+        return in_files or not kinds.isdisjoint((kind, RESOURCE_SET[1]))
+
+    def unseen(self) -> set[object]:
+        """What its faults hide, in terms that are equal on two sides that hide the same."""
+        if self.ok:
+            return set()
+        found: set[object] = {each.built.text for each in self.left_out}
+        if self.salvage:
+            return found.union(self.salvage.unseen())
+        if self.plan is None or any(isinstance(f, faults.BuildFailed) for f in self.faults):
+            spec = self.kustomization.spec
+            found.add(self.plan.digest if self.plan else repr(list(map(spec.get, BUILD_FIELDS))))
+        return found
 
     @property
     def status(self) -> Literal["rendered", "failed", "not-checked"]:
@@ -75,6 +134,7 @@ def post_build(
                 rendering.faults.append(
                     _fault(replace(manifest, document=built, masked_text=None), error, variables)
                 )
+                rendering.left_out.append(replace(manifest, document=built, masked_text=None))
                 continue
             rendering.faults += _strict_faults(manifest, controller)
         _add(rendering, manifest)
@@ -145,10 +205,12 @@ def _add(rendering: Rendering, manifest: Manifest) -> None:
         rendering.dropped.append(manifest)
     elif identity in rendering.manifests:
         rendering.faults.append(faults.SameObjectTwice(rendering.manifests[identity], manifest))
+        rendering.left_out.append(manifest)
     elif not manifest.document.text.startswith("apiVersion: ") and not manifest.data.get(
         "apiVersion"
     ):
         rendering.faults.append(faults.NoApiVersion(manifest))
+        rendering.left_out.append(manifest)
     elif identity[:2] != ("kustomize.config.k8s.io", "Kustomization"):
         rendering.manifests[identity] = manifest
 

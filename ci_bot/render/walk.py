@@ -11,9 +11,10 @@ from ci_bot.model.objects import Json, ObjectId, list_at, map_at, text_at
 from ci_bot.model.text import code
 from ci_bot.render import controller
 from ci_bot.render.artifacts import tenancy
-from ci_bot.render.artifacts.sources import OwnSource, SourceNotFound
+from ci_bot.render.artifacts.sources import OwnSource
 from ci_bot.render.builds.documents import parse_together
 from ci_bot.render.cluster import Cluster
+from ci_bot.render.faults import SourceNotFound
 from ci_bot.render.manifest import KUSTOMIZATION, Kustomization, Manifest
 from ci_bot.render.patching import PatchFailed, patched
 from ci_bot.render.preparation import prepare, start_downloads

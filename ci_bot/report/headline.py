@@ -6,7 +6,7 @@ from typing import Literal
 
 from ci_bot.model.findings import Severity
 from ci_bot.model.report import Action, Report
-from ci_bot.model.text import count
+from ci_bot.model.text import count, listing
 from ci_bot.report.messages import unmarked
 from ci_bot.report.outline import Outline
 from ci_bot.report.wording import clusters_of, target, where
@@ -32,7 +32,7 @@ def tone(report: Report, outline: Outline) -> Literal["error", "warning", "notic
         return "error"
     if outline.warnings or not (report.clusters or report.unaffected):
         return "warning"
-    return "pass" if report.clusters else "notice"
+    return "pass" if report.clusters and not report.is_mostly_unchecked else "notice"
 
 
 def phrases(report: Report, outline: Outline, most: int = 4) -> list[str]:
@@ -40,29 +40,42 @@ def phrases(report: Report, outline: Outline, most: int = 4) -> list[str]:
     old_errors = sum(finding.severity is Severity.ERROR for finding in outline.existing)
     deleted = {change.object for change in outline.changes if change.action is Action.REMOVED}
     parts = [
-        _verdict(report, outline, most, "No new errors" if old_errors else "No errors"),
+        *_verdict(report, outline, most, "new errors" if old_errors else "errors"),
         outline.warnings and count(len(outline.warnings), "warning"),
         report.revisions.conflict and f"conflicts with {target(report)}",
         _extent(report, outline, most),
         deleted and f"deletes {count(len(deleted), 'object')}",
         old_errors and f"{count(old_errors, 'error')} already on {target(report)}",
-        outline.unchecked and f"{len(outline.unchecked):,} not checked",
+        outline.unchecked
+        and not _leads_with_gaps(report, outline)
+        and f"{len(outline.unchecked):,} not checked",
     ]
     return [str(part) for part in parts if part]
 
 
-def _verdict(report: Report, outline: Outline, most: int, all_clear: str) -> str:
-    if outline.errors:
-        errors = count(len(outline.errors), "error")
-        clusters = clusters_of(outline.errors)
-        return (
-            f"{errors} on {where(clusters, report, _few(clusters, most))}" if clusters else errors
+def _verdict(report: Report, outline: Outline, most: int, errors: str) -> list[str]:
+    unfinished = [each for each in report.unfinished if each.new]
+    if real := [each for each in outline.errors if each not in unfinished]:
+        verdict, clusters = count(len(real), "error"), clusters_of(real)
+        if clusters:
+            verdict += f" on {where(clusters, report, _few(clusters, most))}"
+        return [verdict, "could not check everything"] if unfinished else [verdict]
+    if unfinished:
+        return [f"Could not check: {unfinished[0].message.removesuffix('.')}"]
+    if unchecked := [each.path for each in report.unchecked_files]:
+        files = (
+            listing(unchecked) if len(unchecked) == 1 and most else count(len(unchecked), "file")
         )
+        return [f"Not checked: {files}", f"no {errors} in the rest"]
     if report.clusters:
-        return all_clear
+        return [f"No {errors}"]
     if report.unaffected:
-        return f"No cluster follows {target(report)}, so nothing was checked"
-    return "No Flux cluster found, so nothing was checked"
+        return [f"No cluster follows {target(report)}, so nothing was checked"]
+    return ["No Flux cluster found, so nothing was checked"]
+
+
+def _leads_with_gaps(report: Report, outline: Outline) -> bool:
+    return bool(report.unchecked_files) and not outline.errors
 
 
 def _extent(report: Report, outline: Outline, most: int) -> str:
@@ -74,7 +87,8 @@ def _extent(report: Report, outline: Outline, most: int) -> str:
     # What failed to build may well have changed.
     if outline.errors or not report.clusters:
         return ""
-    if outline.unchecked or any(each.state == "failed" for each in report.kustomizations):
+    has_failed = any(each.state == "failed" for each in report.kustomizations)
+    if outline.unchecked or report.unchecked_files or has_failed:
         return "no changes in what could be rendered"
     return f"nothing changes on {where(report.clusters, None, _few(report.clusters, most))}"
 

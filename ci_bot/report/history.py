@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 import click
 
 from ci_bot.git.history import Step
-from ci_bot.model.findings import Finding, Severity
+from ci_bot.model.findings import COULD_NOT_CHECK, Finding, Severity
+from ci_bot.model.report import FileState
 from ci_bot.model.text import count, printable
 from ci_bot.report.json import SCHEMA, finding_as_json
 from ci_bot.report.terminal import without_log_commands
@@ -24,6 +25,8 @@ class Replayed:
     findings: tuple[Finding, ...] = ()
     # Why it could not be checked.
     failure: str = ""
+    # The changed files that were not checked, if they are most of the change.
+    unseen: tuple[FileState, ...] = ()
 
     @property
     def loud(self) -> list[Finding]:
@@ -35,11 +38,13 @@ class Replayed:
 
     @property
     def verdict(self) -> _Verdict:
-        if self.failure:
-            return "not-checked"
-        if any(each.blocks for each in self.findings):
+        if any(each.blocks and each.rule != COULD_NOT_CHECK for each in self.findings):
             return "blocked"
-        return "warned" if self.loud else "passed"
+        if self.failure or any(each.blocks for each in self.findings):
+            return "not-checked"
+        if self.loud:
+            return "warned"
+        return "not-checked" if self.unseen else "passed"
 
 
 class _Tally(NamedTuple):
@@ -60,6 +65,7 @@ def as_json(branch: str, results: Sequence[Replayed]) -> str:
                 **each.step._asdict(),
                 "verdict": each.verdict,
                 "failure": each.failure or None,
+                "unchecked_files": [file.path for file in each.unseen],
                 "findings": [finding_as_json(finding) for finding in each.findings],
             }
             for each in results
@@ -85,6 +91,8 @@ def _commit(result: Replayed) -> Iterator[str]:
     yield f"{step.commit[:10]} {step.date} {verdict}  {printable(step.subject)}"
     if result.failure:
         yield f"  {printable(result.failure)}"
+    if result.unseen and not result.loud:
+        yield f"  {printable(result.unseen[0].path)}: {printable(result.unseen[0].reason)}"
     for each in result.loud:
         place = f"{printable(str(each.location))}: " if each.location else ""
         severity = click.style(each.severity, fg=_COLORS[each.severity])

@@ -30,6 +30,11 @@ def render(report: Report) -> str:
             for each in report.kustomizations
         ],
         "inputs": report.inputs,
+        "files": [
+            {"path": e.path, "state": e.state, "clusters": e.clusters, "reason": e.reason or None}
+            for e in report.files
+        ],
+        "transient": report.transient,
     }
     return json.dumps(document, indent=2) + "\n"
 

@@ -110,7 +110,7 @@ def caveats(report: Report) -> list[str]:
             f"This change conflicts with {target(report)}, so it was compared with the commit "
             "that it branched from. The result may differ once the conflict is resolved."
         )
-    if not report.clusters and not report.unaffected:
+    if not (report.clusters or report.unaffected or report.transient):
         sentences.append(
             "If this repository has clusters, name them in `.ci-bot.yaml`. "
             "`ci-bot init` writes a starter file."

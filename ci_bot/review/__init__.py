@@ -1,9 +1,11 @@
 """The whole pipeline: two trees in, a Report out."""
 
+import errno
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from ci_bot.apiserver.server import ApiServer
@@ -15,11 +17,15 @@ from ci_bot.diff.fleet_change import FleetChange, compare_fleet
 from ci_bot.diff.versions import version_changes
 from ci_bot.git.comparison import Comparison
 from ci_bot.model.report import Report
+from ci_bot.render.fleet import settings_of
 from ci_bot.render.workshop import Workshop
-from ci_bot.review.checking import findings_of
+from ci_bot.review.account import account_of
+from ci_bot.review.checking import Checked, checked
 from ci_bot.review.fixes import with_proven_fixes
 from ci_bot.review.overview import inputs_of, states_of
 from ci_bot.review.places import as_the_author_sees
+from ci_bot.review.redactor import Redactor
+from ci_bot.tools.runner import ToolStopped
 
 
 @dataclass(frozen=True)
@@ -54,10 +60,28 @@ class Options:
 def review(comparison: Comparison, options: Options | None = None) -> Report:
     options = options or Options()
     started = time.monotonic()
+    try:
+        report = _reviewed(comparison, options)
+    except (ToolStopped, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        from ci_bot.review.interruption import interrupted
+
+        cause = str(error) if isinstance(error, ToolStopped) else "The disk is full."
+        home = comparison.fleet.tree if comparison.fleet else comparison.base
+        report = interrupted(
+            comparison, (options.settings_file or settings_of(home)).settings, cause
+        )
+    return replace(report, seconds=time.monotonic() - started)
+
+
+def _reviewed(comparison: Comparison, options: Options) -> Report:
     validator = Validator(options.apiserver, options.crd_folders)
     with options.workshop(comparison) as workshop, validator:
 
-        def compared(sides: Comparison) -> FleetChange:
+        def compared(
+            sides: Comparison, repaired: Mapping[str, Collection[str]] | None = None
+        ) -> FleetChange:
             return compare_fleet(
                 sides,
                 workshop,
@@ -65,24 +89,29 @@ def review(comparison: Comparison, options: Options | None = None) -> Report:
                 everything=options.everything,
                 settings_file=options.settings_file,
                 on_reached=validator.expect if options.apiserver else None,
+                repaired=repaired,
             )
+
+        def check(change: FleetChange) -> Checked:
+            return checked(change, validator, partial(compared, change.comparison))
 
         with options.stage("render"):
             change = compared(comparison)
         with options.stage("check"):
-            findings = findings_of(change, validator)
+            change, findings, everything_found = check(change)
             findings = with_proven_fixes(
-                findings, comparison, lambda copy: findings_of(compared(copy), validator)
+                findings, comparison, lambda copy: check(compared(copy)).findings
             )
-        changes = grouped_changes(change.clusters)
-        return Report(
+        report = Report(
             comparison.revisions,
             clusters=change.names,
             findings=tuple(as_the_author_sees(findings, change)),
-            changes=changes,
+            changes=grouped_changes(change.clusters),
             unaffected=change.unaffected,
             versions=version_changes(change.clusters),
             kustomizations=tuple(states_of(change, findings)),
             inputs=inputs_of(change),
-            seconds=time.monotonic() - started,
+            files=tuple(account_of(change, everything_found)),
+            transient=any(each.transient for each in everything_found),
         )
+        return Redactor(change).report(report)

@@ -1,5 +1,8 @@
 """Runs the checks, unless the change can concern none of them."""
 
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
+
 from ci_bot.checks.applying.validator import Validator
 from ci_bot.diff.fleet_change import FleetChange
 from ci_bot.model.findings import Finding
@@ -7,16 +10,31 @@ from ci_bot.model.findings import Finding
 _PROSE = (".md", ".rst", ".adoc", ".png", ".svg", ".jpg")
 
 
-def findings_of(change: FleetChange, validator: Validator) -> list[Finding]:
-    if _is_only_prose(change):
-        return []
-    # Loading the rules takes longer than all the rest of such a review.
-    from ci_bot.checks import run
+class Checked(NamedTuple):
+    change: FleetChange
+    findings: list[Finding]
+    # Also those that the settings switch off, or that another finding explains.
+    everything_found: list[Finding]
 
-    return run.findings_of(change, validator)
+
+def checked(
+    change: FleetChange,
+    validator: Validator,
+    as_last_built: Callable[[Mapping[str, Collection[str]]], FleetChange],
+) -> Checked:
+    if _is_only_prose(change):
+        return Checked(change, [], [])
+    # Loading the rules takes longer than all the rest of such a review.
+    from ci_bot.checks import baseline, run
+
+    found = run.everything_found(change, validator)
+    if repaired := {each.name: each.repaired for each in change.clusters if each.repaired}:
+        change = as_last_built(repaired)
+        found = baseline.inherited(run.everything_found(change, validator), found)
+    return Checked(change, run.worth_reporting(found, change), found)
 
 
 def _is_only_prose(change: FleetChange) -> bool:
-    paths = change.comparison.base.changed_paths(change.comparison.head)
     reached = any(each.before or each.after or each.releases for each in change.clusters)
+    paths = change.comparison.changed_paths
     return not (reached or change.everything) and all(path.endswith(_PROSE) for path in paths)

@@ -4,6 +4,9 @@ from ci_bot.model.errors import CiBotError
 
 
 class FetchFailed(CiBotError):
+    # It should have worked, so it is tried again and never taken for an answer.
+    transient = False
+
     def __init__(self, message: str, hint: str = "") -> None:
         super().__init__(message)
         self.message = message
@@ -42,6 +45,10 @@ class Denied(Unavailable):
     """The server wants credentials, or others."""
 
 
+class CredentialsRefused(Denied):
+    transient = True
+
+
 class NotAllowed(Unavailable):
     """The service's policy forbids the address or the transport."""
 
@@ -50,8 +57,16 @@ class TooLarge(Unavailable):
     pass
 
 
+class Garbled(Unavailable):
+    """The answer is too slow, or is not what was asked for."""
+
+    transient = True
+
+
 class Unreachable(Unavailable):
     """Another attempt may succeed."""
+
+    transient = True
 
 
 class NoAnswer(Unreachable):
@@ -59,7 +74,13 @@ class NoAnswer(Unreachable):
 
 
 class Refused(NoAnswer):
-    """The name does not resolve, or nothing listens there."""
+    """Nothing listens there."""
+
+
+class UnknownHost(Refused):
+    """A definite answer. The name may still resolve in the cluster's network."""
+
+    transient = False
 
 
 class Untrusted(Unavailable):

@@ -32,6 +32,10 @@ from ci_bot.tools.scratch import scratch_folder
 _DISCOVERY = "/info/refs?service=git-upload-pack"
 _SSH = re.compile(r"(?:ssh://(?:[^@/]+@)?([^:/]+)(?::\d+)?/|\w[\w.-]*@([\w.-]+):/?)(.+)")
 _NO_SUCH_COMMIT = ("not our ref", "couldn't find remote ref", "no such remote ref")
+_OUTAGE = re.compile(
+    r"returned error: (5\d\d|408|429)|Connection (refused|reset)|Failed to connect|early EOF"
+    r"|Empty reply|No space left|^\Z"
+)
 _DENIED = ("Authentication failed", "could not read Username", "error: 40", "Permission denied")
 _COMMON = {
     "protocol.allow": "never",
@@ -198,7 +202,8 @@ class Remote:
                 f"Try again, or raise {self.http.settings.name('timeout_seconds')}.",
             )
         # git's own words may hold whatever the server chose to send back, credentials included.
-        failure = Denied if self.as_user else Unreachable
+        is_outage = not self.as_user or _OUTAGE.search(errors)
+        failure = Unreachable if is_outage else Denied
         return failure(f"git could not fetch from {host}", "Try again.")
 
 

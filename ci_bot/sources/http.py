@@ -94,7 +94,8 @@ class Http:
         host = code(url.authority)
         setting = self.settings.name("credentials")
         if self.policy.credential(url):
-            return Denied(f"{host} did not accept the credentials", f"Correct them in {setting}.")
+            message = f"{host} did not accept the credentials"
+            return failures.CredentialsRefused(message, f"Correct them in {setting}.")
         hint = f"Add credentials for {host} to {setting}."
         if self.settings.fork:
             hint = "A fork gets none. To check this, push the change to a branch of the repository."
@@ -109,7 +110,7 @@ class Http:
 
     def too_slow(self, url: Url) -> Unavailable:
         seconds = self.settings.download_seconds
-        return Unavailable(
+        return failures.Garbled(
             f"the download from {code(url.authority)} took longer than {seconds:g} s",
             f"Raise {self.settings.name('download_seconds')}.",
         )

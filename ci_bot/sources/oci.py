@@ -13,6 +13,7 @@ from ci_bot.model.text import code, listing
 from ci_bot.sources.cache import Downloads
 from ci_bot.sources.failures import (
     Broken,
+    Garbled,
     Missing,
     NoSuchRepository,
     NotAllowed,
@@ -156,7 +157,7 @@ class Registry:
                 raise Missing(f"{code(self._shown)} has no digest {code(digest)}")
             algorithm, _, expected = digest.partition(":")
             if hashlib.new(algorithm, self._body(response)).hexdigest() != expected:
-                raise Unavailable(f"what {code(self._shown)} sent does not have its digest")
+                raise Garbled(f"what {code(self._shown)} sent does not have its digest")
             return response.body
 
         return self._downloads.fixed(("oci", self._shown, digest), download)

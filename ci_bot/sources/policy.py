@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 
 from ci_bot.config.sources import Credential, SourceSettings
 from ci_bot.model.text import code
-from ci_bot.sources.failures import Broken, NoAnswer, NotAllowed, Refused
+from ci_bot.sources.failures import Broken, NoAnswer, NotAllowed, UnknownHost
 from ci_bot.sources.references import without_user
 
 # A host's addresses. Raises socket.gaierror.
@@ -72,7 +72,7 @@ def system_resolver(host: str) -> list[str]:
 def refuse_reserved_name(host: str) -> None:
     """Names under .invalid never resolve, so nobody needs to be asked."""
     if f".{host}".endswith(".invalid"):
-        raise Refused(f"the host {code(host)} does not resolve")
+        raise UnknownHost(f"the host {code(host)} does not resolve")
 
 
 class Policy:
@@ -134,7 +134,7 @@ class Policy:
         except socket.gaierror as error:
             if error.errno == socket.EAI_AGAIN:
                 raise NoAnswer(f"the look-up of {code(host)} got no answer") from None
-            raise Refused(f"the host {code(host)} does not resolve") from None
+            raise UnknownHost(f"the host {code(host)} does not resolve") from None
 
 
 def _not_allowed(url: Url, reason: str) -> NotAllowed:

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from ci_bot.model.errors import OverLimit
+from ci_bot.model.errors import OverLimit, Transient
 from ci_bot.tools import confine
 
 _MEBIBYTE = 1 << 20
 
 
-class ToolStopped(OverLimit):
-    """The tool gave no verdict: it could not start, or it ran into a limit."""
+class ToolStopped(Transient):
+    """The tool gave no verdict: it could not start, was killed, or ran out of time."""
 
 
 @dataclass(frozen=True)
@@ -59,14 +59,14 @@ def run_confined(
         except subprocess.TimeoutExpired:
             raise ToolStopped(f"{program.name} did not finish in {limits.seconds:g} s.") from None
         if os.fstat(stdout.fileno()).st_size >= limits.output:
-            raise ToolStopped(f"{program.name} printed over {limits.output // _MEBIBYTE} MiB.")
+            raise OverLimit(f"{program.name} printed over {limits.output // _MEBIBYTE} MiB.")
         outcome = Outcome(status == 0, _text(stdout), _text(stderr))
     if status == confine.WRAPPER_FAILED:
         raise ToolStopped(f"{program} could not be started: {outcome.stderr.strip()}")
     if status < 0:
         raise ToolStopped(f"{program.name} was ended by signal {-status}.")
     if status and _is_out_of_memory(outcome.stderr):
-        raise ToolStopped(f"{program.name} needed over {limits.memory // _MEBIBYTE} MiB of memory.")
+        raise OverLimit(f"{program.name} needed over {limits.memory // _MEBIBYTE} MiB of memory.")
     return outcome
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from ci_bot.flux import markers
+from ci_bot.flux.redaction import HIDDEN, is_valid_key
 from ci_bot.flux.secrets import METADATA_FIELDS, secret_values
 from ci_bot.git.tree import Tree
 from ci_bot.model.findings import Location
@@ -27,7 +28,6 @@ _HARMLESS_KEY = re.compile(r"[\s-]*(apiVersion|kind|metadata|name|namespace|path
 _ONLY_VARIABLES = re.compile(r"""(\$\{\w+(:=['"])?\})+""")
 _SEPARATOR = re.compile(r"^---.*$", re.M)
 _SHORTEST_SECRET = 4
-HIDDEN = "<secret>"
 
 
 def secret_files(plan: Plan) -> set[str]:
@@ -60,7 +60,7 @@ def excerpt(tree: Tree, location: Location, secret_paths: Collection[str]) -> st
                 harmless = (in_metadata or names) and value.shape == "scalar"
                 if harmless or _ONLY_VARIABLES.fullmatch(value.text) or value.line > key.line:
                     return line.partition(" #")[0]
-                return f"{line[: key.column]}{key.text}: {HIDDEN}"
+                return f"{line[: key.column]}{key.text}: {HIDDEN}" if is_valid_key(key.text) else ""
     return ""
 
 

@@ -33,7 +33,10 @@ class Case:
     def unpack(self, path):
         """Commit base/ on `main`, then head/ on the checked-out branch `change`."""
         repo = Repo(path)
-        repo.commit(bootstrap(*self.header.get("bootstrap", [])) | self.side("base"))
+        roots = bootstrap(*self.header.get("bootstrap", []))
+        if earlier := self.side("earlier"):
+            repo.commit(roots | earlier)
+        repo.commit(roots | self.side("base"))
         repo.git("switch", "--create", "change")
         for name in self.header.get("delete", []):
             repo.git("rm", "-r", name)

@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import partial
 
 from ci_bot.apiserver.causes import When
-from ci_bot.checks import novelty
+from ci_bot.checks import baseline
 from ci_bot.checks.applying import rules, schema_words, unverified, variable_words
 from ci_bot.checks.applying.deadlock import crds_that_never_arrive
-from ci_bot.checks.applying.findings import finding, identity
+from ci_bot.checks.applying.findings import fault_in, finding
 from ci_bot.checks.applying.fixes import Line
 from ci_bot.checks.applying.judge import Problem, Version, judge
 from ci_bot.checks.applying.kinds import Kinds
@@ -51,9 +51,9 @@ class _ClusterCheck:
         for subject in checked:
             owner = subject.manifest.owner
             for each in self._of_object(subject):
-                yield novelty.excused_if_uncovered(self._change, each.about(owner.label))
+                yield baseline.unless_uncovered(self._change, each.about(owner.label))
         for reason, some in self._without_schema.items():
-            yield from unverified.without_schema(self._head, reason, some)
+            yield from unverified.without_schema(self._change, self._head, reason, some)
         yield from unverified.without_verdict(self._validator, self._without_verdict)
         if self._base:
             yield from crds_that_never_arrive(self._head, self._base, checked)
@@ -84,17 +84,31 @@ class _ClusterCheck:
         judgement = judge(head, base if subject.updates else None, self._ask)
         if judgement.incomplete:
             self._without_verdict.append(subject)
+        before = before or self._change.predecessor(subject.manifest)
+        base = base or (self._on_base(before) if subject.affected and judgement.problems else None)
         if not (before and base and judgement.problems):
             yield from ((problem, subject.affected) for problem in judgement.problems)
             return
-        old = {identity(before, each) for each in judge(base, None, self._ask).problems}
+        old = {fault_in(before, each) for each in judge(base, None, self._ask).problems}
         # What the server could not read on the base has hidden all else that is wrong there.
         was_hidden = not base.validation.readable and base.schema is head.schema
         changed = list(differences(base.data, head.data)) if was_hidden else []
-        for problem in judgement.problems:
-            known = problem.when is not When.UPDATE and identity(subject.manifest, problem) in old
+        problems = list(judgement.problems)
+        if was_hidden and not head.validation.readable:
+            problems += self._behind_unreadable_fields(subject, head, base, problems)
+        for problem in problems:
+            known = problem.when is not When.UPDATE and fault_in(subject.manifest, problem) in old
             uncovered = was_hidden and not any(overlap(problem.path, path) for path in changed)
-            yield problem, not (known or uncovered)
+            if not (uncovered and problem not in judgement.problems):
+                yield problem, not (known or uncovered)
+
+    def _behind_unreadable_fields(
+        self, subject: Subject, head: Version, base: Version, known: list[Problem]
+    ) -> list[Problem]:
+        """What the server says once the fields that keep it from reading the object are gone."""
+        update = base.readable() if subject.updates else None
+        found = judge(head.readable(), update, self._ask).problems
+        return [each for each in found if not any(overlap(each.path, k.path) for k in known)]
 
     def _on_base(self, before: Manifest | None) -> Version | None:
         schema = self._base.schema(before.data) if before and self._base else None

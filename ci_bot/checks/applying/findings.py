@@ -22,14 +22,14 @@ from ci_bot.trace.locate import locate
 _HELM_TOLERATES = (Fault.UNKNOWN_FIELD, Fault.DUPLICATE, Fault.NULL)
 
 
-def identity(manifest: Manifest, problem: Problem) -> str:
-    """The same for the same fault on both sides. It holds nothing secret."""
+def fault_in(manifest: Manifest, problem: Problem) -> str:
+    """The same for the same fault on both sides, whatever the object's name. Holds no secret."""
     about, field = problem.about, Field(manifest, problem.path)
     kind = about.fault.name if isinstance(about, Violation) else about.reason
     value = "" if kind == Fault.UNKNOWN_FIELD.name else field.shown
     refused = bool(problem.consequence) or not isinstance(about, Violation) or about.refused
     path = ".".join(by_names(manifest.masked, problem.path))
-    return f"{without_hash(manifest.label)} {path} {kind} {value} {refused}"
+    return f"{path} {kind} {value} {refused}"
 
 
 def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Finding | None:
@@ -48,7 +48,9 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Finding | None:
         words.message,
         words.hint,
         object=manifest.label,
-        subject=markers.mask_all(identity(manifest, problem), manifest.hidden),
+        subject=markers.mask_all(
+            f"{without_hash(manifest.label)} {fault_in(manifest, problem)}", manifest.hidden
+        ),
         related=(*blame.related, locate(crd, "spec") if isinstance(crd, Manifest) else None),
         fix=words.fix,
     )

@@ -27,6 +27,14 @@ class Version:
     applier: Applier
     validation: Validation
 
+    def readable(self) -> "Version":
+        """Without the fields that keep the server from reading it."""
+        data = copy.deepcopy(self.data)
+        for path in (each.path for each in self.validation.violations if each.unreadable):
+            if path and isinstance(holder := value_at(data, *path[:-1]), dict):
+                holder.pop(path[-1], None)
+        return replace(self, data=data, validation=validate(data, self.schema, self.applier))
+
 
 @dataclass(frozen=True)
 class Problem:

@@ -53,8 +53,8 @@ def subjects(change: ClusterChange, head: Kinds, base: Kinds | None) -> list[Sub
         found[manifest] = replace(subject, redefined=True)
     upgraded = base is not None and base.versions != head.versions
     if change.everything or upgraded:
-        for rendering in filter(lambda each: each.ok, change.after.values()):
-            for manifest in rendering.manifests.values():
+        for rendering in change.after.values():
+            for manifest in rendering.current:
                 affected = upgraded and manifest.id.group.endswith(".fluxcd.io")
                 if affected or change.everything:
                     found.setdefault(manifest, Subject(manifest, manifest, affected))
@@ -79,7 +79,7 @@ def _of_redefined_kinds(change: ClusterChange) -> Iterator[Manifest]:
         folders = head.settings.crd_folders
         altered |= changed_in_folders(base.settings_tree, head.settings_tree, folders)
     for kind in sorted(touched | altered):
-        yield from (each for each in head.of_kind(*kind) if head.render(each.owner).ok)
+        yield from (each for each in head.of_kind(*kind) if head.render(each.owner).is_shown)
     if altered and head.candidates(HELM_RELEASE[1]):
         from ci_bot.render.charts.chart_objects import made_by_charts  # slow to import
 

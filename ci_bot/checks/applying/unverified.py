@@ -3,18 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ci_bot.apiserver.server import normally_runs
 from ci_bot.checks.applying import rules
 from ci_bot.checks.applying.kinds import Kinds
 from ci_bot.checks.applying.subjects import Subject
 from ci_bot.checks.applying.validator import Validator
 from ci_bot.checks.applying.values import Field
+from ci_bot.checks.coverage import behind_object
+from ci_bot.checks.hindrances import Hindrance, hindered, hindrance_to
 from ci_bot.diff.cluster_change import ClusterChange
 from ci_bot.flux import markers
 from ci_bot.flux.artifact import clean
 from ci_bot.model.findings import Finding, Rule
-from ci_bot.model.objects import ObjectId, text_at
+from ci_bot.model.objects import CRD, ObjectId, text_at
 from ci_bot.model.text import code, listing
-from ci_bot.render.cluster import Missing
+from ci_bot.render.cluster import Cluster, Missing
 from ci_bot.schemas.served import NoSchema
 from ci_bot.schemas.suggestions import nearest
 from ci_bot.trace.locate import locate
@@ -22,7 +25,9 @@ from ci_bot.trace.locate import locate
 _ALWAYS_THERE = ("", "default", "flux-system", "kube-node-lease", "kube-public", "kube-system")
 
 
-def without_schema(kinds: Kinds, reason: NoSchema, subjects: list[Subject]) -> Iterator[Finding]:
+def without_schema(
+    change: ClusterChange, kinds: Kinds, reason: NoSchema, subjects: list[Subject]
+) -> Iterator[Finding]:
     folders = kinds.cluster.settings.crd_folders
     why = "its CRD is not among the cluster's manifests"
     hint = "To check it, name its CRD under `crd_urls` or `crd_folders`, in `.ci-bot.yaml`."
@@ -35,7 +40,24 @@ def without_schema(kinds: Kinds, reason: NoSchema, subjects: list[Subject]) -> I
     if reason.product:
         why = f"ci-bot has no schema for that version of the {reason.product} API"
         hint = "Make sure that the cluster serves it."
-    return _by_kind(rules.SCHEMA_NOT_CHECKED, subjects, f"was not checked: {why}.", hint)
+    for finding, some in _by_kind(
+        rules.SCHEMA_NOT_CHECKED, subjects, f"was not checked: {why}.", hint
+    ):
+        unseen = {
+            path for each in some if each.affected for path in behind_object(change, each.manifest)
+        }
+        hindrance = (
+            _hindrance_to_crds(kinds.cluster) if finding.new and not reason.product else None
+        )
+        yield hindered(replace(finding, unseen=tuple(unseen)), hindrance)
+
+
+def _hindrance_to_crds(cluster: Cluster) -> Hindrance | None:
+    if cluster.named_crds.transient:
+        return Hindrance(True, cluster.named_crds.failure)
+    if outage := cluster.chart_outage:
+        return Hindrance(True, f"A chart may hold it. {outage.message}")
+    return hindrance_to(cluster, CRD[1])
 
 
 def without_verdict(validator: Validator, subjects: list[Subject]) -> Iterator[Finding]:
@@ -44,7 +66,7 @@ def without_verdict(validator: Validator, subjects: list[Subject]) -> Iterator[F
     if validator.has_server and not validator.failure:
         why = "was checked against its schema only: the throw-away API server cannot serve it."
         hint = "It may need a feature gate, or its CRD may be invalid."
-        yield from _by_kind(rules.APISERVER_NOT_CHECKED, subjects, why, hint)
+        yield from (each for each, _ in _by_kind(rules.APISERVER_NOT_CHECKED, subjects, why, hint))
         return
     why, hint = "is switched off", "Leave out `--no-apiserver` to check them."
     if validator.failure:
@@ -54,10 +76,15 @@ def without_verdict(validator: Validator, subjects: list[Subject]) -> Iterator[F
         f"the throw-away API server {why}."
     )
     found = rules.APISERVER_NOT_CHECKED.at(None, message, hint)
-    yield replace(found, new=any(subject.affected for subject in subjects))
+    if validator.failure and normally_runs():
+        yield hindered(found, Hindrance(True))
+    else:
+        yield replace(found, new=any(subject.affected for subject in subjects))
 
 
-def _by_kind(rule: Rule, subjects: list[Subject], words: str, hint: str) -> Iterator[Finding]:
+def _by_kind(
+    rule: Rule, subjects: list[Subject], words: str, hint: str
+) -> Iterator[tuple[Finding, list[Subject]]]:
     groups: dict[tuple[str, str, bool], list[Subject]] = {}
     for subject in subjects:
         data = subject.manifest.masked
@@ -67,9 +94,9 @@ def _by_kind(rule: Rule, subjects: list[Subject], words: str, hint: str) -> Iter
         message = f"{code(kind)} of {code(api_version)} {words}"
         if affected and not others:
             only = first.manifest
-            yield rule.at(locate(only, "kind"), message, hint, object=only.label)
+            yield rule.at(locate(only, "kind"), message, hint, object=only.label), [first]
         else:
-            yield replace(rule.at(None, message, hint), new=affected)
+            yield replace(rule.at(None, message, hint), new=affected), [first, *others]
 
 
 def unknown_namespaces(change: ClusterChange, subjects: list[Subject]) -> Iterator[Finding]:

@@ -20,12 +20,12 @@ from ci_bot.model.findings import Finding, Location
 from ci_bot.model.objects import text_at
 from ci_bot.model.report import is_among
 from ci_bot.model.text import code
+from ci_bot.render.builds.culprit import Culprit, find_culprit
 from ci_bot.render.builds.plan import Plan
 from ci_bot.render.cluster import Cluster
 from ci_bot.render.faults import BuildFailed, NotChecked
 from ci_bot.render.manifest import Kustomization
 from ci_bot.render.rendering import Rendering
-from ci_bot.trace.culprit import Culprit, find_culprit
 from ci_bot.trace.lineage import Lineage
 from ci_bot.trace.locate import locate_file, locate_reference, locate_spec, replay, top_spot
 from ci_bot.trace.replay import AppliedPatch, kustomization_spot
@@ -49,21 +49,28 @@ _DUMP = re.compile(r"(?:map\[|&?\w+\.\w+\{|\[patch: \"|from \[).*", re.S)
 
 
 def failed_builds(cluster: Cluster, rendering: Rendering) -> Iterator[Finding]:
-    plan = rendering.plan
-    for fault in rendering.faults if plan else ():
-        assert plan
-        needs_remote = isinstance(fault, NotChecked) and fault.cause == "remote"
-        if not needs_remote and not isinstance(fault, BuildFailed):
-            continue
-        # These fail the build whatever a remote file holds.
-        evident = [
-            *broken_references(cluster, rendering, plan),
-            *broken_files(cluster, rendering, plan),
-        ]
-        if evident or not isinstance(fault, BuildFailed):
-            yield from evident
-        else:
-            yield _Failure(cluster, rendering, plan, fault.output).explained()
+    plan, rest = rendering.plan, rendering.salvage
+    failed = [each for each in rendering.faults if isinstance(each, BuildFailed)]
+    needs_remote = any(isinstance(f, NotChecked) and f.cause == "remote" for f in rendering.faults)
+    if plan is None or not (failed or needs_remote):
+        return
+    # These fail the build whatever a remote file holds.
+    evident = [
+        *broken_references(cluster, rendering, plan),
+        *broken_files(cluster, rendering, plan),
+    ]
+    yield from evident
+    places = {each.location for each in evident if each.location}
+    for each in rest.failures if rest else ():
+        assert rest
+        failure = _Failure(cluster, rendering, plan, each.error, each.culprit)
+        files = plan.in_repository(rest.files_behind(each.culprit.entry))
+        is_said = any(at.file in files or at == failure.entry.location for at in places)
+        if not each.doubtful and not is_said:
+            yield failure.explained()
+    if failed and failed[0].output and not evident and not (rest and rest.failures):
+        culprit = find_culprit(cluster.workshop.builder, plan, failed[0].output)
+        yield _Failure(cluster, rendering, plan, failed[0].output, culprit).explained()
 
 
 @dataclass(frozen=True)
@@ -72,10 +79,10 @@ class _Failure:
     rendering: Rendering
     plan: Plan
     output: str
+    culprit: Culprit | None
 
     def explained(self) -> Finding:
-        culprit = find_culprit(self.cluster.workshop.builder, self.plan, self.output)
-        entry = self._spot(culprit)
+        culprit, entry = self.culprit, self.entry
         if twice := _TWICE.search(self.output):
             return self._duplicate(twice, entry)
         if missing := _NO_TARGET.search(self.output):
@@ -89,7 +96,7 @@ class _Failure:
         for pattern, rule, message, hint in KNOWN_FAILURES:
             if re.search(pattern, self.output):
                 return rule.at(at, message, hint, subject=self._words())
-        step = str(culprit.field[0]) if culprit else ""
+        step = str(culprit.entry.field[0]) if culprit else ""
         return BUILD_FAILS.at(
             at,
             f"kustomize fails{f' at this entry of {code(step)}' if step else ''}: "
@@ -100,11 +107,13 @@ class _Failure:
             ),
         )
 
-    def _spot(self, culprit: Culprit | None) -> Spot:
+    @cached_property
+    def entry(self) -> Spot:
         kustomization = self.rendering.kustomization
-        if culprit and culprit.file:
-            return kustomization_spot(self.plan, culprit.file, kustomization.side)(culprit.field)
-        return top_spot(kustomization, self.plan, culprit.field if culprit else ())
+        file, field = self.culprit.entry if self.culprit else (None, ())
+        if file:
+            return kustomization_spot(self.plan, file, kustomization.side)(field)
+        return top_spot(kustomization, self.plan, field)
 
     def _location(self, culprit: Culprit | None, entry: Spot) -> Location | None:
         kustomization = self.rendering.kustomization

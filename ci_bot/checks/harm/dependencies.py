@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ci_bot.checks.harm.referents import HELM_RELEASE, Link, Verdict, deleted, judge, referrers
+from ci_bot.checks.hindrances import hindered
 from ci_bot.checks.naming import named
 from ci_bot.diff.cluster_change import ClusterChange
 from ci_bot.model.findings import Finding, Rule, Severity
@@ -64,12 +65,13 @@ def _missing(link: Link, verdict: Verdict) -> Finding:
     manifest, target, at = link.manifest, link.target, locate(link.manifest, *link.field)
     wanted = code(f"{target.kind} {target.qualified_name}")
     if not verdict.certain:
-        return DEPENDENCY_NOT_CHECKED.at(
+        doubt = DEPENDENCY_NOT_CHECKED.at(
             at,
             f"{named(manifest)} depends on {wanted}, which is not among what could be rendered.",
             verdict.advice,
             object=manifest.label,
         )
+        return hindered(doubt, verdict.hindrance)
     finding = DEPENDENCY_MISSING.at(
         at,
         f"{named(manifest)} depends on {wanted}, which {verdict.cause}, so it is never applied.",

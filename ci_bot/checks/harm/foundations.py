@@ -1,7 +1,9 @@
 """A Namespace or CRD is deleted from under objects that stay in git."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
+from ci_bot.checks.hindrances import hindered, hindrance_to
 from ci_bot.checks.mistakes.presence import neighbours
 from ci_bot.checks.naming import named
 from ci_bot.diff.cluster_change import ClusterChange
@@ -33,8 +35,16 @@ def deleted_while_used(change: ClusterChange) -> Iterator[Finding]:
     for gone in (each for each in removed if each.id not in arrivals):
         is_namespace = gone.id[:2] == NAMESPACE
         users = (_residents if is_namespace else _instances)(change.head, gone)
-        if (applied := _applied_beside(gone, users)) and _stays_away(change.head, gone):
-            yield _finding(gone, applied, "in it" if is_namespace else "of its kind")
+        if not (applied := _applied_beside(gone, users)):
+            continue
+        finding = _finding(gone, applied, "in it" if is_namespace else "of its kind")
+        if _stays_away(change.head, gone):
+            yield finding
+        elif hindrance := hindrance_to(change.head, gone.id.kind, gone.id.name):
+            message = (
+                f"Deletes {named(gone)}, which is in use, and may or may not have another home."
+            )
+            yield hindered(replace(finding, message=message), hindrance)
 
 
 def _residents(cluster: Cluster, namespace: Manifest) -> list[Manifest]:

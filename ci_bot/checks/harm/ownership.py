@@ -91,7 +91,7 @@ def removals_from_one_owner(change: ClusterChange) -> Iterator[Finding]:
     for key, rendering in change.before.items():
         after = change.after.get(key)
         kept = after.manifests if after else {}
-        for old in rendering.manifests.values() if rendering.ok else ():
+        for old in rendering.manifests.values() if rendering.is_shown else ():
             if old.id[:2] not in COSTLY or old.id in kept or old in moved:
                 continue
             others = change.head.owners(old.id)
@@ -134,7 +134,8 @@ def two_owners(change: ClusterChange) -> Iterator[Finding]:
         copies = [*change.head.owners(identity), *charted.get(identity, ())]
         if len(copies) < 2 or len(copies := [e for e in copies if _contend(e, manifest)]) < 2:
             continue
-        old = [*change.base.owners(identity), *was_charted.get(identity, ())] if change.base else []
+        former = (change.predecessor(manifest) or manifest).id
+        old = [*change.base.owners(former), *was_charted.get(former, ())] if change.base else []
         known = set(map(_applier, old))
         copies.sort(key=lambda each: _applier(each) not in known)
         finding = TWO_OWNERS.at(
@@ -145,7 +146,7 @@ def two_owners(change: ClusterChange) -> Iterator[Finding]:
             object=manifest.label,
             related=tuple(locate(each) for each in copies[:-1]),
         )
-        yield replace(finding.about(copies[-1].owner.label), new=_applier(copies[-1]) not in known)
+        yield replace(finding.about(copies[-1].owner.label), new=len(copies) > len(known))
 
 
 def _by_id(from_charts: Iterable[Manifest]) -> dict[ObjectId, list[Manifest]]:

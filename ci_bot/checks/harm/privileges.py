@@ -25,7 +25,8 @@ def privileged_containers(change: ClusterChange) -> Iterator[Finding]:
         manifest = each.manifest
         if "privileged" not in manifest.document.text or each.id.kind.endswith(_NO_WORKLOADS):
             continue
-        known = dict(_privileged(each.before.masked)) if each.before else {}
+        before = change.predecessor(manifest)
+        known = dict(_privileged(before.masked)) if before else {}
         for name, path in _privileged(manifest.masked):
             if name not in known:
                 yield PRIVILEGED_CONTAINER.at(

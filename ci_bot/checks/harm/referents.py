@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from ci_bot.checks.hindrances import Hindrance, first_hindrance
 from ci_bot.checks.naming import named
 from ci_bot.config.repository_file import nearest
 from ci_bot.diff.cluster_change import ClusterChange
@@ -11,9 +12,9 @@ from ci_bot.model.findings import Location
 from ci_bot.model.objects import FieldPath, Json, ObjectId
 from ci_bot.model.report import Action
 from ci_bot.model.text import code
-from ci_bot.render.artifacts.sources import SourceNotFound
 from ci_bot.render.cluster import Cluster
 from ci_bot.render.fate import fate
+from ci_bot.render.faults import SourceNotFound
 from ci_bot.render.manifest import KUSTOMIZATION, Manifest
 from ci_bot.trace.locate import locate
 
@@ -46,6 +47,8 @@ class Verdict:
     near_miss: bool = False
     # Others on the target branch name it too, which suggests that it is made outside git.
     relied_on: bool = False
+    # What keeps it from being certain, and should not.
+    hindrance: Hindrance | None = None
 
 
 def deleted(change: ClusterChange, kinds: Collection[GroupKind]) -> set[ObjectId]:
@@ -97,8 +100,16 @@ def judge(
     # A Kustomization without its source gives no output, but cannot hold that source itself.
     starved = {link.manifest.id.qualified_name} if link.manifest.id[:2] == KUSTOMIZATION else set()
     starved |= starved_of(head, target)
-    certain = head.sees_all(target.kind, target.name, apart_from=starved) and not relied_on
-    return Verdict(certain, link.new, advice=advice, near_miss=bool(advice), relied_on=relied_on)
+    blind = [each for each in head.blind_spots(target.kind, target.name) if each.key not in starved]
+    hindrance = first_hindrance(head, blind, target.kind) if link.new and not relied_on else None
+    return Verdict(
+        not blind and not relied_on,
+        link.new,
+        advice=advice,
+        near_miss=bool(advice),
+        relied_on=relied_on,
+        hindrance=hindrance,
+    )
 
 
 def starved_of(cluster: Cluster, source: ObjectId) -> set[str]:

@@ -12,12 +12,14 @@ from ci_bot.flux.metadata import is_encrypted
 from ci_bot.flux.secrets import secret_values, without_hash
 from ci_bot.git.comparison import Comparison
 from ci_bot.model.findings import Finding, Location, Rule, Severity
-from ci_bot.model.objects import map_at, text_at
+from ci_bot.model.objects import dotted, map_at, text_at
 from ci_bot.model.report import Action
 from ci_bot.model.text import code, listing
 from ci_bot.render.cluster import Cluster
 from ci_bot.render.rendering import Rendering
-from ci_bot.trace.locate import locate, locate_spec
+from ci_bot.render.secret_values import is_password, put_into_secrets
+from ci_bot.trace.locate import locate, locate_spec, spot
+from ci_bot.trace.made import value_location
 
 PLAINTEXT_SECRET = Rule("plaintext-secret", Severity.WARNING)
 SOPS_NOT_DECRYPTED = Rule("sops-not-decrypted", Severity.ERROR)
@@ -31,7 +33,10 @@ _SOPS_OPERATOR = "isindir.github.com"
 
 def plaintext_secrets(fleet: FleetChange) -> Iterator[Finding]:
     for change in fleet.clusters:
-        for finding in _plaintext(change, fleet.comparison):
+        for finding in (
+            *_plaintext(change, fleet.comparison),
+            *_in_values(change, fleet.comparison),
+        ):
             yield replace(finding, clusters=(change.name,))
 
 
@@ -58,6 +63,28 @@ def _plaintext(change: ClusterChange, trees: Comparison) -> Iterator[Finding]:
                 object=manifest.label,
                 subject=without_hash(manifest.label),
             ).about(manifest.owner.label)
+
+
+def _in_values(change: ClusterChange, trees: Comparison) -> Iterator[Finding]:
+    for each in change.releases:
+        release = each.after
+        if release is None:
+            continue
+        committed = repr(each.before.values.data) if each.before else ""
+        for path, text in put_into_secrets(release):
+            if not is_password(path, text) or text in committed or text in release.values.secrets:
+                continue
+            at = value_location(release, path, spot)
+            if at and at.file in trees.head.files and trees.writes_line(at.file, at.line):
+                yield PLAINTEXT_SECRET.at(
+                    at,
+                    f"The chart of {named(release.manifest)} puts {code(dotted(path))} into a "
+                    "Secret, but anyone who can read the repository can read it here.",
+                    "Take it from an encrypted Secret with `valuesFrom`, and change the value: "
+                    "git keeps this one.",
+                    object=release.manifest.label,
+                    subject=f"{release.manifest.label} {dotted(path)}",
+                ).about(release.manifest.owner.label)
 
 
 def _is_new(change: ObjectChange, trees: Comparison, at: Location) -> bool:

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ci_bot.apiserver.questions import Question, Trial
-from ci_bot.checks import novelty
+from ci_bot.apiserver.server import normally_runs
+from ci_bot.checks import baseline
 from ci_bot.checks.applying.kinds import Kinds
 from ci_bot.checks.applying.subjects import Subject, subjects, version_of
 from ci_bot.checks.applying.validator import Validator
+from ci_bot.checks.hindrances import Hindrance, hindered
 from ci_bot.checks.house import fields
 from ci_bot.checks.house.policies import Enforced, enforced_in
 from ci_bot.checks.naming import named, spaced
@@ -51,8 +53,10 @@ def denials(change: ClusterChange, validator: Validator) -> Iterator[Finding]:
         known = (manifest.id, each.by.key, each.by.denies, expression) in earlier
         new = not known or bool(fields.changed_fields(expression, manifest, before))
         finding = replace(_objection(each), new=new).about(manifest.owner.label)
-        yield novelty.excused_if_uncovered(change, finding)
-    yield from _doubts([each for each in said if each.doubt])
+        yield baseline.unless_uncovered(change, finding)
+    outage = Hindrance(True) if validator.failure and normally_runs() else None
+    for doubt in _doubts([each for each in said if each.doubt]):
+        yield hindered(doubt, outage)
 
 
 def _subjects(change: ClusterChange, head: "_Court", validator: Validator) -> list[Subject]:
@@ -64,7 +68,7 @@ def _subjects(change: ClusterChange, head: "_Court", validator: Validator) -> li
     by_namespace = [each for each in head.policies if relabelled and each.reads_namespace]
     # Flux dry-runs every object on every pass, so a new policy also meets those that are there.
     for rendering in change.head.render_all() if fresh or by_namespace else ():
-        for each in rendering.manifests.values() if rendering.ok else ():
+        for each in rendering.current:
             meets = [*fresh, *(by_namespace if each.id.namespace in relabelled else ())]
             if any(policy.may_match(each.id) for policy in meets) and not is_ignored(each.data):
                 found.setdefault(each.id, Subject(each, each))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 from ci_bot.checks.house import evaluator
 from ci_bot.model.errors import CiBotError
 from ci_bot.model.objects import Json
+from ci_bot.tools.runner import ToolStopped
 
 # An expression and its variables. Without any it is only compiled.
 Job = tuple[str, Json | None]
@@ -43,7 +45,9 @@ def _run(jobs: list[Job]) -> list[Answer]:
             timeout=_PATIENCE_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        raise CiBotError(f"The house rules took over {_PATIENCE_SECONDS} s.") from None
+        raise ToolStopped(f"The house rules took over {_PATIENCE_SECONDS} s.") from None
+    if done.returncode in (-signal.SIGKILL, -signal.SIGTERM):
+        raise ToolStopped(f"The house rules were ended by signal {-done.returncode}.")
     if not done.stdout:
         reason = done.stderr.strip().rpartition("\n")[2]
         raise CiBotError(f"The CEL library, which house rules need, did not start: {reason}")

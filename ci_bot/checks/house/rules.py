@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from ci_bot.checks import baseline
 from ci_bot.checks.house import cel, fields
 from ci_bot.checks.house.evaluator import TOO_COSTLY
 from ci_bot.checks.mistakes.presence import reached
@@ -65,17 +66,8 @@ def broken_house_rules(fleet: FleetChange) -> Iterator[Finding]:
         # An old breach is excused while the change leaves alone what the rule looks at.
         old = (finding.unchecked and case.before) or earlier.get(case, True) is not True
         new = not old or bool(fields.changed_fields(expression, case.manifest, case.before))
-        hidden = case.after and not case.before and case.change.was_hidden(case.after.owner.key)
-        new = (new or case.after is None) and not (hidden and _is_untouched(case, finding))
-        yield replace(finding, new=new, clusters=(case.change.name,)).about(
-            case.manifest.owner.label
-        )
-
-
-def _is_untouched(case: _Case, finding: Finding) -> bool:
-    """A failure on the base hid the object, so its file tells whether it is new."""
-    base, file = case.change.base, finding.location.file if finding.location else ""
-    return base is not None and base.tree.files.get(file) == case.change.head.tree.files.get(file)
+        finding = replace(finding, new=new or case.after is None, clusters=(case.change.name,))
+        yield baseline.unless_uncovered(case.change, finding.about(case.manifest.owner.label))
 
 
 def _objects(change: ClusterChange) -> Iterator[tuple[Manifest | None, Manifest | None]]:

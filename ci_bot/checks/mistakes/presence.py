@@ -45,6 +45,8 @@ def _mentions(cluster: Cluster, kustomization: Kustomization, word: str) -> bool
     plan, wanted = cluster.prepared(kustomization).plan, word.encode(errors="surrogateescape")
     if plan is None:
         return False
+    if any(word in each.value for each in cluster.variables(kustomization).by_name.values()):
+        return True
     plan.artifact.tree.blobs.load(plan.inputs.values())
     in_files = (wanted in plan.artifact.tree.read(path) for path in plan.inputs)
     return word in repr(kustomization.spec) or any(in_files)

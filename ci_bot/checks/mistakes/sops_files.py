@@ -8,11 +8,10 @@ from typing import NamedTuple
 from ci_bot.git.tree import decode
 from ci_bot.model.objects import Json
 from ci_bot.syntax.nodes import Node
+from ci_bot.syntax.regexes import matcher
 from ci_bot.trace.writers import parsed
 
 CIPHERTEXT = "ENC[AES256_GCM,"
-# The pattern comes from the merge request, and Python's matcher can take exponential time.
-_MOST_REPETITIONS, _LONGEST_PATTERN = 2, 500
 
 
 class Value(NamedTuple):
@@ -92,11 +91,5 @@ def _dotenv(text: str) -> dict[str, Sealed]:
 
 
 def _matches_any(pattern: str, keys: tuple[str, ...]) -> bool | None:
-    repetitions = len(re.findall(r"[*+{]|(?<!\()\?", pattern))
-    risky = repetitions > _MOST_REPETITIONS or re.search(r"\)[*+{]|\|.*\).*\(.*\|.*\(", pattern)
-    if risky or max(map(len, (pattern, *keys))) > _LONGEST_PATTERN:
-        return None
-    try:
-        return any(re.search(pattern, key) for key in keys)
-    except re.error:
-        return None
+    matches = matcher(pattern, whole=False)
+    return any(map(matches, keys)) if matches else None

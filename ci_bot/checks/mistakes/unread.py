@@ -11,6 +11,7 @@ from ci_bot.diff.fleet_change import FleetChange
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import clean
 from ci_bot.flux.globs import matches
+from ci_bot.git.comparison import Comparison
 from ci_bot.git.tree import Tree
 from ci_bot.model.findings import Finding, Location, Rule, Severity
 from ci_bot.model.objects import ObjectId, text_at
@@ -84,6 +85,29 @@ def unread_files(fleet: FleetChange) -> Iterator[Finding]:
         yield replace(finding, clusters=advice.clusters)
 
 
+def could_be_read(trees: Comparison, path: str) -> bool:
+    """Whether any Kustomization or HelmRelease could take a file, whatever its spec."""
+    return any(
+        _is_in_a_chart(tree, path)
+        or (path.endswith(_SUFFIXES) and (_is_for_a_cluster(tree, path) or _is_damaged(tree, path)))
+        or _listers(tree, path)
+        for tree in (trees.base, trees.head)
+        if path in tree.files
+    )
+
+
+def _is_damaged(tree: Tree, path: str) -> bool:
+    content = tree.read(path)
+    return b"apiVersion" in content and parsed(content).error is not None
+
+
+def _is_in_a_chart(tree: Tree, path: str) -> bool:
+    while path := posixpath.dirname(path):
+        if f"{path}/Chart.yaml" in tree.files:
+            return True
+    return False
+
+
 def _is_for_a_cluster(tree: Tree, path: str) -> bool:
     folder, name = posixpath.split(path)
     if _SAMPLE.search(name) or name.startswith("."):
@@ -91,10 +115,8 @@ def _is_for_a_cluster(tree: Tree, path: str) -> bool:
     # Flux passes over JSON when it lists a folder itself, so people keep other things in it there.
     if name.endswith(".json") and not kustomization_file.files_in(tree, folder):
         return False
-    while folder:
-        if f"{folder}/Chart.yaml" in tree.files:
-            return False
-        folder = posixpath.dirname(folder)
+    if _is_in_a_chart(tree, path):
+        return False
     if name in kustomization_file.NAMES:
         return True
     content = tree.read(path)
@@ -126,7 +148,7 @@ def _says_something_new(fleet: FleetChange, path: str) -> bool:
 def _breaks_a_build(fleet: FleetChange) -> bool:
     """Such as a misspelt entry: that error is the cause, and it hides what would be read."""
     return any(
-        rendering.status == "failed" and not change.was_hidden(key)
+        rendering.status == "failed" and rendering.hides_more and not change.was_hidden(key)
         for change in fleet.clusters
         for key, rendering in change.after.items()
     )

@@ -81,9 +81,8 @@ def fault_of(
     if isinstance(failure, Broken) and not guessed:
         return SourceFailed(*at, f"{what} cannot be fetched: {message}.", hint)
     hint = SUPPLY_IT if isinstance(failure, Broken) else hint
-    return NotChecked(
-        "source", f"{what} could not be fetched: {message}.", hint, reason=unfetched(message)
-    )
+    said = f"{what} could not be fetched: {message}."
+    return NotChecked("source", said, hint, reason=unfetched(message), transient=failure.transient)
 
 
 def unfetched(cause: str) -> str:

@@ -16,6 +16,7 @@ class NamedCrds:
         self._urls = urls
         # Why one of them is not among the files, in words for a hint.
         self.failure = ""
+        self.transient = False
 
     @cached_property
     def files(self) -> list[bytes]:
@@ -27,4 +28,5 @@ class NamedCrds:
             except FetchFailed as failure:
                 said = f"{code(without_user(url))} of `crd_urls` could not be fetched"
                 self.failure = self.failure or f"{said}: {failure.message}. {failure.hint}".strip()
+                self.transient |= failure.transient
         return contents

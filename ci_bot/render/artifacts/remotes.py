@@ -17,7 +17,7 @@ from ci_bot.render.builds.plan import Plan
 from ci_bot.render.builds.references import Reference
 from ci_bot.render.faults import Fault, NotChecked, RemoteFailed
 from ci_bot.render.manifest import Kustomization
-from ci_bot.sources.failures import Broken, Denied, FetchFailed, Refused
+from ci_bot.sources.failures import Broken, Denied, FetchFailed, UnknownHost
 from ci_bot.sources.references import Remote, without_user
 from ci_bot.sources.remote_bases import may_be_file, parse_remote_base
 
@@ -50,10 +50,12 @@ def with_remotes(
 ) -> tuple[Plan, tuple[Fault, ...]]:
     for _ in range(_MOST_NESTING):
         fetched, faults = _fetched(cluster, plan)
-        if faults:
+        if not fetched:
             failed = [each for each in faults if isinstance(each, RemoteFailed)]
-            return plan, tuple(failed or faults[:1])
-        artifact = cluster.workshop.once(("remotes", plan), partial(_mounted, plan, fetched))
+            passing = [each for each in faults if isinstance(each, NotChecked) and each.transient]
+            return plan, (*failed, *passing[:1]) or (faults[0],)
+        key = ("remotes", plan, *fetched)
+        artifact = cluster.workshop.once(key, partial(_mounted, plan, fetched))
         is_2_9 = cluster.controller.is_2_9
         plan = cluster.workshop.plan(artifact, kustomization.spec, flux_2_9=is_2_9) or plan
         if not plan.reads.remote:
@@ -100,13 +102,15 @@ def _fault(cluster: "Cluster", reference: Reference, failure: FetchFailed) -> Fa
         )
         return NotChecked("remote", message, _USE_A_SOURCE, reference)
     # One that is in use already evidently works from the cluster's network.
-    if isinstance(failure, Denied | Refused) and _is_new(cluster, reference):
+    if isinstance(failure, Denied | UnknownHost) and _is_new(cluster, reference):
         laptop = " Whatever works on a laptop, it has no credentials." * isinstance(failure, Denied)
         message = f"{start}: {failure.message}.{laptop}"
         return RemoteFailed(reference, message, f"Check the URL. {_USE_A_SOURCE}")
     message = f"The remote {_shown(reference)} could not be fetched: {failure.message}."
     hint = _USE_A_SOURCE if isinstance(failure, Denied) else failure.hint
-    return NotChecked("remote", message, hint, reference, reason=unfetched(failure.message))
+    return NotChecked(
+        "remote", message, hint, reference, unfetched(failure.message), failure.transient
+    )
 
 
 def _is_new(cluster: "Cluster", reference: Reference) -> bool:

@@ -13,7 +13,7 @@ from ci_bot.model.text import code
 from ci_bot.render.artifacts.checkout import Checkout
 from ci_bot.render.artifacts.fetching import download, fault_of, ref_field, unknown_place
 from ci_bot.render.artifacts.tenancy import names_the_tenant
-from ci_bot.render.faults import Fault, NotChecked, SourceFailed
+from ci_bot.render.faults import Fault, NotChecked, SourceFailed, SourceNotFound
 from ci_bot.render.manifest import Manifest
 from ci_bot.sources.failures import FetchFailed
 from ci_bot.sources.references import GitRef
@@ -41,13 +41,6 @@ class OwnSource:
             return None
         ref = ref_of(self.spec)
         return None if is_unknown(ref.name) or "${" in ref.name else ref
-
-
-@dataclass(frozen=True)
-class SourceNotFound(NotChecked):
-    """Not among the Kustomizations walked so far; one found later may yet define it."""
-
-    wanted: ObjectId | None = None
 
 
 class Sources:

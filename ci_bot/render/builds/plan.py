@@ -1,19 +1,29 @@
 """A build, described in full before it runs."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import Artifact, join
-from ci_bot.model.objects import Json, list_at, map_at, text_at
+from ci_bot.model.objects import FieldPath, Json, list_at, map_at, text_at
 from ci_bot.render.builds import contents
 from ci_bot.render.builds.reads import Reads
-from ci_bot.render.builds.references import Role
+from ci_bot.render.builds.references import Reference, Role
 from ci_bot.syntax.printing import as_json
 
 _GENERATED_KINDS = {"configMapGenerator": "ConfigMap", "secretGenerator": "Secret"}
 _OPAQUE = ("transformers", "generators")
+
+
+class Entry(NamedTuple):
+    """A field of a kustomization, or one item of it."""
+
+    # None for the kustomization at spec.path, as Flux writes it.
+    file: str | None
+    field: FieldPath
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +60,52 @@ class Plan:
         files = sorted(item for item in self.inputs.items() if item[0] not in self.written)
         described = (self.folder, self.written, files, sorted(self.reads.folders))
         return hashlib.sha256(repr(described).encode()).hexdigest()
+
+    def fields_of(self, file: str | None) -> Json:
+        return (self.reads.kustomizations[file] if file else self.fields) or {}
+
+    def entry_of(self, reference: Reference) -> Entry:
+        file = None if reference.file == self.file else reference.file
+        if reference.field[0] == "spec" and reference.written in list_at(self.fields, "components"):
+            position = list_at(self.fields, "components").index(reference.written)
+            return Entry(None, ("components", position))
+        return Entry(file, reference.field[:2])
+
+    def without(self, entries: Collection[Entry]) -> "Plan":
+        """The same build with some entries left out."""
+
+        def rest(file: str | None) -> Json:
+            # Any field keeps kustomize from refusing the file as empty.
+            fields: Json = {"metadata": {"name": "experiment"}}
+            for name, value in self.fields_of(file).items():
+                if isinstance(value, list):
+                    value = [v for i, v in enumerate(value) if (file, (name, i)) not in entries]
+                if (file, (name,)) not in entries:
+                    fields[name] = value
+            return fields
+
+        files = {each.file for each in entries}
+        nested = tuple((file, rest(file)) for file in sorted(filter(None, files)))
+        return replace(self, fields=rest(None) if None in files else self.fields, rewritten=nested)
+
+    def files_through(self, follows: Callable[[Reference], bool]) -> set[str]:
+        """The files that are read by way of these references alone."""
+        by_file: dict[str | None, list[Reference]] = {}
+        for each in self.reads.references:
+            by_file.setdefault(each.file, []).append(each)
+        found = {self.file} if self.file else set()
+        waiting = [None, *found]
+        while waiting:
+            for each in filter(follows, by_file.get(waiting.pop(), ())):
+                inside = kustomization_file.files_in(self.artifact.tree, each.target)
+                fresh = {each.target, *inside} - found
+                found |= fresh
+                waiting += fresh
+        return found.intersection(self.inputs)
+
+    def in_repository(self, paths: Collection[str]) -> set[str]:
+        """Where the repository has these files of the artifact."""
+        return set(filter(None, map(self.artifact.origin, paths)))
 
     def reads_the_same_as(self, other: "Plan") -> bool:
         return self is other or (

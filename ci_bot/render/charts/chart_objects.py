@@ -18,7 +18,7 @@ def made_by_charts(cluster: "Cluster", kinds: set[tuple[str, str]]) -> Iterator[
     releases = [
         each
         for each in cluster.of_kind(*HELM_RELEASE)
-        if cluster.render(each.owner).ok and not is_ignored(each.data)
+        if cluster.render(each.owner).is_shown and not is_ignored(each.data)
     ]
     cluster.releases.start_charts(releases)
     for release in releases:

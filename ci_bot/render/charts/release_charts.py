@@ -13,9 +13,9 @@ from ci_bot.model.objects import FieldPath, Json, ObjectId, list_at, map_at, tex
 from ci_bot.model.report import is_among
 from ci_bot.model.text import code
 from ci_bot.render.artifacts.fetching import fault_of, unknown_place
-from ci_bot.render.faults import ChartFileMissing, Fault, NotChecked, SourceFailed
+from ci_bot.render.faults import ChartFileMissing, Fault, NotChecked, SourceFailed, SourceNotFound
 from ci_bot.render.manifest import Manifest
-from ci_bot.sources.failures import Broken, FetchFailed, Unavailable
+from ci_bot.sources.failures import Broken, FetchFailed, Unavailable, Unreachable
 from ci_bot.sources.semver import Range, Version
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ def _request(holder: Manifest, field: FieldPath) -> Request:
 def _undefined(source: ObjectId) -> NotChecked:
     said = f"source {code(source)} is not defined in git."
     said = said if source.name else "spec names no source."
-    return NotChecked("source", f"Its {said}", reason=f"Their {said}")
+    return SourceNotFound("source", f"Its {said}", reason=f"Their {said}", wanted=source)
 
 
 def _from_repository(
@@ -220,8 +220,10 @@ class _InArtifact:
         path, tree = clean(f"{start}/{wanted.folder}"), self.artifact.tree
         if path in tree.files:
             return Chart(self.fetcher().unpack(tree.read(path)))
-        if any(is_among(path, [folder]) for folder in self.gaps):
-            raise Unavailable(f"{code(path)} is filled by another repository")
+        for folder, gap in self.gaps.items():
+            if is_among(path, [folder]):
+                failure = Unreachable if gap.transient else Unavailable
+                raise failure(f"{code(path)} is filled by another repository")
         if posixpath.join(path, "Chart.yaml") not in tree.files:
             raise Broken(f"the dependency {code(wanted.name)} is not at {code(path)}")
         chart = self._folder(path)

@@ -106,8 +106,10 @@ class Releases:
 
     def inputs(self) -> list[str]:
         """The files and folders of this repository that the charts asked for so far are made of."""
-        results = (each.result() for each in self._charts.values() if each.done())
-        return [path for each in results if isinstance(each, Loaded) for path in each.inputs]
+        return [path for each in self.loaded() if isinstance(each, Loaded) for path in each.inputs]
+
+    def loaded(self) -> list[Loaded | Fault]:
+        return [each.result() for each in self._charts.values() if each.done()]
 
     def _start(self, manifest: Manifest) -> tuple[Release, "Future[list[Made]]"]:
         request, loaded = self._requests[manifest], self.chart(manifest)

@@ -188,14 +188,14 @@ def test_flux_crds_in_the_repository_win():
         group="source.toolkit.fluxcd.io",
         names={"kind": "GitRepository", "plural": "gitrepositories"},
     ) | {"metadata": {"name": "gitrepositories.source.toolkit.fluxcd.io"}}
-    change = {"apps/source.yaml": SOURCE + "  novelty: true\n"}
+    change = {"apps/source.yaml": SOURCE + "  baseline: true\n"}
     only(reviewed(BASE, change), "unknown-field")
     assert loud(reviewed(BASE | {"clusters/prod/crd.yaml": dump(own)}, change)) == []
 
 
 def test_a_newer_flux_may_have_more_fields():
     base = BASE | {".ci-bot.yaml": "clusters: {prod: {flux_version: '2.9'}}"}
-    report = reviewed(base, {"apps/source.yaml": SOURCE + "  novelty: true\n"})
+    report = reviewed(base, {"apps/source.yaml": SOURCE + "  baseline: true\n"})
     assert not loud(report)
     assert notices(report, "schema-not-checked")
     only(reviewed(base, {"apps/source.yaml": SOURCE + "  suspnd: true\n"}), "unknown-field")

@@ -1,0 +1,128 @@
+"""Which of the changed files a cluster reads, and which of them stand behind an object."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ci_bot.config.repository import FILE_NAME
+from ci_bot.diff.cluster_change import ClusterChange
+from ci_bot.flux.artifact import clean
+from ci_bot.flux.ignore import IGNORE_FILE
+from ci_bot.model.objects import map_at
+from ci_bot.model.report import is_among
+from ci_bot.render.artifacts.fetching import CONTENT_FIELDS
+from ci_bot.render.cluster import Cluster
+from ci_bot.render.manifest import FromChart, Kustomization, Manifest
+from ci_bot.render.rendering import Rendering
+from ci_bot.trace.locate import lineage, locate_variable
+
+if TYPE_CHECKING:
+    from ci_bot.render.charts.releases import Release
+
+
+def changed_files(change: ClusterChange) -> set[str]:
+    head = change.head.tree
+    return head.changed_paths(change.base.tree) if change.base else set(head.files)
+
+
+def read_by(cluster: Cluster, paths: set[str]) -> set[str]:
+    """Those of the paths that go into a build, a chart or the cluster's set-up."""
+    plans = {cluster.prepared(each).plan for each in cluster.kustomizations.values()}
+    found = {path for path in paths if path == FILE_NAME or f"/{path}".endswith(f"/{IGNORE_FILE}")}
+    for plan in filter(None, plans):
+        is_plain = plan.artifact.origins is None
+        found |= paths.intersection(plan.inputs if is_plain else plan.in_repository(plan.inputs))
+        for submodule in paths.intersection(cluster.tree.submodules):
+            found |= {submodule for each in plan.inputs if is_among(each, [submodule])}
+    root = cluster.root.declared_at
+    others = {*cluster.chart_inputs, *map(clean, cluster.settings.crd_folders)}
+    others |= {root.file} if root and not cluster.fleet else set()
+    return found | {path for path in paths if is_among(path, others)}
+
+
+def behind_object(change: ClusterChange, manifest: Manifest) -> tuple[str, ...]:
+    return _or_all(change, set(_files_of(change.head, manifest)))
+
+
+def behind_release(change: ClusterChange, release: "Release") -> tuple[str, ...]:
+    return _or_all(change, set(_files_of_release(change.head, release)))
+
+
+def behind_faults(change: ClusterChange, rendering: Rendering) -> tuple[str, ...] | None:
+    """The changed files whose effect its faults hide. None if they hide none of the change."""
+    head, owner, plan = change.head, rendering.kustomization, rendering.plan
+    before = head.on_base(owner)
+    files: set[str] = set()
+    edits = dict(rendering.salvage.unseen_edits()) if rendering.salvage else {}
+    known = dict(before.salvage.unseen_edits()) if before and before.salvage else {}
+    fresh = [entry for said, entry in edits.items() if said not in known]
+    if not (rendering.hides_more or fresh or _inputs_differ(change, rendering)):
+        return None
+    if plan and (rest := rendering.salvage):
+        entries = [*fresh, *(rest.omitted if rendering.hides_more else ())]
+        holders = filter(None, (each.file or plan.file for each in entries))
+        files = plan.in_repository({*rest.hidden_files, *rest.files_behind(*fresh), *holders})
+    files.update(file for each in rendering.left_out for file in _files_of(head, each))
+    if files.isdisjoint(changed_files(change)):
+        files.update(_files_of_kustomization(head, owner))
+    return _or_all(change, files)
+
+
+def _inputs_differ(change: ClusterChange, rendering: Rendering) -> bool:
+    """Whether what is out of sight comes from another revision, or gets other variables."""
+    head, base, owner = change.head, change.base, rendering.kustomization
+    before = head.on_base(owner)
+    if base is None or before is None:
+        return True
+    if rendering.plan is None and _source(base, before.kustomization) != _source(head, owner):
+        return True
+    old, new = base.variables(before.kustomization).scope, head.variables(owner).scope
+    differing = {name for name, _ in old.values.items() ^ new.values.items()}
+    if rendering.needs_outside_files or not differing:
+        return bool(differing)
+    texts = [each.built.text for each in rendering.left_out]
+    if rest := rendering.salvage:
+        texts += map(rest.plan.artifact.tree.text, rest.hidden_files)
+    return any(f"${{{name}" in text for name in differing for text in texts)
+
+
+def _source(cluster: Cluster, kustomization: Kustomization) -> object:
+    found = cluster.find(kustomization.source)
+    spec = map_at(found.data, "spec") if isinstance(found, Manifest) else {}
+    return kustomization.source, [spec.get(name) for name in CONTENT_FIELDS]
+
+
+def _or_all(change: ClusterChange, files: set[str]) -> tuple[str, ...]:
+    """Where none of them has changed, any that the cluster reads may be the cause."""
+    changed = changed_files(change)
+    if change.everything or files & changed:
+        return tuple(sorted(files & changed))
+    return tuple(sorted(read_by(change.head, changed)))
+
+
+def _files_of(cluster: Cluster, manifest: Manifest) -> Iterator[str]:
+    if isinstance(manifest.made, FromChart):
+        yield from _files_of_release(cluster, manifest.made.release)
+    elif manifest.made:
+        yield from _files_of(cluster, manifest.made.resource_set)
+    own = lineage(manifest)
+    places = [each.spot.location for each in own.writers] if own else []
+    if manifest.uses and manifest.owner.key in cluster.kustomizations:
+        variables = cluster.variables(manifest.owner).by_name
+        places += (locate_variable(variables[u.name]) for u in manifest.uses if u.name in variables)
+    yield from (each.file for each in places if each)
+
+
+def _files_of_release(cluster: Cluster, release: "Release") -> Iterator[str]:
+    holders = [release.manifest, *(each.holder for each in release.values.layers)]
+    if request := release.request:
+        source = cluster.find(request.source)
+        holders += [request.holder, *([source] if isinstance(source, Manifest) else [])]
+    yield from (file for each in dict.fromkeys(holders) for file in _files_of(cluster, each))
+    yield from release.loaded.inputs if release.loaded else ()
+
+
+def _files_of_kustomization(cluster: Cluster, kustomization: Kustomization) -> Iterator[str]:
+    variables = cluster.variables(kustomization).by_name.values()
+    holders = [kustomization.manifest, cluster.find(kustomization.source)]
+    for each in dict.fromkeys([*holders, *(variable.holder for variable in variables)]):
+        yield from _files_of(cluster, each) if isinstance(each, Manifest) else ()

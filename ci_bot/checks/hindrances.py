@@ -1,0 +1,74 @@
+"""What should have been checked, and was not: a passing fault or one on the base is in the way."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from ci_bot.model.findings import COULD_NOT_CHECK, Finding, Rule, Severity
+from ci_bot.model.text import code
+from ci_bot.render.cluster import Cluster
+from ci_bot.render.faults import NotChecked, SourceFailed, SourceNotFound, first_transient
+from ci_bot.render.manifest import Kustomization
+
+UNFINISHED = Rule(COULD_NOT_CHECK, Severity.ERROR, unchecked=True)
+
+RUN_IT_AGAIN = "The bot tries again by itself. On the command line, run the check again."
+REPAIR_FIRST = "Repair the target branch first, or repair it in this change."
+
+
+class Hindrance(NamedTuple):
+    transient: bool
+    # A sentence, unless the finding gives the cause itself.
+    cause: str = ""
+
+
+def hindrance_to(cluster: Cluster, kind: str, name: str = "") -> Hindrance | None:
+    """What keeps us from knowing whether a cluster has such an object, and should not."""
+    return first_hindrance(cluster, cluster.blind_spots(kind, name), kind)
+
+
+def first_hindrance(
+    cluster: Cluster, blind_spots: Iterable[Kustomization], kind: str
+) -> Hindrance | None:
+    for each in blind_spots:
+        faults, name = cluster.prepared(each).faults, code(each.label)
+        if outage := first_transient(faults):
+            return Hindrance(True, f"Kustomization {name} could not be rendered. {outage.message}")
+        if faults and all(isinstance(fault, NotChecked) for fault in faults):
+            continue
+        rendering = cluster.render(each)
+        lacks_its_source = rendering.plan is None and isinstance(faults[0], SourceFailed)
+        hides_files = (
+            (lacks_its_source and cluster.sources.may_be_local(each.source))
+            or rendering.may_hide_in_git(kind)
+            or rendering.may_hide_in_git("Kustomization")
+        )
+        if rendering.status == "failed" and rendering.partial and hides_files:
+            return Hindrance(False, f"Kustomization {name} fails on the target branch.")
+    return None
+
+
+def hindered(finding: Finding, hindrance: Hindrance | None) -> Finding:
+    """A notice that something was not checked becomes an error, if it should have been."""
+    if hindrance is None:
+        return finding
+    remedy = RUN_IT_AGAIN if hindrance.transient else REPAIR_FIRST
+    own = "" if hindrance.cause or finding.hint.startswith("Try again") else finding.hint
+    return replace(
+        finding,
+        rule=UNFINISHED.id,
+        severity=UNFINISHED.severity,
+        unchecked=True,
+        transient=hindrance.transient,
+        message=f"{finding.message} {hindrance.cause}".strip(),
+        hint=f"{own} {remedy}".strip(),
+        # An override holds while the outage changes its words.
+        subject=f"{finding.rule} {finding.object or finding.kustomizations}",
+        fix=None,
+    )
+
+
+def hindrance_of(cluster: Cluster, fault: NotChecked) -> Hindrance | None:
+    if isinstance(fault, SourceNotFound) and fault.wanted:
+        return hindrance_to(cluster, fault.wanted.kind, fault.wanted.name)
+    return Hindrance(True) if fault.transient else None

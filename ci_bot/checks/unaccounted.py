@@ -1,0 +1,81 @@
+"""A changed file that no build reads may still be read by one that is out of sight."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ci_bot.checks.coverage import read_by
+from ci_bot.checks.hindrances import first_hindrance, hindered
+from ci_bot.checks.mistakes.unread import could_be_read
+from ci_bot.diff.cluster_change import ClusterChange
+from ci_bot.diff.fleet_change import FleetChange
+from ci_bot.flux.artifact import clean
+from ci_bot.model.findings import Finding, Location, Rule, Severity
+from ci_bot.model.objects import text_at
+from ci_bot.model.report import is_among
+from ci_bot.model.text import code, listing
+from ci_bot.render.artifacts.tenancy import may_be_shown
+from ci_bot.render.cluster import Cluster
+from ci_bot.render.manifest import KUSTOMIZATION, Kustomization
+
+FILE_NOT_CHECKED = Rule("file-not-checked", Severity.NOTICE, unchecked=True)
+
+
+def files_out_of_sight(fleet: FleetChange) -> Iterator[Finding]:
+    trees = fleet.comparison
+    read = {each.name: read_on_either_side(each, trees.changed_paths) for each in fleet.clusters}
+    read_by_none = trees.changed_paths.difference(*read.values())
+    for change in fleet.clusters:
+        others = [each.head.root.path for each in fleet.clusters if each is not change]
+        paths = {p for p in trees.changed_paths - read[change.name] if not is_among(p, others)}
+        if not paths:
+            continue
+        head, found = change.head, {}
+        for owner in dict.fromkeys(head.blind_spots(KUSTOMIZATION[1])):
+            if _is_broken_by_the_change(head, owner):
+                continue
+            suspects = sorted(p for p in paths if p in read_by_none or _is_its_own(head, owner, p))
+            if suspects := [p for p in suspects if could_be_read(trees, p)]:
+                found[owner] = suspects
+        if found:
+            yield _finding(change, found)
+
+
+def read_on_either_side(change: ClusterChange, paths: set[str]) -> set[str]:
+    return read_by(change.head, paths) | (read_by(change.base, paths) if change.base else set())
+
+
+def _is_broken_by_the_change(cluster: Cluster, owner: Kustomization) -> bool:
+    if not cluster.was_rendered(owner):
+        return False
+    rendering = cluster.render(owner)
+    return rendering.status == "failed" and not rendering.partial
+
+
+def _is_its_own(cluster: Cluster, owner: Kustomization, path: str) -> bool:
+    """Whether it may well read a file that other clusters are seen to read."""
+    if cluster.prepared(owner).plan is None:
+        fixed_part, variable, _ = clean(text_at(owner.spec, "path")).partition("⟦")
+        folder = posixpath.dirname(fixed_part) if variable else fixed_part
+        return cluster.sources.may_be_local(owner.source) and is_among(path, [folder])
+    if not cluster.was_rendered(owner):
+        return False
+    rendering = cluster.render(owner)
+    return rendering.may_hide_in_git(KUSTOMIZATION[1]) and not rendering.last_built
+
+
+def _finding(change: ClusterChange, found: dict[Kustomization, list[str]]) -> Finding:
+    head = change.head
+    paths = sorted({path for some in found.values() for path in some})
+    names = [each.label for each in found if may_be_shown(head, each)]
+    readers = f"Kustomization {listing(names, 3)}" if names else "A Kustomization of the fleet"
+    verb, pronoun = ("were", "them") if paths[1:] else ("was", "it")
+    finding = FILE_NOT_CHECKED.at(
+        Location(paths[0], 1, "head" if paths[0] in head.tree.files else "base"),
+        f"{listing(paths, 3)} {verb} not checked. Nothing that was rendered reads {pronoun}, but "
+        f"{readers} could not be rendered in full, and may.",
+        f"{code('ci-bot check --all')} says what is in the way.",
+        subject="out of sight",
+    )
+    finding = replace(finding, clusters=(change.name,), unseen=tuple(paths))
+    return hindered(finding, first_hindrance(head, found, KUSTOMIZATION[1]))

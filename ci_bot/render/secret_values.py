@@ -1,0 +1,81 @@
+"""The texts of a rendered object that are, or end up as, a Secret's values."""
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ci_bot.flux.markers import is_unknown
+from ci_bot.flux.redaction import SHORTEST, is_valid_key, looks_like_a_password
+from ci_bot.flux.secrets import as_value, looks_like_a_secret, secret_values
+from ci_bot.model.objects import FieldPath, value_at
+from ci_bot.render.builds.references import Role
+from ci_bot.render.manifest import HELM_RELEASE, Manifest
+
+if TYPE_CHECKING:
+    from ci_bot.render.charts.releases import Release
+
+_PASSWORD = r"pass(word|wd|phrase)|token|api_?key|client_?secret"
+# With a chart's Secret as evidence, a vaguer name will do.
+_FOR_A_SECRET = re.compile(rf"({_PASSWORD}|pass|secret|(secret|access|private)_?key)$", re.I)
+_FOR_A_PASSWORD = re.compile(rf"(?!existing|use|automount).*({_PASSWORD})", re.I)
+_PLACEHOLDER = re.compile(r"\$[{(_A-Z]|\{\{|^/|^<.*>$")
+
+
+def own_values(manifest: Manifest) -> Iterator[str]:
+    if manifest.id.kind.lower() != "secret" and not _has_a_slip_in_its_kind(manifest):
+        return
+    for key, (place, text) in secret_values(manifest.data).items():
+        yield from filter(None, (text, as_value(manifest.data[place][key])))
+
+
+def slipped_values(manifest: Manifest) -> Iterator[str]:
+    """Values that became keys, as a line of an env file does if it has no `=`."""
+    if manifest.id.kind != "Secret":
+        return
+    tree, files = manifest.plan.artifact.tree, manifest.plan.reads.paths(Role.SECRET_DATA)
+    for key, (_, text) in secret_values(manifest.data).items():
+        if not is_valid_key(key):
+            yield from (key, key.partition(":")[2])
+        elif text is not None and not text.strip("="):
+            is_a_line = any(key in map(str.strip, tree.text(p).splitlines()) for p in files)
+            if is_a_line or text or looks_like_a_password(key):
+                yield key
+
+
+def named_as_passwords(manifest: Manifest) -> Iterator[str]:
+    """The values of a HelmRelease that need no chart to be told from the others."""
+    is_release = manifest.id[:2] == HELM_RELEASE
+    for path, text in _texts(value_at(manifest.data, "spec", "values") if is_release else None):
+        if _FOR_A_PASSWORD.fullmatch(str(path[-1])):
+            yield text
+
+
+def put_into_secrets(release: "Release") -> Iterator[tuple[FieldPath, str]]:
+    """The values that a chart copies into a Secret. Of a whole file there, only the passwords."""
+    held = {text for each in release.manifests.values() for text in own_values(each)}
+    for path, text in _texts(release.values.data) if held else ():
+        is_whole = text in held and text not in release.manifest.label
+        if is_whole or (is_password(path, text) and any(text in each for each in held)):
+            yield path, text
+
+
+def is_password(path: FieldPath, text: str) -> bool:
+    return bool(_FOR_A_SECRET.search(str(path[-1]))) or looks_like_a_password(text)
+
+
+def _has_a_slip_in_its_kind(manifest: Manifest) -> bool:
+    return (
+        not manifest.id.group
+        and manifest.id.kind != "ConfigMap"
+        and looks_like_a_secret(manifest.data)
+    )
+
+
+def _texts(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, str]]:
+    if isinstance(value, dict | list):
+        for step, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _texts(each, (*path, step))
+    elif path and not isinstance(value, bool):
+        text = as_value(value)
+        if len(text) >= SHORTEST and not is_unknown(text) and not _PLACEHOLDER.search(text):
+            yield path, text

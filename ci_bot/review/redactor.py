@@ -1,0 +1,134 @@
+"""The one exit: whatever a review says passes through here last.
+
+A value that looks like a password is masked everywhere. Any other could be a common word, and is
+masked only in what is said about the objects that hold it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ci_bot.diff.fleet_change import FleetChange
+from ci_bot.flux.redaction import Secrets, looks_like_a_password
+from ci_bot.model.findings import Finding
+from ci_bot.model.report import Change, Report
+from ci_bot.render import secret_values
+from ci_bot.render.cluster import Cluster
+from ci_bot.render.manifest import Manifest
+from ci_bot.render.rendering import Rendering
+
+if TYPE_CHECKING:
+    from ci_bot.render.charts.releases import Release
+
+
+class Redactor:
+    def __init__(
+        self,
+        fleet: FleetChange,
+        manifests: Iterable[Manifest] = (),
+        releases: Iterable["Release"] = (),
+    ) -> None:
+        """It knows what the change reaches, and any other objects and releases that it is given."""
+        self._fleet = fleet
+        # Values that are written in clear, by the object that shows them.
+        self._in_clear: dict[str, set[str]] = defaultdict(set)
+        self._manifests = [*manifests]
+        releases = [*releases]
+        for change in fleet.clusters:
+            releases += (side for e in change.releases for side in (e.before, e.after) if side)
+            for rendering in (*change.before.values(), *change.after.values()):
+                self._manifests += _manifests_of(rendering)
+        for release in releases:
+            self._manifests += (release.manifest, *release.manifests.values())
+            values = {text for _, text in secret_values.put_into_secrets(release)}
+            for layer in release.values.layers if values else ():
+                self._in_clear[layer.holder.label] |= values
+        for each in self._manifests:
+            found = {*secret_values.slipped_values(each), *secret_values.named_as_passwords(each)}
+            if found:
+                self._in_clear[each.label] |= found
+
+    def report(self, report: Report) -> Report:
+        text = self._everywhere.removed_from
+        return replace(
+            report,
+            findings=tuple(map(self.finding, report.findings)),
+            changes=tuple(map(self._change, report.changes)),
+            versions=tuple(
+                replace(
+                    each, name=text(each.name), before=text(each.before), after=text(each.after)
+                )
+                for each in report.versions
+            ),
+            files=tuple(
+                replace(each, reason=self._reason(each.reason, report)) for each in report.files
+            ),
+        )
+
+    def text(self, text: str, label: str) -> str:
+        """An object's YAML, or a diff of it."""
+        return self._everywhere.removed_from(Secrets(self._in_clear[label]).removed_from(text))
+
+    def finding(self, finding: Finding) -> Finding:
+        label, concerned = finding.object or "", Secrets(self._concerned(finding))
+
+        def said(message: str) -> str:
+            return self._everywhere.removed_from(concerned.removed_from_code(message))
+
+        fix = finding.fix
+        return replace(
+            finding,
+            message=said(finding.message),
+            hint=said(finding.hint),
+            contrast=said(finding.contrast),
+            excerpt=self.text(finding.excerpt, label),
+            # A suggestion repeats its line.
+            fix=fix if fix and self.text(fix.text, label) == fix.text else None,
+        )
+
+    def _change(self, change: Change) -> Change:
+        note = self._everywhere.removed_from(change.note)
+        return replace(change, diff=self.text(change.diff, change.object), note=note)
+
+    def _reason(self, reason: str, report: Report) -> str:
+        said_by = (each for each in report.findings if each.message == reason)
+        return next(
+            (self.finding(e).message for e in said_by), self._everywhere.removed_from(reason)
+        )
+
+    @cached_property
+    def _everywhere(self) -> Secrets:
+        values = {text for some in self._in_clear.values() for text in some}
+        for each in self._manifests:
+            values.update(each.secrets, secret_values.own_values(each))
+        names = "\n".join({each.built.id.qualified_name for each in self._manifests})
+        return Secrets(each for each in values if looks_like_a_password(each) and each not in names)
+
+    def _concerned(self, finding: Finding) -> Iterator[str]:
+        changes = [each for each in self._fleet.clusters if each.name in finding.clusters]
+        sides = [side for each in changes for side in (each.base, each.head) if side]
+        renderings = [each for side in sides for each in _renderings(side, finding.kustomizations)]
+        manifests = [each for rendering in renderings for each in _manifests_of(rendering)]
+        releases = [
+            side for c in changes for e in c.releases for side in (e.before, e.after) if side
+        ]
+        made = [each for release in releases for each in release.manifests.values()]
+        own = [each for each in (*manifests, *made) if each.label == finding.object]
+        yield from (text for each in renderings for text in each.kustomization.secrets_in_build)
+        written = "\n".join(each.built.text for each in own if not each.made)
+        yield from (s for each in (*manifests, *own) for s in each.secrets if s not in written)
+        for each in own:
+            yield from self._in_clear[each.label]
+            yield from (text for text in secret_values.own_values(each) if text not in each.label)
+
+
+def _manifests_of(rendering: Rendering) -> list[Manifest]:
+    return [*rendering.manifests.values(), *rendering.left_out, *rendering.dropped]
+
+
+def _renderings(cluster: Cluster, labels: tuple[str, ...]) -> Iterator[Rendering]:
+    for each in cluster.kustomizations.values():
+        if cluster.was_rendered(each) and each.label in labels:
+            yield cluster.render(each)
