@@ -40,11 +40,11 @@ def read_by(cluster: Cluster, paths: set[str]) -> set[str]:
 
 
 def behind_object(change: ClusterChange, manifest: Manifest) -> tuple[str, ...]:
-    return _or_all(change, set(_files_of(change.head, manifest)))
+    return _or_all(change, set(_files_of(change.head, manifest)), not change.everything)
 
 
 def behind_release(change: ClusterChange, release: "Release") -> tuple[str, ...]:
-    return _or_all(change, set(_files_of_release(change.head, release)))
+    return _or_all(change, set(_files_of_release(change.head, release)), not change.everything)
 
 
 def behind_faults(change: ClusterChange, rendering: Rendering) -> tuple[str, ...] | None:
@@ -91,12 +91,10 @@ def _source(cluster: Cluster, kustomization: Kustomization) -> object:
     return kustomization.source, [spec.get(name) for name in CONTENT_FIELDS]
 
 
-def _or_all(change: ClusterChange, files: set[str]) -> tuple[str, ...]:
+def _or_all(change: ClusterChange, files: set[str], is_reached: bool = True) -> tuple[str, ...]:
     """Where none of them has changed, any that the cluster reads may be the cause."""
     changed = changed_files(change)
-    if change.everything or files & changed:
-        return tuple(sorted(files & changed))
-    return tuple(sorted(read_by(change.head, changed)))
+    return tuple(sorted(files & changed or (read_by(change.head, changed) if is_reached else ())))
 
 
 def _files_of(cluster: Cluster, manifest: Manifest) -> Iterator[str]:

@@ -387,8 +387,9 @@ class Cluster:
         if plan is None or (faults and not build.documents):
             return Rendering(kustomization, plan, faults=list(faults), salvage=rest)
         variables = self.variables(kustomization)
-        rendering = post_build(kustomization, plan, build.documents, variables, self.controller)
-        expands = rendering.ok or self._fails_on_base(kustomization)
+        is_old = partial(self._fails_on_base, kustomization)
+        rendering = post_build(kustomization, plan, build.documents, variables, self.controller, is_old)
+        expands = rendering.ok or is_old()
         rendering.faults[:0], rendering.salvage = faults, rest
         if expands and any(each[:2] == RESOURCE_SET for each in rendering.manifests):
             from ci_bot.render.set_expansion import expand_sets

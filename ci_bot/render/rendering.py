@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from collections.abc import Callable
+from ci_bot.flux.expressions import errors_in
+from ci_bot.flux.substitution import Scope
 from ci_bot.flux.expressions import DEFAULTS, ExpressionError
 from ci_bot.flux.kustomization_file import BUILD_FIELDS
 from ci_bot.flux.secrets import secret_values
@@ -110,6 +113,7 @@ def post_build(
     documents: tuple[Document, ...],
     variables: Variables,
     controller: Controller,
+    works_around: Callable[[], bool],
 ) -> Rendering:
     rendering = Rendering(kustomization, plan, variables)
     if documents:
@@ -120,25 +124,42 @@ def post_build(
     for built in documents:
         manifest = Manifest(kustomization, plan, built, built, hidden=hidden)
         if variables.active and built.has_expressions and not _opts_out(built):
-            try:
-                result = substitute(built.text, scope)
-                substituted = document(result.text, True)
-                masked = result.masked if result.masked != result.text else None
-                manifest = Manifest(
-                    kustomization, plan, built, substituted, result.uses, masked, hidden
-                )
-                substituted.keeps_layout |= result.only_words
-                if not substituted.keeps_layout:
-                    substituted.data  # noqa: B018  (parsed here, to fail here)
-            except (ExpressionError, YamlError) as error:
-                rendering.faults.append(
-                    _fault(replace(manifest, document=built, masked_text=None), error, variables)
-                )
-                rendering.left_out.append(replace(manifest, document=built, masked_text=None))
-                continue
+            substituted, error = _substituted(manifest, built.text, scope)
+            if error:
+                failed = replace(substituted, document=built, masked_text=None)
+                rendering.faults.append(_fault(failed, error, variables))
+                if isinstance(error, ExpressionError) and works_around():
+                    substituted, error = _substituted(manifest, _defused(built.text), scope)
+                if error:
+                    rendering.left_out.append(failed)
+                    continue
+            manifest = substituted
             rendering.faults += _strict_faults(manifest, controller)
         _add(rendering, manifest)
     return rendering
+
+
+def _substituted(
+    manifest: Manifest, text: str, scope: Scope
+) -> tuple[Manifest, ExpressionError | YamlError | None]:
+    try:
+        result = substitute(text, scope)
+        substituted = document(result.text, True)
+        masked = result.masked if result.masked != result.text else None
+        manifest = replace(manifest, document=substituted, uses=result.uses, masked_text=masked)
+        substituted.keeps_layout |= result.only_words
+        if not substituted.keeps_layout:
+            substituted.data  # noqa: B018  (parsed here, to fail here)
+    except (ExpressionError, YamlError) as error:
+        return manifest, error
+    return manifest, None
+
+
+def _defused(text: str) -> str:
+    """With each bad expression as plain text of the same length."""
+    for error in list(errors_in(text)):
+        text = f"{text[: error.start]}_{text[error.start + 1 :]}"
+    return text
 
 
 def _opts_out(built: Document) -> bool:

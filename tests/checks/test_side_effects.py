@@ -97,7 +97,7 @@ def test_an_old_bad_expression_neither_hides_a_new_one_nor_blocks_a_partial_repa
     both = {"apps/a.yaml": config_map("a", first="${a.b}", second="${b[0]}")}
 
     assert "${b[0]}" in only(reviewed(BASE | first, both), "substitution-syntax").message
-    assert [each.new for each in reviewed(BASE | both, one).findings] == [False]
+    assert loud(reviewed(BASE | both, one)) == []
 
 
 def test_an_undefined_variable_that_fails_the_object_is_one_finding():

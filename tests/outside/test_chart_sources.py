@@ -144,8 +144,11 @@ def test_many_charts_with_one_cause_make_one_notice():
     with closed_port() as port:
         url = f"http://127.0.0.1:{port}"
         sides = fleet("dev", "prod") | files(url, "1.0.0"), files(url, "2.0.0")
-        for report, cause in ((reviewed(*sides), "--offline"), (online(*sides), "refused")):
-            [notice] = notices(report, "chart-not-checked")
+        for report, cause, rule in (
+            (reviewed(*sides), "--offline", "chart-not-checked"),
+            (online(*sides), "refused", "could-not-check"),
+        ):
+            [notice] = notices(report, rule)
             assert notice.message.startswith("20 HelmReleases")
             assert cause in notice.message
             assert notice.clusters == ("dev", "prod")

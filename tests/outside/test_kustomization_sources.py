@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.support.reviews import changes
+from tests.support.charts import notices
 from tests.support.charts import change_of, notices, online, source
 from tests.support.hosts import closed_port
 from tests.support.repos import (
@@ -152,20 +154,21 @@ def test_remote_bases_and_files_are_built_from_copies(remote_base):
 
 def test_a_remote_base_that_the_controller_cannot_get_is_an_error_only_when_new(remote_base, plain):
     plain.private = True
-    with closed_port() as port:
-        for entry in (remote_base + "v1", f"http://127.0.0.1:{port}/a/b//c"):
-            error = only(online(listing(), listing(entry)), "remote-base-fails")
-            assert entry in error.message
-            assert "GitRepository" in error.hint
-            report = online(listing(entry), {"apps/own.yaml": config_map("own", key="value")})
-            assert [each.rule for each in report.findings] == ["remote-not-checked"]
+    for entry in (remote_base + "v1", "https://git.example.invalid/a/b//c"):
+        error = only(online(listing(), listing(entry)), "remote-base-fails")
+        assert entry in error.message
+        assert "GitRepository" in error.hint
+        report = online(listing(entry), {"apps/own.yaml": config_map("own", key="value")})
+        assert [each.rule for each in notices(report, "remote-not-checked")] == ["remote-not-checked"]
+        assert (report.verdict, changes(report)) == ("pass", {"prod changed ConfigMap/default/own"})
 
 
 def test_a_slow_or_offline_remote_is_not_checked(plain):
     plain.awake.clear()
     sides = listing(), listing(f"{plain.url}/a/b/c.yaml")
-    for report in (reviewed(*sides), online(*sides, {"timeout_seconds": 0.1})):
-        assert [each.rule for each in report.findings] == ["remote-not-checked"]
+    slow = online(*sides, {"timeout_seconds": 0.1})
+    for report, rule in ((reviewed(*sides), "remote-not-checked"), (slow, "could-not-check")):
+        assert [each.rule for each in report.findings] == [rule]
         assert not report.changes
 
 

@@ -62,7 +62,7 @@ def test_values_in_another_kustomization_reach_the_release_and_a_fault_points_at
         assert "prod removed ConfigMap/shop/web" not in changes(report)
 
 
-def test_a_template_failure_points_at_the_value_and_an_old_one_does_not_block():
+def test_a_template_failure_points_at_the_value_and_an_old_one_hides_an_edit():
     chart = with_templates(a=CONFIG + "{{- range .Values.hosts }}\n  {{ .name }}: x\n{{- end }}")
     broken = release(values={"greeting": "hi", "hosts": ["a"]})
     error = only(reviewed(own_chart(chart), {WEB: broken}), "helm-template-fails")
@@ -70,8 +70,11 @@ def test_a_template_failure_points_at_the_value_and_an_old_one_does_not_block():
     assert error.related[0][:2] == ("charts/web/templates/a.yaml", 8)
 
     report = reviewed(own_chart(chart) | {WEB: broken}, {WEB: broken.replace("hi", "ho")})
-    assert report.verdict == "pass"
-    assert notices(report, "helm-template-fails")
+    assert only(report, "could-not-check").unseen == (WEB,)
+    assert [each.new for each in notices(report, "helm-template-fails")] == [False]
+
+    slower = broken.replace("10m", "20m")
+    assert reviewed(own_chart(chart) | {WEB: broken}, {WEB: slower}).verdict == "pass"
 
 
 def test_the_checks_see_a_charts_objects_and_blame_the_value():

@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from ci_bot.model.errors import OverLimit
 from ci_bot.tools.confine import landlock_version
 from ci_bot.tools.programs import KUSTOMIZE, ProgramUnavailable
 from ci_bot.tools.runner import Limits, ToolStopped, run_confined
@@ -47,10 +48,10 @@ def test_a_tool_cannot_connect(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("limit", "said"), [({"output": 10}, "printed over"), ({"seconds": 0.001}, "did not finish")]
+    ("limit", "error", "said"), [({"output": 10}, OverLimit, "printed over"), ({"seconds": 0.001}, ToolStopped, "did not finish")]
 )
-def test_a_limit_stops_the_tool_without_a_verdict(tmp_path, limit, said):
-    with pytest.raises(ToolStopped, match=said):
+def test_a_limit_stops_the_tool_without_a_verdict(tmp_path, limit, error, said):
+    with pytest.raises(error, match=said):
         build(tmp_path, "inside.yaml", **limit)
 
 

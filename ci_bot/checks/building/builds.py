@@ -62,11 +62,12 @@ def failed_builds(cluster: Cluster, rendering: Rendering) -> Iterator[Finding]:
     yield from evident
     places = {each.location for each in evident if each.location}
     for each in rest.failures if rest else ():
-        assert rest
+        if not rest or each.doubtful:
+            continue
         failure = _Failure(cluster, rendering, plan, each.error, each.culprit)
         files = plan.in_repository(rest.files_behind(each.culprit.entry))
         is_said = any(at.file in files or at == failure.entry.location for at in places)
-        if not each.doubtful and not is_said:
+        if not is_said:
             yield failure.explained()
     if failed and failed[0].output and not evident and not (rest and rest.failures):
         culprit = find_culprit(cluster.workshop.builder, plan, failed[0].output)

@@ -88,13 +88,15 @@ class Plan:
         nested = tuple((file, rest(file)) for file in sorted(filter(None, files)))
         return replace(self, fields=rest(None) if None in files else self.fields, rewritten=nested)
 
-    def files_through(self, follows: Callable[[Reference], bool]) -> set[str]:
-        """The files that are read by way of these references alone."""
+    def files_through(
+        self, follows: Callable[[Reference], bool], start: str | None = None
+    ) -> set[str]:
+        """The files read by way of these references alone, from the top or from `start`."""
         by_file: dict[str | None, list[Reference]] = {}
         for each in self.reads.references:
             by_file.setdefault(each.file, []).append(each)
-        found = {self.file} if self.file else set()
-        waiting = [None, *found]
+        found = {file} if (file := start or self.file) else set()
+        waiting = [start, *found]
         while waiting:
             for each in filter(follows, by_file.get(waiting.pop(), ())):
                 inside = kustomization_file.files_in(self.artifact.tree, each.target)

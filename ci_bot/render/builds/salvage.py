@@ -12,6 +12,7 @@ from ci_bot.render.builds.builder import Build, Builder
 from ci_bot.render.builds.culprit import INCLUDES, Culprit, find_culprit
 from ci_bot.render.builds.plan import Entry, Plan
 from ci_bot.render.builds.references import Role
+from ci_bot.syntax.values import load_maps
 
 # Each takes several builds to find.
 _MOST_FAILURES = 20
@@ -23,6 +24,8 @@ _DISPENSABLE = (
 )
 # These can fail on an object that is out of sight.
 _FAR_REACHING = ("replacements", "transformers", "namespace", "namePrefix", "nameSuffix")
+_RENAMING = {"namePrefix", "nameSuffix", "replacements", "transformers", "generators"}
+_SCALED = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 _BAD_POINTER = re.compile("missing (path|key): |for path: |testing value ")
 
 
@@ -111,6 +114,10 @@ def salvage(builder: Builder, plan: Plan) -> Salvage:
     result = Salvage(plan, [each for each in omitted if _is_dispensable(plan, each)])
     if reads.outside or plan.fields is None or result.omitted != omitted:
         return result
+    for file in dict.fromkeys(plan.entry_of(each).file for each in reads.remote):
+        for entry in _without_a_target(plan, file):
+            result.failures.append(Failure(Culprit(entry), "", doubtful=True))
+            result.omitted.append(entry)
     for _ in range(_MOST_FAILURES):
         build = builder.build(plan.without(result.omitted))
         if build.error is None:
@@ -125,6 +132,32 @@ def salvage(builder: Builder, plan: Plan) -> Salvage:
             break
         result.omitted.append(culprit.entry)
     return result
+
+
+def _without_a_target(plan: Plan, file: str | None) -> Iterator[Entry]:
+    """The entries beside a remote that name no local object. Telling that here spares builds."""
+    fields, tree = plan.fields_of(file), plan.artifact.tree
+    below = plan.files_through(lambda each: each.role is not Role.PATCH, file)
+    layers = [fields, *(plan.reads.kustomizations.get(each, {}) for each in below - {file})]
+    if fields.get("kind") == "Component" or any(not _RENAMING.isdisjoint(e) for e in layers[1:]):
+        return
+    objects = (e for path in below for e in load_maps(tree.read(path)))
+    local = {(text_at(each, "kind"), text_at(each, "metadata", "name")) for each in objects}
+    if any(kind.endswith("List") for kind, _ in local):
+        return
+    for index, each in enumerate(list_at(fields, "replicas")):
+        if not any((kind, text_at(each, "name")) in local for kind in _SCALED):
+            yield Entry(file, ("replicas", index))
+    for reference in plan.reads.references:
+        entry = plan.entry_of(reference)
+        is_own = (
+            reference.role is Role.PATCH and entry.file == file and reference.target in tree.files
+        )
+        if is_own and not value_at(fields, *entry.field, "target"):
+            patches = load_maps(tree.read(reference.target))
+            named = {(text_at(each, "kind"), text_at(each, "metadata", "name")) for each in patches}
+            if any(kind not in ("ConfigMap", "Secret") for kind, _ in named - local):
+                yield entry
 
 
 def _is_dispensable(plan: Plan, entry: Entry) -> bool:
