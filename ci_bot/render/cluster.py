@@ -388,7 +388,9 @@ class Cluster:
             return Rendering(kustomization, plan, faults=list(faults), salvage=rest)
         variables = self.variables(kustomization)
         is_old = partial(self._fails_on_base, kustomization)
-        rendering = post_build(kustomization, plan, build.documents, variables, self.controller, is_old)
+        rendering = post_build(
+            kustomization, plan, build.documents, variables, self.controller, is_old
+        )
         expands = rendering.ok or is_old()
         rendering.faults[:0], rendering.salvage = faults, rest
         if expands and any(each[:2] == RESOURCE_SET for each in rendering.manifests):

@@ -1,15 +1,13 @@
 """From a build's documents to the objects that Flux applies."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from collections.abc import Callable
-from ci_bot.flux.expressions import errors_in
-from ci_bot.flux.substitution import Scope
-from ci_bot.flux.expressions import DEFAULTS, ExpressionError
+from ci_bot.flux.expressions import DEFAULTS, ExpressionError, errors_in
 from ci_bot.flux.kustomization_file import BUILD_FIELDS
 from ci_bot.flux.secrets import secret_values
-from ci_bot.flux.substitution import OPT_OUT, Resolved, opts_out, substitute
+from ci_bot.flux.substitution import OPT_OUT, Resolved, Scope, opts_out, substitute
 from ci_bot.git.tree import Tree
 from ci_bot.model.objects import ObjectId
 from ci_bot.render import faults

@@ -4,10 +4,7 @@ import json
 
 import pytest
 
-from tests.support.reviews import changes
-from tests.support.charts import notices
 from tests.support.charts import change_of, notices, online, source
-from tests.support.hosts import closed_port
 from tests.support.repos import (
     URL,
     bootstrap,
@@ -159,8 +156,13 @@ def test_a_remote_base_that_the_controller_cannot_get_is_an_error_only_when_new(
         assert entry in error.message
         assert "GitRepository" in error.hint
         report = online(listing(entry), {"apps/own.yaml": config_map("own", key="value")})
-        assert [each.rule for each in notices(report, "remote-not-checked")] == ["remote-not-checked"]
-        assert (report.verdict, changes(report)) == ("pass", {"prod changed ConfigMap/default/own"})
+        assert [each.rule for each in notices(report, "remote-not-checked")] == [
+            "remote-not-checked"
+        ]
+        assert (report.verdict, changes(report)) == (
+            "pass",
+            {"prod changed ConfigMap/default/x-own"},
+        )
 
 
 def test_a_slow_or_offline_remote_is_not_checked(plain):

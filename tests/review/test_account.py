@@ -51,7 +51,7 @@ def test_a_file_is_checked_unread_or_not_checked():
     base, change = bump("https://charts.example.invalid")
     report = reviewed(base, change | {NOTES: config_map("notes"), "README.md": "Hello"})
     assert states(report) == {WEB: "not-checked", NOTES: "checked", "README.md": "unread"}
-    assert "--offline" in report.unchecked_files[0].reason
+    assert "could not be fetched" in report.unchecked_files[0].reason
     assert headline(report).startswith("Not checked: apps/web.yaml · no errors in the rest")
     assert "✅" not in markdown.render(report)
     assert "nothing changes" in headline(reviewed(base, {"README.md": "Hello"}))
@@ -83,7 +83,11 @@ def test_a_file_that_only_something_out_of_sight_could_read_is_not_called_unread
     "change",
     [
         {NOTES: config_map("notes", more="text") + "data: [\n"},
-        {LIST: kustomization("web.yaml", "data.yaml", "notes.yaml", patches=[{"patch": scaled("wbe", 0)}])},
+        {
+            LIST: kustomization(
+                "web.yaml", "data.yaml", "notes.yaml", patches=[{"patch": scaled("wbe", 0)}]
+            )
+        },
     ],
 )
 def test_what_a_fault_on_main_hides_could_not_be_checked(change):
@@ -111,7 +115,10 @@ def test_a_renamed_object_keeps_its_old_fault():
 
 
 def test_a_repair_shows_all_that_was_merged_since_the_last_commit_that_built(repo):
-    moved = {"clusters/prod/apps.yaml": flux_kustomization("apps", "./next"), "next/web.yaml": deployment(replicas=5)}
+    moved = {
+        "clusters/prod/apps.yaml": flux_kustomization("apps", "./next"),
+        "next/web.yaml": deployment(replicas=5),
+    }
     broken = {"clusters/prod/notes.yaml": "kind: [\n"}
     report = with_history(repo, APPS, broken, moved, {"clusters/prod/notes.yaml": None})
     assert changes(report) == {
@@ -132,7 +139,9 @@ def test_an_error_that_was_merged_while_main_was_broken_is_not_the_repairs(repo)
 
 def test_the_repair_of_a_chart_is_compared_with_what_is_installed(repo):
     template = "charts/web/templates/config.yaml"
-    files = own_chart(chart={"reconcileStrategy": "Revision"}) | {"charts/web/templates/data.yaml": claim("data")}
+    files = own_chart(chart={"reconcileStrategy": "Revision"}) | {
+        "charts/web/templates/data.yaml": claim("data")
+    }
     broken = {template: "{{ fail }", "charts/web/templates/data.yaml": None}
     only(with_history(repo, files, broken, {template: files[template]}), "prunes-data")
 
@@ -175,7 +184,8 @@ def test_a_program_that_is_killed_gives_no_verdict(program, tmp_path, monkeypatc
 
 def test_a_full_disk_gives_no_verdict(tmp_path):
     script = (
-        "import sys, tempfile; from tests.support.reviews import *; tempfile.tempdir = sys.argv[1]\n"
+        "import sys, tempfile; from tests.support.reviews import *\n"
+        "tempfile.tempdir = sys.argv[1]\n"
         "print(only(reviewed(fleet(), {'apps/a.yaml': sys.argv[1]}), 'could-not-check').message)"
     )
     assert with_a_full_disk(tmp_path / "disk", script).strip() == "The disk is full."

@@ -48,7 +48,9 @@ BROKEN = {
     "path": {"clusters/prod/other.yaml": flux_kustomization("other", "./othr")},
     "chart version": {"apps/chart.yaml": from_repository("9.0.0")},
     "dependency": {
-        "clusters/prod/other.yaml": flux_kustomization("other", "./other", dependsOn=[{"name": "app"}])
+        "clusters/prod/other.yaml": flux_kustomization(
+            "other", "./other", dependsOn=[{"name": "app"}]
+        )
     },
 }
 SOUND = {
@@ -61,7 +63,9 @@ SOUND = {
 ON_MAIN = {
     "the root does not build": {"clusters/prod/notes.yaml": "kind: [\n"},
     "the root lists a missing file": {"clusters/prod/notes.yaml": None},
-    "a child's own file is broken": {"clusters/prod/apps.yaml": FLEET["clusters/prod/apps.yaml"] + "x: [\n"},
+    "a child's own file is broken": {
+        "clusters/prod/apps.yaml": FLEET["clusters/prod/apps.yaml"] + "x: [\n"
+    },
     "a neighbour does not build": {"apps/settings.yaml": config_map("settings") + "x: [\n"},
     "a neighbour fails substitution": {"apps/settings.yaml": config_map("settings", a="${A[0]}")},
     "a neighbour is refused": {"apps/settings.yaml": config_map("Not_A_Name")},
@@ -102,7 +106,9 @@ class Trial:
         with self.monkeypatch.context() as patch:
             self.host.failures_left = 10**6 if "an outage" in hindrances else 0
             if "a killed kustomize" in hindrances:
-                (killed := self.folder.parent / f"killed-{next(_serial)}").write_text("#!/bin/sh\nkill -9 $$\n")
+                (killed := self.folder.parent / f"killed-{next(_serial)}").write_text(
+                    "#!/bin/sh\nkill -9 $$\n"
+                )
                 killed.chmod(0o755)
                 patch.setenv(KUSTOMIZE.setting, str(killed))
             blob = self.repo.git("rev-parse", "change:apps/shop.yaml")
@@ -132,7 +138,10 @@ class Trial:
 
 @pytest.fixture(scope="module")
 def trial(tmp_path_factory):
-    with hosts.Host(tmp_path_factory.mktemp("host"), 0) as host, pytest.MonkeyPatch.context() as patch:
+    with (
+        hosts.Host(tmp_path_factory.mktemp("host"), 0) as host,
+        pytest.MonkeyPatch.context() as patch,
+    ):
         for version in ("1.0.0", "1.1.0"):
             host.publish(greeter(version=version))
         yield lambda: Trial(tmp_path_factory.mktemp("fleet"), host, patch)

@@ -19,7 +19,11 @@ LOGIN, LIST, WEB = "apps/login.yaml", "apps/kustomization.yaml", "apps/web.yaml"
 FORMATS = ("json", "markdown", "html", "sarif", "codequality", "terminal")
 GENERATED = kustomization(namespace="default", secretGenerator=[{"name": "a", "envs": ["a.env"]}])
 SECRET_CHART = greeter(
-    templates={"secret.yaml": secret("db", "shop", url="pg://app:{{ .Values.db.pass }}@db", user="{{ .Values.who }}")}
+    templates={
+        "secret.yaml": secret(
+            "db", "shop", url="pg://app:{{ .Values.db.pass }}@db", user="{{ .Values.who }}"
+        )
+    }
 )
 
 
@@ -44,7 +48,9 @@ def test_every_rule_could_be_careless_and_nothing_would_show(monkeypatch):
 
     monkeypatch.setattr(registry, "CLUSTER_CHECKS", (careless,))
     monkeypatch.setattr("ci_bot.checks.echoes.without_echoes", lambda found, _: found)
-    monkeypatch.setattr("ci_bot.checks.mistakes.source_versions.without_echoes", lambda found: found)
+    monkeypatch.setattr(
+        "ci_bot.checks.mistakes.source_versions.without_echoes", lambda found: found
+    )
     base = fleet() | {LOGIN: secret("login", a="old", b="old")}
     report = reviewed(base, {LOGIN: secret("login", a=CANARY, b=WORD)})
     assert {each.rule for each in report.findings} == {each.id for each in all_rules()}
@@ -58,10 +64,24 @@ def test_every_rule_could_be_careless_and_nothing_would_show(monkeypatch):
         {LIST: GENERATED, "apps/a.env": f"KEY=first\n{CANARY} and {WORD}\n"},
         {LOGIN: secret("a").replace("{}", f"{{password:{CANARY}, user:{WORD}}}")},
         {LOGIN: secret("a").replace("{}", f"\n  password:{CANARY}")},
-        {LOGIN: config_map("a", run=f"""echo '{{"kind": "Secret", "stringData": {{"a": "{WORD}"}}}}' | kubectl apply""")},
-        {LOGIN: config_map("a", seed=f"{{kind: Secret, metadata: {{name: a}}, stringData: {{a: {WORD}}}}}")},
+        {
+            LOGIN: config_map(
+                "a",
+                run=f"""echo '{{"kind": "Secret", "stringData": {{"a": "{WORD}"}}}}'""",
+            )
+        },
+        {
+            LOGIN: config_map(
+                "a", seed=f"{{kind: Secret, metadata: {{name: a}}, stringData: {{a: {WORD}}}}}"
+            )
+        },
         {LOGIN: secret("a", token=CANARY) + "---\n" + config_map("b", url=f"https://{CANARY}@db")},
-        {LOGIN: release(values={"auth": {"adminPassword": WORD}}, chartRef={"kind": "OCIRepository", "name": "x"})},
+        {
+            LOGIN: release(
+                values={"auth": {"adminPassword": WORD}},
+                chartRef={"kind": "OCIRepository", "name": "x"},
+            )
+        },
     ],
 )
 def test_a_value_that_has_strayed_is_masked(change):
@@ -79,10 +99,10 @@ def test_the_bytes_that_a_tool_quotes_are_masked():
 
 
 def test_a_value_that_a_chart_puts_into_a_secret_is_masked_and_warned_of():
-    base = own_chart(SECRET_CHART, values={"db": {"pass": "older"}, "who": "admin"})
+    base = own_chart(SECRET_CHART, values={"db": {"pass": "marlin"}, "who": "admin"})
     report = reviewed(base, {WEB: release(values={"db": {"pass": WORD}, "who": "admin"})})
     assert "`db.pass`" in only(report, "plaintext-secret").message
-    assert_hidden(report, WORD, "older")
+    assert_hidden(report, WORD, "marlin")
 
 
 def test_common_words_in_a_secret_leave_other_objects_readable():

@@ -48,7 +48,11 @@ def test_a_tool_cannot_connect(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("limit", "error", "said"), [({"output": 10}, OverLimit, "printed over"), ({"seconds": 0.001}, ToolStopped, "did not finish")]
+    ("limit", "error", "said"),
+    [
+        ({"output": 10}, OverLimit, "printed over"),
+        ({"seconds": 0.001}, ToolStopped, "did not finish"),
+    ],
 )
 def test_a_limit_stops_the_tool_without_a_verdict(tmp_path, limit, error, said):
     with pytest.raises(error, match=said):
