@@ -87,7 +87,7 @@ def _was_hidden(change: ClusterChange, key: str, finding: Finding) -> bool:
     now = change.head.rendered(old.kustomization.key) or change.after[key]
     if old.unseen() <= now.unseen():
         return False
-    if old.last_built and old.last_built.files.get(file) == change.head.tree.files.get(file):
+    if old.last_built and old.last_built.tree.files.get(file) == change.head.tree.files.get(file):
         return False  # it ran as it is, so something else has broken it
     if old.plan is None or now.kustomization.key != key:
         return True

@@ -55,16 +55,24 @@ def behind_faults(change: ClusterChange, rendering: Rendering) -> tuple[str, ...
     edits = dict(rendering.salvage.unseen_edits()) if rendering.salvage else {}
     known = dict(before.salvage.unseen_edits()) if before and before.salvage else {}
     fresh = [entry for said, entry in edits.items() if said not in known]
-    if not (rendering.hides_more or fresh or _inputs_differ(change, rendering)):
+    doubles = list(_may_be_there_twice(rendering, before))
+    if not (rendering.hides_more or fresh or doubles or _inputs_differ(change, rendering)):
         return None
     if plan and (rest := rendering.salvage):
         entries = [*fresh, *(rest.omitted if rendering.hides_more else ())]
         holders = filter(None, (each.file or plan.file for each in entries))
         files = plan.in_repository({*rest.hidden_files, *rest.files_behind(*fresh), *holders})
-    files.update(file for each in rendering.left_out for file in _files_of(head, each))
+    files.update(file for each in (*rendering.left_out, *doubles) for file in _files_of(head, each))
     if files.isdisjoint(changed_files(change)):
         files.update(_files_of_kustomization(head, owner))
     return _or_all(change, files)
+
+
+def _may_be_there_twice(rendering: Rendering, before: Rendering | None) -> Iterator[Manifest]:
+    if before and rendering.salvage:
+        known = {each.id for each in before.current}
+        added = (each for each in rendering.current if each.id not in known)
+        yield from (each for each in added if rendering.salvage.may_define(each.built.id))
 
 
 def _inputs_differ(change: ClusterChange, rendering: Rendering) -> bool:
@@ -77,7 +85,8 @@ def _inputs_differ(change: ClusterChange, rendering: Rendering) -> bool:
         return True
     old, new = base.variables(before.kustomization).scope, head.variables(owner).scope
     differing = {name for name, _ in old.values.items() ^ new.values.items()}
-    if rendering.needs_outside_files or not differing:
+    hides_a_list = rendering.salvage and rendering.salvage.hidden_folders
+    if rendering.needs_outside_files or hides_a_list or not differing:
         return bool(differing)
     texts = [each.built.text for each in rendering.left_out]
     if rest := rendering.salvage:

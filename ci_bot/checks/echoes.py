@@ -8,6 +8,7 @@ from ci_bot.checks.harm.deletions import PRUNES_DATA
 from ci_bot.checks.harm.foundations import DELETED_WHILE_USED
 from ci_bot.checks.harm.source_refs import SOURCE_MISSING
 from ci_bot.checks.hindrances import UNFINISHED
+from ci_bot.checks.mistakes.unread import FILE_NOT_READ
 from ci_bot.checks.outside import CHART_NOT_CHECKED
 from ci_bot.checks.unchecked import SOURCE_NOT_CHECKED
 from ci_bot.diff.fleet_change import FleetChange
@@ -32,6 +33,8 @@ def without_echoes(findings: list[Finding], change: FleetChange) -> list[Finding
         or each.transient
         or not any((each.clusters, key) in failing for key in each.kustomizations)
     ]
+    unseen = {path for each in findings if each.rule == UNFINISHED.id for path in each.unseen}
+    findings = [e for e in findings if e.rule != FILE_NOT_READ.id or _file(e) not in unseen]
     errors: dict[tuple[str, ...], list[Finding]] = {}
     for each in findings:
         if each.blocks and each.object:

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ci_bot.checks.coverage import read_by
-from ci_bot.checks.hindrances import first_hindrance, hindered
+from ci_bot.checks.hindrances import Hindrance, first_hindrance, hindered
 from ci_bot.checks.mistakes.unread import could_be_read
 from ci_bot.diff.cluster_change import ClusterChange
 from ci_bot.diff.fleet_change import FleetChange
 from ci_bot.flux.artifact import clean
 from ci_bot.model.findings import Finding, Location, Rule, Severity
 from ci_bot.model.objects import text_at
-from ci_bot.model.report import is_among
+from ci_bot.model.report import PROSE, is_among
 from ci_bot.model.text import code, listing
 from ci_bot.render.artifacts.tenancy import may_be_shown
 from ci_bot.render.cluster import Cluster
@@ -31,6 +31,12 @@ def files_out_of_sight(fleet: FleetChange) -> Iterator[Finding]:
         if not paths:
             continue
         head, found = change.head, {}
+        history = change.base and change.base.history
+        if history and any(could_be_read(trees, each) for each in paths & read_by_none):
+            # One of these may fail, and so still hold the child that reads the file.
+            for key in history.recently_edited():
+                head.rendered(key)
+        yield from _once_read(change, paths)
         for owner in dict.fromkeys(head.blind_spots(KUSTOMIZATION[1])):
             if _is_broken_by_the_change(head, owner):
                 continue
@@ -38,7 +44,28 @@ def files_out_of_sight(fleet: FleetChange) -> Iterator[Finding]:
             if suspects := [p for p in suspects if could_be_read(trees, p)]:
                 found[owner] = suspects
         if found:
-            yield _finding(change, found)
+            yield hindered(_finding(change, found), first_hindrance(head, found, KUSTOMIZATION[1]))
+
+
+def _once_read(change: ClusterChange, paths: set[str]) -> Iterator[Finding]:
+    """A fault on the base can cut the way to files that the cluster still depends on."""
+    head = change.head
+    for each in map(head.rendered, sorted(head.failures())):
+        if not each or not each.partial:
+            continue
+        unlisted = each.salvage.hidden_folders if each.salvage else set()
+        former = each.last_built.folders - {""} if each.last_built else set()
+        unseen = [
+            path
+            for path in sorted(paths)
+            if not path.endswith(PROSE)
+            if is_among(path, unlisted) or posixpath.dirname(path) in former
+        ]
+        if unseen:
+            finding = _finding(change, {each.kustomization: unseen}).about(each.kustomization.label)
+            cause = f"Kustomization {code(each.kustomization.label)} fails on the target branch."
+            paths.difference_update(unseen)
+            yield hindered(finding, Hindrance(False, cause))
 
 
 def read_on_either_side(change: ClusterChange, paths: set[str]) -> set[str]:
@@ -77,5 +104,4 @@ def _finding(change: ClusterChange, found: dict[Kustomization, list[str]]) -> Fi
         f"{code('ci-bot check --all')} says what is in the way.",
         subject="out of sight",
     )
-    finding = replace(finding, clusters=(change.name,), unseen=tuple(paths))
-    return hindered(finding, first_hindrance(head, found, KUSTOMIZATION[1]))
+    return replace(finding, clusters=(change.name,), unseen=tuple(paths))

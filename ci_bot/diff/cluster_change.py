@@ -14,6 +14,7 @@ from ci_bot.model.objects import NAMESPACE, text_at
 from ci_bot.model.report import Action
 from ci_bot.render.cluster import Cluster
 from ci_bot.render.fate import fate
+from ci_bot.render.faults import SourceNotFound
 from ci_bot.render.manifest import Manifest
 from ci_bot.render.rendering import Rendering
 from ci_bot.render.scope import is_namespaced
@@ -52,8 +53,14 @@ class ClusterChange:
         return {
             key
             for key, old in self.before.items()
-            if old.last_built and not (key in self.after and self.after[key].status == "failed")
+            if not (key in self.after and self.after[key].status == "failed")
+            if old.last_built or self._had_lost_its_source(old)
         }
+
+    def _had_lost_its_source(self, old: Rendering) -> bool:
+        now, history = self.after.get(old.kustomization.key), self.base and self.base.history
+        is_found_again = now and now.plan and any(isinstance(f, SourceNotFound) for f in old.faults)
+        return bool(is_found_again and history and history.last_built(old))
 
     def counterpart(self, rendering: Rendering) -> Rendering | None:
         """The base's version of a Kustomization, also under another name."""

@@ -184,7 +184,8 @@ class _Sides:
             # Only now, since the first passes of a walk can fail for want of a variable.
             cluster.history = History(cluster, repository, self.comparison.revisions.base, walked)
             cluster.repaired = self.repaired.get(name, ())
-            if cluster.has_failures:
+            cluster.failing = cluster.failures()
+            if cluster.failing or cluster.repaired:
                 walk(cluster)
         return cluster
 

@@ -27,7 +27,9 @@ _VALID_KEY = re.compile(r"[-._a-zA-Z0-9]+")
 
 def looks_like_a_password(value: str) -> bool:
     """Unlike a word, a host or a version, it cannot be in other text by chance."""
-    is_plain = len(value) < _SHORTEST_PASSWORD or re.search(r"\s", value) or _NAME.fullmatch(value)
+    is_plain = (
+        len(value) < _SHORTEST_PASSWORD or re.search(r"\s|\d\.\d", value) or _NAME.fullmatch(value)
+    )
     return not is_plain and bool(re.search(r"\d", value))
 
 

@@ -7,6 +7,9 @@ from typing import Literal
 
 from ci_bot.model.findings import COULD_NOT_CHECK, Finding
 
+# Files that no build is likely to read.
+PROSE = (".md", ".rst", ".adoc", ".png", ".svg", ".jpg")
+
 
 class Action(StrEnum):
     ADDED = "added"

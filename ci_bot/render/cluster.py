@@ -80,6 +80,8 @@ class Cluster:
         self.history: History | None = None
         # The Kustomizations that are taken wholly from there, since the change repairs them.
         self.repaired: Collection[str] = ()
+        # Those that an earlier walk saw fail.
+        self.failing: Collection[str] = ()
         self.controller = Controller()
         self.own_source = OwnSource(ObjectId("", "", "", ""), {})
         self.variable_sources = VariableSources(self)
@@ -110,7 +112,9 @@ class Cluster:
         self._order[kustomization.key] = len(self._order)
         self._candidates.clear()
         kinds = prepared.plan.kinds if prepared.plan else frozenset()
-        if prepared.is_broken and self._fails_on_base(kustomization):
+        key, base = kustomization.key, self.previous
+        is_known = key in self.failing or key in self.repaired or (base and key in base.failing)
+        if is_known or (prepared.is_broken and self._fails_on_base(kustomization)):
             self._broken.add(kustomization.key)
             kinds = frozenset({ANY_KIND})
         for kind in kinds:
@@ -278,10 +282,9 @@ class Cluster:
                 if self.is_rendering(each) or self.render(each).may_hide(wanted):
                     yield each
 
-    @property
-    def has_failures(self) -> bool:
+    def failures(self) -> set[str]:
         """As far as it has been rendered."""
-        return bool(self._broken) or any(r.status == "failed" for r in self._renderings.values())
+        return self._broken | {k for k, each in self._renderings.items() if each.status == "failed"}
 
     def on_base(self, kustomization: Kustomization) -> Rendering | None:
         """The base's Kustomization of this name or, failing that, the one with its files."""
@@ -356,6 +359,8 @@ class Cluster:
         rendering = self._from_this_commit(kustomization)
         if rendering.ok:
             return rendering
+        if kustomization.key in self.repaired and self.history:
+            return self.history.last_built(rendering) or rendering
         before = self.on_base(kustomization)
         rendering.hides_more = before is None or not rendering.unseen() <= before.unseen()
         if rendering.status != "failed" or not self._fails_on_base(kustomization):
@@ -368,12 +373,10 @@ class Cluster:
             return rendering
         rendering.partial = True
         kept: list[Manifest] = []
-        if before:
+        if before and before.kustomization.key == kustomization.key:
             kept = [before.manifests[each] for each in before.manifests if each in before.kept]
             rendering.last_built = before.last_built
         elif self.history and (found := self.history.last_built(rendering)):
-            if kustomization.key in self.repaired:
-                return found
             kept, rendering.last_built = list(found.manifests.values()), found.last_built
         for each in kept:
             if each.id not in rendering.manifests:

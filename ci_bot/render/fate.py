@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from ci_bot.flux import pruning
-from ci_bot.model.objects import text_at
+from ci_bot.model.objects import Json, map_at, text_at
 from ci_bot.model.report import Action
-from ci_bot.render.manifest import RESOURCE_SET, FromSet, Manifest
+from ci_bot.render.manifest import RESOURCE_SET, FromSet, Kustomization, Manifest
 
 if TYPE_CHECKING:
     from ci_bot.render.cluster import Cluster
@@ -19,7 +19,7 @@ def fate(live: Manifest, head: "Cluster") -> Action | None:
     if successor := head.kustomizations.get(owner.key):
         if head.is_rendering(successor) or not head.render(successor).shows_removals:
             return None
-        deletes = pruning.prunes(successor.spec)
+        deletes = any(map(pruning.prunes, (successor.spec, _spec_in_force(successor, head))))
     elif owner.parent and owner.manifest and (owners_fate := fate(owner.manifest, head)):
         deletes = owners_fate is Action.REMOVED and pruning.deletes_its_objects(owner.spec)
     else:
@@ -27,6 +27,14 @@ def fate(live: Manifest, head: "Cluster") -> Action | None:
     if _may_have_moved(live, head):
         return None
     return Action.REMOVED if deletes and not pruning.is_protected(live.data) else Action.ORPHANED
+
+
+def _spec_in_force(kustomization: Kustomization, head: "Cluster") -> Json:
+    """A parent that fails has not applied what git now says of its child."""
+    parent = kustomization.parent
+    held = head.render(parent).last_built if parent and not head.is_rendering(parent) else None
+    live = held.manifests.get(kustomization.id) if held else None
+    return map_at(live.data, "spec") if live else kustomization.spec
 
 
 def _fate_in_a_set(live: Manifest, resource_set: Manifest, head: "Cluster") -> Action | None:

@@ -1,5 +1,6 @@
 """While the target branch is broken, a cluster runs the last commit that built."""
 
+import posixpath
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -14,7 +15,7 @@ from ci_bot.model.report import is_among
 from ci_bot.render.builds.plan import Plan
 from ci_bot.render.cluster import Cluster
 from ci_bot.render.manifest import Kustomization, Manifest
-from ci_bot.render.rendering import Rendering
+from ci_bot.render.rendering import LastBuilt, Rendering
 
 if TYPE_CHECKING:
     from ci_bot.render.charts.releases import Release
@@ -53,7 +54,7 @@ class History:
             paths |= self._inputs(variable.holder.owner) if variable.holder else set()
         for earlier in self._before_edits_of(paths):
             found = earlier.rendered(owner.key)
-            if found is None or not found.is_shown:
+            if found is None or (found.plan and not found.is_shown):
                 return None
             if found.status != "failed" and found.plan:
                 plan = self._with_todays_lines(found.plan)
@@ -65,7 +66,9 @@ class History:
                     kustomization=owner,
                     plan=plan,
                     manifests=manifests,
-                    last_built=earlier.tree,
+                    last_built=LastBuilt(
+                        earlier.tree, manifests, _folders_read(earlier, owner.key)
+                    ),
                 )
         return None
 
@@ -86,6 +89,16 @@ class History:
                 return release
         return None
 
+    def recently_edited(self) -> list[str]:
+        """The Kustomizations whose files the last few commits have edited."""
+        edited = {path for _, paths in self._steps()[:MOST_TRIES] for path in paths}
+        plans = {key: self._base.prepared(k).plan for key, k in self._base.kustomizations.items()}
+        return [key for key, p in plans.items() if p and edited & p.in_repository(p.inputs)]
+
+    def _steps(self) -> list[tuple[str, list[str]]]:
+        log = partial(parents_and_paths, self._repository, self._tip, MOST_COMMITS)
+        return self._base.workshop.outside.once(("log", self._tip), log)
+
     def _inputs(self, kustomization: Kustomization) -> set[str]:
         """The files and folders that it and its ancestors are built from."""
         paths = {clean(text_at(kustomization.spec, "path"))}
@@ -94,8 +107,7 @@ class History:
         return paths | self._inputs(kustomization.parent) if kustomization.parent else paths
 
     def _before_edits_of(self, paths: Collection[str]) -> Iterator[Cluster]:
-        log = partial(parents_and_paths, self._repository, self._tip, MOST_COMMITS)
-        steps = self._base.workshop.outside.once(("log", self._tip), log)
+        steps = self._steps()
         parents = [parent for parent, edited in steps if any(is_among(p, paths) for p in edited)]
         return map(self._walked, parents[:MOST_TRIES])
 
@@ -107,3 +119,13 @@ class History:
             if (origin := plan.artifact.origin(path)) and self._base.tree.files.get(origin) == blob
         }
         return replace(plan, artifact=replace(plan.artifact, origins=origins))
+
+
+def _folders_read(cluster: Cluster, key: str) -> set[str]:
+    keys, folders = {key}, set[str]()
+    for each in cluster.kustomizations.values():  # parents come first
+        if each.key in keys or (each.parent and each.parent.key in keys):
+            keys.add(each.key)
+            plan = cluster.prepared(each).plan
+            folders.update(map(posixpath.dirname, plan.in_repository(plan.inputs) if plan else ()))
+    return folders

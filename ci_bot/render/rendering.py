@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ci_bot.flux.expressions import DEFAULTS, ExpressionError, errors_in
 from ci_bot.flux.kustomization_file import BUILD_FIELDS
@@ -24,6 +24,15 @@ from ci_bot.syntax.events import YamlError
 _SHORTEST_COPIED_SECRET = 6
 
 
+class LastBuilt(NamedTuple):
+    """A failing Kustomization at the last commit that built."""
+
+    tree: Tree
+    manifests: dict[ObjectId, Manifest]
+    # The folders that it and its descendants read then.
+    folders: set[str]
+
+
 @dataclass(eq=False)
 class Rendering:
     kustomization: Kustomization
@@ -43,8 +52,7 @@ class Rendering:
     partial: bool = False
     # The objects that only the last commit that built has. The cluster keeps them.
     kept: set[ObjectId] = field(default_factory=set)
-    # That commit's files, if it was found.
-    last_built: Tree | None = None
+    last_built: LastBuilt | None = None
     # A fault hides something that the base does not hide in the very same form.
     hides_more: bool = True
 

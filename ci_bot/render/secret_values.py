@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING, Any
 from ci_bot.flux.markers import is_unknown
 from ci_bot.flux.redaction import SHORTEST, is_valid_key, looks_like_a_password
 from ci_bot.flux.secrets import as_value, looks_like_a_secret, secret_values
-from ci_bot.model.objects import FieldPath, value_at
+from ci_bot.model.objects import FieldPath, text_at, value_at
 from ci_bot.render.builds.references import Role
 from ci_bot.render.manifest import HELM_RELEASE, Manifest
+from ci_bot.render.rendering import Rendering
+from ci_bot.render.variables import Variable
 
 if TYPE_CHECKING:
     from ci_bot.render.charts.releases import Release
 
-_PASSWORD = r"pass(word|wd|phrase)|token|api_?key|client_?secret"
+_PASSWORD = r"pass(word|wd|phrase)|pwd?|token|api_?key|client_?secret"
 # With a chart's Secret as evidence, a vaguer name will do.
 _FOR_A_SECRET = re.compile(rf"({_PASSWORD}|pass|secret|(secret|access|private)_?key)$", re.I)
 _FOR_A_PASSWORD = re.compile(rf"(?!existing|use|automount).*({_PASSWORD})", re.I)
@@ -46,7 +48,9 @@ def named_as_passwords(manifest: Manifest) -> Iterator[str]:
     """The values of a HelmRelease that need no chart to be told from the others."""
     is_release = manifest.id[:2] == HELM_RELEASE
     for path, text in _texts(value_at(manifest.data, "spec", "values") if is_release else None):
-        if _FOR_A_PASSWORD.fullmatch(str(path[-1])):
+        beside = text_at(manifest.data, "spec", "values", *path[:-1], "name")
+        name = beside if path[-1] == "value" else str(path[-1])
+        if _FOR_A_PASSWORD.fullmatch(name) and text not in manifest.label:
             yield text
 
 
@@ -57,6 +61,16 @@ def put_into_secrets(release: "Release") -> Iterator[tuple[FieldPath, str]]:
         is_whole = text in held and text not in release.manifest.label
         if is_whole or (is_password(path, text) and any(text in each for each in held)):
             yield path, text
+
+
+def substituted_into_secrets(rendering: Rendering) -> Iterator[Variable]:
+    """The plain variables that give a Secret a password."""
+    for manifest in (each for each in rendering.manifests.values() if each.id.kind == "Secret"):
+        for use in manifest.uses:
+            variable = rendering.variables.by_name.get(use.name)
+            is_held = variable and any(variable.value in each for each in own_values(manifest))
+            if variable and is_held and is_password((use.name,), variable.value):
+                yield variable
 
 
 def is_password(path: FieldPath, text: str) -> bool:

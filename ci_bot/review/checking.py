@@ -6,8 +6,7 @@ from typing import NamedTuple
 from ci_bot.checks.applying.validator import Validator
 from ci_bot.diff.fleet_change import FleetChange
 from ci_bot.model.findings import Finding
-
-_PROSE = (".md", ".rst", ".adoc", ".png", ".svg", ".jpg")
+from ci_bot.model.report import PROSE
 
 
 class Checked(NamedTuple):
@@ -37,4 +36,4 @@ def checked(
 def _is_only_prose(change: FleetChange) -> bool:
     reached = any(each.before or each.after or each.releases for each in change.clusters)
     paths = change.comparison.changed_paths
-    return not (reached or change.everything) and all(path.endswith(_PROSE) for path in paths)
+    return not (reached or change.everything) and all(path.endswith(PROSE) for path in paths)

@@ -40,6 +40,10 @@ class Redactor:
             releases += (side for e in change.releases for side in (e.before, e.after) if side)
             for rendering in (*change.before.values(), *change.after.values()):
                 self._manifests += _manifests_of(rendering)
+                for variable in secret_values.substituted_into_secrets(rendering):
+                    self._in_clear[variable.holder.label if variable.holder else ""].add(
+                        variable.value
+                    )
         for release in releases:
             self._manifests += (release.manifest, *release.manifests.values())
             values = {text for _, text in secret_values.put_into_secrets(release)}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ci_bot.flux import kustomization_file
-from ci_bot.model.objects import list_at, text_at, value_at
+from ci_bot.model.objects import ObjectId, list_at, text_at, value_at
 from ci_bot.render.builds.builder import Build, Builder
 from ci_bot.render.builds.culprit import INCLUDES, Culprit, find_culprit
 from ci_bot.render.builds.plan import Entry, Plan
@@ -55,15 +55,29 @@ class Salvage:
     def hidden_files(self) -> set[str]:
         return self.files_behind(*self.omitted) if self.build else set(self.plan.inputs)
 
+    @cached_property
+    def hidden_folders(self) -> set[str]:
+        """Those whose kustomization was left out, with whatever that lists."""
+        paths = map(posixpath.split, self.plan.in_repository(self.hidden_files))
+        return {folder for folder, name in paths if name in kustomization_file.NAMES}
+
     def may_hide(self, kind: str) -> bool:
-        """Going by the files that were left out. One that lists others could hide anything."""
+        """Going by the files that were left out."""
         tree = self.plan.artifact.tree
         generates = {"ConfigMap": "configMapGenerator", "Secret": "secretGenerator"}.get(kind)
-        return any(each.field[0] == generates for each in self.omitted) or any(
-            posixpath.basename(path) in kustomization_file.NAMES
-            or re.search(rf"\b({re.escape(kind)}|ResourceSet)\b", tree.text(path))
-            for path in self.hidden_files
-        )
+        if self.hidden_folders or any(each.field[0] == generates for each in self.omitted):
+            return True
+        pattern = rf"\b({re.escape(kind)}|ResourceSet)\b"
+        return any(re.search(pattern, tree.text(path)) for path in self.hidden_files)
+
+    def may_define(self, identity: ObjectId) -> bool:
+        """Whether a file that was left out spells out this very object."""
+        lines = [
+            rf"^kind: {re.escape(identity.kind)}\s*$",
+            rf"^  name: \W?{re.escape(identity.name)}\W?$",
+        ]
+        texts = map(self.plan.artifact.tree.text, self.hidden_files)
+        return any(all(re.search(line, text, re.M) for line in lines) for text in texts)
 
     def unseen(self) -> Iterator[object]:
         """What was left out, in terms that are equal on two sides that leave out the same."""
