@@ -16,9 +16,8 @@ from ci_bot.model.errors import CiBotError
 from ci_bot.model.findings import Location
 from ci_bot.model.objects import dotted, text_at
 from ci_bot.model.text import code, listing
-from ci_bot.render.artifacts.tenancy import may_be_shown
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.manifest import HELM_RELEASE, FromChart, Kustomization, Manifest
+from ci_bot.render.view import ClusterView
 from ci_bot.review import Options
 from ci_bot.review.places import in_authors_files
 from ci_bot.review.redactor import Redactor
@@ -65,7 +64,7 @@ def why(
 @contextmanager
 def _found(
     comparison: Comparison, cluster: str, name: str, options: Options | None
-) -> Iterator[tuple[Cluster, Manifest, Redactor]]:
+) -> Iterator[tuple[ClusterView, Manifest, Redactor]]:
     with (options or Options()).workshop(comparison) as workshop:
         change = compare_fleet(comparison, workshop, names=[cluster])
         if not change.clusters:
@@ -75,15 +74,15 @@ def _found(
         view = change.clusters[0].head
         charts = (each.after for each in change.clusters[0].releases if each.after)
         found = _object(view, name, [m for each in charts for m in each.manifests.values()])
-        releases = [view.releases.render(found)] if found.id[:2] == HELM_RELEASE else []
+        releases = [view.releases.render(found)] if found.id.group_kind == HELM_RELEASE else []
         yield view, found, Redactor(change, [found], releases)
 
 
-def _object(cluster: Cluster, wanted: str, from_charts: list[Manifest]) -> Manifest:
+def _object(view: ClusterView, wanted: str, from_charts: list[Manifest]) -> Manifest:
     """By Kind/namespace/name, Kind/name, namespace/name or the name alone."""
-    visible = [each for each in cluster.kustomizations.values() if may_be_shown(cluster, each)]
-    cluster.prefetch(visible)
-    renderings = list(map(cluster.render, visible))
+    visible = [each for each in view.kustomizations.values() if view.sources.tenancy.may_show(each)]
+    view.prefetch(visible)
+    renderings = list(map(view.render, visible))
     manifests = {m.label: m for each in renderings for m in each.manifests.values()}
     manifests |= {m.label: m for m in from_charts}
     asked = wanted.lower().replace(" ", "/")
@@ -96,7 +95,7 @@ def _object(cluster: Cluster, wanted: str, from_charts: list[Manifest]) -> Manif
     close = nearest(wanted, {form: label for label in manifests for form in _spellings(label)})
     broken = [each.kustomization.label for each in renderings if not each.ok]
     raise CiBotError(
-        f"{code(cluster.name)} has no object {code(wanted)}."
+        f"{code(view.name)} has no object {code(wanted)}."
         + (f" Did you mean {code(close)}?" if close else "")
         + (f" It could be in {listing(broken)}, which gave no output." if broken else "")
     )
@@ -158,8 +157,8 @@ def _writers(manifest: Manifest) -> Iterator[Step]:
         )
 
 
-def _variables(cluster: Cluster, manifest: Manifest) -> Iterator[Step]:
-    variables = cluster.render(manifest.owner).variables.by_name
+def _variables(view: ClusterView, manifest: Manifest) -> Iterator[Step]:
+    variables = view.render(manifest.owner).variables.by_name
     for use in (use for use in manifest.uses if use.needed):
         variable = variables.get(use.name)
         at = locate_variable(variable) if variable else locate_use(manifest, use)[1]

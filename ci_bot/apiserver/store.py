@@ -138,7 +138,7 @@ class Store:
     def _resource(self, prefix: str, identity: ObjectId) -> tuple[str, bool]:
         for _, crd in self._crds.values():
             names = map_at(crd, "spec", "names")
-            if (text_at(crd, "spec", "group"), names.get("kind")) == identity[:2]:
+            if (text_at(crd, "spec", "group"), names.get("kind")) == identity.group_kind:
                 return names["plural"], text_at(crd, "spec", "scope") == "Namespaced"
         if prefix not in self._built_in:
             self._built_in[prefix] = list_at(self._client.request("GET", prefix).body, "resources")

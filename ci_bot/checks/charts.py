@@ -6,7 +6,6 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from ci_bot.checks import baseline
 from ci_bot.checks.building.absence import why_absent
@@ -19,13 +18,12 @@ from ci_bot.model.findings import Finding, Location, Rule, Severity
 from ci_bot.model.objects import FieldPath, dotted, list_at, map_at, value_at
 from ci_bot.model.text import code
 from ci_bot.render import faults
-from ci_bot.render.cluster import Cluster
+from ci_bot.render.manifest import Fault
+from ci_bot.render.rendering import Release
+from ci_bot.render.view import ClusterView
 from ci_bot.trace import made
 from ci_bot.trace.locate import locate, spot
 from ci_bot.trace.secrecy import scrubbed
-
-if TYPE_CHECKING:  # the Helm machinery is loaded only for a review that needs it
-    from ci_bot.render.charts.releases import Release
 
 CHART_NOT_FOUND = Rule("helm-chart-not-found", Severity.ERROR)
 VALUES_FROM = Rule("helm-values-from", Severity.ERROR)
@@ -54,9 +52,9 @@ def _renamed(change: ClusterChange, release: Release) -> Release | None:
     return change.base.releases.render(former) if former and change.base else None
 
 
-def failures_of(cluster: Cluster, release: Release) -> list[Finding]:
+def failures_of(view: ClusterView, release: Release) -> list[Finding]:
     manifest = release.manifest
-    found = (each for fault in release.faults for each in _explained(cluster, release, fault))
+    found = (each for fault in release.faults for each in _explained(view, release, fault))
     return [
         replace(
             each,
@@ -69,7 +67,7 @@ def failures_of(cluster: Cluster, release: Release) -> list[Finding]:
     ]
 
 
-def _explained(cluster: Cluster, release: Release, fault: faults.Fault) -> Iterator[Finding]:
+def _explained(view: ClusterView, release: Release, fault: Fault) -> Iterator[Finding]:
     manifest = release.manifest
     if isinstance(fault, faults.SourceFailed):
         at = locate(fault.source, *fault.field) if fault.source else None
@@ -77,7 +75,7 @@ def _explained(cluster: Cluster, release: Release, fault: faults.Fault) -> Itera
         rule = CHART_NOT_FOUND if is_chart else SOURCE_FAILS
         yield rule.at(at or made.chart_location(release, spot), fault.message, fault.hint)
     elif isinstance(fault, faults.ChartFileMissing):
-        yield _missing_file(cluster, fault)
+        yield _missing_file(view, fault)
     elif isinstance(fault, faults.ValuesFailed):
         there = locate(fault.holder, *_field_of(fault)) if fault.holder else None
         here = locate(manifest, *fault.field)
@@ -87,7 +85,7 @@ def _explained(cluster: Cluster, release: Release, fault: faults.Fault) -> Itera
         for each in fault.failure.violations[:_MOST_VIOLATIONS]:
             yield _violation(release, each)
     elif isinstance(fault, faults.TemplateFailed):
-        yield _template_failure(cluster, release, fault.failure)
+        yield _template_failure(view, release, fault.failure)
     elif isinstance(fault, faults.OutputFailed):
         yield _bad_output(release, fault)
 
@@ -98,11 +96,11 @@ def _field_of(fault: faults.ValuesFailed) -> FieldPath:
     return (place, fault.key) if fault.key else ("metadata", "name")
 
 
-def _missing_file(cluster: Cluster, fault: faults.ChartFileMissing) -> Finding:
+def _missing_file(view: ClusterView, fault: faults.ChartFileMissing) -> Finding:
     what = "The values file" if "valuesFiles" in fault.field else "The chart"
     cause, hint, related = "is not in the chart", "Its path starts at the chart's folder.", None
     if fault.artifact:
-        absence = why_absent(cluster, fault.artifact, fault.path, is_folder=False)
+        absence = why_absent(view, fault.artifact, fault.path, is_folder=False)
         cause, hint, related = absence.cause, absence.remedy, absence.location
     return CHART_NOT_FOUND.at(
         locate(fault.holder, *fault.field),
@@ -129,7 +127,7 @@ def _violation(release: Release, violation: Violation) -> Finding:
     )
 
 
-def _template_failure(cluster: Cluster, release: Release, failure: Failure) -> Finding:
+def _template_failure(view: ClusterView, release: Release, failure: Failure) -> Finding:
     assert release.loaded
     places = [made.template_location(release, *each) for each in reversed(failure.places)]
     inner = next(filter(None, places), None) or _unreadable_file(release, failure)
@@ -142,7 +140,7 @@ def _template_failure(cluster: Cluster, release: Release, failure: Failure) -> F
     is_set = value_at(release.values.data, *path) is not None
     hint = f"{'Check' if is_set else 'Set'} the value {code(dotted(path))}." if path else ""
     at = value or (inner if inner and not path else _values_or_chart(release))
-    if path and not is_set and _is_new_line(cluster, inner):
+    if path and not is_set and _is_new_line(view, inner):
         at, hint = inner, f"Correct the name, or give {code(dotted(path))} a default."
     elif path and not is_set and _hides_defaults(release):
         hint = "`valuesFiles` replaces the chart's own `values.yaml`: list that file first."
@@ -155,12 +153,12 @@ def _template_failure(cluster: Cluster, release: Release, failure: Failure) -> F
     )
 
 
-def _is_new_line(cluster: Cluster, at: Location | None) -> bool:
+def _is_new_line(view: ClusterView, at: Location | None) -> bool:
     """In a template that was there before."""
-    base = cluster.previous
+    base = view.previous
     if not at or not base or at.file not in base.tree.files:
         return False
-    return same_line(cluster.tree, base.tree, at.file, at.line) is None
+    return same_line(view.tree, base.tree, at.file, at.line) is None
 
 
 def _hides_defaults(release: Release) -> bool:

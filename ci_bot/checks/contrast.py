@@ -41,7 +41,7 @@ def contrast(finding: Finding, clusters: Sequence[ClusterChange], also_failing: 
     names = listing(each.name for each, _ in working)
     is_strict = finding.rule == UNDEFINED_IN_STRICT_MODE.id
     differences = list(_differences(finding, broken, rendering))
-    if is_strict and not peer.head.controller.strict:
+    if is_strict and not peer.head.cluster.controller.strict:
         differences.insert(0, "strict substitution is off")
     if not differences:
         return f"It works on {names}."

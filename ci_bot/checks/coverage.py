@@ -1,7 +1,6 @@
 """Which of the changed files a cluster reads, and which of them stand behind an object."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from ci_bot.config.repository import FILE_NAME
 from ci_bot.diff.cluster_change import ClusterChange
@@ -10,13 +9,10 @@ from ci_bot.flux.ignore import IGNORE_FILE
 from ci_bot.model.objects import map_at
 from ci_bot.model.report import is_among
 from ci_bot.render.artifacts.fetching import CONTENT_FIELDS
-from ci_bot.render.cluster import Cluster
-from ci_bot.render.manifest import FromChart, Kustomization, Manifest
-from ci_bot.render.rendering import Rendering
+from ci_bot.render.manifest import FromChart, Kustomization, Manifest, ReleaseInputs
+from ci_bot.render.rendering import Release, Rendering
+from ci_bot.render.view import ClusterView
 from ci_bot.trace.locate import lineage, locate_variable
-
-if TYPE_CHECKING:
-    from ci_bot.render.charts.releases import Release
 
 
 def changed_files(change: ClusterChange) -> set[str]:
@@ -24,18 +20,18 @@ def changed_files(change: ClusterChange) -> set[str]:
     return head.changed_paths(change.base.tree) if change.base else set(head.files)
 
 
-def read_by(cluster: Cluster, paths: set[str]) -> set[str]:
+def read_by(view: ClusterView, paths: set[str]) -> set[str]:
     """Those of the paths that go into a build, a chart or the cluster's set-up."""
-    plans = {cluster.prepared(each).plan for each in cluster.kustomizations.values()}
+    plans = {view.prepared(each).plan for each in view.kustomizations.values()}
     found = {path for path in paths if path == FILE_NAME or f"/{path}".endswith(f"/{IGNORE_FILE}")}
     for plan in filter(None, plans):
         is_plain = plan.artifact.origins is None
         found |= paths.intersection(plan.inputs if is_plain else plan.in_repository(plan.inputs))
-        for submodule in paths.intersection(cluster.tree.submodules):
+        for submodule in paths.intersection(view.tree.submodules):
             found |= {submodule for each in plan.inputs if is_among(each, [submodule])}
-    root = cluster.root.declared_at
-    others = {*cluster.chart_inputs, *map(clean, cluster.settings.crd_folders)}
-    others |= {root.file} if root and not cluster.fleet else set()
+    root = view.cluster.root.declared_at
+    others = {*view.chart_inputs, *map(clean, view.cluster.settings.crd_folders)}
+    others |= {root.file} if root and not view.cluster.fleet else set()
     return found | {path for path in paths if is_among(path, others)}
 
 
@@ -43,7 +39,7 @@ def behind_object(change: ClusterChange, manifest: Manifest) -> tuple[str, ...]:
     return _or_all(change, set(_files_of(change.head, manifest)), not change.everything)
 
 
-def behind_release(change: ClusterChange, release: "Release") -> tuple[str, ...]:
+def behind_release(change: ClusterChange, release: Release) -> tuple[str, ...]:
     return _or_all(change, set(_files_of_release(change.head, release)), not change.everything)
 
 
@@ -94,8 +90,8 @@ def _inputs_differ(change: ClusterChange, rendering: Rendering) -> bool:
     return any(f"${{{name}" in text for name in differing for text in texts)
 
 
-def _source(cluster: Cluster, kustomization: Kustomization) -> object:
-    found = cluster.find(kustomization.source)
+def _source(view: ClusterView, kustomization: Kustomization) -> object:
+    found = view.find(kustomization.source)
     spec = map_at(found.data, "spec") if isinstance(found, Manifest) else {}
     return kustomization.source, [spec.get(name) for name in CONTENT_FIELDS]
 
@@ -106,30 +102,30 @@ def _or_all(change: ClusterChange, files: set[str], is_reached: bool = True) -> 
     return tuple(sorted(files & changed or (read_by(change.head, changed) if is_reached else ())))
 
 
-def _files_of(cluster: Cluster, manifest: Manifest) -> Iterator[str]:
+def _files_of(view: ClusterView, manifest: Manifest) -> Iterator[str]:
     if isinstance(manifest.made, FromChart):
-        yield from _files_of_release(cluster, manifest.made.release)
+        yield from _files_of_release(view, manifest.made.release)
     elif manifest.made:
-        yield from _files_of(cluster, manifest.made.resource_set)
+        yield from _files_of(view, manifest.made.resource_set)
     own = lineage(manifest)
     places = [each.spot.location for each in own.writers] if own else []
-    if manifest.uses and manifest.owner.key in cluster.kustomizations:
-        variables = cluster.variables(manifest.owner).by_name
+    if manifest.uses and manifest.owner.key in view.kustomizations:
+        variables = view.variables(manifest.owner).by_name
         places += (locate_variable(variables[u.name]) for u in manifest.uses if u.name in variables)
     yield from (each.file for each in places if each)
 
 
-def _files_of_release(cluster: Cluster, release: "Release") -> Iterator[str]:
+def _files_of_release(view: ClusterView, release: ReleaseInputs) -> Iterator[str]:
     holders = [release.manifest, *(each.holder for each in release.values.layers)]
     if request := release.request:
-        source = cluster.find(request.source)
+        source = view.find(request.source)
         holders += [request.holder, *([source] if isinstance(source, Manifest) else [])]
-    yield from (file for each in dict.fromkeys(holders) for file in _files_of(cluster, each))
+    yield from (file for each in dict.fromkeys(holders) for file in _files_of(view, each))
     yield from release.loaded.inputs if release.loaded else ()
 
 
-def _files_of_kustomization(cluster: Cluster, kustomization: Kustomization) -> Iterator[str]:
-    variables = cluster.variables(kustomization).by_name.values()
-    holders = [kustomization.manifest, cluster.find(kustomization.source)]
+def _files_of_kustomization(view: ClusterView, kustomization: Kustomization) -> Iterator[str]:
+    variables = view.variables(kustomization).by_name.values()
+    holders = [kustomization.manifest, view.find(kustomization.source)]
     for each in dict.fromkeys([*holders, *(variable.holder for variable in variables)]):
-        yield from _files_of(cluster, each) if isinstance(each, Manifest) else ()
+        yield from _files_of(view, each) if isinstance(each, Manifest) else ()

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from ci_bot.model.findings import COULD_NOT_CHECK, Finding, Rule, Severity
 from ci_bot.model.text import code
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.faults import NotChecked, SourceFailed, SourceNotFound, first_transient
 from ci_bot.render.manifest import Kustomization
+from ci_bot.render.view import ClusterView
 
 UNFINISHED = Rule(COULD_NOT_CHECK, Severity.ERROR, unchecked=True)
 
@@ -22,24 +22,24 @@ class Hindrance(NamedTuple):
     cause: str = ""
 
 
-def hindrance_to(cluster: Cluster, kind: str, name: str = "") -> Hindrance | None:
+def hindrance_to(view: ClusterView, kind: str, name: str = "") -> Hindrance | None:
     """What keeps us from knowing whether a cluster has such an object, and should not."""
-    return first_hindrance(cluster, cluster.blind_spots(kind, name), kind)
+    return first_hindrance(view, view.blind_spots(kind, name), kind)
 
 
 def first_hindrance(
-    cluster: Cluster, blind_spots: Iterable[Kustomization], kind: str
+    view: ClusterView, blind_spots: Iterable[Kustomization], kind: str
 ) -> Hindrance | None:
     for each in blind_spots:
-        faults, name = cluster.prepared(each).faults, code(each.label)
+        faults, name = view.prepared(each).faults, code(each.label)
         if outage := first_transient(faults):
             return Hindrance(True, f"Kustomization {name} could not be rendered. {outage.message}")
         if faults and all(isinstance(fault, NotChecked) for fault in faults):
             continue
-        rendering = cluster.render(each)
+        rendering = view.render(each)
         lacks_its_source = rendering.plan is None and isinstance(faults[0], SourceFailed)
         hides_files = (
-            (lacks_its_source and cluster.sources.may_be_local(each.source))
+            (lacks_its_source and view.sources.may_be_local(each.source))
             or rendering.may_hide_in_git(kind)
             or rendering.may_hide_in_git("Kustomization")
         )
@@ -68,7 +68,7 @@ def hindered(finding: Finding, hindrance: Hindrance | None) -> Finding:
     )
 
 
-def hindrance_of(cluster: Cluster, fault: NotChecked) -> Hindrance | None:
+def hindrance_of(view: ClusterView, fault: NotChecked) -> Hindrance | None:
     if isinstance(fault, SourceNotFound) and fault.wanted:
-        return hindrance_to(cluster, fault.wanted.kind, fault.wanted.name)
+        return hindrance_to(view, fault.wanted.kind, fault.wanted.name)
     return Hindrance(True) if fault.transient else None

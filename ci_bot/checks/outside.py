@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from ci_bot.checks.coverage import behind_object, behind_release
 from ci_bot.checks.hindrances import hindered, hindrance_of
@@ -15,17 +14,14 @@ from ci_bot.diff.fleet_change import FleetChange
 from ci_bot.flux import markers
 from ci_bot.model.findings import Finding, Rule, Severity
 from ci_bot.model.text import code, count, listing
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.faults import NotChecked, RemoteFailed, SetNotRendered, first_transient
 from ci_bot.render.manifest import Manifest
-from ci_bot.render.rendering import Rendering
+from ci_bot.render.rendering import Release, Rendering
+from ci_bot.render.view import ClusterView
 from ci_bot.sources.references import without_user
 from ci_bot.trace.locate import locate, locate_reference, spot
 from ci_bot.trace.made import chart_location
 from ci_bot.trace.secrecy import scrubbed
-
-if TYPE_CHECKING:  # the Helm machinery is loaded only for a review that needs it
-    from ci_bot.render.charts.releases import Release
 
 REMOTE_FAILS = Rule("remote-base-fails", Severity.ERROR)
 SET_FAILS = Rule("resource-set-fails", Severity.ERROR)
@@ -38,7 +34,7 @@ BASE_CHART_NOT_RENDERED = Rule("base-chart-not-rendered", Severity.NOTICE)
 _MOST_ALIKE = 2
 
 
-def failed_remotes(cluster: Cluster, rendering: Rendering) -> Iterator[Finding]:
+def failed_remotes(view: ClusterView, rendering: Rendering) -> Iterator[Finding]:
     for fault in rendering.faults:
         if isinstance(fault, RemoteFailed) and rendering.plan:
             at = locate_reference(rendering.kustomization, rendering.plan, fault.reference)
@@ -47,7 +43,7 @@ def failed_remotes(cluster: Cluster, rendering: Rendering) -> Iterator[Finding]:
             )
 
 
-def failed_sets(cluster: Cluster, rendering: Rendering) -> Iterator[Finding]:
+def failed_sets(view: ClusterView, rendering: Rendering) -> Iterator[Finding]:
     for fault in rendering.set_faults:
         if fault.failed:
             yield _about_a_set(SET_FAILS, fault, "creates nothing", "Correct the template.")

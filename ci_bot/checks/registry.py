@@ -34,10 +34,10 @@ from ci_bot.checks.mistakes import (
 from ci_bot.diff.cluster_change import ClusterChange
 from ci_bot.diff.fleet_change import FleetChange
 from ci_bot.model.findings import Finding
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.rendering import Rendering
+from ci_bot.render.view import ClusterView
 
-RenderingCheck = Callable[[Cluster, Rendering], Iterable[Finding]]
+RenderingCheck = Callable[[ClusterView, Rendering], Iterable[Finding]]
 ClusterCheck = Callable[[ClusterChange], Iterable[Finding]]
 FleetCheck = Callable[[FleetChange], Iterable[Finding]]
 

@@ -15,9 +15,9 @@ from ci_bot.diff.fleet_change import FleetChange
 from ci_bot.flux import markers
 from ci_bot.model.findings import Finding, Severity
 from ci_bot.model.text import printable
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.fleet import side_by_side
 from ci_bot.render.rendering import Rendering
+from ci_bot.render.view import ClusterView
 from ci_bot.trace.edited import edited_child
 from ci_bot.trace.secrecy import scrubbed
 
@@ -29,7 +29,8 @@ def everything_found(change: FleetChange, validator: Validator) -> list[Finding]
     found = [each for some in side_by_side(_on_cluster, change.clusters) for each in some]
     found += (each for check in registry.FLEET_CHECKS for each in check(change))
     if any(
-        each.after or each.releases or each.head.settings.crd_folders for each in change.clusters
+        each.after or each.releases or each.head.cluster.settings.crd_folders
+        for each in change.clusters
     ):
         from ci_bot.checks.applying.check import refusals  # slow to import
 
@@ -53,10 +54,10 @@ def worth_reporting(found: list[Finding], change: FleetChange) -> list[Finding]:
 
 
 def of_rendering(
-    cluster: Cluster, rendering: Rendering, checks: Iterable[registry.RenderingCheck]
+    view: ClusterView, rendering: Rendering, checks: Iterable[registry.RenderingCheck]
 ) -> list[Finding]:
     label, secrets = rendering.kustomization.label, rendering.kustomization.secrets_in_build
-    found = (each.about(label) for check in checks for each in check(cluster, rendering))
+    found = (each.about(label) for check in checks for each in check(view, rendering))
     return [_fit_to_show(each, secrets) for each in found]
 
 
@@ -78,7 +79,7 @@ def _on_cluster(change: ClusterChange) -> list[Finding]:
     return [replace(each, clusters=(change.name,)) for each in found]
 
 
-def _at_the_edit(finding: Finding, base: Cluster, head: Cluster) -> Finding:
+def _at_the_edit(finding: Finding, base: ClusterView, head: ClusterView) -> Finding:
     at = finding.location
     return replace(finding, location=at and edited_child(at, base.tree, head.tree))
 

@@ -14,8 +14,8 @@ from ci_bot.flux.globs import matches
 from ci_bot.model.findings import Finding, Location, Rule, Severity
 from ci_bot.model.objects import text_at
 from ci_bot.model.text import code
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.fleet import settings_of
+from ci_bot.render.view import ClusterView
 from ci_bot.sources.references import without_user
 from ci_bot.trace.locate import locate, locate_spec
 
@@ -97,9 +97,9 @@ def _missing_branches(file: SettingsFile, change: FleetChange) -> Iterator[Mista
 def changed_root_sources(change: ClusterChange) -> Iterator[Finding]:
     if change.base is None:
         return
-    old, new = (text_at(side.own_source.spec, "url") for side in (change.base, change.head))
+    old, new = (text_at(side.cluster.own_source.spec, "url") for side in (change.base, change.head))
     if old and new and repository_key(old) != repository_key(new):
-        source = change.head.own_source.manifest
+        source = change.head.cluster.own_source.manifest
         yield ROOT_SOURCE_CHANGES.at(
             locate(source, "spec", "url") if source else _root_location(change.head),
             f"The cluster will take its files from {code(without_user(new))} instead of "
@@ -112,16 +112,22 @@ def changed_root_sources(change: ClusterChange) -> Iterator[Finding]:
 
 def failed_root_patches(change: FleetChange) -> Iterator[Finding]:
     for cluster in () if change.comparison.fleet else change.clusters:
-        for whose, said in cluster.head.failed_patches.items():
+        for whose, said in cluster.head.cluster.failed_patches.items():
             line = settings_of(change.comparison.head).line_of("patches")
-            at = Location(FILE_NAME, line) if whose == FILE_NAME else cluster.head.root.declared_at
+            at = (
+                Location(FILE_NAME, line)
+                if whose == FILE_NAME
+                else cluster.head.cluster.root.declared_at
+            )
             message = (
                 f"A patch in {code(whose)} fails, and was left out: "
                 f"{code(said.partition('[patch')[0].strip())}."
             )
             finding = INVALID_SETTINGS.at(at, message, "Correct the patch, or narrow its `target`.")
             # The file's patches come from the target branch, so no change is to blame for them.
-            old = whose == FILE_NAME or bool(cluster.base and whose in cluster.base.failed_patches)
+            old = whose == FILE_NAME or bool(
+                cluster.base and whose in cluster.base.cluster.failed_patches
+            )
             yield replace(finding, clusters=(cluster.name,), new=not old)
 
 
@@ -129,15 +135,15 @@ def lost_clusters(change: FleetChange) -> Iterator[Finding]:
     for cluster in change.abandoned:
         finding = CLUSTER_ABANDONED.at(
             _root_location(cluster),
-            f"This change removes {code(cluster.root.path)}. If that cluster still runs, Flux "
+            f"This change removes {code(cluster.cluster.root.path)}. If that cluster still runs, Flux "
             "fails "
             "there with `path not found`, deletes nothing, and takes no later change.",
             "Before moving the folder, change the root's `path` while the old folder still exists.",
         )
         yield replace(finding, clusters=(cluster.name,))
     for each in change.clusters:
-        before, after = each.base and each.base.follows, each.head.follows
-        source = each.head.own_source.manifest
+        before, after = each.base and each.base.cluster.follows, each.head.cluster.follows
+        source = each.head.cluster.own_source.manifest
         if before and after and before != after:
             finding = CLUSTER_LEAVES_BRANCH.at(
                 locate(source, "spec", "ref") if source else _root_location(each.head),
@@ -147,5 +153,5 @@ def lost_clusters(change: FleetChange) -> Iterator[Finding]:
             yield replace(finding, clusters=(each.name,))
 
 
-def _root_location(cluster: Cluster) -> Location | None:
-    return locate_spec(next(iter(cluster.kustomizations.values())), "path")
+def _root_location(view: ClusterView) -> Location | None:
+    return locate_spec(next(iter(view.kustomizations.values())), "path")

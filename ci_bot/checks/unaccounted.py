@@ -14,9 +14,8 @@ from ci_bot.model.findings import Finding, Location, Rule, Severity
 from ci_bot.model.objects import text_at
 from ci_bot.model.report import PROSE, is_among
 from ci_bot.model.text import code, listing
-from ci_bot.render.artifacts.tenancy import may_be_shown
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.manifest import KUSTOMIZATION, Kustomization
+from ci_bot.render.view import ClusterView
 
 FILE_NOT_CHECKED = Rule("file-not-checked", Severity.NOTICE, unchecked=True)
 
@@ -26,12 +25,12 @@ def files_out_of_sight(fleet: FleetChange) -> Iterator[Finding]:
     read = {each.name: read_on_either_side(each, trees.changed_paths) for each in fleet.clusters}
     read_by_none = trees.changed_paths.difference(*read.values())
     for change in fleet.clusters:
-        others = [each.head.root.path for each in fleet.clusters if each is not change]
+        others = [each.head.cluster.root.path for each in fleet.clusters if each is not change]
         paths = {p for p in trees.changed_paths - read[change.name] if not is_among(p, others)}
         if not paths:
             continue
         head, found = change.head, {}
-        history = change.base and change.base.history
+        history = change.history
         if history and any(could_be_read(trees, each) for each in paths & read_by_none):
             # One of these may fail, and so still hold the child that reads the file.
             for key in history.recently_edited():
@@ -72,29 +71,29 @@ def read_on_either_side(change: ClusterChange, paths: set[str]) -> set[str]:
     return read_by(change.head, paths) | (read_by(change.base, paths) if change.base else set())
 
 
-def _is_broken_by_the_change(cluster: Cluster, owner: Kustomization) -> bool:
-    if not cluster.was_rendered(owner):
+def _is_broken_by_the_change(view: ClusterView, owner: Kustomization) -> bool:
+    if not view.was_rendered(owner):
         return False
-    rendering = cluster.render(owner)
+    rendering = view.render(owner)
     return rendering.status == "failed" and not rendering.partial
 
 
-def _is_its_own(cluster: Cluster, owner: Kustomization, path: str) -> bool:
+def _is_its_own(view: ClusterView, owner: Kustomization, path: str) -> bool:
     """Whether it may well read a file that other clusters are seen to read."""
-    if cluster.prepared(owner).plan is None:
+    if view.prepared(owner).plan is None:
         fixed_part, variable, _ = clean(text_at(owner.spec, "path")).partition("⟦")
         folder = posixpath.dirname(fixed_part) if variable else fixed_part
-        return cluster.sources.may_be_local(owner.source) and is_among(path, [folder])
-    if not cluster.was_rendered(owner):
+        return view.sources.may_be_local(owner.source) and is_among(path, [folder])
+    if not view.was_rendered(owner):
         return False
-    rendering = cluster.render(owner)
+    rendering = view.render(owner)
     return rendering.may_hide_in_git(KUSTOMIZATION[1]) and not rendering.last_built
 
 
 def _finding(change: ClusterChange, found: dict[Kustomization, list[str]]) -> Finding:
     head = change.head
     paths = sorted({path for some in found.values() for path in some})
-    names = [each.label for each in found if may_be_shown(head, each)]
+    names = [each.label for each in found if head.sources.tenancy.may_show(each)]
     readers = f"Kustomization {listing(names, 3)}" if names else "A Kustomization of the fleet"
     verb, pronoun = ("were", "them") if paths[1:] else ("was", "it")
     finding = FILE_NOT_CHECKED.at(

@@ -130,9 +130,8 @@ def nothing_to_compare_with(change: ClusterChange) -> Iterator[Finding]:
         if not change.was_hidden(key) or first_transient(change.before[key].faults):
             continue
         label, hint = rendering.kustomization.label, ""
-        history = change.base.history if change.base else None
-        if history and change.before[key].status == "failed":
-            hint = history.why_not_found
+        if change.history and change.before[key].status == "failed":
+            hint = change.history.why_not_found
         yield BASE_NOT_RENDERED.at(
             locate_spec(rendering.kustomization, "path"),
             f"Kustomization {code(label)} does not render in full on the target branch, so the "

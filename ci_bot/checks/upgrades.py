@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from ci_bot.checks.naming import named
 from ci_bot.diff.cluster_change import ClusterChange
@@ -14,12 +13,10 @@ from ci_bot.model.findings import Finding, Location, Rule, Severity
 from ci_bot.model.objects import FieldPath, text_at
 from ci_bot.model.text import code, count, listing
 from ci_bot.render.manifest import Manifest
+from ci_bot.render.rendering import Release
 from ci_bot.trace.locate import locate, spot
 from ci_bot.trace.made import chart_location
 from ci_bot.trace.writers import parsed
-
-if TYPE_CHECKING:  # the Helm machinery is loaded only for a review that needs it
-    from ci_bot.render.charts.releases import Release
 
 CHART_NOT_BUMPED = Rule("helm-chart-not-bumped", Severity.WARNING)
 REINSTALLS = Rule("helm-reinstalls", Severity.WARNING)

@@ -15,11 +15,10 @@ from ci_bot.flux.metadata import is_ignored
 from ci_bot.model.errors import CiBotError
 from ci_bot.model.findings import Severity
 from ci_bot.model.text import printable
-from ci_bot.render.charts.releases import Release
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.faults import NotChecked
 from ci_bot.render.manifest import HELM_RELEASE
-from ci_bot.render.rendering import Rendering
+from ci_bot.render.rendering import Release, Rendering
+from ci_bot.render.view import ClusterView
 from ci_bot.syntax.printing import as_yaml
 
 
@@ -41,7 +40,9 @@ def command(
         problems = [line for each in renderings for line in _problems(cluster, each)]
         built = (m for each in renderings if each.ok for m in each.manifests.values())
         manifests = [each for each in built if not is_ignored(each.data)]
-        releases = cluster.releases.render_all(m for m in manifests if m.id[:2] == HELM_RELEASE)
+        releases = cluster.releases.render_all(
+            m for m in manifests if m.id.group_kind == HELM_RELEASE
+        )
         problems += [line for each in releases for line in _chart_problems(cluster, each)]
         manifests += (m for each in releases for m in each.manifests.values())
         objects = [each.applied() for each in manifests]
@@ -56,17 +57,17 @@ def command(
     )
 
 
-def _chosen(cluster: Cluster, wanted: str) -> Rendering:
-    known = cluster.kustomizations
+def _chosen(view: ClusterView, wanted: str) -> Rendering:
+    known = view.kustomizations
     matching = [key for key in known if wanted in (key, key.partition("/")[2])]
     if len(matching) == 1:
-        return cluster.render(known[matching[0]])
+        return view.render(known[matching[0]])
     close = " or ".join(matching) or nearest(wanted, known)
     advice = f"Did you mean {close}?" if close else "`ci-bot clusters` lists them."
-    raise CiBotError(f"{cluster.name} has no Kustomization {wanted}. {advice}")
+    raise CiBotError(f"{view.name} has no Kustomization {wanted}. {advice}")
 
 
-def _problems(cluster: Cluster, rendering: Rendering) -> list[str]:
+def _problems(view: ClusterView, rendering: Rendering) -> list[str]:
     label = rendering.kustomization.label
     unknown = [
         f"{label} is left out. {f.message}" for f in rendering.faults if isinstance(f, NotChecked)
@@ -77,13 +78,13 @@ def _problems(cluster: Cluster, rendering: Rendering) -> list[str]:
     return unknown + [
         f"{each.location or label}: {each.severity}: {each.message} {each.hint}"
         + f" ({label} is left out)" * (each.severity is Severity.ERROR)
-        for each in of_rendering(cluster, rendering, FAILURE_CHECKS)
+        for each in of_rendering(view, rendering, FAILURE_CHECKS)
     ]
 
 
-def _chart_problems(cluster: Cluster, release: Release) -> list[str]:
+def _chart_problems(view: ClusterView, release: Release) -> list[str]:
     left_out = f"The chart of {release.manifest.label} is left out."
     unknown = [f"{left_out} {f.message}" for f in release.faults if isinstance(f, NotChecked)]
-    failures = failures_of(cluster, release)
+    failures = failures_of(view, release)
     lines = unknown + [f"{f.location}: error: {f.message} {f.hint} {left_out}" for f in failures]
     return list(map(for_people, lines))

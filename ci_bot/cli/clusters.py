@@ -9,8 +9,8 @@ import click
 from ci_bot.cli import options
 from ci_bot.model.objects import Json
 from ci_bot.model.text import count, printable
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.fleet import NoCluster
+from ci_bot.render.view import ClusterView
 
 
 @click.command("clusters")
@@ -32,18 +32,18 @@ def command(repo: Path, output_format: str, offline: bool) -> int:
     return 0
 
 
-def _described(cluster: Cluster) -> Json:
+def _described(view: ClusterView) -> Json:
     return {
-        "name": cluster.name,
-        "path": cluster.root.path or ".",
-        "follows": str(cluster.follows) if cluster.follows else None,
+        "name": view.name,
+        "path": view.cluster.root.path or ".",
+        "follows": str(view.cluster.follows) if view.cluster.follows else None,
         "kustomizations": [
             {
                 "name": each.kustomization.label,
                 "status": each.status,
                 "objects": sum(not m.release for m in each.manifests.values()) if each.ok else 0,
             }
-            for each in cluster.render_all()
+            for each in view.render_all()
         ],
     }
 

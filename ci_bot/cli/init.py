@@ -17,10 +17,10 @@ from ci_bot.git.tree import Tree
 from ci_bot.model.errors import CiBotError
 from ci_bot.model.objects import ObjectId
 from ci_bot.model.text import count
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.discovery import is_below_clusters
 from ci_bot.render.faults import NotChecked
 from ci_bot.render.fleet import NoCluster, clusters_of
+from ci_bot.render.view import ClusterView
 from ci_bot.render.workshop import Workshop
 from ci_bot.syntax.printing import as_yaml
 
@@ -77,7 +77,7 @@ def command(repo: Path, force: bool, schema: bool, offline: bool) -> int:
     return 0
 
 
-def _starter(tree: Tree, clusters: list[Cluster]) -> Iterator[str]:
+def _starter(tree: Tree, clusters: list[ClusterView]) -> Iterator[str]:
     yield "# Settings for ci-bot, read from the branch that a change is merged into."
     yield "# All are optional. `ci-bot init --schema` prints a JSON Schema for your editor.\n"
     if clusters:
@@ -85,7 +85,7 @@ def _starter(tree: Tree, clusters: list[Cluster]) -> Iterator[str]:
             "# These clusters are found without this file. List one to rename, describe or "
             "ignore it."
         )
-        paths = {each.name: each.root.path for each in clusters}
+        paths = {each.name: each.cluster.root.path for each in clusters}
     else:
         yield (
             "# No cluster was found. Name each, with the folder that its root Kustomization builds."

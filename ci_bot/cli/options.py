@@ -9,8 +9,8 @@ import click
 
 from ci_bot.config.source_loader import for_the_command_line
 from ci_bot.git.repository import open_repository
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.fleet import clusters_of
+from ci_bot.render.view import ClusterView
 from ci_bot.render.workshop import Workshop
 
 repository = click.argument("repo", type=click.Path(path_type=Path), default=".")
@@ -38,7 +38,7 @@ def progress() -> Iterator[Callable[[int, int], None] | None]:
 
 
 @contextmanager
-def working_clusters(repo: Path, offline: bool, *names: str) -> Iterator[list[Cluster]]:
+def working_clusters(repo: Path, offline: bool, *names: str) -> Iterator[list[ClusterView]]:
     """The clusters as the working tree defines them."""
     with (
         open_repository(repo) as opened,

@@ -63,7 +63,7 @@ def _unhashed(identity: ObjectId) -> ObjectId:
 
 
 def _by_unhashed_name(changes: Iterable[ObjectChange]) -> dict[ObjectId, Manifest]:
-    generated = (each for each in changes if each.id[:2] in _GENERATED)
+    generated = (each for each in changes if each.id.group_kind in _GENERATED)
     return {_unhashed(each.id): each.manifest for each in generated}
 
 

@@ -12,20 +12,21 @@ from ci_bot.flux.metadata import is_ignored
 from ci_bot.flux.secrets import without_hash
 from ci_bot.model.objects import NAMESPACE, text_at
 from ci_bot.model.report import Action
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.fate import fate
 from ci_bot.render.faults import SourceNotFound
+from ci_bot.render.history import History
 from ci_bot.render.manifest import Manifest
 from ci_bot.render.rendering import Rendering
 from ci_bot.render.scope import is_namespaced
+from ci_bot.render.view import ClusterView
 from ci_bot.syntax.printing import as_json
 
 
 @dataclass(frozen=True, eq=False)
 class ClusterChange:
     # None for a cluster that the change adds.
-    base: Cluster | None
-    head: Cluster
+    base: ClusterView | None
+    head: ClusterView
     # The Kustomizations that the change reaches, by key, as each side renders them.
     before: dict[str, Rendering]
     after: dict[str, Rendering]
@@ -34,6 +35,7 @@ class ClusterChange:
     everything: bool = False
     # The HelmReleases that the change reaches. What becomes of their objects is in `objects`.
     releases: tuple[ReleaseChange, ...] = ()
+    history: History | None = None
 
     @property
     def name(self) -> str:
@@ -58,7 +60,7 @@ class ClusterChange:
         }
 
     def _had_lost_its_source(self, old: Rendering) -> bool:
-        now, history = self.after.get(old.kustomization.key), self.base and self.base.history
+        now, history = self.after.get(old.kustomization.key), self.history
         is_found_again = now and now.plan and any(isinstance(f, SourceNotFound) for f in old.faults)
         return bool(is_found_again and history and history.last_built(old))
 
@@ -96,6 +98,12 @@ class ClusterChange:
         parent = self.head.kustomizations[key].parent
         return self.nearest_on_base(parent.key) if parent else None
 
+    @property
+    def reached(self) -> Iterator[Manifest]:
+        """All that the head renders for the diff anyway."""
+        for each in (*self.after.values(), *(release.after for release in self.releases)):
+            yield from each.manifests.values() if each else ()
+
     def with_action(self, *actions: Action) -> Iterator[ObjectChange]:
         return (change for change in self.objects if change.action in actions)
 
@@ -108,26 +116,28 @@ def _body(manifest: Manifest) -> object:
     return as_json(manifest.data | {"metadata": None})
 
 
-def compare_cluster(base: Cluster | None, head: Cluster, everything: bool = False) -> ClusterChange:
+def compare_cluster(
+    base: ClusterView | None, head: ClusterView, everything: bool, history: History | None
+) -> ClusterChange:
     keys = reach.all_keys(base, head) if everything else reach.reached(base, head)
     for side in filter(None, (base, head)):
         side.prefetch(side.kustomizations[key] for key in keys if key in side.kustomizations)
     before, after = _renderings(base, keys), _renderings(head, keys)
     own = list(_changes(before, after, head))
-    releases = compare_releases(base, head, (before, after), own, everything)
+    releases = compare_releases(base, head, (before, after), own, everything, history)
     objects = _with_dependants([*own, *chart_changes(releases)])
-    return ClusterChange(base, head, before, after, tuple(objects), everything, releases)
+    return ClusterChange(base, head, before, after, tuple(objects), everything, releases, history)
 
 
-def _renderings(cluster: Cluster | None, keys: list[str]) -> dict[str, Rendering]:
-    if cluster is None:
+def _renderings(view: ClusterView | None, keys: list[str]) -> dict[str, Rendering]:
+    if view is None:
         return {}
-    known = cluster.kustomizations
-    return {key: cluster.render(known[key]) for key in keys if key in known}
+    known = view.kustomizations
+    return {key: view.render(known[key]) for key in keys if key in known}
 
 
 def _changes(
-    before: dict[str, Rendering], after: dict[str, Rendering], head: Cluster
+    before: dict[str, Rendering], after: dict[str, Rendering], head: ClusterView
 ) -> Iterator[ObjectChange]:
     old = {
         (key, i): m
@@ -175,7 +185,7 @@ def _differ(before: Manifest, after: Manifest) -> bool:
 def _with_dependants(changes: list[ObjectChange]) -> list[ObjectChange]:
     """A deleted Namespace or CRD takes along even what is protected from pruning."""
     deleted = [each.manifest for each in changes if each.action is Action.REMOVED]
-    namespaces = {each.id.name for each in deleted if each.id[:2] == NAMESPACE}
+    namespaces = {each.id.name for each in deleted if each.id.group_kind == NAMESPACE}
     kinds = {
         (text_at(each.data, "spec", "group"), text_at(each.data, "spec", "names", "kind"))
         for each in deleted
@@ -184,7 +194,7 @@ def _with_dependants(changes: list[ObjectChange]) -> list[ObjectChange]:
     return [
         replace(each, action=Action.REMOVED)
         if each.action is Action.ORPHANED
-        and (each.id.namespace in namespaces or each.id[:2] in kinds)
+        and (each.id.namespace in namespaces or each.id.group_kind in kinds)
         else each
         for each in changes
     ]

@@ -2,23 +2,25 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ci_bot.config.repository import FILE_NAME, RepositorySettings
 from ci_bot.config.repository_file import SettingsFile
 from ci_bot.diff.cluster_change import ClusterChange, compare_cluster
 from ci_bot.diff.reach import reaches_any
-from ci_bot.flux.git_refs import Ref
+from ci_bot.flux.git_refs import Ref, ref_of
 from ci_bot.git.comparison import Comparison, Fleet
 from ci_bot.git.tree import Tree
 from ci_bot.model.errors import CiBotError
+from ci_bot.model.objects import map_at
 from ci_bot.model.report import UnaffectedCluster
 from ci_bot.model.text import listing
-from ci_bot.render.artifacts.tenancy import refs_taken
 from ci_bot.render.cluster import Cluster
 from ci_bot.render.fleet import Member, chosen, members, settings_of, side_by_side
 from ci_bot.render.history import History
+from ci_bot.render.manifest import GIT_REPOSITORY
+from ci_bot.render.view import ClusterView
 from ci_bot.render.walk import walk
 from ci_bot.render.workshop import Workshop
 
@@ -42,7 +44,7 @@ class FleetChange:
     clusters: tuple[ClusterChange, ...]
     unaffected: tuple[UnaffectedCluster, ...]
     # Clusters whose root folder the change deletes, as the base has them.
-    abandoned: tuple[Cluster, ...]
+    abandoned: tuple[ClusterView, ...]
     everything: bool
     # Only some clusters were asked for.
     narrowed: bool
@@ -62,7 +64,7 @@ def compare_fleet(
     names: Collection[str] = (),
     everything: bool = False,
     settings_file: SettingsFile | None = None,
-    on_reached: Callable[[Cluster], None] | None = None,
+    on_reached: Callable[[ClusterView], None] | None = None,
     repaired: Mapping[str, Collection[str]] | None = None,
 ) -> FleetChange:
     """`repaired` names, for each cluster, the Kustomizations to compare as they last built."""
@@ -103,7 +105,7 @@ def compare_fleet(
         settings,
         tuple(each for each in results if isinstance(each, ClusterChange)),
         tuple(each for each in results if isinstance(each, UnaffectedCluster)),
-        tuple(each for each in results if isinstance(each, Cluster)),
+        tuple(each for each in results if isinstance(each, ClusterView)),
         everything,
         narrowed=bool(names),
     )
@@ -142,39 +144,41 @@ class _Sides:
     before: dict[str, Member]
     after: dict[str, Member]
     everything: bool
-    on_reached: Callable[[Cluster], None] | None
+    on_reached: Callable[[ClusterView], None] | None
     repaired: Mapping[str, Collection[str]]
+    histories: dict[str, History] = field(default_factory=dict)
 
-    def compare(self, name: str) -> ClusterChange | UnaffectedCluster | Cluster | None:
+    def compare(self, name: str) -> ClusterChange | UnaffectedCluster | ClusterView | None:
         base = self._walked(name, None, is_base=True) if name in self.before else None
-        if base and base.fleet:
-            base = self._on_its_own_branch(base, base.fleet)
-            refs = refs_taken(base)
-            if Ref("branch", base.target_branch) not in refs:
+        if base and base.cluster.fleet:
+            base = self._on_its_own_branch(base, base.cluster.fleet)
+            sources = filter(base.sources.tenancy.names_the_tenant, base.of_kind(*GIT_REPOSITORY))
+            refs = [ref_of(map_at(each.data, "spec")) for each in sources]
+            if Ref("branch", base.cluster.target_branch) not in refs:
                 return UnaffectedCluster(name, str(refs[0])) if refs else None
         elif base and not _is_affected(base):
-            return UnaffectedCluster(name, str(base.follows))
+            return UnaffectedCluster(name, str(base.cluster.follows))
         if base and name not in self.after:
             return base
         head = self._walked(name, base, is_base=False)
         if not base and not _is_affected(head):
-            return UnaffectedCluster(name, str(head.follows))
+            return UnaffectedCluster(name, str(head.cluster.follows))
         if self.on_reached and (self.everything or reaches_any(base, head)):
             self.on_reached(head)
-        return compare_cluster(base, head, self.everything)
+        return compare_cluster(base, head, self.everything, self.histories.get(name))
 
-    def _on_its_own_branch(self, cluster: Cluster, fleet: Fleet) -> Cluster:
-        ref = cluster.follows
+    def _on_its_own_branch(self, cluster: ClusterView, fleet: Fleet) -> ClusterView:
+        ref = cluster.cluster.follows
         tree = fleet.on_branch(ref.name) if ref and ref.kind == "branch" else None
         if tree is None or tree is fleet.tree:
             return cluster
         sides = replace(self, comparison=replace(self.comparison, fleet=replace(fleet, tree=tree)))
         return sides._walked(cluster.name, None, is_base=True)
 
-    def _walked(self, name: str, previous: Cluster | None, *, is_base: bool) -> Cluster:
+    def _walked(self, name: str, previous: ClusterView | None, *, is_base: bool) -> ClusterView:
         member = (self.before if is_base else self.after)[name]
-        if previous and not previous.follows_target:
-            member = replace(member, root=previous.root)
+        if previous and not previous.cluster.follows_target:
+            member = replace(member, root=previous.cluster.root)
         if member.settings.branch and self.comparison.lacks_branch(member.settings.branch):
             # A mistake in the settings must not take the cluster out of every review.
             member = replace(member, settings=replace(member.settings, branch=""))
@@ -182,7 +186,8 @@ class _Sides:
         cluster = walked(self.comparison.base if is_base else self.comparison.head)
         if is_base and (repository := self.comparison.repository):
             # Only now, since the first passes of a walk can fail for want of a variable.
-            cluster.history = History(cluster, repository, self.comparison.revisions.base, walked)
+            history = History(cluster, repository, self.comparison.revisions.base, walked)
+            self.histories[name], cluster.renderer.last_built = history, history.last_built
             cluster.repaired = self.repaired.get(name, ())
             cluster.failing = cluster.failures()
             if cluster.failing or cluster.repaired:
@@ -190,8 +195,8 @@ class _Sides:
         return cluster
 
     def _walked_at(
-        self, name: str, member: Member, previous: Cluster | None, is_base: bool, tree: Tree
-    ) -> Cluster:
+        self, name: str, member: Member, previous: ClusterView | None, is_base: bool, tree: Tree
+    ) -> ClusterView:
         cluster = Cluster(
             name,
             member.root,
@@ -200,11 +205,11 @@ class _Sides:
             member.settings,
             side="base" if is_base else "head",
             target_branch=self.comparison.revisions.target_branch,
-            previous=previous,
-            fleet=previous.fleet if previous else self.comparison.fleet,
+            previous=previous.cluster if previous else None,
+            fleet=previous.cluster.fleet if previous else self.comparison.fleet,
         )
-        return walk(cluster)
+        return walk(ClusterView(cluster, previous))
 
 
-def _is_affected(cluster: Cluster) -> bool:
-    return cluster.follows_target or cluster.sources.other_source_follows_target
+def _is_affected(cluster: ClusterView) -> bool:
+    return cluster.cluster.follows_target or cluster.sources.other_source_follows_target

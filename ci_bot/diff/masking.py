@@ -1,9 +1,10 @@
 """Objects as they may be shown."""
 
 from ci_bot.diff.held_secrets import with_secrets_masked
+from ci_bot.flux.markers import hide
 from ci_bot.flux.metadata import is_encrypted
 from ci_bot.model.objects import Json, map_at
-from ci_bot.render.manifest import Manifest, hide
+from ci_bot.render.manifest import Manifest
 from ci_bot.syntax.printing import as_json
 
 

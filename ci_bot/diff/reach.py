@@ -2,28 +2,32 @@
 
 from ci_bot.flux.secrets import without_hash
 from ci_bot.model.objects import ObjectId
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.faults import NotChecked, RemoteFailed, SourceFailed
 from ci_bot.render.manifest import RESOURCE_SET, Kustomization
-from ci_bot.render.preparation import Prepared
+from ci_bot.render.rendering import Prepared
 from ci_bot.render.variables import sources_of
+from ci_bot.render.view import ClusterView
 
 _VARIABLE_KINDS = ("ConfigMap", "Secret")
 _ANY_INPUTS = ObjectId("", "ResourceSetInputProvider", "", "")
 
 
-def all_keys(base: Cluster | None, head: Cluster) -> list[str]:
+def all_keys(base: ClusterView | None, head: ClusterView) -> list[str]:
     return list({**head.kustomizations, **(base.kustomizations if base else {})})
 
 
-def reaches_any(base: Cluster | None, head: Cluster) -> bool:
+def reaches_any(base: ClusterView | None, head: ClusterView) -> bool:
     """Known before any changed Kustomization is built."""
     return base is None or any(_differs(base, head, key) for key in all_keys(base, head))
 
 
-def reached(base: Cluster | None, head: Cluster) -> list[str]:
+def reached(base: ClusterView | None, head: ClusterView) -> list[str]:
     keys = all_keys(base, head)
-    if base is None or base.controller != head.controller or base.settings != head.settings:
+    if (
+        base is None
+        or base.cluster.controller != head.cluster.controller
+        or base.cluster.settings != head.cluster.settings
+    ):
         return keys
     users: dict[ObjectId, list[str]] = {}
     for key, each in head.kustomizations.items():
@@ -46,7 +50,7 @@ def reached(base: Cluster | None, head: Cluster) -> list[str]:
     return [key for key in keys if key in found]
 
 
-def _differs(base: Cluster, head: Cluster, key: str) -> bool:
+def _differs(base: ClusterView, head: ClusterView, key: str) -> bool:
     before, after = base.kustomizations.get(key), head.kustomizations.get(key)
     if before is None or after is None or before.spec != after.spec:
         return True
@@ -68,7 +72,7 @@ def _outcome(prepared: Prepared) -> list[object]:
     ]
 
 
-def _moved(base: Cluster, head: Cluster, kustomization: Kustomization) -> bool:
+def _moved(base: ClusterView, head: ClusterView, kustomization: Kustomization) -> bool:
     """Whether a source that is not rendered has changed, with effects that are unknown."""
     if head.prepared(kustomization).plan:
         return False
@@ -76,7 +80,7 @@ def _moved(base: Cluster, head: Cluster, kustomization: Kustomization) -> bool:
     return getattr(before, "document", None) is not getattr(after, "document", None)
 
 
-def _changed_sources(base: Cluster, head: Cluster, key: str) -> set[ObjectId]:
+def _changed_sources(base: ClusterView, head: ClusterView, key: str) -> set[ObjectId]:
     """The ConfigMaps and Secrets that differ, with those that other objects may stand for."""
     before, after = (_texts(side, key) for side in (base, head))
     changed = {identity for identity, _ in before.items() ^ after.items()}
@@ -88,7 +92,7 @@ def _changed_sources(base: Cluster, head: Cluster, key: str) -> set[ObjectId]:
     }
 
 
-def _texts(cluster: Cluster, key: str) -> dict[ObjectId, str]:
-    kustomization = cluster.kustomizations.get(key)
-    manifests = cluster.render(kustomization).manifests if kustomization else {}
+def _texts(view: ClusterView, key: str) -> dict[ObjectId, str]:
+    kustomization = view.kustomizations.get(key)
+    manifests = view.render(kustomization).manifests if kustomization else {}
     return {identity: manifest.document.text for identity, manifest in manifests.items()}

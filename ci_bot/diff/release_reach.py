@@ -13,11 +13,11 @@ from ci_bot.flux.secrets import as_value, without_hash
 from ci_bot.git.tree import Tree
 from ci_bot.model.objects import ObjectId, map_at, value_at
 from ci_bot.render.artifacts.fetching import CONTENT_FIELDS
-from ci_bot.render.charts.release_charts import SOURCES, Loaded, Request, first_request, request_of
+from ci_bot.render.charts.release_charts import SOURCES, first_request, request_of
 from ci_bot.render.charts.release_values import value_sources
-from ci_bot.render.cluster import Cluster
-from ci_bot.render.manifest import HELM_RELEASE, Kustomization, Manifest
+from ci_bot.render.manifest import HELM_RELEASE, Kustomization, Loaded, Manifest, Request
 from ci_bot.render.rendering import Rendering
+from ci_bot.render.view import ClusterView
 
 Pair = tuple[Manifest | None, Manifest | None]
 # A Kustomization's files must have all of these words to be worth building.
@@ -29,17 +29,17 @@ _VARIABLE = re.compile(r"\$\{(\w*)[^}]*\}?")
 
 
 def reached_releases(
-    base: Cluster | None,
-    head: Cluster,
+    base: ClusterView | None,
+    head: ClusterView,
     sides: tuple[dict[str, Rendering], dict[str, Rendering]],
     objects: list[ObjectChange],
     everything: bool,
 ) -> list[Pair]:
     old, new = (_releases_in(side.values()) for side in sides)
-    if base is None or everything or base.settings != head.settings:
+    if base is None or everything or base.cluster.settings != head.cluster.settings:
         return [(old.get(identity), new.get(identity)) for identity in new | old]
     changed = set(_changed_ids(head, objects))
-    by_files = head.workshop.once(
+    by_files = head.cluster.workshop.once(
         ("chart words", base.tree, head.tree), lambda: list(_file_words(base.tree, head.tree))
     )
     if not _may_use_values_files(head):
@@ -48,7 +48,7 @@ def reached_releases(
     if by_files or any(each.group != "" for each in changed):
         indirect = (("ExternalArtifact", "ArtifactGenerator"), ("HelmChart", "HelmChart"))
         words += [(word,) for word, maker in indirect if head.candidates(maker)]
-        words += [(mapped.name,) for mapped in head.settings.sources]
+        words += [(mapped.name,) for mapped in head.cluster.settings.sources]
     others = [k for k in head.candidates(HELM_RELEASE[1]) if k.key not in sides[1]] if words else []
     others = [each for each in others if _may_mention(head, each, words)]
     head.prefetch(others)
@@ -66,10 +66,10 @@ def reached_releases(
     ]
 
 
-def _may_use_values_files(cluster: Cluster) -> bool:
-    plans = (cluster.prepared(each).plan for each in cluster.kustomizations.values())
+def _may_use_values_files(view: ClusterView) -> bool:
+    plans = (view.prepared(each).plan for each in view.kustomizations.values())
     trees = {plan.artifact.tree for plan in plans if plan}
-    return any(_holding(cluster, tree, "valuesFiles") for tree in trees)
+    return any(_holding(view, tree, "valuesFiles") for tree in trees)
 
 
 def _releases_in(renderings: Iterable[Rendering]) -> dict[ObjectId, Manifest]:
@@ -77,15 +77,15 @@ def _releases_in(renderings: Iterable[Rendering]) -> dict[ObjectId, Manifest]:
     return {
         each.id: each
         for each in manifests
-        if each.id[:2] == HELM_RELEASE and not is_ignored(each.data)
+        if each.id.group_kind == HELM_RELEASE and not is_ignored(each.data)
     }
 
 
-def _changed_ids(head: Cluster, objects: list[ObjectChange]) -> Iterator[ObjectId]:
+def _changed_ids(head: ClusterView, objects: list[ObjectChange]) -> Iterator[ObjectId]:
     """Of the sources, ConfigMaps and Secrets that a release could use."""
     for each in objects:
         identity, sides = each.id, (each.before, each.after)
-        if identity[:2] in (("", "ConfigMap"), ("", "Secret")):
+        if identity.group_kind in (("", "ConfigMap"), ("", "Secret")):
             yield from (identity, identity._replace(name=without_hash(identity.name)))
         elif identity.kind in ("HelmChart", "ArtifactGenerator"):
             yield identity
@@ -96,7 +96,7 @@ def _changed_ids(head: Cluster, objects: list[ObjectChange]) -> Iterator[ObjectI
                 yield from _including(head, identity)
 
 
-def _including(head: Cluster, source: ObjectId) -> Iterator[ObjectId]:
+def _including(head: ClusterView, source: ObjectId) -> Iterator[ObjectId]:
     if source.kind == "GitRepository":
         for each in head.of_kind(SOURCES, source.kind):
             if source.name in repr(value_at(each.data, "spec", "include")):
@@ -107,8 +107,8 @@ def _words_for(changed: ObjectId) -> Words:
     return ("valuesFrom", changed.name) if changed.group == "" else (changed.kind, changed.name)
 
 
-def _references(cluster: Cluster, release: Manifest) -> list[ObjectId]:
-    requests = first_request(release), request_of(cluster, release)
+def _references(view: ClusterView, release: Manifest) -> list[ObjectId]:
+    requests = first_request(release), request_of(view, release)
     return value_sources(release) + [each.source for each in requests if isinstance(each, Request)]
 
 
@@ -142,20 +142,20 @@ def _with_dependants(tree: Tree, charts: set[str]) -> set[str]:
     return charts | set(map(posixpath.dirname, using))
 
 
-def _may_mention(cluster: Cluster, kustomization: Kustomization, words: list[Words]) -> bool:
-    plan = cluster.prepared(kustomization).plan
+def _may_mention(view: ClusterView, kustomization: Kustomization, words: list[Words]) -> bool:
+    plan = view.prepared(kustomization).plan
     if plan is None or plan.fields is None:
         return True
     tree, spec = plan.artifact.tree, repr(kustomization.spec)
     known = map_at(kustomization.spec, "postBuild", "substitute")
 
     def is_written(word: str) -> bool:
-        return word in spec or not _holding(cluster, tree, word).isdisjoint(plan.inputs)
+        return word in spec or not _holding(view, tree, word).isdisjoint(plan.inputs)
 
     @cache
     def patterns() -> set[str]:
         """Names with variables, each with a star for those that its spec does not set."""
-        files = _holding(cluster, tree, "${").intersection(plan.inputs)
+        files = _holding(view, tree, "${").intersection(plan.inputs)
         texts = [spec.encode(errors="replace"), *map(tree.read, files)]
         named = (name for text in texts for name in _variable_names(text))
         return {_VARIABLE.sub(lambda v: as_value(known.get(v[1])) or "*", name) for name in named}
@@ -172,7 +172,7 @@ def _may_mention(cluster: Cluster, kustomization: Kustomization, words: list[Wor
     )
 
 
-def _holding(cluster: Cluster, tree: Tree, word: str) -> frozenset[str]:
+def _holding(view: ClusterView, tree: Tree, word: str) -> frozenset[str]:
     """The manifests that have a word in them."""
 
     def manifests() -> dict[str, bytes]:
@@ -180,7 +180,7 @@ def _holding(cluster: Cluster, tree: Tree, word: str) -> frozenset[str]:
         tree.blobs.load(tree.files[path] for path in paths)
         return {path: tree.read(path) for path in paths}
 
-    once, wanted = cluster.workshop.once, word.encode(errors="replace")
+    once, wanted = view.cluster.workshop.once, word.encode(errors="replace")
     texts = once(("manifest texts", tree), manifests)
     return once(("holding", tree, word), lambda: frozenset(p for p in texts if wanted in texts[p]))
 
@@ -195,7 +195,9 @@ def _variable_names(content: bytes) -> list[str]:
     return [name.decode(errors="replace") for name in found]
 
 
-def _own_chart_differs(base: Cluster, head: Cluster, before: Manifest, after: Manifest) -> bool:
+def _own_chart_differs(
+    base: ClusterView, head: ClusterView, before: Manifest, after: Manifest
+) -> bool:
     request = request_of(head, after)
     if not isinstance(request, Request) or not head.sources.may_be_local(request.source):
         return False

@@ -5,20 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from ci_bot.diff.masking import comparable
 from ci_bot.diff.object_change import ObjectChange
 from ci_bot.helm import release as rules
 from ci_bot.model.objects import value_at
 from ci_bot.model.report import Action
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.fate import fate
+from ci_bot.render.history import History
 from ci_bot.render.manifest import HELM_RELEASE, FromChart, Manifest
-from ci_bot.render.rendering import Rendering
-
-if TYPE_CHECKING:  # the Helm machinery is loaded only for a review that needs it
-    from ci_bot.render.charts.releases import Release
+from ci_bot.render.rendering import Release, Rendering
+from ci_bot.render.view import ClusterView
 
 _WORKING_PARTS = ("templates/", "crds/", "charts/", "values.yaml", "Chart.yaml")
 _COMMENT_LINE = re.compile(rb"^[ \t]*(#.*|\{\{-? ?/\*.*\*/ ?-?\}\}[ \t]*)?\r?\n", re.M)
@@ -77,11 +74,12 @@ class ReleaseChange:
 
 
 def compare_releases(
-    base: Cluster | None,
-    head: Cluster,
+    base: ClusterView | None,
+    head: ClusterView,
     sides: tuple[dict[str, Rendering], dict[str, Rendering]],
     objects: Iterable[ObjectChange],
     everything: bool,
+    history: History | None,
 ) -> tuple[ReleaseChange, ...]:
     if not any(side.candidates(HELM_RELEASE[1]) for side in (base, head) if side):
         return ()
@@ -97,7 +95,7 @@ def compare_releases(
         base.releases.render_all(old for old, _ in pairs if old)
     return tuple(
         _as_installed(
-            base,
+            history,
             base.releases.render(old) if base and old else None,
             head.releases.render(new) if new else None,
         )
@@ -105,10 +103,12 @@ def compare_releases(
     )
 
 
-def _as_installed(base: Cluster | None, old: Release | None, new: Release | None) -> ReleaseChange:
+def _as_installed(
+    history: History | None, old: Release | None, new: Release | None
+) -> ReleaseChange:
     """A release that fails on the base still runs what it last installed."""
-    if base and base.history and old and old.status == "failed" and (new is None or new.ok):
-        old = base.history.last_installed(old) or old
+    if history and old and old.status == "failed" and (new is None or new.ok):
+        old = history.last_installed(old) or old
     return ReleaseChange(old, new)
 
 
@@ -163,7 +163,7 @@ def _is_skipped(change: ReleaseChange, manifest: Manifest) -> bool:
     return change.before is None and policy == "Skip" and is_from_crds_folder(manifest)
 
 
-def _is_deleted(release: Manifest, head: Cluster) -> bool:
+def _is_deleted(release: Manifest, head: ClusterView) -> bool:
     return fate(release, head) is Action.REMOVED
 
 

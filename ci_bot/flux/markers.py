@@ -7,6 +7,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable
+from typing import Any
 
 _UNKNOWN = re.compile(r"⟦(\w+)⟧")
 MASK = re.compile(r"⟦secret\.(\w*)\.([0-9a-f]+)⟧")
@@ -51,3 +52,14 @@ def mask_all(text: str, secrets: Iterable[str]) -> str:
         return text
     pattern = "|".join([MASK.pattern, *map(re.escape, found)])
     return re.sub(pattern, lambda match: match[0] if match[2] else mask(match[0]), text)
+
+
+def hide(value: Any, secrets: frozenset[str]) -> Any:
+    """Mask the given texts wherever they occur in a JSON value."""
+    if isinstance(value, dict):
+        return {hide(key, secrets): hide(each, secrets) for key, each in value.items()}
+    if isinstance(value, list):
+        return [hide(each, secrets) for each in value]
+    if isinstance(value, str):
+        return mask_all(value, secrets)
+    return mask(value) if str(value) in secrets else value

@@ -1,6 +1,6 @@
 """A read-only set of files."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -51,6 +51,15 @@ class Tree:
                 yield path
             else:
                 waiting += self.entries(path)[::-1]
+
+    def containing(self, word: str, paths: Iterable[str]) -> Iterator[str]:
+        """Those of the files that have a word in them: the one cheap test before parsing."""
+        paths, wanted = list(paths), word.encode(errors="surrogateescape")
+        self.blobs.load(self.files[path] for path in paths)
+        return (path for path in paths if wanted in self.read(path))
+
+    def ending_in(self, *endings: str) -> list[str]:
+        return [path for path in self.files if path.endswith(endings)]
 
     def changed_paths(self, other: "Tree") -> set[str]:
         return {path for path, _ in self.files.items() ^ other.files.items()}

@@ -30,6 +30,14 @@ class ObjectId(NamedTuple):
     def qualified_name(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
+    @property
+    def group_kind(self) -> tuple[str, str]:
+        return self.group, self.kind
+
+    def is_named_by(self, reference: "ObjectId") -> bool:
+        """A reference may leave the group open with `*`."""
+        return reference in (self, self._replace(group="*"))
+
     def __str__(self) -> str:
         return f"{self.kind}/{self.qualified_name}"
 

@@ -155,7 +155,7 @@ class _Search:
         if plan.reads.remote or plan.reads.outside:
             return None
         for built in self._workshop.builder.build(plan).documents:
-            if built.id[:2] == KUSTOMIZATION and folder in self._folders_like(
+            if built.id.group_kind == KUSTOMIZATION and folder in self._folders_like(
                 _own_path(built.data)
             ):
                 return Root(folder, _seed(folder, built.data), Location(plan.file or folder))

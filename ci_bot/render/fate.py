@@ -1,17 +1,13 @@
 """What becomes of an object that the base renders and the head does not."""
 
-from typing import TYPE_CHECKING
-
 from ci_bot.flux import pruning
 from ci_bot.model.objects import Json, map_at, text_at
 from ci_bot.model.report import Action
+from ci_bot.render.index import ObjectIndex
 from ci_bot.render.manifest import RESOURCE_SET, FromSet, Kustomization, Manifest
 
-if TYPE_CHECKING:
-    from ci_bot.render.cluster import Cluster
 
-
-def fate(live: Manifest, head: "Cluster") -> Action | None:
+def fate(live: Manifest, head: ObjectIndex) -> Action | None:
     """REMOVED or ORPHANED; None if a failure, or something not checked, hides the answer."""
     if isinstance(live.made, FromSet):
         return _fate_in_a_set(live, live.made.resource_set, head)
@@ -29,7 +25,7 @@ def fate(live: Manifest, head: "Cluster") -> Action | None:
     return Action.REMOVED if deletes and not pruning.is_protected(live.data) else Action.ORPHANED
 
 
-def _spec_in_force(kustomization: Kustomization, head: "Cluster") -> Json:
+def _spec_in_force(kustomization: Kustomization, head: ObjectIndex) -> Json:
     """A parent that fails has not applied what git now says of its child."""
     parent = kustomization.parent
     held = head.render(parent).last_built if parent and not head.is_rendering(parent) else None
@@ -37,7 +33,7 @@ def _spec_in_force(kustomization: Kustomization, head: "Cluster") -> Json:
     return map_at(live.data, "spec") if live else kustomization.spec
 
 
-def _fate_in_a_set(live: Manifest, resource_set: Manifest, head: "Cluster") -> Action | None:
+def _fate_in_a_set(live: Manifest, resource_set: Manifest, head: ObjectIndex) -> Action | None:
     """The operator always prunes. What a set that stays behind has made stays with it."""
     successor = head.find(resource_set.id)
     if isinstance(successor, Manifest):
@@ -55,7 +51,7 @@ def _fate_in_a_set(live: Manifest, resource_set: Manifest, head: "Cluster") -> A
     return Action.ORPHANED if switch == "disabled" else Action.REMOVED
 
 
-def _may_have_moved(live: Manifest, head: "Cluster") -> bool:
+def _may_have_moved(live: Manifest, head: ObjectIndex) -> bool:
     """Whether a Kustomization that the change touches, and that gives no output, could have it."""
     base = head.previous
     for each in head.candidates(live.id.kind, live.id.name):

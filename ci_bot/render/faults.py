@@ -5,7 +5,7 @@ The checks put these into words.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from ci_bot.flux.artifact import Artifact
 from ci_bot.flux.expressions import ExpressionError
@@ -13,15 +13,8 @@ from ci_bot.flux.substitution import Use
 from ci_bot.helm.failures import Failure
 from ci_bot.model.objects import FieldPath, ObjectId
 from ci_bot.render.builds.references import Reference
-from ci_bot.render.manifest import Manifest
+from ci_bot.render.manifest import Fault, Manifest, Variable
 from ci_bot.syntax.events import YamlError
-
-if TYPE_CHECKING:
-    from ci_bot.render.variables import Variable
-
-
-class Fault:
-    pass
 
 
 @dataclass(frozen=True)
@@ -78,7 +71,7 @@ class VariableSourceMissing(Fault):
 
 @dataclass(frozen=True)
 class BadVariableName(Fault):
-    variable: "Variable"
+    variable: Variable
 
 
 @dataclass(frozen=True)

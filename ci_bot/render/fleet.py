@@ -16,6 +16,7 @@ from ci_bot.model.objects import ObjectId, map_at
 from ci_bot.render.cluster import Cluster
 from ci_bot.render.discovery import discover, is_below_clusters
 from ci_bot.render.roots import Root, root_kustomization
+from ci_bot.render.view import ClusterView
 from ci_bot.render.walk import walk
 from ci_bot.render.workshop import Workshop
 from ci_bot.tools.cores import cores
@@ -65,15 +66,17 @@ def members(tree: Tree, file: SettingsFile, workshop: Workshop) -> dict[str, Mem
     }
 
 
-def clusters_of(tree: Tree, workshop: Workshop, names: Collection[str] = ()) -> list[Cluster]:
+def clusters_of(tree: Tree, workshop: Workshop, names: Collection[str] = ()) -> list[ClusterView]:
     """The clusters as one tree defines them, whichever ref each follows."""
     file = settings_of(tree)
     for mistake in file.mistakes:
         raise CiBotError(f"{FILE_NAME}:{mistake.line}: {mistake.message} {mistake.hint}")
     found = members(tree, file, workshop)
 
-    def walked(name: str) -> Cluster:
-        return walk(Cluster(name, found[name].root, tree, workshop, found[name].settings))
+    def walked(name: str) -> ClusterView:
+        return walk(
+            ClusterView(Cluster(name, found[name].root, tree, workshop, found[name].settings))
+        )
 
     return side_by_side(walked, chosen(found, names))
 

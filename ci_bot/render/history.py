@@ -4,7 +4,6 @@ import posixpath
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING
 
 from ci_bot.flux.artifact import clean
 from ci_bot.git.history import parents_and_paths
@@ -13,12 +12,9 @@ from ci_bot.git.tree import Tree
 from ci_bot.model.objects import text_at
 from ci_bot.model.report import is_among
 from ci_bot.render.builds.plan import Plan
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.manifest import Kustomization, Manifest
-from ci_bot.render.rendering import LastBuilt, Rendering
-
-if TYPE_CHECKING:
-    from ci_bot.render.charts.releases import Release
+from ci_bot.render.rendering import LastBuilt, Release, Rendering
+from ci_bot.render.view import ClusterView
 
 MOST_COMMITS = 200
 # Of those, how many are tried. Each is one more walk of the cluster.
@@ -27,7 +23,11 @@ MOST_TRIES = 12
 
 class History:
     def __init__(
-        self, base: Cluster, repository: Repository, tip: str, walked: Callable[[Tree], Cluster]
+        self,
+        base: ClusterView,
+        repository: Repository,
+        tip: str,
+        walked: Callable[[Tree], ClusterView],
     ) -> None:
         self._base = base
         self._repository = repository
@@ -72,7 +72,7 @@ class History:
                 )
         return None
 
-    def last_installed(self, failed: "Release") -> "Release | None":
+    def last_installed(self, failed: Release) -> "Release | None":
         manifest = failed.manifest
         holders = [manifest, *(layer.holder for layer in failed.values.layers)]
         if failed.request and isinstance(
@@ -97,7 +97,7 @@ class History:
 
     def _steps(self) -> list[tuple[str, list[str]]]:
         log = partial(parents_and_paths, self._repository, self._tip, MOST_COMMITS)
-        return self._base.workshop.outside.once(("log", self._tip), log)
+        return self._base.cluster.workshop.outside.once(("log", self._tip), log)
 
     def _inputs(self, kustomization: Kustomization) -> set[str]:
         """The files and folders that it and its ancestors are built from."""
@@ -106,7 +106,7 @@ class History:
             paths |= plan.in_repository([*plan.inputs, *(r.target for r in plan.reads.missing)])
         return paths | self._inputs(kustomization.parent) if kustomization.parent else paths
 
-    def _before_edits_of(self, paths: Collection[str]) -> Iterator[Cluster]:
+    def _before_edits_of(self, paths: Collection[str]) -> Iterator[ClusterView]:
         steps = self._steps()
         parents = [parent for parent, edited in steps if any(is_among(p, paths) for p in edited)]
         return map(self._walked, parents[:MOST_TRIES])
@@ -121,11 +121,11 @@ class History:
         return replace(plan, artifact=replace(plan.artifact, origins=origins))
 
 
-def _folders_read(cluster: Cluster, key: str) -> set[str]:
+def _folders_read(view: ClusterView, key: str) -> set[str]:
     keys, folders = {key}, set[str]()
-    for each in cluster.kustomizations.values():  # parents come first
+    for each in view.kustomizations.values():  # parents come first
         if each.key in keys or (each.parent and each.parent.key in keys):
             keys.add(each.key)
-            plan = cluster.prepared(each).plan
+            plan = view.prepared(each).plan
             folders.update(map(posixpath.dirname, plan.in_repository(plan.inputs) if plan else ()))
     return folders

@@ -2,22 +2,21 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
 
 from ci_bot.flux import markers, metadata
 from ci_bot.flux.kustomization_file import BUILD_FIELDS
 from ci_bot.flux.substitution import Resolved, Use
 from ci_bot.helm import release as helm_release
+from ci_bot.helm.chart import Chart
 from ci_bot.model.findings import Location, Side
 from ci_bot.model.objects import FieldPath, Json, ObjectId, map_at, text_at
 from ci_bot.render.builds.documents import Document, document
 from ci_bot.render.builds.plan import Plan
 from ci_bot.syntax.events import YamlError
 
-if TYPE_CHECKING:
-    from ci_bot.render.charts.releases import Release
-
 KUSTOMIZATION = (metadata.GROUP, "Kustomization")
+GIT_REPOSITORY = ("source.toolkit.fluxcd.io", "GitRepository")
 HELM_RELEASE = (helm_release.GROUP, "HelmRelease")
 RESOURCE_SET = ("fluxcd.controlplane.io", "ResourceSet")
 
@@ -70,7 +69,7 @@ class Kustomization:
 
 @dataclass(frozen=True, eq=False)
 class FromChart:
-    release: "Release"
+    release: "ReleaseInputs"
     template: str
     from_crds_folder: bool
 
@@ -135,8 +134,11 @@ class Manifest:
                 data = document(self.masked_text, True).data
             except YamlError:
                 hidden = self.secrets
-        masked: Json = hide(data, hidden) if hidden else data
+        masked: Json = markers.hide(data, hidden) if hidden else data
         return masked
+
+    def at(self, *path: str | int) -> "Field":
+        return Field(self, path)
 
     def guesses(self, value: object) -> bool:
         """Whether a value may be a default that a variable outside git overrides."""
@@ -165,12 +167,89 @@ class Manifest:
         return metadata.with_metadata(data, map_at(common, "labels"), map_at(common, "annotations"))
 
 
-def hide(value: Any, secrets: frozenset[str]) -> Any:
-    """Mask the given texts wherever they occur in a JSON value."""
-    if isinstance(value, dict):
-        return {hide(key, secrets): hide(each, secrets) for key, each in value.items()}
-    if isinstance(value, list):
-        return [hide(each, secrets) for each in value]
-    if isinstance(value, str):
-        return markers.mask_all(value, secrets)
-    return markers.mask(value) if str(value) in secrets else value
+class Field(NamedTuple):
+    manifest: Manifest
+    path: FieldPath
+
+
+class Fault:
+    """Why something gives no output."""
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    value: str  # a marker, if it cannot be known
+    secret: bool
+    # The object and field that set it. No object: a root outside git, or .ci-bot.yaml.
+    holder: Manifest | None
+    field: FieldPath = ()
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which chart is wanted: a HelmChart's spec, or a source that is a chart itself."""
+
+    holder: Manifest
+    field: FieldPath
+    source: ObjectId
+
+    @property
+    def spec(self) -> Json:
+        return map_at(self.holder.data, *self.field)
+
+    @property
+    def is_whole_source(self) -> bool:
+        return self.field == ("spec", "chartRef")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    chart: Chart
+    # As Chart.yaml has it, without Flux's suffix.
+    version: str
+    # The files and folders of this repository that went into it.
+    inputs: tuple[str, ...] = ()
+
+
+class ValuesLayer(NamedTuple):
+    """Some of the values, and the field that holds them."""
+
+    data: Json
+    holder: Manifest
+    field: FieldPath
+    # The field's text is one value, which lands at this path.
+    target: FieldPath = ()
+
+
+class Absent(NamedTuple):
+    """An entry of `valuesFrom` whose content git does not show."""
+
+    position: int
+    source: ObjectId
+    optional: bool
+    encrypted: bool
+
+
+@dataclass
+class Values:
+    data: Json = field(default_factory=dict)
+    # Later ones win.
+    layers: list[ValuesLayer] = field(default_factory=list)
+    absent: list[Absent] = field(default_factory=list)
+    secrets: set[str] = field(default_factory=set)
+    # Variables whose value is a marker or an assumed default.
+    unknown_names: list[str] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+
+    @property
+    def is_certain(self) -> bool:
+        return not self.absent and not self.unknown_names
+
+
+@dataclass(eq=False)
+class ReleaseInputs:
+    manifest: Manifest  # the HelmRelease
+    values: Values
+    request: Request | None = None
+    loaded: Loaded | None = None

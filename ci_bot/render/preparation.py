@@ -1,58 +1,45 @@
 """What is known about a Kustomization before it is built."""
 
-from typing import TYPE_CHECKING, NamedTuple
-
 from ci_bot.flux import markers
 from ci_bot.flux.artifact import Artifact, clean
 from ci_bot.model.objects import FieldPath, list_at, text_at
 from ci_bot.model.report import is_among
 from ci_bot.model.text import code, listing
 from ci_bot.render.artifacts.remotes import start_remotes, with_remotes
+from ci_bot.render.artifacts.sources import Sources
+from ci_bot.render.artifacts.tenancy import WITHHELD
 from ci_bot.render.builds.plan import Plan
-from ci_bot.render.faults import BuildFailed, Fault, NotChecked, PathNotFound
-from ci_bot.render.manifest import Kustomization
-
-if TYPE_CHECKING:
-    from ci_bot.render.cluster import Cluster
+from ci_bot.render.faults import BuildFailed, NotChecked, PathNotFound
+from ci_bot.render.manifest import Fault, Kustomization
+from ci_bot.render.rendering import Prepared
 
 
-class Prepared(NamedTuple):
-    plan: Plan | None
-    # With any of these, it is built only in part, if at all.
-    faults: tuple[Fault, ...] = ()
-
-    @property
-    def is_broken(self) -> bool:
-        """It fails in a way that also hides which files it was meant to read."""
-        if self.plan is None:
-            return not isinstance(self.faults[0], NotChecked)
-        return bool(self.plan.reads.missing) or not all(
-            (self.plan.fields is not None, *self.plan.reads.kustomizations.values())
-        )
-
-
-def start_downloads(cluster: "Cluster", kustomizations: list[Kustomization]) -> None:
+def start_downloads(sources: Sources, kustomizations: list[Kustomization]) -> None:
     """So that they run side by side, rather than as each Kustomization is prepared."""
+    cluster = sources.index.cluster
     if cluster.workshop.outside.settings.offline:
         return
     for each in kustomizations:
-        cluster.sources.start(each.source)
+        sources.start(each.source)
     for each in kustomizations:
-        source = cluster.sources.resolve(each.source)
+        source = sources.resolve(each.source)
         if isinstance(source, Artifact):
             plan = cluster.workshop.plan(source, each.spec, flux_2_9=cluster.controller.is_2_9)
             if plan and plan.reads.remote:
                 start_remotes(cluster, plan)
 
 
-def prepare(cluster: "Cluster", kustomization: Kustomization, source: Artifact | Fault) -> Prepared:
+def prepare(sources: Sources, kustomization: Kustomization) -> Prepared:
+    cluster, source = sources.index.cluster, sources.resolve(kustomization.source)
+    if sources.tenancy.withholds(kustomization):
+        return Prepared(None, (WITHHELD,))
     if isinstance(source, Fault):
         return Prepared(None, (source,))
     if unknown := _unknown_place(kustomization):
         return Prepared(None, (unknown,))
     plan = cluster.workshop.plan(source, kustomization.spec, flux_2_9=cluster.controller.is_2_9)
     path = clean(text_at(kustomization.spec, "path"))
-    if elsewhere := _in_another_repository(cluster, kustomization, path, plan):
+    if elsewhere := _in_another_repository(sources, kustomization, path, plan):
         return Prepared(plan, (elsewhere,))
     if plan is None:
         return Prepared(None, (PathNotFound(source),))
@@ -82,13 +69,13 @@ def _unknown_place(kustomization: Kustomization) -> NotChecked | None:
 
 
 def _in_another_repository(
-    cluster: "Cluster", kustomization: Kustomization, path: str, plan: Plan | None
+    sources: Sources, kustomization: Kustomization, path: str, plan: Plan | None
 ) -> NotChecked | None:
     if plan and plan.file and not plan.reads.missing:
         return None
     wanted = [path, *(reference.target for reference in plan.reads.missing)] if plan else [path]
     scanned = plan is None or plan.file is None
-    for folder, gap in cluster.sources.gaps(kustomization.source).items():
+    for folder, gap in sources.gaps(kustomization.source).items():
         if any(is_among(each, [folder]) for each in wanted) or (
             scanned and is_among(folder, [path])
         ):

@@ -2,19 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ci_bot.flux.markers import is_unknown
 from ci_bot.flux.redaction import SHORTEST, is_valid_key, looks_like_a_password
 from ci_bot.flux.secrets import as_value, looks_like_a_secret, secret_values
 from ci_bot.model.objects import FieldPath, text_at, value_at
 from ci_bot.render.builds.references import Role
-from ci_bot.render.manifest import HELM_RELEASE, Manifest
-from ci_bot.render.rendering import Rendering
-from ci_bot.render.variables import Variable
-
-if TYPE_CHECKING:
-    from ci_bot.render.charts.releases import Release
+from ci_bot.render.manifest import HELM_RELEASE, Manifest, Variable
+from ci_bot.render.rendering import Release, Rendering
 
 _PASSWORD = r"pass(word|wd|phrase)|pwd?|token|api_?key|client_?secret"
 # With a chart's Secret as evidence, a vaguer name will do.
@@ -46,7 +42,7 @@ def slipped_values(manifest: Manifest) -> Iterator[str]:
 
 def named_as_passwords(manifest: Manifest) -> Iterator[str]:
     """The values of a HelmRelease that need no chart to be told from the others."""
-    is_release = manifest.id[:2] == HELM_RELEASE
+    is_release = manifest.id.group_kind == HELM_RELEASE
     for path, text in _texts(value_at(manifest.data, "spec", "values") if is_release else None):
         beside = text_at(manifest.data, "spec", "values", *path[:-1], "name")
         name = beside if path[-1] == "value" else str(path[-1])
@@ -54,7 +50,7 @@ def named_as_passwords(manifest: Manifest) -> Iterator[str]:
             yield text
 
 
-def put_into_secrets(release: "Release") -> Iterator[tuple[FieldPath, str]]:
+def put_into_secrets(release: Release) -> Iterator[tuple[FieldPath, str]]:
     """The values that a chart copies into a Secret. Of a whole file there, only the passwords."""
     held = {text for each in release.manifests.values() for text in own_values(each)}
     for path, text in _texts(release.values.data) if held else ():

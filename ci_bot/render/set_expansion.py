@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from ci_bot.flux import markers, metadata
 from ci_bot.helm import resource_sets
@@ -11,31 +10,29 @@ from ci_bot.model.objects import FieldPath, Json, ObjectId, list_at, map_at, tex
 from ci_bot.model.text import code, listing
 from ci_bot.render.builds.documents import Document
 from ci_bot.render.faults import SetNotRendered
+from ci_bot.render.index import ObjectIndex
 from ci_bot.render.manifest import RESOURCE_SET, FromSet, Manifest
 from ci_bot.render.rendering import Rendering
 from ci_bot.syntax.events import YamlError
 from ci_bot.syntax.values import load_all
 
-if TYPE_CHECKING:
-    from ci_bot.render.cluster import Cluster
-
 PROVIDER = (GROUP, "ResourceSetInputProvider")
 _MOST_NESTING = 5
 
 
-def expand_sets(cluster: "Cluster", rendering: Rendering) -> None:
-    sets = [each for each in rendering.manifests.values() if each.id[:2] == RESOURCE_SET]
+def expand_sets(index: ObjectIndex, rendering: Rendering) -> None:
+    sets = [each for each in rendering.manifests.values() if each.id.group_kind == RESOURCE_SET]
     for _ in range(_MOST_NESTING):
-        made = [m for each in sets for m in _Expansion(cluster, rendering, each).manifests()]
+        made = [m for each in sets for m in _Expansion(index, rendering, each).manifests()]
         fresh = [each for each in made if rendering.manifests.setdefault(each.id, each) is each]
-        sets = [each for each in fresh if each.id[:2] == RESOURCE_SET]
+        sets = [each for each in fresh if each.id.group_kind == RESOURCE_SET]
     message = f"It is nested in more than {_MOST_NESTING} others."
     rendering.set_faults += [SetNotRendered(each, ("spec",), message) for each in sets]
 
 
 @dataclass(frozen=True)
 class _Expansion:
-    cluster: "Cluster"
+    index: ObjectIndex
     rendering: Rendering
     resource_set: Manifest
 
@@ -74,11 +71,11 @@ class _Expansion:
         return [static[name] for name in sorted(static)]
 
     def _providers(self, entry: object) -> Iterator[Manifest]:
-        own = [each for each in self.rendering.manifests.values() if each.id[:2] == PROVIDER]
+        own = [each for each in self.rendering.manifests.values() if each.id.group_kind == PROVIDER]
         name, labels = text_at(entry, "name"), map_at(entry, "selector", "matchLabels")
         if not name and (not labels or list_at(entry, "selector", "matchExpressions")):
             return
-        for each in (*own, *self.cluster.of_kind(*PROVIDER)):
+        for each in (*own, *self.index.of_kind(*PROVIDER)):
             has_labels = labels.items() <= map_at(each.data, "metadata", "labels").items()
             chosen = each.id.name == name if name else has_labels
             if chosen and each.id.namespace == self.resource_set.id.namespace:

@@ -1,7 +1,6 @@
 """Finds the ConfigMaps and Secrets that substituteFrom names, as the cluster will have them."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from ci_bot.flux.expressions import ExpressionError
 from ci_bot.flux.secrets import without_hash
@@ -10,11 +9,9 @@ from ci_bot.model.objects import ObjectId, map_at, text_at
 from ci_bot.model.report import Action
 from ci_bot.render.builds.documents import document
 from ci_bot.render.fate import fate
+from ci_bot.render.index import ObjectIndex
 from ci_bot.render.manifest import RESOURCE_SET, Manifest
 from ci_bot.render.variables import Gone
-
-if TYPE_CHECKING:
-    from ci_bot.render.cluster import Cluster
 
 _Answer = Manifest | Gone | None
 
@@ -47,8 +44,9 @@ class VariableSources:
     So the walk is repeated with what `settle` learns at its end, until no answer changes.
     """
 
-    def __init__(self, cluster: "Cluster") -> None:
-        self._cluster = cluster
+    def __init__(self, index: ObjectIndex, previous: "VariableSources | None") -> None:
+        self._previous = previous
+        self._index = index
         self._learned: dict[ObjectId, _Answer] = {}
         self._given: dict[ObjectId, _Answer] = {}
         self._walking = True
@@ -75,9 +73,8 @@ class VariableSources:
     def _answer(self, wanted: ObjectId) -> _Answer:
         if found := self._in_git(wanted):
             return found
-        previous = self._cluster.previous
-        live = previous.variable_sources.look_up(wanted) if previous else None
-        if isinstance(live, Manifest) and fate(live, self._cluster) is not Action.REMOVED:
+        live = self._previous.look_up(wanted) if self._previous else None
+        if isinstance(live, Manifest) and fate(live, self._index) is not Action.REMOVED:
             return live
         hashed = self._with_hash(wanted)
         deleted = live if isinstance(live, Manifest) else None
@@ -86,16 +83,16 @@ class VariableSources:
         return None
 
     def _in_git(self, wanted: ObjectId) -> Manifest | None:
-        cluster = self._cluster
-        for each in cluster.candidates(wanted.kind, wanted.name):
-            if not cluster.has_built(each, wanted.kind, wanted.name):
+        index = self._index
+        for each in index.candidates(wanted.kind, wanted.name):
+            if not index.has_built(each, wanted.kind, wanted.name):
                 continue
-            if not cluster.is_rendering(each):
-                if found := cluster.render(each).manifests.get(wanted):
+            if not index.is_rendering(each):
+                if found := index.render(each).manifests.get(wanted):
                     return self._as_filled(found)
                 continue
             # It takes variables from its own output, which the cluster has from an earlier pass.
-            plan, documents = cluster.built(each)
+            plan, documents = index.prepared(each).plan, index.built(each).build.documents
             for built in documents:
                 if plan and built.id == wanted:
                     return _with_unknown_values(Manifest(each, plan, built, built))
@@ -106,13 +103,16 @@ class VariableSources:
         notes = map_at(found.data, "metadata", "annotations") if found.made else {}
         if copied := text_at(notes, f"{RESOURCE_SET[0]}/copyFrom"):
             namespace, _, name = copied.partition("/")
-            original = self._cluster.find(found.id._replace(namespace=namespace, name=name))
+            original = self._index.find(found.id._replace(namespace=namespace, name=name))
             return original if isinstance(original, Manifest) and not original.made else None
         return None if f"{RESOURCE_SET[0]}/convertKubeConfigFrom" in notes else found
 
     def _with_hash(self, wanted: ObjectId) -> Manifest | None:
-        for each in self._cluster.candidates(wanted.kind, wanted.name):
-            plan, documents = self._cluster.built(each)
+        for each in self._index.candidates(wanted.kind, wanted.name):
+            plan, documents = (
+                self._index.prepared(each).plan,
+                self._index.built(each).build.documents,
+            )
             for built in documents:
                 unhashed = built.id._replace(name=without_hash(built.id.name))
                 if plan and built.id != wanted and unhashed == wanted:
@@ -122,11 +122,11 @@ class VariableSources:
     def may_be_produced(self, wanted: ObjectId) -> bool:
         """Whether a controller in the cluster could make this ConfigMap or Secret."""
         for kind, field in _PRODUCERS.items():
-            for producer in self._cluster.of_kind(*kind):
+            for producer in self._index.of_kind(*kind):
                 name = (field and text_at(producer.data, *field)) or producer.id.name
                 if name == wanted.name:
                     return True
-        templates = (each for kind in _TEMPLATES for each in self._cluster.of_kind(*kind))
+        templates = (each for kind in _TEMPLATES for each in self._index.of_kind(*kind))
         return any(wanted.name in each.document.text for each in templates)
 
 

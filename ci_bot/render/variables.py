@@ -8,18 +8,8 @@ from ci_bot.flux import markers
 from ci_bot.flux.secrets import as_value, secret_values
 from ci_bot.flux.substitution import VARIABLE_NAME, Scope
 from ci_bot.model.objects import FieldPath, ObjectId, list_at, map_at, text_at, value_at
-from ci_bot.render.faults import BadVariableName, Fault, VariableSourceMissing
-from ci_bot.render.manifest import Kustomization, Manifest
-
-
-@dataclass(frozen=True)
-class Variable:
-    name: str
-    value: str  # a marker, if it cannot be known
-    secret: bool
-    # The object and field that set it. No object: a root outside git, or .ci-bot.yaml.
-    holder: Manifest | None
-    field: FieldPath = ()
+from ci_bot.render.faults import BadVariableName, VariableSourceMissing
+from ci_bot.render.manifest import Fault, Kustomization, Manifest, Variable
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,14 @@ from ci_bot.model.errors import OverLimit
 from ci_bot.model.objects import Json, ObjectId, list_at, map_at, text_at
 from ci_bot.model.text import code
 from ci_bot.render import controller
-from ci_bot.render.artifacts import tenancy
-from ci_bot.render.artifacts.sources import OwnSource
 from ci_bot.render.builds.documents import parse_together
-from ci_bot.render.cluster import Cluster
+from ci_bot.render.cluster import OwnSource
 from ci_bot.render.faults import SourceNotFound
 from ci_bot.render.manifest import KUSTOMIZATION, Kustomization, Manifest
 from ci_bot.render.patching import PatchFailed, patched
 from ci_bot.render.preparation import prepare, start_downloads
 from ci_bot.render.roots import Root, instance_root, instance_spec
+from ci_bot.render.view import ClusterView
 
 # A root settles in three passes: without its variables, with them, and once more to confirm.
 _MOST_PASSES = 12
@@ -26,32 +25,32 @@ _MOST_DEPTH = 100
 _MOST_KUSTOMIZATIONS = 10_000
 
 
-def walk(cluster: Cluster) -> Cluster:
+def walk(view: ClusterView) -> ClusterView:
     """The root, its source, the controller and variable sources are all defined by the output
     that depends on them. So start from a guess, and repeat until the output confirms it."""
-    state = _Walk(cluster)
+    state = _Walk(view)
     for passes_left in reversed(range(_MOST_PASSES)):
-        cluster.clear()
-        cluster.variable_sources.restart()
+        view.clear()
+        view.variable_sources.restart()
         state.place([state.root])
         if passes_left and state.learn():
             continue
         state.descend()
-        settled = cluster.variable_sources.settle()
+        settled = view.variable_sources.settle()
         if not passes_left or (not state.learn() and settled):
             break
-    return cluster
+    return view
 
 
 class _Walk:
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+    def __init__(self, view: ClusterView) -> None:
+        self._view = view
         self._instance: Json | None = None
         self._failed_patches: dict[str, str] = {}
-        self._start_from(cluster.root)
+        self._start_from(view.cluster.root)
 
     def _start_from(self, root: Root) -> None:
-        cluster = self._cluster
+        view = self._view
         objects = [root.kustomization, *([root.source] if root.source else [])]
         patches = list_at(root.instance, "kustomize", "patches")
         kinds = {"", *(text_at(each, "kind") for each in objects)}
@@ -60,24 +59,22 @@ class _Walk:
         ]
         data, *source = self._patched(objects, relevant, "FluxInstance")
         self._instance = root.instance
-        at = None if cluster.fleet else root.declared_at
-        self.root = Kustomization(self._admitted([data])[0], cluster.side, None, at)
-        cluster.own_source = OwnSource(self.root.source, map_at(source, 0, "spec"))
-        cluster.controller = controller.configured(
-            controller.of_instance(root.instance or {}), cluster.settings
+        at = None if view.cluster.fleet else root.declared_at
+        self.root = Kustomization(self._admitted([data])[0], view.cluster.side, None, at)
+        view.cluster.own_source = OwnSource(self.root.source, map_at(source, 0, "spec"))
+        view.cluster.controller = controller.configured(
+            controller.of_instance(root.instance or {}), view.cluster.settings
         )
 
     def place(
         self, kustomizations: list[Kustomization], *, last: bool = True
     ) -> list[Kustomization]:
         """Plan each. Returns those that wait for a source that has not been found yet."""
-        cluster, waiting = self._cluster, []
-        cluster.failed_patches = self._failed_patches
-        start_downloads(cluster, kustomizations)
+        cluster, waiting = self._view, []
+        cluster.cluster.failed_patches = self._failed_patches
+        start_downloads(cluster.sources, kustomizations)
         for each in kustomizations:
-            source = cluster.sources.resolve(each.source)
-            is_withheld = tenancy.is_withheld(cluster, each)
-            prepared = prepare(cluster, each, tenancy.WITHHELD if is_withheld else source)
+            prepared = prepare(cluster.sources, each)
             if not last and any(isinstance(fault, SourceNotFound) for fault in prepared.faults):
                 waiting.append(each)
             else:
@@ -85,13 +82,13 @@ class _Walk:
         return waiting
 
     def descend(self) -> None:
-        cluster = self._cluster
+        view = self._view
         seen = {self.root.key}
         opened: set[str] = set()
         waiting: list[Kustomization] = []
         for _ in range(_MOST_DEPTH):
-            parents = [k for k in cluster.candidates(KUSTOMIZATION[1]) if k.key not in opened]
-            cluster.prefetch(parents)
+            parents = [k for k in view.candidates(KUSTOMIZATION[1]) if k.key not in opened]
+            view.prefetch(parents)
             opened.update(parent.key for parent in parents)
             for child in (child for parent in parents for child in self._children(parent)):
                 if child.key not in seen:
@@ -108,20 +105,20 @@ class _Walk:
         self._refuse(f"nest over {_MOST_DEPTH} deep")
 
     def _refuse(self, breach: str) -> None:
-        name = code(self._cluster.name)
+        name = code(self._view.name)
         hint = "Look for one that renders its own folder under a new name."
-        self._cluster.excuse(OverLimit(f"The Kustomizations of {name} {breach}. {hint}"))
+        self._view.cluster.excuse(OverLimit(f"The Kustomizations of {name} {breach}. {hint}"))
 
     def _children(self, parent: Kustomization) -> Iterator[Kustomization]:
-        cluster = self._cluster
-        if not cluster.has_built(parent, KUSTOMIZATION[1]):
+        view = self._view
+        if not view.has_built(parent, KUSTOMIZATION[1]):
             return
-        rendered = cluster.render(parent).manifests.values()
-        manifests = [each for each in rendered if each.id[:2] == KUSTOMIZATION]
+        rendered = view.render(parent).manifests.values()
+        manifests = [each for each in rendered if each.id.group_kind == KUSTOMIZATION]
         parse_together([each.document for each in manifests])
         admitted = self._admitted([each.with_common_metadata(each.data) for each in manifests])
         for manifest, data in zip(manifests, admitted, strict=True):
-            yield Kustomization(data, cluster.side, manifest, parent=parent)
+            yield Kustomization(data, view.cluster.side, manifest, parent=parent)
 
     def _admitted(self, objects: list[Json]) -> list[Json]:
         """After the patches that stand in for a mutating webhook."""
@@ -130,13 +127,13 @@ class _Walk:
                 "patch": each.patch,
                 "target": {"kind": "Kustomization", **dataclasses.asdict(each.target)},
             }
-            for each in self._cluster.settings.patches
+            for each in self._view.cluster.settings.patches
         ]
         return self._patched(objects, patches, FILE_NAME)
 
     def _patched(self, objects: list[Json], patches: list[Json], whose: str) -> list[Json]:
         try:
-            return patched(self._cluster.workshop, objects, patches)
+            return patched(self._view.cluster.workshop, objects, patches)
         except PatchFailed as error:
             self._failed_patches[whose] = str(error)
             return objects
@@ -149,7 +146,7 @@ class _Walk:
 
     def _learn_instance(self) -> bool:
         """A FluxInstance may be patched or substituted on its way from its file."""
-        cluster, at = self._cluster, self._cluster.root.declared_at
+        cluster, at = self._view, self._view.cluster.root.declared_at
         if self._instance is None or at is None:
             return False
         for each in cluster.kustomizations.values():
@@ -161,7 +158,7 @@ class _Walk:
                 spec = instance_spec(manifest.data) if is_instance else {}
                 path = text_at(spec, "sync", "path")
                 if spec.get("sync") and spec != self._instance:
-                    path = cluster.root.path if _is_variable(path) else clean(path)
+                    path = cluster.cluster.root.path if _is_variable(path) else clean(path)
                     self._start_from(instance_root(manifest.data, path, at))
                     return True
                 if spec.get("sync"):
@@ -169,7 +166,7 @@ class _Walk:
         return False
 
     def _learn_root(self) -> bool:
-        own = self._cluster.render(self.root).manifests.get(self.root.id)
+        own = self._view.render(self.root).manifests.get(self.root.id)
         if own is None:
             return False
         data = self._admitted([own.data])[0]
@@ -177,31 +174,36 @@ class _Walk:
             data = data | {"spec": map_at(data, "spec") | {"path": self.root.spec.get("path")}}
         if data == self.root.data and self.root.manifest:
             return False
-        self.root = Kustomization(data, self._cluster.side, own, self.root.declared_at)
+        self.root = Kustomization(data, self._view.cluster.side, own, self.root.declared_at)
         return True
 
     def _learn_source(self) -> bool:
-        cluster, known = self._cluster, self._cluster.own_source
+        cluster, known = self._view, self._view.cluster.own_source
         found = cluster.find(self.root.source)
         if isinstance(found, Manifest):
-            cluster.own_source = OwnSource(found.id, map_at(found.data, "spec"), found)
+            cluster.cluster.own_source = OwnSource(found.id, map_at(found.data, "spec"), found)
         elif known.id != self.root.source:
-            cluster.own_source = OwnSource(self.root.source, {})
-        return (known.id, known.spec) != (cluster.own_source.id, cluster.own_source.spec)
+            cluster.cluster.own_source = OwnSource(self.root.source, {})
+        return (known.id, known.spec) != (
+            cluster.cluster.own_source.id,
+            cluster.cluster.own_source.spec,
+        )
 
     def _learn_controller(self) -> bool:
-        cluster, known = self._cluster, self._cluster.controller
+        cluster, known = self._view, self._view.cluster.controller
         if self._instance is not None:
             return False
         for each in cluster.candidates("Deployment"):
             plan = cluster.prepared(each).plan
             if not plan or not plan.mentions("Deployment", controller.NAME):
                 continue
-            for built in cluster.built(each)[1]:
+            for built in cluster.built(each).build.documents:
                 if built.id == ObjectId("apps", "Deployment", built.id.namespace, controller.NAME):
                     found = controller.of_deployment(built.data)
-                    cluster.controller = controller.configured(found, cluster.settings)
-                    return cluster.controller != known
+                    cluster.cluster.controller = controller.configured(
+                        found, cluster.cluster.settings
+                    )
+                    return cluster.cluster.controller != known
         return False
 
 

@@ -8,8 +8,7 @@ from ci_bot.flux.artifact import clean
 from ci_bot.flux.ignore import IGNORE_FILE
 from ci_bot.model.findings import Finding, Severity
 from ci_bot.model.report import KustomizationState
-from ci_bot.render.artifacts.tenancy import may_be_shown
-from ci_bot.render.cluster import Cluster
+from ci_bot.render.view import ClusterView
 
 
 def states_of(change: FleetChange, findings: Iterable[Finding]) -> Iterator[KustomizationState]:
@@ -21,7 +20,9 @@ def states_of(change: FleetChange, findings: Iterable[Finding]) -> Iterator[Kust
         changed = {m.owner.key for each in cluster.objects for m in (each.before, each.after) if m}
         gone = {key: each.kustomization for key, each in cluster.before.items() if key in changed}
         for key, kustomization in (gone | cluster.head.kustomizations).items():
-            if key not in cluster.after and not may_be_shown(cluster.head, kustomization):
+            if key not in cluster.after and not cluster.head.sources.tenancy.may_show(
+                kustomization
+            ):
                 continue
             label, rendering = kustomization.label, cluster.after.get(key)
             if (cluster.name, label) in failed or (rendering and rendering.status == "failed"):
@@ -41,14 +42,14 @@ def inputs_of(change: FleetChange) -> tuple[str, ...]:
     inputs |= {path for path in comparison.head.files if path.endswith(f"/{IGNORE_FILE}")}
     for each in change.clusters:
         # A new cluster appears beside those that there are.
-        inputs.add(each.head.root.path.rpartition("/")[0] or each.head.root.path)
-        inputs.update(map(clean, each.head.settings.crd_folders))
+        inputs.add(each.head.cluster.root.path.rpartition("/")[0] or each.head.cluster.root.path)
+        inputs.update(map(clean, each.head.cluster.settings.crd_folders))
         for side in filter(None, (each.base, each.head)):
             inputs.update(_read_by(side))
     return tuple(sorted(inputs))
 
 
-def _read_by(cluster: Cluster) -> Iterator[str]:
+def _read_by(cluster: ClusterView) -> Iterator[str]:
     yield from cluster.chart_inputs
     for kustomization in cluster.kustomizations.values():
         plan = cluster.prepared(kustomization).plan

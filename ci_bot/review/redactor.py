@@ -8,19 +8,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from ci_bot.diff.fleet_change import FleetChange
 from ci_bot.flux.redaction import Secrets, looks_like_a_password
 from ci_bot.model.findings import Finding
 from ci_bot.model.report import Change, Report
 from ci_bot.render import secret_values
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.manifest import Manifest
-from ci_bot.render.rendering import Rendering
-
-if TYPE_CHECKING:
-    from ci_bot.render.charts.releases import Release
+from ci_bot.render.rendering import Release, Rendering
+from ci_bot.render.view import ClusterView
 
 
 class Redactor:
@@ -28,7 +24,7 @@ class Redactor:
         self,
         fleet: FleetChange,
         manifests: Iterable[Manifest] = (),
-        releases: Iterable["Release"] = (),
+        releases: Iterable[Release] = (),
     ) -> None:
         """It knows what the change reaches, and any other objects and releases that it is given."""
         self._fleet = fleet
@@ -132,7 +128,7 @@ def _manifests_of(rendering: Rendering) -> list[Manifest]:
     return [*rendering.manifests.values(), *rendering.left_out, *rendering.dropped]
 
 
-def _renderings(cluster: Cluster, labels: tuple[str, ...]) -> Iterator[Rendering]:
-    for each in cluster.kustomizations.values():
-        if cluster.was_rendered(each) and each.label in labels:
-            yield cluster.render(each)
+def _renderings(view: ClusterView, labels: tuple[str, ...]) -> Iterator[Rendering]:
+    for each in view.kustomizations.values():
+        if view.was_rendered(each) and each.label in labels:
+            yield view.render(each)

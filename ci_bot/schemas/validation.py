@@ -49,7 +49,7 @@ def validate(
     checked += _bad_name(ObjectId.of(sent), built_in)
     if not schema.namespaced and "namespace" in map_at(sent, "metadata"):
         del sent["metadata"]["namespace"]
-    if identity[:2] == ("", "Secret") and not any(v.unreadable for v in (*found, *checked)):
+    if identity.group_kind == ("", "Secret") and not any(v.unreadable for v in (*found, *checked)):
         walk.stand_ins += [StandIn(path, path, 0) for path in secrets.encrypted_files(sent)]
         sent = secrets.folded(sent)
         checked += secrets.missing_content(data, sent)

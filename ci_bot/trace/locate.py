@@ -10,8 +10,7 @@ from ci_bot.model.findings import Location
 from ci_bot.model.objects import FieldPath, Json, list_at, value_at
 from ci_bot.render.builds.plan import Plan
 from ci_bot.render.builds.references import Reference
-from ci_bot.render.manifest import Kustomization, Manifest
-from ci_bot.render.variables import Variable
+from ci_bot.render.manifest import Kustomization, Manifest, Variable
 from ci_bot.syntax.nodes import Node
 from ci_bot.trace.lineage import Lineage
 from ci_bot.trace.made import made_spot

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ci_bot.flux.secrets import as_value
+from ci_bot.helm.chart import Chart
 from ci_bot.model.findings import Location
 from ci_bot.model.objects import FieldPath, list_at, value_at
-from ci_bot.render.manifest import FromChart, FromSet, Manifest
+from ci_bot.render.manifest import FromChart, FromSet, Manifest, ReleaseInputs, ValuesLayer
 from ci_bot.syntax.nodes import Node
 from ci_bot.trace.writers import Spot, parsed
-
-if TYPE_CHECKING:  # the Helm machinery is loaded only for a review that needs it
-    from ci_bot.helm.chart import Chart
-    from ci_bot.render.charts.release_values import Layer
-    from ci_bot.render.charts.releases import Release
 
 # Finds a field of an object that kustomize built.
 Finder = Callable[..., Spot | None]
@@ -42,7 +38,7 @@ def made_spot(manifest: Manifest, path: FieldPath, find: Finder) -> Spot | None:
     return _only(at)
 
 
-def chart_location(release: Release, find: Finder) -> Location | None:
+def chart_location(release: ReleaseInputs, find: Finder) -> Location | None:
     """The line that chooses the chart's version."""
     request = release.request
     if request is None:
@@ -52,7 +48,7 @@ def chart_location(release: Release, find: Finder) -> Location | None:
     return _location(find(request.holder, *request.field, key))
 
 
-def value_location(release: Release, path: FieldPath, find: Finder) -> Location | None:
+def value_location(release: ReleaseInputs, path: FieldPath, find: Finder) -> Location | None:
     """Of a value, or of the nearest of its parents that the repository sets."""
     for length in range(len(path), 0, -1):
         for layer in reversed(release.values.layers):
@@ -63,7 +59,7 @@ def value_location(release: Release, path: FieldPath, find: Finder) -> Location 
     return None
 
 
-def template_location(release: Release, template: str, line: int) -> Location | None:
+def template_location(release: ReleaseInputs, template: str, line: int) -> Location | None:
     chart = release.loaded.chart if release.loaded else None
     origin = chart.origins.get(chart.file_of(template) or "/") if chart else None
     return Location(origin, max(line, 1), release.manifest.owner.side) if origin else None
@@ -74,7 +70,7 @@ def template_text(chart: Chart, template: str) -> str:
     return chart.tree.text(file) if file else ""
 
 
-def _in_layer(layer: Layer, path: FieldPath, find: Finder) -> Location | None:
+def _in_layer(layer: ValuesLayer, path: FieldPath, find: Finder) -> Location | None:
     if layer.field == ("spec", "values"):
         return _location(find(layer.holder, *layer.field, *path))
     text = find(layer.holder, *layer.field)
@@ -84,7 +80,7 @@ def _in_layer(layer: Layer, path: FieldPath, find: Finder) -> Location | None:
     return _location(text)
 
 
-def _in_values_files(release: Release, path: FieldPath) -> Location | None:
+def _in_values_files(release: ReleaseInputs, path: FieldPath) -> Location | None:
     if not release.loaded:
         return None
     chart, owner = release.loaded.chart, release.manifest.owner
@@ -97,7 +93,7 @@ def _in_values_files(release: Release, path: FieldPath) -> Location | None:
 
 
 def _value_behind(
-    release: Release, manifest: Manifest, path: FieldPath, find: Finder
+    release: ReleaseInputs, manifest: Manifest, path: FieldPath, find: Finder
 ) -> Location | None:
     """A chart copies values, so look for one that is equal and is named most alike."""
     value, keys = value_at(manifest.data, *path), _keys(path)
@@ -117,7 +113,7 @@ def _value_behind(
 
 
 def _value_on_line(
-    release: Release, template: str, path: FieldPath, find: Finder
+    release: ReleaseInputs, template: str, path: FieldPath, find: Finder
 ) -> Location | None:
     """Where the release sets the one value that a template prints into a field as it is."""
     text = template_text(release.loaded.chart, template) if release.loaded else ""
@@ -141,7 +137,7 @@ def _in_post_renderers(
     return None
 
 
-def _in_template(release: Release, template: str, path: FieldPath) -> Location | None:
+def _in_template(release: ReleaseInputs, template: str, path: FieldPath) -> Location | None:
     text = template_text(release.loaded.chart, template) if release.loaded else ""
     return template_location(release, template, _line_of(text, path))
 

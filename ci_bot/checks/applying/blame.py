@@ -12,8 +12,9 @@ from ci_bot.checks.applying.values import Field
 from ci_bot.flux.substitution import Use
 from ci_bot.model.findings import Location
 from ci_bot.model.objects import FieldPath, map_at, value_at
-from ci_bot.render.cluster import Cluster
-from ci_bot.render.variables import Variable, Variables
+from ci_bot.render.manifest import Variable
+from ci_bot.render.variables import Variables
+from ci_bot.render.view import ClusterView
 from ci_bot.schemas.violations import Fault, Violation, is_within, overlap
 from ci_bot.trace.differences import differences
 from ci_bot.trace.edited import edits, keys_of
@@ -29,7 +30,7 @@ from ci_bot.trace.locate import (
 
 @dataclass(frozen=True)
 class Blame:
-    cluster: Cluster
+    view: ClusterView
     subject: Subject
     problem: Problem
 
@@ -57,7 +58,7 @@ class Blame:
 
     @property
     def variables(self) -> Variables:
-        return self.cluster.render(self.subject.manifest.owner).variables
+        return self.view.render(self.subject.manifest.owner).variables
 
     @cached_property
     def use(self) -> Use | None:
@@ -113,7 +114,7 @@ class Blame:
         return None
 
     def line(self, location: Location | None) -> Line:
-        return Line.at(self.cluster.tree, location)
+        return Line.at(self.view.tree, location)
 
     @cached_property
     def _edit(self) -> Location | None:

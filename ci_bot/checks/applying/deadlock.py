@@ -15,7 +15,7 @@ from ci_bot.trace.locate import locate
 def crds_that_never_arrive(head: Kinds, base: Kinds, subjects: list[Subject]) -> Iterator[Finding]:
     """Flux dry-runs all of a Kustomization's objects before it applies any."""
     for manifest in (each.manifest for each in subjects if not each.before):
-        crd = None if manifest.made else head.definition(*manifest.id[:2])
+        crd = None if manifest.made else head.definition(*manifest.id.group_kind)
         release = crd.release if isinstance(crd, Manifest) else None
         if not release or release.made or release.owner.key != manifest.owner.key:
             continue
@@ -31,7 +31,7 @@ def crds_that_never_arrive(head: Kinds, base: Kinds, subjects: list[Subject]) ->
 
 
 def _is_new_kind(base: Kinds, manifest: Manifest, release: Manifest) -> bool:
-    kind, cluster = manifest.id[:2], base.cluster
+    kind, cluster = manifest.id.group_kind, base.view
     if base.definition(*kind) or cluster.of_kind(*kind):
         return False
     return all(cluster.releases.render(each).ok for each in cluster.owners(release.id))

@@ -33,7 +33,7 @@ def fault_in(manifest: Manifest, problem: Problem) -> str:
 
 
 def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Finding | None:
-    blame, about = Blame(kinds.cluster, subject, problem), problem.about
+    blame, about = Blame(kinds.view, subject, problem), problem.about
     if isinstance(about, Cause):
         words = server_words.refused(blame, about)
     else:
@@ -42,7 +42,7 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Finding | None:
         return None
     words = _in_context(kinds, blame, variable_words.caused_by_variables(blame, words))
     manifest = subject.manifest
-    crd = kinds.definition(*manifest.id[:2]) if subject.redefined else None
+    crd = kinds.definition(*manifest.id.group_kind) if subject.redefined else None
     return words.rule.at(
         blame.location,
         words.message,
@@ -87,7 +87,7 @@ def _in_context(kinds: Kinds, blame: Blame, words: Words) -> Words:
 
 def _may_be_newer(kinds: Kinds, subject: Subject, violation: Violation) -> str:
     """The product, if the cluster may have more of it than our schemas know."""
-    group, kind = subject.manifest.id[:2]
+    group, kind = subject.manifest.id.group_kind
     could_be_added = violation.fault is Fault.UNKNOWN_FIELD or "one of" in violation.expected
     if not could_be_added or violation.meant_field or violation.meant_value:
         return ""
@@ -102,7 +102,7 @@ def _may_be_newer(kinds: Kinds, subject: Subject, violation: Violation) -> str:
 
 def _is_lenient(blame: Blame) -> bool:
     """A release that exists may be from before Flux applied on the server's side."""
-    release, base = blame.subject.manifest.release, blame.cluster.previous
+    release, base = blame.subject.manifest.release, blame.view.previous
     if not release:
         return False
     if base and base.owners(release.id):

@@ -8,8 +8,8 @@ from ci_bot.flux.artifact import clean
 from ci_bot.git.tree import Tree
 from ci_bot.model.errors import CiBotError
 from ci_bot.model.objects import CRD, Json, ObjectId, list_at, text_at
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.manifest import Manifest
+from ci_bot.render.view import ClusterView
 from ci_bot.schemas.catalog import KindSchema, defined_kind, flux_crds
 from ci_bot.schemas.served import (
     NoSchema,
@@ -27,12 +27,13 @@ _ENDINGS = (".yaml", ".yml", ".json")
 class Kinds:
     """One cluster, on one side of the change."""
 
-    def __init__(self, cluster: Cluster, folders_on_disk: tuple[Path, ...]) -> None:
-        self.cluster = cluster
+    def __init__(self, view: ClusterView, folders_on_disk: tuple[Path, ...]) -> None:
+        self.view = view
         self._folders_on_disk = folders_on_disk
         self._definitions: dict[tuple[str, str], Manifest | Json | None] = {}
         self.versions = Versions(
-            parse_version(cluster.settings.kubernetes_version), (2, cluster.controller.minor)
+            parse_version(view.cluster.settings.kubernetes_version),
+            (2, view.cluster.controller.minor),
         )
 
     def schema(self, data: Json) -> KindSchema | Unserved | NoSchema:
@@ -53,8 +54,8 @@ class Kinds:
     def _applied(self, group: str, kind: str) -> Manifest | None:
         if shipped := flux_crds(group).get(kind):
             # Nearly every change has a Flux object. Knowing the name spares most builds.
-            return next(iter(self.cluster.owners(ObjectId.of(shipped))), None)
-        found = self.cluster.crd(group, kind)
+            return next(iter(self.view.owners(ObjectId.of(shipped))), None)
+        found = self.view.crd(group, kind)
         return found if isinstance(found, Manifest) else None
 
     def _in_folders(self, group: str, kind: str) -> Json | None:
@@ -64,10 +65,12 @@ class Kinds:
 
     @cached_property
     def _files(self) -> list[bytes]:
-        tree = self.cluster.settings_tree
-        in_git = [tree.read(path) for path in _files_in(tree, self.cluster.settings.crd_folders)]
+        tree = self.view.cluster.settings_tree
+        in_git = [
+            tree.read(path) for path in _files_in(tree, self.view.cluster.settings.crd_folders)
+        ]
         on_disk = [text for folder in self._folders_on_disk for text in _on_disk(folder)]
-        return in_git + on_disk + self.cluster.named_crds.files
+        return in_git + on_disk + self.view.named_crds.files
 
 
 def changed_in_folders(base: Tree, head: Tree, folders: tuple[str, ...]) -> set[tuple[str, str]]:

@@ -77,7 +77,7 @@ def _recreated(subject: Subject, changed: str) -> Words | None:
     if data := lost_data(subject):
         hint = "Undo the change, or copy the data to an object of another name first."
         return Words(rules.FORCED_RECREATION_LOSES_DATA, f"{message}, which loses {data}.", hint)
-    if subject.manifest.id[:2] == ("batch", "Job"):
+    if subject.manifest.id.group_kind == ("batch", "Job"):
         return None  # the usual way to run one again
     return Words(rules.FORCED_RECREATION, f"{message}.", "Expect a short interruption.")
 
@@ -85,7 +85,7 @@ def _recreated(subject: Subject, changed: str) -> Words | None:
 def lost_data(subject: Subject) -> str:
     """What goes when the object that the cluster holds is deleted."""
     data = (subject.before or subject.manifest).data
-    match subject.manifest.id[:2]:
+    match subject.manifest.id.group_kind:
         case ("", "PersistentVolumeClaim"):
             return "its volume's data, unless the volume is retained"
         case ("", "PersistentVolume"):

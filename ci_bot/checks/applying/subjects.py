@@ -62,12 +62,12 @@ def subjects(change: ClusterChange, head: Kinds, base: Kinds | None) -> list[Sub
         for manifest in release.manifests.values():
             found.setdefault(manifest, Subject(manifest, manifest, affected=False))
     # CRDs go first: the server has to drop a kind to try out that kind's definition.
-    return sorted(filter(_is_sent, found.values()), key=lambda s: s.manifest.id[:2] != CRD)
+    return sorted(filter(_is_sent, found.values()), key=lambda s: s.manifest.id.group_kind != CRD)
 
 
 def _of_redefined_kinds(change: ClusterChange) -> Iterator[Manifest]:
     head, base = change.head, change.base
-    crds = [(each.before, each.after) for each in change.objects if each.id[:2] == CRD]
+    crds = [(each.before, each.after) for each in change.objects if each.id.group_kind == CRD]
     touched = {defined_kind(new.data) for _, new in crds if new}
     # Looking into charts is dear, so a new CRD or a new label on one is not enough for that.
     altered = {
@@ -76,14 +76,14 @@ def _of_redefined_kinds(change: ClusterChange) -> Iterator[Manifest]:
         if old and new and old.data.get("spec") != new.data.get("spec")
     }
     if base:
-        folders = head.settings.crd_folders
-        altered |= changed_in_folders(base.settings_tree, head.settings_tree, folders)
+        folders = head.cluster.settings.crd_folders
+        altered |= changed_in_folders(
+            base.cluster.settings_tree, head.cluster.settings_tree, folders
+        )
     for kind in sorted(touched | altered):
         yield from (each for each in head.of_kind(*kind) if head.render(each.owner).is_shown)
     if altered and head.candidates(HELM_RELEASE[1]):
-        from ci_bot.render.charts.chart_objects import made_by_charts  # slow to import
-
-        yield from made_by_charts(head, altered)
+        yield from head.made_by_charts(altered)
 
 
 def _is_sent(subject: Subject) -> bool:

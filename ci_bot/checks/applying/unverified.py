@@ -17,7 +17,9 @@ from ci_bot.flux.artifact import clean
 from ci_bot.model.findings import Finding, Rule
 from ci_bot.model.objects import CRD, ObjectId, text_at
 from ci_bot.model.text import code, listing
-from ci_bot.render.cluster import Cluster, Missing
+from ci_bot.render.faults import first_transient
+from ci_bot.render.index import Missing
+from ci_bot.render.view import ClusterView
 from ci_bot.schemas.served import NoSchema
 from ci_bot.schemas.suggestions import nearest
 from ci_bot.trace.locate import locate
@@ -28,14 +30,14 @@ _ALWAYS_THERE = ("", "default", "flux-system", "kube-node-lease", "kube-public",
 def without_schema(
     change: ClusterChange, kinds: Kinds, reason: NoSchema, subjects: list[Subject]
 ) -> Iterator[Finding]:
-    folders = kinds.cluster.settings.crd_folders
+    folders = kinds.view.cluster.settings.crd_folders
     why = "its CRD is not among the cluster's manifests"
     hint = "To check it, name its CRD under `crd_urls` or `crd_folders`, in `.ci-bot.yaml`."
     if absent := [
-        each for each in folders if not kinds.cluster.settings_tree.is_folder(clean(each))
+        each for each in folders if not kinds.view.cluster.settings_tree.is_folder(clean(each))
     ]:
         hint = f"`crd_folders` names {listing(absent)}, which the repository does not have."
-    if unfetched := kinds.cluster.named_crds.failure:
+    if unfetched := kinds.view.named_crds.failure:
         hint = unfetched
     if reason.product:
         why = f"ci-bot has no schema for that version of the {reason.product} API"
@@ -46,18 +48,16 @@ def without_schema(
         unseen = {
             path for each in some if each.affected for path in behind_object(change, each.manifest)
         }
-        hindrance = (
-            _hindrance_to_crds(kinds.cluster) if finding.new and not reason.product else None
-        )
+        hindrance = _hindrance_to_crds(kinds.view) if finding.new and not reason.product else None
         yield hindered(replace(finding, unseen=tuple(unseen)), hindrance)
 
 
-def _hindrance_to_crds(cluster: Cluster) -> Hindrance | None:
-    if cluster.named_crds.transient:
-        return Hindrance(True, cluster.named_crds.failure)
-    if outage := cluster.chart_outage:
+def _hindrance_to_crds(view: ClusterView) -> Hindrance | None:
+    if view.named_crds.transient:
+        return Hindrance(True, view.named_crds.failure)
+    if outage := first_transient(view.charts):
         return Hindrance(True, f"A chart may hold it. {outage.message}")
-    return hindrance_to(cluster, CRD[1])
+    return hindrance_to(view, CRD[1])
 
 
 def without_verdict(validator: Validator, subjects: list[Subject]) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from ci_bot.apiserver.server import ApiServer, ServerUnavailable
-from ci_bot.render.cluster import Cluster
+from ci_bot.render.view import ClusterView
 from ci_bot.schemas.versions import Version, parse_version
 
 if TYPE_CHECKING:
@@ -29,33 +29,33 @@ class Validator:
         if self._session:
             self._session.close(tidy=error is None)
 
-    def expect(self, cluster: Cluster) -> None:
+    def expect(self, view: ClusterView) -> None:
         """Something has changed there: have its server start while the builds go on."""
-        version = kubernetes_version(cluster)
+        version = kubernetes_version(view)
         if self._server and version not in self._started:
             self._started.add(version)
             self._server.start(version)
 
-    def ask(self, cluster: Cluster, question: "Question") -> "Verdict | None":
+    def ask(self, view: ClusterView, question: "Question") -> "Verdict | None":
         if not self._server:
             return None
         from ci_bot.apiserver.session import Session
 
         self._session = self._session or Session(self._server)
         try:
-            return self._session.ask(replace(question, kubernetes=kubernetes_version(cluster)))
+            return self._session.ask(replace(question, kubernetes=kubernetes_version(view)))
         except ServerUnavailable as failure:
             self.failure = str(failure)
             return None
 
-    def try_policies(self, cluster: Cluster, trial: "Trial") -> "Outcome | None":
+    def try_policies(self, view: ClusterView, trial: "Trial") -> "Outcome | None":
         if not self._server:
             return None
         from ci_bot.apiserver.session import Session
 
         self._session = self._session or Session(self._server)
         try:
-            return self._session.try_policies(trial, kubernetes_version(cluster))
+            return self._session.try_policies(trial, kubernetes_version(view))
         except ServerUnavailable as failure:
             self.failure = str(failure)
             return None
@@ -65,5 +65,5 @@ class Validator:
         return self._server is not None
 
 
-def kubernetes_version(cluster: Cluster) -> Version | None:
-    return parse_version(cluster.settings.kubernetes_version)
+def kubernetes_version(view: ClusterView) -> Version | None:
+    return parse_version(view.cluster.settings.kubernetes_version)

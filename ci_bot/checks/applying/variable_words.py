@@ -131,7 +131,7 @@ def _is_only_used_alone(blame: Blame) -> bool:
     mention = re.compile(rf"\$\{{#?{re.escape(variable.name)}\b")
     return all(
         text == f"${{{variable.name}}}"
-        for manifest in blame.cluster.render(owner).manifests.values()
+        for manifest in blame.view.render(owner).manifests.values()
         if any(use.name == variable.name for use in manifest.uses)
         for _, text in texts_in(manifest.built.data)
         if mention.search(text)

@@ -10,7 +10,7 @@ from ci_bot.git.tree import Tree
 from ci_bot.model.findings import Location
 from ci_bot.model.report import is_among
 from ci_bot.model.text import code
-from ci_bot.render.cluster import Cluster
+from ci_bot.render.view import ClusterView
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Absence:
     meant: str | None = None
 
 
-def why_absent(cluster: Cluster, artifact: Artifact, path: str, *, is_folder: bool) -> Absence:
+def why_absent(view: ClusterView, artifact: Artifact, path: str, *, is_folder: bool) -> Absence:
     whole = artifact.unfiltered
     if is_among(path, whole.symlinks):
         return Absence(
@@ -39,7 +39,7 @@ def why_absent(cluster: Cluster, artifact: Artifact, path: str, *, is_folder: bo
     if is_folder and path in artifact.tree.files:
         return Absence("is a file, where a folder is needed", "Name its folder.")
     if left_out := path if path in whole.files else next(whole.files_under(path), None):
-        return _excluded(cluster, artifact, path, left_out)
+        return _excluded(view, artifact, path, left_out)
     if "\\" in path and _exists(artifact.tree, slashed := clean(path.replace("\\", "/"))):
         return Absence(
             "does not exist: to Flux a backslash is an ordinary character",
@@ -47,8 +47,8 @@ def why_absent(cluster: Cluster, artifact: Artifact, path: str, *, is_folder: bo
             meant=slashed,
         )
     return (
-        _renamed(cluster, artifact, path)
-        or _not_copied(cluster, artifact, path)
+        _renamed(view, artifact, path)
+        or _not_copied(view, artifact, path)
         or _misspelt(artifact.tree, path)
     )
 
@@ -57,7 +57,7 @@ def _exists(tree: Tree, path: str) -> bool:
     return path in tree.files or tree.is_folder(path)
 
 
-def _excluded(cluster: Cluster, artifact: Artifact, path: str, file: str) -> Absence:
+def _excluded(view: ClusterView, artifact: Artifact, path: str, file: str) -> Absence:
     pattern = artifact.rules.excluding(file)
     if pattern is None:
         return Absence(
@@ -74,16 +74,16 @@ def _excluded(cluster: Cluster, artifact: Artifact, path: str, file: str) -> Abs
     return Absence(
         f"is left out of the source: the pattern {code(pattern.text)} in {where} excludes it",
         f"Narrow the pattern, or bring the path back with {code('!/' + path)} after it.",
-        pattern.location._replace(side=cluster.side)
+        pattern.location._replace(side=view.cluster.side)
         if pattern.location and artifact.origins is None
         else None,
     )
 
 
-def _renamed(cluster: Cluster, artifact: Artifact, path: str) -> Absence | None:
-    if artifact.origins is not None or not cluster.previous:
+def _renamed(view: ClusterView, artifact: Artifact, path: str) -> Absence | None:
+    if artifact.origins is not None or not view.previous:
         return None
-    before, after = cluster.previous.tree, artifact.tree
+    before, after = view.previous.tree, artifact.tree
     files = [path] if path in before.files else list(before.files_under(path))
     if not files:
         return None
@@ -106,11 +106,11 @@ def _renamed(cluster: Cluster, artifact: Artifact, path: str) -> Absence | None:
     )
 
 
-def _not_copied(cluster: Cluster, artifact: Artifact, path: str) -> Absence | None:
+def _not_copied(view: ClusterView, artifact: Artifact, path: str) -> Absence | None:
     """The artifact holds only some folders, and the repository has this one beside them."""
     for inside, origin in (artifact.origins or {}).items():
         if origin.endswith(inside) and _exists(
-            cluster.tree, found := origin.removesuffix(inside) + path
+            view.tree, found := origin.removesuffix(inside) + path
         ):
             return Absence(
                 f"is not in the artifact: nothing copies {code(found)} into it",

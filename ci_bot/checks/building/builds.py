@@ -22,10 +22,10 @@ from ci_bot.model.report import is_among
 from ci_bot.model.text import code
 from ci_bot.render.builds.culprit import Culprit, find_culprit
 from ci_bot.render.builds.plan import Plan
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.faults import BuildFailed, NotChecked
 from ci_bot.render.manifest import Kustomization
 from ci_bot.render.rendering import Rendering
+from ci_bot.render.view import ClusterView
 from ci_bot.trace.lineage import Lineage
 from ci_bot.trace.locate import locate_file, locate_reference, locate_spec, replay, top_spot
 from ci_bot.trace.replay import AppliedPatch, kustomization_spot
@@ -48,7 +48,7 @@ _WAY_THERE = re.compile(
 _DUMP = re.compile(r"(?:map\[|&?\w+\.\w+\{|\[patch: \"|from \[).*", re.S)
 
 
-def failed_builds(cluster: Cluster, rendering: Rendering) -> Iterator[Finding]:
+def failed_builds(view: ClusterView, rendering: Rendering) -> Iterator[Finding]:
     plan, rest = rendering.plan, rendering.salvage
     failed = [each for each in rendering.faults if isinstance(each, BuildFailed)]
     needs_remote = any(isinstance(f, NotChecked) and f.cause == "remote" for f in rendering.faults)
@@ -56,27 +56,27 @@ def failed_builds(cluster: Cluster, rendering: Rendering) -> Iterator[Finding]:
         return
     # These fail the build whatever a remote file holds.
     evident = [
-        *broken_references(cluster, rendering, plan),
-        *broken_files(cluster, rendering, plan),
+        *broken_references(view, rendering, plan),
+        *broken_files(view, rendering, plan),
     ]
     yield from evident
     places = {each.location for each in evident if each.location}
     for each in rest.failures if rest else ():
         if not rest or each.doubtful:
             continue
-        failure = _Failure(cluster, rendering, plan, each.error, each.culprit)
+        failure = _Failure(view, rendering, plan, each.error, each.culprit)
         files = plan.in_repository(rest.files_behind(each.culprit.entry))
         is_said = any(at.file in files or at == failure.entry.location for at in places)
         if not is_said:
             yield failure.explained()
     if failed and failed[0].output and not evident and not (rest and rest.failures):
-        culprit = find_culprit(cluster.workshop.builder, plan, failed[0].output)
-        yield _Failure(cluster, rendering, plan, failed[0].output, culprit).explained()
+        culprit = find_culprit(view.cluster.workshop.builder, plan, failed[0].output)
+        yield _Failure(view, rendering, plan, failed[0].output, culprit).explained()
 
 
 @dataclass(frozen=True)
 class _Failure:
-    cluster: Cluster
+    view: ClusterView
     rendering: Rendering
     plan: Plan
     output: str
@@ -138,7 +138,7 @@ class _Failure:
 
     @cached_property
     def _on_base(self) -> tuple[Kustomization, Plan] | None:
-        base = self.cluster.previous
+        base = self.view.previous
         owner = base.kustomizations.get(self.rendering.kustomization.key) if base else None
         plan = base.prepared(owner).plan if base and owner else None
         return (owner, plan) if owner and plan else None

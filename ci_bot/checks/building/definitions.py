@@ -6,9 +6,9 @@ from typing import NamedTuple
 from ci_bot.config.repository_file import nearest
 from ci_bot.model.findings import Location
 from ci_bot.model.text import code
-from ci_bot.render.cluster import Cluster
+from ci_bot.render.manifest import Variable
 from ci_bot.render.rendering import Rendering
-from ci_bot.render.variables import Variable
+from ci_bot.render.view import ClusterView
 from ci_bot.trace.locate import locate_variable
 
 
@@ -19,8 +19,8 @@ class Lead(NamedTuple):
     location: Location | None = None
 
 
-def lead_for(cluster: Cluster, rendering: Rendering, name: str) -> Lead | None:
-    defined, before = rendering.variables.by_name, _on_base(cluster, rendering)
+def lead_for(view: ClusterView, rendering: Rendering, name: str) -> Lead | None:
+    defined, before = rendering.variables.by_name, _on_base(view, rendering)
     if name in before:
         successor = nearest(name, defined.keys() - before.keys())
         what = f"renames it to {code(successor)}" if successor else "removes it"
@@ -28,30 +28,30 @@ def lead_for(cluster: Cluster, rendering: Rendering, name: str) -> Lead | None:
         return Lead(f"This change {what}. Define it again, or change its uses too.", at)
     parent = rendering.kustomization.parent
     while parent:
-        if inherited := cluster.render(parent).variables.by_name.get(name):
+        if inherited := view.render(parent).variables.by_name.get(name):
             advice = (
                 f"{code(parent.label)} has it, but variables are not inherited. Pass it down with "
                 f"{code(f'{name}: ${{{name}}}')} under this Kustomization's `postBuild.substitute`."
             )
             return Lead(advice, locate_variable(inherited))
         parent = parent.parent
-    if at := setting_of(cluster, name):
+    if at := setting_of(view, name):
         return Lead(f"It is set in {code(at.file)}, but not here. Define it in `postBuild`.", at)
     return None
 
 
-def setting_of(cluster: Cluster, name: str) -> Location | None:
+def setting_of(view: ClusterView, name: str) -> Location | None:
     """Any line of the repository that looks as if it sets the variable, for any cluster."""
-    return cluster.workshop.once(("setting", cluster.tree, name), lambda: _search(cluster, name))
+    return view.cluster.workshop.once(("setting", view.tree, name), lambda: _search(view, name))
 
 
-def _on_base(cluster: Cluster, rendering: Rendering) -> dict[str, Variable]:
-    before = cluster.previous and cluster.previous.rendered(rendering.kustomization.key)
+def _on_base(view: ClusterView, rendering: Rendering) -> dict[str, Variable]:
+    before = view.previous and view.previous.rendered(rendering.kustomization.key)
     return before.variables.by_name if before else {}
 
 
-def _search(cluster: Cluster, name: str) -> Location | None:
-    tree = cluster.tree
+def _search(view: ClusterView, name: str) -> Location | None:
+    tree = view.tree
     wanted = name.encode(errors="replace")
     word = re.escape(wanted)
     in_yaml = re.compile(
@@ -67,5 +67,5 @@ def _search(cluster: Cluster, name: str) -> Location | None:
         is_env = path.endswith(".env")
         holds_variables = is_env or re.search(rb"substitute:|ConfigMap|Secret|literals:", content)
         if holds_variables and (found := (in_env if is_env else in_yaml).search(content)):
-            return Location(path, content.count(b"\n", 0, found.start()) + 1, cluster.side)
+            return Location(path, content.count(b"\n", 0, found.start()) + 1, view.cluster.side)
     return None

@@ -7,15 +7,15 @@ from ci_bot.checks.building.source_files import NOT_A_MANIFEST
 from ci_bot.checks.naming import named
 from ci_bot.model.findings import Finding, Rule, Severity
 from ci_bot.model.text import code
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.faults import NoApiVersion, SameObjectTwice
 from ci_bot.render.rendering import Rendering
+from ci_bot.render.view import ClusterView
 from ci_bot.trace.locate import locate
 
 OBJECT_DROPPED = Rule("object-dropped", Severity.WARNING)
 
 
-def unusable_objects(cluster: Cluster, rendering: Rendering) -> Iterator[Finding]:
+def unusable_objects(view: ClusterView, rendering: Rendering) -> Iterator[Finding]:
     for fault in rendering.faults:
         if isinstance(fault, NoApiVersion):
             yield NOT_A_MANIFEST.at(

@@ -11,9 +11,9 @@ from ci_bot.model.objects import text_at
 from ci_bot.model.text import code, listing
 from ci_bot.render.builds.plan import Plan
 from ci_bot.render.builds.references import Reference, Role
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.faults import PathNotFound, SourceFailed
 from ci_bot.render.rendering import Rendering
+from ci_bot.render.view import ClusterView
 from ci_bot.trace.edits import replacing
 from ci_bot.trace.locate import locate, locate_file, locate_reference, locate_spec
 from ci_bot.trace.writers import parsed
@@ -25,19 +25,19 @@ PATH_OUTSIDE = Rule("path-outside-source", Severity.ERROR)
 BAD_REFERENCE = Rule("bad-reference", Severity.ERROR)
 
 
-def broken_sources(cluster: Cluster, rendering: Rendering) -> Iterator[Finding]:
+def broken_sources(view: ClusterView, rendering: Rendering) -> Iterator[Finding]:
     kustomization = rendering.kustomization
     for fault in rendering.faults:
         if isinstance(fault, SourceFailed):
             at = locate(fault.source, *fault.field) if fault.source else None
-            at = at or _beside_the_root(cluster, fault)
+            at = at or _beside_the_root(view, fault)
             yield SOURCE_FAILS.at(
                 at or locate_spec(kustomization, "sourceRef"), fault.message, fault.hint
             )
         elif isinstance(fault, PathNotFound):
             written = text_at(kustomization.spec, "path")
             at = locate_spec(kustomization, "path")
-            absence = why_absent(cluster, fault.artifact, clean(written), is_folder=True)
+            absence = why_absent(view, fault.artifact, clean(written), is_folder=True)
             yield PATH_NOT_FOUND.at(
                 at,
                 f"The path {code(written)} of Kustomization {code(kustomization.label)} "
@@ -45,23 +45,25 @@ def broken_sources(cluster: Cluster, rendering: Rendering) -> Iterator[Finding]:
                 absence.remedy,
                 subject=clean(written),
                 related=(absence.location,),
-                fix=(absence.meant and replacing(cluster.tree, at, written, f"./{absence.meant}"))
+                fix=(absence.meant and replacing(view.tree, at, written, f"./{absence.meant}"))
                 or None,
             )
 
 
-def _beside_the_root(cluster: Cluster, fault: SourceFailed) -> Location | None:
+def _beside_the_root(view: ClusterView, fault: SourceFailed) -> Location | None:
     """When the root's own source fails, nothing renders it. Bootstrap writes both in one file."""
-    root = cluster.root.declared_at
-    if not root or not fault.field or root.file not in cluster.tree.files:
+    root = view.cluster.root.declared_at
+    if not root or not fault.field or root.file not in view.tree.files:
         return None
-    for document in parsed(cluster.tree.read(root.file)).documents:
-        if document.text_at("kind") == cluster.own_source.id.kind and document.at(*fault.field):
+    for document in parsed(view.tree.read(root.file)).documents:
+        if document.text_at("kind") == view.cluster.own_source.id.kind and document.at(
+            *fault.field
+        ):
             return root._replace(line=document.line_of(*fault.field))
     return None
 
 
-def broken_references(cluster: Cluster, rendering: Rendering, plan: Plan) -> Iterator[Finding]:
+def broken_references(view: ClusterView, rendering: Rendering, plan: Plan) -> Iterator[Finding]:
     def at(reference: Reference) -> Location | None:
         return locate_reference(rendering.kustomization, plan, reference)
 
@@ -72,7 +74,7 @@ def broken_references(cluster: Cluster, rendering: Rendering, plan: Plan) -> Ite
             "Use a relative path that stays inside the repository.",
         )
     for reference in plan.reads.missing:
-        yield _missing(cluster, plan, reference, at(reference))
+        yield _missing(view, plan, reference, at(reference))
     for reference in plan.reads.references:
         if problem := _misuse(plan, reference):
             yield BAD_REFERENCE.at(at(reference), *problem)
@@ -87,14 +89,14 @@ def broken_references(cluster: Cluster, rendering: Rendering, plan: Plan) -> Ite
             )
 
 
-def _missing(cluster: Cluster, plan: Plan, reference: Reference, at: Location | None) -> Finding:
+def _missing(view: ClusterView, plan: Plan, reference: Reference, at: Location | None) -> Finding:
     is_folder = reference.role is Role.COMPONENT
-    absence = why_absent(cluster, plan.artifact, reference.target, is_folder=is_folder)
+    absence = why_absent(view, plan.artifact, reference.target, is_folder=is_folder)
     fix = None
     if absence.meant:
         relative = posixpath.relpath(f"/{absence.meant}", f"/{reference.folder}")
         relative = "./" * (reference.written.startswith("./") and relative[0] != ".") + relative
-        fix = replacing(cluster.tree, at, reference.written, relative)
+        fix = replacing(view.tree, at, reference.written, relative)
     return FILE_NOT_FOUND.at(
         at,
         f"{code(reference.written)} is listed, but {code(reference.target)} {absence.cause}.",

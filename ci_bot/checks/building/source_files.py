@@ -11,8 +11,8 @@ from ci_bot.model.objects import dotted
 from ci_bot.model.text import code
 from ci_bot.render.builds.plan import Plan
 from ci_bot.render.builds.references import Role
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.rendering import Rendering
+from ci_bot.render.view import ClusterView
 from ci_bot.syntax.damage import damage_in
 from ci_bot.syntax.events import YamlError
 from ci_bot.syntax.nodes import Node
@@ -46,7 +46,7 @@ _NOT_TEXT = re.compile(r"true|false|null|~|", re.I)
 _At = Callable[[int], Location | None]
 
 
-def broken_files(cluster: Cluster, rendering: Rendering, plan: Plan) -> Iterator[Finding]:
+def broken_files(view: ClusterView, rendering: Rendering, plan: Plan) -> Iterator[Finding]:
     tree = plan.artifact.tree
     resources = plan.reads.paths(Role.RESOURCE)
     scanned = {
@@ -68,10 +68,10 @@ def broken_files(cluster: Cluster, rendering: Rendering, plan: Plan) -> Iterator
         if result.error and not (only_first and documents):
             yield syntax_finding(result.error, tree.text(path), at, scanned=path in scanned)
         elif path in kustomizations:
-            yield from _kustomization_faults(cluster, documents, at, strict=path != plan.file)
+            yield from _kustomization_faults(view, documents, at, strict=path != plan.file)
         for document in documents[: 1 if only_first else None] if path in resources else ():
             yield from _not_a_manifest(document, plan, at, scanned=path in scanned)
-            yield from _bad_keys(cluster, document, at)
+            yield from _bad_keys(view, document, at)
 
 
 def syntax_finding(error: YamlError, text: str, at: _At, *, scanned: bool = False) -> Finding:
@@ -137,12 +137,12 @@ def _next_object(document: Node) -> Node | None:
     return next(key for index, key in enumerate(keys) if key.text in texts[:index])
 
 
-def _separated(cluster: Cluster, at: Location | None) -> Fix | None:
-    line = source_line(cluster.tree, at) or ""
-    return replacing(cluster.tree, at, line, f"---\n{line}") if line[:1].isalpha() else None
+def _separated(view: ClusterView, at: Location | None) -> Fix | None:
+    line = source_line(view.tree, at) or ""
+    return replacing(view.tree, at, line, f"---\n{line}") if line[:1].isalpha() else None
 
 
-def _bad_keys(cluster: Cluster, document: Node, at: _At) -> Iterator[Finding]:
+def _bad_keys(view: ClusterView, document: Node, at: _At) -> Iterator[Finding]:
     name = f"{document.text_at('kind')} {document.text_at('metadata', 'name')}".strip()
     if start := _next_object(document):
         yield DUPLICATE_KEY.at(
@@ -150,7 +150,7 @@ def _bad_keys(cluster: Cluster, document: Node, at: _At) -> Iterator[Finding]:
             f"Another object starts here, inside {code(name)}, so its keys are set twice.",
             "Put a line `---` before it.",
             subject=f"{name} separator",
-            fix=_separated(cluster, at(start.line)),
+            fix=_separated(view, at(start.line)),
         )
         return
     for path, node in document.walk():
@@ -179,7 +179,7 @@ def _bad_keys(cluster: Cluster, document: Node, at: _At) -> Iterator[Finding]:
                     f"The key {code(key.text)} in {where} is not a string, and kustomize "
                     "refuses it.",
                     f"Put it in quotes: {code(quoted)}.",
-                    fix=replacing(cluster.tree, at(key.line), key.text, quoted),
+                    fix=replacing(view.tree, at(key.line), key.text, quoted),
                 )
             seen.setdefault(key.text, key.line)
 
@@ -191,7 +191,7 @@ def _is_not_text(key: Node) -> bool:
 
 
 def _kustomization_faults(
-    cluster: Cluster, documents: tuple[Node, ...], at: _At, *, strict: bool
+    view: ClusterView, documents: tuple[Node, ...], at: _At, *, strict: bool
 ) -> Iterator[Finding]:
     """Flux rewrites the file at spec.path, and so forgives much in that one alone."""
     root = documents[0] if documents else Node("map", 1, 0)
@@ -220,14 +220,14 @@ def _kustomization_faults(
                 if close
                 else "Remove it, or correct its indentation.",
                 subject=f"unknown {key.text}",
-                fix=replacing(cluster.tree, at(key.line), key.text, close) if close else None,
+                fix=replacing(view.tree, at(key.line), key.text, close) if close else None,
             )
         elif node and shape is str and node.shape == "scalar" and strict:
             yield INVALID_KUSTOMIZATION.at(
                 at(node.line),
                 f"{name} must be a string, but YAML reads it as a number or a boolean.",
                 "Put it in quotes.",
-                fix=replacing(cluster.tree, at(node.line), f" {node.text}", f' "{node.text}"'),
+                fix=replacing(view.tree, at(node.line), f" {node.text}", f' "{node.text}"'),
             )
         elif node and (shape is not str or node.shape != "scalar"):
             wanted = (

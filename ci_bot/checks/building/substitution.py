@@ -14,9 +14,9 @@ from ci_bot.model.findings import Finding, Rule, Severity
 from ci_bot.model.objects import dotted, value_at
 from ci_bot.model.text import code
 from ci_bot.render import faults
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.manifest import Manifest
 from ci_bot.render.rendering import Rendering
+from ci_bot.render.view import ClusterView
 from ci_bot.syntax.events import YamlError
 from ci_bot.syntax.values import load
 from ci_bot.trace.edits import replacing
@@ -34,15 +34,15 @@ _OPT_OUT = f"the annotation `{OPT_OUT}: disabled`"
 _FORCES_DOUBLE_QUOTES = re.compile(" \n| $|\t|[\U00010000-\U0010ffff]")
 
 
-def failed_substitution(cluster: Cluster, rendering: Rendering) -> Iterator[Finding]:
+def failed_substitution(view: ClusterView, rendering: Rendering) -> Iterator[Finding]:
     for fault in rendering.faults:
         match fault:
             case faults.BadExpression():
-                yield _bad_expression(cluster, fault)
+                yield _bad_expression(view, fault)
             case faults.BrokenBySubstitution():
-                yield _broken_yaml(cluster, rendering, fault)
+                yield _broken_yaml(view, rendering, fault)
             case faults.UndefinedVariable():
-                yield _undefined(cluster, rendering, fault.manifest, fault.use, strict=True)
+                yield _undefined(view, rendering, fault.manifest, fault.use, strict=True)
             case faults.VariableSourceMissing():
                 yield _source_missing(rendering, fault)
             case faults.BadVariableName(variable=variable):
@@ -56,14 +56,14 @@ def failed_substitution(cluster: Cluster, rendering: Rendering) -> Iterator[Find
                 )
 
 
-def blanked_variables(cluster: Cluster, rendering: Rendering) -> Iterator[Finding]:
+def blanked_variables(view: ClusterView, rendering: Rendering) -> Iterator[Finding]:
     """Without strict mode, an undefined variable becomes nothing."""
     failing = {f.use.name for f in rendering.faults if isinstance(f, faults.UndefinedVariable)}
     for manifest in rendering.manifests.values():
         undefined = [u for u in manifest.uses if u.resolved is Resolved.UNDEFINED and u.needed]
         for use in {use.name: use for use in reversed(undefined)}.values():
             if use.name not in failing and not _is_only_described(manifest, use):
-                yield _undefined(cluster, rendering, manifest, use, strict=False)
+                yield _undefined(view, rendering, manifest, use, strict=False)
 
 
 def _is_only_described(manifest: Manifest, use: Use) -> bool:
@@ -72,9 +72,9 @@ def _is_only_described(manifest: Manifest, use: Use) -> bool:
     return is_crd and locate_use(manifest, use)[0][-1:] == ("description",)
 
 
-def _bad_expression(cluster: Cluster, fault: faults.BadExpression) -> Finding:
+def _bad_expression(view: ClusterView, fault: faults.BadExpression) -> Finding:
     """One for an object: the first that the change brings or, failing that, the first."""
-    manifest, known = fault.manifest, _bad_on_base(cluster, fault.manifest)
+    manifest, known = fault.manifest, _bad_on_base(view, fault.manifest)
     brought = (each for each in errors_in(manifest.built.text) if each.expression not in known)
     error = next(brought, fault.error)
     written = error.expression
@@ -88,13 +88,13 @@ def _bad_expression(cluster: Cluster, fault: faults.BadExpression) -> Finding:
         f"{_OPT_OUT}.",
         object=manifest.label,
         subject=f"{_stable_name(manifest)} {dotted(path)} {written}",
-        fix=None if secret else replacing(cluster.tree, at, written, f"${written}"),
+        fix=None if secret else replacing(view.tree, at, written, f"${written}"),
     )
     return replace(finding, new=written not in known)
 
 
-def _bad_on_base(cluster: Cluster, manifest: Manifest) -> set[str]:
-    before = cluster.previous and cluster.previous.rendered(manifest.owner.key)
+def _bad_on_base(view: ClusterView, manifest: Manifest) -> set[str]:
+    before = view.previous and view.previous.rendered(manifest.owner.key)
     return {
         error.expression
         for fault in (before.faults if before else ())
@@ -105,11 +105,11 @@ def _bad_on_base(cluster: Cluster, manifest: Manifest) -> set[str]:
 
 
 def _undefined(
-    cluster: Cluster, rendering: Rendering, manifest: Manifest, use: Use, *, strict: bool
+    view: ClusterView, rendering: Rendering, manifest: Manifest, use: Use, *, strict: bool
 ) -> Finding:
     written = use.expression.text if manifest.id.kind != "Secret" else f"${{{use.name}}}"
     _, at = locate_use(manifest, use)
-    lead = lead_for(cluster, rendering, use.name)
+    lead = lead_for(view, rendering, use.name)
     close = nearest(use.name, rendering.variables.by_name)
     advice = (f"Did you mean {code(close)}? Otherwise define" if close else "Define") + (
         f" it in `postBuild`, or write {code('$' + written)} if it is meant for the application."
@@ -129,7 +129,7 @@ def _undefined(
         ),
         fix=None
         if lead or close or manifest.id.kind == "Secret"
-        else replacing(cluster.tree, at, written, f"${written}"),
+        else replacing(view.tree, at, written, f"${written}"),
     )
 
 
@@ -156,7 +156,7 @@ def _source_missing(rendering: Rendering, fault: faults.VariableSourceMissing) -
 
 
 def _broken_yaml(
-    cluster: Cluster, rendering: Rendering, fault: faults.BrokenBySubstitution
+    view: ClusterView, rendering: Rendering, fault: faults.BrokenBySubstitution
 ) -> Finding:
     manifest = fault.manifest
     use = _breaking_use(rendering, fault)
@@ -179,7 +179,7 @@ def _broken_yaml(
     )
     why, hint = _quoting_advice(manifest, use)
     if use.resolved is Resolved.UNDEFINED:
-        lead = lead_for(cluster, rendering, use.name)
+        lead = lead_for(view, rendering, use.name)
         why, hint = "It is not defined.", lead.advice if lead else "Define it in `postBuild`."
     trigger = _FORCES_DOUBLE_QUOTES.search(str(value_at(manifest.built.data, *path)))
     return SUBSTITUTION_BREAKS_YAML.at(

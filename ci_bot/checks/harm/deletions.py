@@ -41,10 +41,10 @@ def protection(manifest: Manifest) -> str:
 def deleted_data(change: ClusterChange) -> Iterator[Finding]:
     groups: dict[tuple[Kustomization, str], list[Manifest]] = {}
     for each in change.with_action(Action.REMOVED):
-        if each.id[:2] in COSTLY:
+        if each.id.group_kind in COSTLY:
             groups.setdefault((each.manifest.owner, each.id.kind), []).append(each.manifest)
     for (owner, kind), manifests in groups.items():
-        consequence = COSTLY[manifests[0].id[:2]]
+        consequence = COSTLY[manifests[0].id.group_kind]
         annotation = protection(manifests[0])
         keep_it = f"To keep it, first merge a change that gives it the annotation {annotation}."
         if len(manifests) > _MOST_NAMED_ALONE:
@@ -109,7 +109,7 @@ def orphans(change: ClusterChange) -> Iterator[Finding]:
 
 
 def _runs(manifest: Manifest) -> bool:
-    return manifest.id[:2] == KUSTOMIZATION
+    return manifest.id.group_kind == KUSTOMIZATION
 
 
 def _is_below(owner: Kustomization | None, identities: Iterable[object]) -> bool:

@@ -10,8 +10,8 @@ from ci_bot.diff.cluster_change import ClusterChange
 from ci_bot.model.findings import Finding, Rule, Severity
 from ci_bot.model.objects import FieldPath, Json, ObjectId, list_at, text_at
 from ci_bot.model.text import code
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.manifest import KUSTOMIZATION, Manifest
+from ci_bot.render.view import ClusterView
 from ci_bot.trace.locate import locate
 
 DEPENDENCY_MISSING = Rule("dependency-missing", Severity.ERROR)
@@ -84,14 +84,14 @@ def _missing(link: Link, verdict: Verdict) -> Finding:
 
 
 def _way(
-    cluster: Cluster, start: ObjectId, goal: ObjectId, *, leave: bool = False
+    view: ClusterView, start: ObjectId, goal: ObjectId, *, leave: bool = False
 ) -> list[ObjectId]:
     """The dependencies that lead from one object to another, with both ends."""
     ways, seen = [[start]], set()
     for way in ways:
         if way[-1] == goal and not (leave and len(way) == 1):
             return way
-        if way[-1] not in seen and isinstance(found := cluster.find(way[-1]), Manifest):
+        if way[-1] not in seen and isinstance(found := view.find(way[-1]), Manifest):
             seen.add(way[-1])
             ways += ([*way, each] for each in dependencies_of(found.data))
     return []

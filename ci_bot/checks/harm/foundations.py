@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ci_bot.checks.hindrances import hindered, hindrance_to
-from ci_bot.checks.mistakes.presence import neighbours
 from ci_bot.checks.naming import named
 from ci_bot.diff.cluster_change import ClusterChange
 from ci_bot.flux.metadata import is_ignored
@@ -13,9 +12,10 @@ from ci_bot.model.findings import Finding, Rule, Severity
 from ci_bot.model.objects import CRD, NAMESPACE, value_at
 from ci_bot.model.report import Action
 from ci_bot.model.text import count
-from ci_bot.render.cluster import Cluster, Missing
+from ci_bot.render.index import Missing
 from ci_bot.render.manifest import HELM_RELEASE, Manifest
 from ci_bot.render.scope import is_namespaced
+from ci_bot.render.view import ClusterView
 from ci_bot.schemas.catalog import defined_kind
 from ci_bot.trace.locate import locate
 
@@ -27,13 +27,13 @@ _KEPT = ("default", "flux-system", "kube-node-lease", "kube-public", "kube-syste
 
 def deleted_while_used(change: ClusterChange) -> Iterator[Finding]:
     removed = [e.manifest for e in change.with_action(Action.REMOVED)]
-    removed = [each for each in removed if each.id[:2] in (NAMESPACE, CRD)]
+    removed = [each for each in removed if each.id.group_kind in (NAMESPACE, CRD)]
     # A chart that was not rendered may be the new home of any of them.
     if not removed or not all(each.after.ok for each in change.releases if each.after):
         return
     arrivals = {each.id for each in change.objects if each.after}
     for gone in (each for each in removed if each.id not in arrivals):
-        is_namespace = gone.id[:2] == NAMESPACE
+        is_namespace = gone.id.group_kind == NAMESPACE
         users = (_residents if is_namespace else _instances)(change.head, gone)
         if not (applied := _applied_beside(gone, users)):
             continue
@@ -47,23 +47,23 @@ def deleted_while_used(change: ClusterChange) -> Iterator[Finding]:
             yield hindered(replace(finding, message=message), hindrance)
 
 
-def _residents(cluster: Cluster, namespace: Manifest) -> list[Manifest]:
+def _residents(view: ClusterView, namespace: Manifest) -> list[Manifest]:
     name = namespace.id.name
     if name in _KEPT:
         return []
-    around = list(neighbours(cluster, name))
-    releases = (each.data for each in around if each.id[:2] == HELM_RELEASE)
+    around = list(view.around(name))
+    releases = (each.data for each in around if each.id.group_kind == HELM_RELEASE)
     if any(
         value_at(each, "spec", "install", "createNamespace") and Identity.of(each).namespace == name
         for each in releases
     ):
         return []
-    return [each for each in around if each.id.namespace == name and is_namespaced(each, cluster)]
+    return [each for each in around if each.id.namespace == name and is_namespaced(each, view)]
 
 
-def _instances(cluster: Cluster, crd: Manifest) -> list[Manifest]:
+def _instances(view: ClusterView, crd: Manifest) -> list[Manifest]:
     group, kind = defined_kind(crd.data)
-    return [] if group.endswith(".toolkit.fluxcd.io") else cluster.of_kind(group, kind)
+    return [] if group.endswith(".toolkit.fluxcd.io") else view.of_kind(group, kind)
 
 
 def _applied_beside(gone: Manifest, users: Iterable[Manifest]) -> list[Manifest]:
@@ -76,9 +76,9 @@ def _applied_beside(gone: Manifest, users: Iterable[Manifest]) -> list[Manifest]
     ]
 
 
-def _stays_away(cluster: Cluster, gone: Manifest) -> bool:
-    is_crd = gone.id[:2] == CRD
-    found = cluster.crd(*defined_kind(gone.data)) if is_crd else cluster.find(gone.id)
+def _stays_away(view: ClusterView, gone: Manifest) -> bool:
+    is_crd = gone.id.group_kind == CRD
+    found = view.crd(*defined_kind(gone.data)) if is_crd else view.find(gone.id)
     return found is Missing.ABSENT
 
 

@@ -16,9 +16,9 @@ from ci_bot.model.findings import Finding, Rule, Severity
 from ci_bot.model.objects import ObjectId, value_at
 from ci_bot.model.report import Action
 from ci_bot.model.text import code, listing
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.fate import fate
 from ci_bot.render.manifest import Kustomization, Manifest
+from ci_bot.render.view import ClusterView
 from ci_bot.trace.locate import locate, locate_spec
 
 UNPROTECTED_MOVE = Rule("unprotected-move", Severity.WARNING)
@@ -34,7 +34,7 @@ def unprotected_moves(change: ClusterChange) -> Iterator[Finding]:
         if _may_be_deleted(change.head, each):
             groups.setdefault((each.before.owner, each.manifest.owner), []).append(each.manifest)
     for (old, new), manifests in groups.items():
-        manifests.sort(key=lambda each: each.id[:2] not in COSTLY)
+        manifests.sort(key=lambda each: each.id.group_kind not in COSTLY)
         names = listing(map(spaced, manifests))
         loss = " A claim loses its data." * any(
             m.id.kind == "PersistentVolumeClaim" for m in manifests
@@ -73,7 +73,7 @@ def moves_of_resource_sets(change: ClusterChange) -> Iterator[Finding]:
         if not is_kept and fate(old, change.head) is Action.REMOVED:
             groups.setdefault((_applier(old), _applier(new)), []).append((old, new))
     for (source, destination), pairs in groups.items():
-        pairs.sort(key=lambda pair: pair[0].id[:2] not in COSTLY)
+        pairs.sort(key=lambda pair: pair[0].id.group_kind not in COSTLY)
         old, new = pairs[0]
         yield UNPROTECTED_MOVE.at(
             locate(new.resource_set or new, "metadata", "name"),
@@ -92,13 +92,13 @@ def removals_from_one_owner(change: ClusterChange) -> Iterator[Finding]:
         after = change.after.get(key)
         kept = after.manifests if after else {}
         for old in rendering.manifests.values() if rendering.is_shown else ():
-            if old.id[:2] not in COSTLY or old.id in kept or old in moved:
+            if old.id.group_kind not in COSTLY or old.id in kept or old in moved:
                 continue
             others = change.head.owners(old.id)
             if others and _contend(others[0], old) and fate(old, change.head) is Action.REMOVED:
                 yield UNPROTECTED_MOVE.at(
                     locate(old),
-                    f"Flux may delete {named(old)}, {COSTLY[old.id[:2]]}. "
+                    f"Flux may delete {named(old)}, {COSTLY[old.id.group_kind]}. "
                     f"{code(others[0].owner.label)} still has it, but {code(old.owner.label)} "
                     "prunes it if it was the last to apply it.",
                     f"First merge the annotation {protection(old)} on every copy.",
@@ -106,7 +106,7 @@ def removals_from_one_owner(change: ClusterChange) -> Iterator[Finding]:
                 ).about(old.owner.label)
 
 
-def _may_be_deleted(head: Cluster, move: ObjectChange) -> bool:
+def _may_be_deleted(head: ClusterView, move: ObjectChange) -> bool:
     assert move.before
     old, new = move.before.owner, move.manifest.owner
     if pruning.is_protected(move.before.data):

@@ -12,10 +12,10 @@ from ci_bot.model.findings import Location
 from ci_bot.model.objects import FieldPath, Json, ObjectId
 from ci_bot.model.report import Action
 from ci_bot.model.text import code
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.fate import fate
 from ci_bot.render.faults import SourceNotFound
 from ci_bot.render.manifest import KUSTOMIZATION, Manifest
+from ci_bot.render.view import ClusterView
 from ci_bot.trace.locate import locate
 
 GroupKind = tuple[str, str]
@@ -52,14 +52,16 @@ class Verdict:
 
 
 def deleted(change: ClusterChange, kinds: Collection[GroupKind]) -> set[ObjectId]:
-    return {each.id for each in change.with_action(Action.REMOVED) if each.id[:2] in kinds}
+    return {each.id for each in change.with_action(Action.REMOVED) if each.id.group_kind in kinds}
 
 
 def referrers(
     change: ClusterChange, kind: GroupKind, removed: Collection[ObjectId], links: Links
 ) -> Iterator[Link]:
     """The references that the change writes, and those whose target it deletes."""
-    touched = {each.id: each for each in change.objects if each.after and each.id[:2] == kind}
+    touched = {
+        each.id: each for each in change.objects if each.after and each.id.group_kind == kind
+    }
     manifests = {identity: each.manifest for identity, each in touched.items()}
     if removed or change.everything:
         manifests |= {each.id: each for each in change.head.of_kind(*kind)}
@@ -83,22 +85,28 @@ def judge(
     if base and isinstance(live := base.find(target), Manifest):
         if fate(live, head) is not Action.REMOVED:
             return None
-        added = (e.manifest for e in change.with_action(Action.ADDED) if e.id[:2] == target[:2])
+        added = (
+            e.manifest
+            for e in change.with_action(Action.ADDED)
+            if e.id.group_kind == target.group_kind
+        )
         advice = (
             advice_for(target, _names(added)) or "Remove the reference too, or keep what it names."
         )
         return Verdict(True, True, "this change deletes", advice, locate(live, "metadata", "name"))
-    kinds = {target[:2], *other_kinds}
+    kinds = {target.group_kind, *other_kinds}
     known = _names(each for kind in sorted(kinds) for each in head.of_kind(*kind))
-    if (own := head.own_source.id)[:2] in kinds:
+    if (own := head.cluster.own_source.id)[:2] in kinds:
         known.setdefault(own, code(f"{own.kind} {own.qualified_name}"))
     advice = advice_for(target, known)
     relied_on = base is not None and any(
         each.id != link.manifest.id and target in (named for _, named in links(each.data))
-        for each in base.of_kind(*link.manifest.id[:2])
+        for each in base.of_kind(*link.manifest.id.group_kind)
     )
     # A Kustomization without its source gives no output, but cannot hold that source itself.
-    starved = {link.manifest.id.qualified_name} if link.manifest.id[:2] == KUSTOMIZATION else set()
+    starved = (
+        {link.manifest.id.qualified_name} if link.manifest.id.group_kind == KUSTOMIZATION else set()
+    )
     starved |= starved_of(head, target)
     blind = [each for each in head.blind_spots(target.kind, target.name) if each.key not in starved]
     hindrance = first_hindrance(head, blind, target.kind) if link.new and not relied_on else None
@@ -112,19 +120,19 @@ def judge(
     )
 
 
-def starved_of(cluster: Cluster, source: ObjectId) -> set[str]:
+def starved_of(view: ClusterView, source: ObjectId) -> set[str]:
     """The Kustomizations that give no output for want of this source."""
     return {
         key
-        for key in cluster.kustomizations
-        for fault in cluster.prepared(cluster.kustomizations[key]).faults
+        for key in view.kustomizations
+        for fault in view.prepared(view.kustomizations[key]).faults
         if isinstance(fault, SourceNotFound) and fault.wanted == source
     }
 
 
-def _is_root(cluster: Cluster, target: ObjectId) -> bool:
+def _is_root(view: ClusterView, target: ObjectId) -> bool:
     """The root and its source exist even where git does not define them."""
-    return target in (cluster.own_source.id, next(iter(cluster.kustomizations.values())).id)
+    return target in (view.cluster.own_source.id, next(iter(view.kustomizations.values())).id)
 
 
 def _names(manifests: Iterable[Manifest]) -> dict[ObjectId, str]:

@@ -15,9 +15,9 @@ from ci_bot.model.findings import Finding, Location, Rule, Severity
 from ci_bot.model.objects import dotted, map_at, text_at
 from ci_bot.model.report import Action
 from ci_bot.model.text import code, listing
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.rendering import Rendering
 from ci_bot.render.secret_values import is_password, put_into_secrets
+from ci_bot.render.view import ClusterView
 from ci_bot.trace.locate import locate, locate_spec, spot
 from ci_bot.trace.made import value_location
 
@@ -45,7 +45,7 @@ def _plaintext(change: ClusterChange, trees: Comparison) -> Iterator[Finding]:
     committed = {text for each in gone for _, text in secret_values(each.built.data).values()}
     for each in change.with_action(Action.ADDED, Action.CHANGED):
         manifest = each.manifest
-        if each.id[:2] != ("", "Secret") or manifest.release or is_encrypted(manifest.data):
+        if each.id.group_kind != ("", "Secret") or manifest.release or is_encrypted(manifest.data):
             continue
         places = {
             key: locate(manifest, field, key)
@@ -95,7 +95,7 @@ def _is_new(change: ObjectChange, trees: Comparison, at: Location) -> bool:
     return change.before is not None or trees.writes_line(at.file, at.line)
 
 
-def undecrypted(cluster: Cluster, rendering: Rendering) -> Iterator[Finding]:
+def undecrypted(view: ClusterView, rendering: Rendering) -> Iterator[Finding]:
     owner = rendering.kustomization
     if text_at(owner.spec, "decryption", "provider") == "sops":
         return
@@ -104,7 +104,9 @@ def undecrypted(cluster: Cluster, rendering: Rendering) -> Iterator[Finding]:
         f"{code(owner.label)}. "
         "A parent's setting is not inherited."
     )
-    described = owner.manifest or cluster.root.instance is not None or cluster.settings.root
+    described = (
+        owner.manifest or view.cluster.root.instance is not None or view.cluster.settings.root
+    )
     for manifest in rendering.manifests.values():
         if (
             manifest.release
@@ -112,7 +114,7 @@ def undecrypted(cluster: Cluster, rendering: Rendering) -> Iterator[Finding]:
             or manifest.id.group == _SOPS_OPERATOR
         ):
             continue
-        is_refused = manifest.id[:2] == ("", "Secret") and "sops" in manifest.data
+        is_refused = manifest.id.group_kind == ("", "Secret") and "sops" in manifest.data
         if not (
             is_refused or is_encrypted(manifest.data) or "sops_mac" in map_at(manifest.data, "data")
         ):

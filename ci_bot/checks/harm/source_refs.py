@@ -23,8 +23,8 @@ from ci_bot.model.objects import FieldPath, Json, ObjectId, list_at, map_at, tex
 from ci_bot.model.report import Action
 from ci_bot.model.text import code
 from ci_bot.render.artifacts.sources import GENERATOR
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.manifest import KUSTOMIZATION, Manifest
+from ci_bot.render.view import ClusterView
 from ci_bot.trace.locate import locate
 
 SOURCE_MISSING = Rule("source-missing", Severity.ERROR)
@@ -57,7 +57,7 @@ def broken_source_refs(change: ClusterChange) -> Iterator[Finding]:
 def missing_artifacts(change: ClusterChange) -> Iterator[Finding]:
     """An ExternalArtifact is not in git: an ArtifactGenerator makes it."""
     head = change.head
-    generators = [each for each in change.objects if each.id[:2] == GENERATOR]
+    generators = [each for each in change.objects if each.id.group_kind == GENERATOR]
     dropped: dict[ObjectId, Location | None] = {}
     for each in generators:
         if each.before and each.action is not Action.ORPHANED:
@@ -84,9 +84,9 @@ def missing_artifacts(change: ClusterChange) -> Iterator[Finding]:
 
 
 def blocked_source_refs(change: ClusterChange) -> Iterator[Finding]:
-    if not change.head.controller.no_cross_namespace_refs:
+    if not change.head.cluster.controller.no_cross_namespace_refs:
         return
-    was_blocked = change.base is not None and change.base.controller.no_cross_namespace_refs
+    was_blocked = change.base is not None and change.base.cluster.controller.no_cross_namespace_refs
     # Turning the flag on breaks references that the change does not touch.
     scope = change if was_blocked else replace(change, everything=True)
     for link in referrers(scope, KUSTOMIZATION, (), _to_other_namespaces):
@@ -118,13 +118,15 @@ def _missing(rule: Rule, link: Link, verdict: Verdict) -> Finding:
     return replace(finding, new=verdict.new).about(link.manifest.owner.label)
 
 
-def _is_mapped(cluster: Cluster, source: ObjectId) -> bool:
-    return any((e.kind, e.name) == (source.kind, source.name) for e in cluster.settings.sources)
+def _is_mapped(view: ClusterView, source: ObjectId) -> bool:
+    return any(
+        (e.kind, e.name) == (source.kind, source.name) for e in view.cluster.settings.sources
+    )
 
 
-def _is_a_slip(cluster: Cluster, link: Link) -> bool:
+def _is_a_slip(view: ClusterView, link: Link) -> bool:
     target = link.target
-    known = (cluster.own_source.id, *(each.id for each in cluster.of_kind(*target[:2])))
+    known = (view.cluster.own_source.id, *(each.id for each in view.of_kind(*target.group_kind)))
     beside = (each for each in known if each[:3] == target[:3])
     return any(is_a_typo_of(each.name, target.name) for each in beside)
 

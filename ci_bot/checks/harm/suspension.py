@@ -9,8 +9,8 @@ from ci_bot.helm.release import is_suspended
 from ci_bot.model.findings import Finding, Rule, Severity
 from ci_bot.model.objects import value_at
 from ci_bot.model.text import code, listing
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.manifest import Kustomization, Manifest
+from ci_bot.render.view import ClusterView
 from ci_bot.trace.locate import locate, locate_spec
 
 SUSPENDED = Rule("suspended", Severity.WARNING)
@@ -58,11 +58,11 @@ def _changes_by_owner(change: ClusterChange) -> dict[Kustomization, list[Manifes
     return found
 
 
-def _suspended_dependency(cluster: Cluster, dependant: Kustomization) -> Kustomization | None:
+def _suspended_dependency(view: ClusterView, dependant: Kustomization) -> Kustomization | None:
     reached = [dependant]
     for each in reached:
         for index, wanted in enumerate(dependencies_of(each.data)):
-            found = cluster.kustomizations.get(wanted.qualified_name)
+            found = view.kustomizations.get(wanted.qualified_name)
             has_own_test = value_at(each.spec, "dependsOn", index, "readyExpr")
             if not found or has_own_test or found in reached or found.source != each.source:
                 continue

@@ -19,9 +19,9 @@ from ci_bot.flux.metadata import is_ignored
 from ci_bot.model.findings import Finding, Rule, Severity
 from ci_bot.model.objects import NAMESPACE, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.model.text import code, listing
-from ci_bot.render.charts.releases import Release
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.manifest import Manifest
+from ci_bot.render.rendering import Release
+from ci_bot.render.view import ClusterView
 from ci_bot.schemas.catalog import KindSchema
 from ci_bot.trace.locate import locate
 from ci_bot.trace.secrecy import secrets_of
@@ -91,11 +91,11 @@ def _earlier(change: ClusterChange, validator: Validator, objections: list[_Said
 class _Court:
     """One cluster on one side of the change."""
 
-    def __init__(self, cluster: Cluster, validator: Validator, releases: list[Release]) -> None:
-        self._cluster, self._validator = cluster, validator
-        self.kinds = Kinds(cluster, validator.crd_folders)
+    def __init__(self, view: ClusterView, validator: Validator, releases: list[Release]) -> None:
+        self._view, self._validator = view, validator
+        self.kinds = Kinds(view, validator.crd_folders)
         made = [manifest for each in releases for manifest in each.manifests.values()]
-        self.policies = enforced_in(cluster, made)
+        self.policies = enforced_in(view, made)
 
     def hear(self, candidates: list[Subject]) -> Iterator[_Said]:
         cases = {
@@ -110,7 +110,7 @@ class _Court:
         known = {name: self._namespace(name) if needs_labels else None for name in sorted(names)}
         namespaces = {name: metadata or {} for name, metadata in known.items()}
         trial = Trial([each.bound for each in tried], namespaces, list(questions.values()))
-        outcome = self._validator.try_policies(self._cluster, trial) if tried else None
+        outcome = self._validator.try_policies(self._view, trial) if tried else None
         answers = dict(zip(questions, outcome.objections, strict=True)) if outcome else {}
         for subject, policies in cases.items():
             manifest, objections = subject.manifest, answers.get(subject)
@@ -140,7 +140,7 @@ class _Court:
         return Question(head, base, schema.crd)
 
     def _namespace(self, name: str) -> Json | None:
-        found = self._cluster.find(ObjectId("", "Namespace", "", name))
+        found = self._view.find(ObjectId("", "Namespace", "", name))
         if isinstance(found, Manifest):
             metadata = map_at(found.applied(), "metadata")
             return None if is_unknown(str(metadata)) else metadata

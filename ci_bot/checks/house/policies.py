@@ -10,8 +10,8 @@ from typing import Any
 from ci_bot.apiserver.questions import Bound
 from ci_bot.flux.markers import is_unknown
 from ci_bot.model.objects import Json, ObjectId, list_at, map_at, text_at
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.manifest import Manifest
+from ci_bot.render.view import ClusterView
 
 GROUP = "admissionregistration.k8s.io"
 POLICY, BINDING = "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"
@@ -85,10 +85,10 @@ class Enforced:
         )
 
 
-def enforced_in(cluster: Cluster, from_charts: list[Manifest]) -> list[Enforced]:
+def enforced_in(view: ClusterView, from_charts: list[Manifest]) -> list[Enforced]:
     def of_kind(kind: str) -> list[Manifest]:
-        made = [each for each in from_charts if each.id[:2] == (GROUP, kind)]
-        return [*cluster.of_kind(GROUP, kind), *made]
+        made = [each for each in from_charts if each.id.group_kind == (GROUP, kind)]
+        return [*view.of_kind(GROUP, kind), *made]
 
     bindings = of_kind(BINDING)
     policies = {each.id.name: each for each in of_kind(POLICY)} if bindings else {}
@@ -97,11 +97,11 @@ def enforced_in(cluster: Cluster, from_charts: list[Manifest]) -> list[Enforced]
         for binding in bindings
         if (policy := policies.get(text_at(binding.data, "spec", "policyName")))
         and any(a in ("Deny", "Warn") for a in list_at(binding.data, "spec", "validationActions"))
-        for enforced in _with_params(cluster, policy, binding)
+        for enforced in _with_params(view, policy, binding)
     ]
 
 
-def _with_params(cluster: Cluster, policy: Manifest, binding: Manifest) -> Iterator[Enforced]:
+def _with_params(view: ClusterView, policy: Manifest, binding: Manifest) -> Iterator[Enforced]:
     whole = Enforced(policy, binding)
     kind = ObjectId.of(map_at(policy.data, "spec", "paramKind"))[:2]
     reference = map_at(binding.data, "spec", "paramRef")
@@ -112,7 +112,7 @@ def _with_params(cluster: Cluster, policy: Manifest, binding: Manifest) -> Itera
     elif not kind[1] or not reference:
         yield whole
     else:
-        found = [each for each in cluster.of_kind(*kind) if _is_named(reference, each)]
+        found = [each for each in view.of_kind(*kind) if _is_named(reference, each)]
         hidden = (is_unknown(e.document.text) or e.secrets or kind[1] == "Secret" for e in found)
         if not found or any(hidden):
             yield Enforced(policy, binding, doubt="takes parameters that git does not show")

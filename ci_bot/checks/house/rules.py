@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from ci_bot.checks import baseline
 from ci_bot.checks.house import cel, fields
 from ci_bot.checks.house.evaluator import TOO_COSTLY
-from ci_bot.checks.mistakes.presence import reached
 from ci_bot.checks.naming import named
 from ci_bot.config.repository import HouseRule
 from ci_bot.diff.cluster_change import ClusterChange
@@ -38,7 +37,7 @@ class _Case:
         return manifest
 
     def job(self, after: Manifest | None) -> cel.Job:
-        cluster = {"name": self.change.name, "path": self.change.head.root.path}
+        cluster = {"name": self.change.name, "path": self.change.head.cluster.root.path}
         variables = {"object": _seen(after), "oldObject": _seen(self.before), "cluster": cluster}
         return self.rule.expression, variables
 
@@ -75,7 +74,7 @@ def _objects(change: ClusterChange) -> Iterator[tuple[Manifest | None, Manifest 
     yield from ((each.before, each.after) for each in changed)
     if change.everything:
         done = {each.id for each in changed}
-        yield from ((each, each) for each in reached(change) if each.id not in done)
+        yield from ((each, each) for each in change.reached if each.id not in done)
 
 
 def _was_selected(case: _Case) -> bool:

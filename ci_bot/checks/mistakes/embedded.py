@@ -36,7 +36,7 @@ class _Reading:
 
 
 def broken_files(change: ClusterChange) -> Iterator[Finding]:
-    maps = [each for each in change.objects if each.id[:2] == ("", "ConfigMap")]
+    maps = [each for each in change.objects if each.id.group_kind == ("", "ConfigMap")]
     earlier = {without_hash(str(each.id)): each.before for each in maps if each.before}
     for after in (each.after for each in maps if each.after and not each.after.release):
         before = earlier.get(without_hash(str(after.id)))

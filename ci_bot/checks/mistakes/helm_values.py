@@ -13,9 +13,9 @@ from ci_bot.flux.markers import is_unknown
 from ci_bot.model.findings import Finding, Location, Rule, Severity
 from ci_bot.model.objects import FieldPath, Json, ObjectId, dotted, value_at
 from ci_bot.model.text import code
-from ci_bot.render.charts.releases import Release
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.manifest import HELM_RELEASE
+from ci_bot.render.rendering import Release
+from ci_bot.render.view import ClusterView
 from ci_bot.trace.edits import replacing, source_line
 from ci_bot.trace.locate import locate, spot
 from ci_bot.trace.made import value_location
@@ -54,7 +54,9 @@ def unused_values(fleet: FleetChange) -> Iterator[Finding]:
 
 def values_that_are_no_map(change: ClusterChange) -> Iterator[Finding]:
     """The CRD takes anything there, and helm-controller drops what it cannot read."""
-    for each in (each for each in change.objects if each.after and each.id[:2] == HELM_RELEASE):
+    for each in (
+        each for each in change.objects if each.after and each.id.group_kind == HELM_RELEASE
+    ):
         old, new = (m and value_at(m.data, "spec", "values") for m in (each.before, each.after))
         if new and new != old and isinstance(new, str | list) and not _is_hidden(new):
             shape, mark = ("text", "`|`") if isinstance(new, str) else ("list", "dashes")
@@ -85,9 +87,9 @@ def _is_written(fleet: FleetChange, release: Release, path: FieldPath, at: Locat
 
 class _Trial:
     def __init__(
-        self, cluster: Cluster, before: Release | None, after: Release, keys: ChartKeys
+        self, view: ClusterView, before: Release | None, after: Release, keys: ChartKeys
     ) -> None:
-        self._cluster, self._before, self._release, self._keys = cluster, before, after, keys
+        self._view, self._before, self._release, self._keys = view, before, after, keys
         self._old = before.values.data if before else {}
         self._new = after.values.data
         self._output = _output(after)
@@ -154,7 +156,7 @@ class _Trial:
     def _is_idle(self, path: FieldPath, value: Any) -> bool:
         """Another value is tried too, since this one may only repeat a template's default."""
         variants = (_with(self._new, path, each) for each in (_different(value), None))
-        releases = (self._cluster.releases.with_values(self._release, each) for each in variants)
+        releases = (self._view.releases.with_values(self._release, each) for each in variants)
         return all(each.ok and _output(each) == self._output for each in releases)
 
     def _gate(self, path: FieldPath) -> FieldPath | None:
@@ -188,7 +190,7 @@ class _Trial:
             hint = f"Check its nesting: the chart has {code(dotted(moved))}."
         elif close := keys.sibling(path):
             hint = f"Did you mean {code(dotted((*path[:-1], close)))}?"
-            fix = replacing(self._cluster.tree, at, f"{path[-1]}:", f"{close}:")
+            fix = replacing(self._view.tree, at, f"{path[-1]}:", f"{close}:")
         else:
             hint = "The chart has no such value. Compare it with the chart's `values.yaml`."
         assert release.loaded

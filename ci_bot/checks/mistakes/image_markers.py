@@ -14,7 +14,7 @@ from ci_bot.model.findings import Finding, Location, Rule, Severity
 from ci_bot.model.objects import ObjectId
 from ci_bot.model.report import Action
 from ci_bot.model.text import code, count
-from ci_bot.render.cluster import Cluster
+from ci_bot.render.view import ClusterView
 from ci_bot.syntax.values import load_maps
 from ci_bot.trace.edits import replacing
 from ci_bot.trace.locate import locate
@@ -60,17 +60,15 @@ def _markers(tree: Tree, path: str) -> Iterator[_Marker]:
                 yield _Marker(found[1], Location(path, number))
 
 
-def _may_exist(clusters: list[Cluster], policy: ObjectId) -> bool:
+def _may_exist(clusters: list[ClusterView], policy: ObjectId) -> bool:
     """Often one cluster runs the automation for all, so any cluster's policy will do."""
-    return any(
-        presence.in_git(each, policy) or presence.could_be_hidden(each, policy) for each in clusters
-    )
+    return any(each.named(policy) or each.could_hide(policy) for each in clusters)
 
 
 def _of_deleted_policies(fleet: FleetChange, readers: Readers) -> Iterator[Finding]:
     head = fleet.comparison.head
     removed = (each for change in fleet.clusters for each in change.with_action(Action.REMOVED))
-    gone = {each.id: each.manifest for each in removed if each.id[:2] == (IMAGES, _KIND)}
+    gone = {each.id: each.manifest for each in removed if each.id.group_kind == (IMAGES, _KIND)}
     if not gone:
         return
     files = sorted(path for path in head.files if path.endswith((".yaml", ".yml")))
@@ -122,7 +120,7 @@ def _is_explained(fleet: FleetChange, readers: Readers, policy: ObjectId) -> boo
 
 
 def _unknown_policy(
-    tree: Tree, clusters: list[Cluster], marker: _Marker, policy: ObjectId
+    tree: Tree, clusters: list[ClusterView], marker: _Marker, policy: ObjectId
 ) -> Iterator[Finding]:
     policies = [each for cluster in clusters for each in cluster.of_kind(IMAGES, _KIND)]
     meant = presence.near_miss(policy, policies)

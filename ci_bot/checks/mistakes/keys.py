@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ci_bot.checks.mistakes import presence
 from ci_bot.checks.mistakes.links import BROKEN_REFERENCE
 from ci_bot.checks.mistakes.reference_table import Link, Table
 from ci_bot.checks.naming import named
@@ -50,13 +49,13 @@ def _written(change: ClusterChange, table: Table) -> Iterator[Link]:
 
 def _to_removed(change: ClusterChange, table: Table) -> Iterator[Link]:
     for each in change.objects:
-        if each.id[:2] not in _HOLDERS or not each.before or not each.after:
+        if each.id.group_kind not in _HOLDERS or not each.before or not each.after:
             continue
         if lost := _keys(each.before) - _keys(each.after):
             kinds = table.kinds_that_name(each.id.kind)
             users = (
-                *presence.reached(change),
-                *presence.mentioning(change.head, kinds, each.id.name),
+                *change.reached,
+                *change.head.mentioning(kinds, each.id.name),
             )
             links = (link for user in users for link in _key_links(table, user))
             yield from (link for link in links if link.names(each.id) and _key(link) in lost)
@@ -64,7 +63,7 @@ def _to_removed(change: ClusterChange, table: Table) -> Iterator[Link]:
 
 def _key_links(table: Table, manifest: Manifest | None) -> Iterator[Link]:
     for link in table.links(manifest) if manifest else ():
-        if link.target[:2] in _HOLDERS and _key(link) and not is_unknown(_key(link)):
+        if link.target.group_kind in _HOLDERS and _key(link) and not is_unknown(_key(link)):
             yield link
 
 
@@ -77,8 +76,8 @@ def _meaning(link: Link) -> tuple[str, str, str]:
 
 
 def _holder(change: ClusterChange, target: ObjectId) -> Manifest | None:
-    nearby = (each for each in presence.reached(change) if each.id == target)
-    return next(nearby, None) or presence.in_git(change.head, target)
+    nearby = (each for each in change.reached if each.id == target)
+    return next(nearby, None) or change.head.named(target)
 
 
 def _keys(holder: Manifest) -> set[str]:

@@ -44,9 +44,9 @@ def _to_deleted(change: ClusterChange, table: Table) -> Iterator[Finding]:
         and not (presence.is_made_by_kubernetes(each.id) or each.id in written)
     ]
     links_of = cache(lambda manifest: list(table.links(manifest)))
-    nearby = [link for each in presence.reached(change) if deleted for link in links_of(each)]
+    nearby = [link for each in change.reached if deleted for link in links_of(each)]
     for gone in deleted:
-        users = presence.mentioning(change.head, table.kinds_that_name(gone.id.kind), gone.id.name)
+        users = change.head.mentioning(table.kinds_that_name(gone.id.kind), gone.id.name)
         every = (*nearby, *(link for each in users for link in links_of(each)))
         links = {each.manifest.id: each for each in every if each.names(gone.id)}
         makers = (each for each in written.values() if each.id not in links)
@@ -59,7 +59,11 @@ def _deleted(change: ClusterChange, gone: Manifest, links: list[Link]) -> Findin
     others = f" and {count(len(links) - 1, 'other object')}" if links[1:] else ""
     still = f"{named(first)}{others} still name{'' if others else 's'} it"
     places = [locate(each.manifest, *each.field) for each in links]
-    added = [e.manifest for e in change.with_action(Action.ADDED) if e.id[:2] == gone.id[:2]]
+    added = [
+        e.manifest
+        for e in change.with_action(Action.ADDED)
+        if e.id.group_kind == gone.id.group_kind
+    ]
     homes = {each: locate(each, "metadata", "name") for each in added}
     in_place = [each for each, at in homes.items() if at and was_at and at.file == was_at.file]
     if successor := presence.near_miss(gone.id, added) or next(iter(in_place), None):
@@ -80,7 +84,7 @@ def _deleted(change: ClusterChange, gone: Manifest, links: list[Link]) -> Findin
 
 def _to_absent(change: ClusterChange, table: Table) -> Iterator[Finding]:
     nearby: dict[str, dict[tuple[str, ...], Manifest]] = defaultdict(dict)
-    for manifest in presence.reached(change):
+    for manifest in change.reached:
         nearby[manifest.id.kind][manifest.id[2:]] = manifest
     for each in change.objects:
         if not each.after or change.was_hidden(each.after.owner.key):
@@ -92,7 +96,7 @@ def _to_absent(change: ClusterChange, table: Table) -> Iterator[Finding]:
                 continue
             others = list(nearby[target.kind].values())
             if replaced := old.get(link.field):
-                others += filter(None, [presence.in_git(change.head, replaced)])
+                others += filter(None, [change.head.named(replaced)])
             # What the object names too was not meant by another of its references.
             taken = {name[1:] for name in links}
             meant = presence.near_miss(target, (m for m in others if m.id[1:] not in taken))
@@ -107,19 +111,17 @@ def _is_absent(change: ClusterChange, table: Table, link: Link, *, is_a_slip: bo
     ):
         return False
     # One that the change removes is reported as that, or stays in the cluster.
-    if presence.in_git(head, target) or (base and presence.in_git(base, target)):
+    if head.named(target) or (base and base.named(target)):
         return False
-    if presence.could_be_hidden(head, target):
+    if head.could_hide(target):
         return False
     if not is_a_slip and not (head.candidates(target.kind) and head.sees_all(*target[1::2])):
         return False
     # Others that already rely on it suggest that it is made outside git.
-    users = (
-        presence.mentioning(base, table.kinds_that_name(target.kind), target.name) if base else ()
-    )
+    users = base.mentioning(table.kinds_that_name(target.kind), target.name) if base else ()
     if any(other.target == target for user in users for other in table.links(user)):
         return False
-    around = (*presence.reached(change), *presence.neighbours(head, target.namespace))
+    around = (*change.reached, *head.around(target.namespace))
     makers = (each for each in around if each.id != link.manifest.id)
     return not presence.may_be_made_by(change, target, makers)
 
@@ -127,7 +129,7 @@ def _is_absent(change: ClusterChange, table: Table, link: Link, *, is_a_slip: bo
 def _absent(change: ClusterChange, link: Link, meant: Manifest | None) -> Finding:
     manifest, target = link.manifest, link.target
     at, fix = locate(manifest, *link.field), None
-    meant = meant or presence.near_miss(target, presence.mentioning(change.head, [target.kind], ""))
+    meant = meant or presence.near_miss(target, change.head.mentioning([target.kind], ""))
     if meant is None:
         hint = "Add it, or correct the name."
     elif meant.id.namespace != target.namespace:

@@ -14,8 +14,8 @@ from ci_bot.model.objects import Json, list_at, text_at
 from ci_bot.render.builds.contents import kinds_in
 from ci_bot.render.builds.plan import Plan
 from ci_bot.render.builds.references import Role
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.rendering import Rendering
+from ci_bot.render.view import ClusterView
 from ci_bot.trace.lineage import Lineage
 from ci_bot.trace.locate import replay, top_spot
 from ci_bot.trace.replay import AppliedPatch, kustomization_spot
@@ -32,7 +32,7 @@ _MOST_EXPERIMENTS = 50
 class _Use(NamedTuple):
     """One patch in one build."""
 
-    cluster: Cluster
+    view: ClusterView
     rendering: Rendering
     patch: AppliedPatch
     objects: list[Lineage]
@@ -56,9 +56,9 @@ def idle_patches(fleet: FleetChange) -> Iterator[Finding]:
         is_dead = sure and not any(each.patch.selected for each in uses)
         is_new = _is_new(fleet, uses[0].patch, earlier)
         if is_dead and (is_new or _lost_its_target(uses, earlier)):
-            found = [(e, unmatched(e.cluster.tree, e.patch, e.objects)) for e in uses]
+            found = [(e, unmatched(e.view.tree, e.patch, e.objects)) for e in uses]
         elif is_new:
-            found = [(e, f) for e in uses if (f := overwritten(e.cluster.tree, e.patch, e.objects))]
+            found = [(e, f) for e in uses if (f := overwritten(e.view.tree, e.patch, e.objects))]
         else:
             continue
         if found and not is_dead:
@@ -70,7 +70,7 @@ def idle_patches(fleet: FleetChange) -> Iterator[Finding]:
 def _on(use: _Use, finding: Finding) -> Finding:
     owner = use.rendering.kustomization
     message, hint = (scrubbed(e, owner.secrets_in_build) for e in (finding.message, finding.hint))
-    return replace(finding, message=message, hint=hint, clusters=(use.cluster.name,)).about(
+    return replace(finding, message=message, hint=hint, clusters=(use.view.name,)).about(
         owner.label
     )
 
@@ -102,11 +102,11 @@ def _named_in(plan: Plan, path: str) -> list[tuple[str, str]]:
     return [(each.text_at("kind"), each.text_at("metadata", "name")) for each in documents]
 
 
-def _uses(cluster: Cluster | None, renderings: dict[str, Rendering]) -> Iterator[_Use]:
+def _uses(view: ClusterView | None, renderings: dict[str, Rendering]) -> Iterator[_Use]:
     for each in renderings.values():
-        if cluster and each.plan and any(_entries(each.plan)):
+        if view and each.plan and any(_entries(each.plan)):
             replayed = replay(each.kustomization, each.plan)
-            yield from (_Use(cluster, each, patch, replayed.objects) for patch in replayed.patches)
+            yield from (_Use(view, each, patch, replayed.objects) for patch in replayed.patches)
 
 
 def _is_known(rendering: Rendering) -> bool:
@@ -160,7 +160,7 @@ def _key(use: _Use) -> str:
 
 def _is_idle(use: _Use) -> bool:
     """Whether the real build gives the same without the patch."""
-    plan, builder = use.rendering.plan, use.cluster.workshop.builder
+    plan, builder = use.rendering.plan, use.view.cluster.workshop.builder
     at = use.patch.spot.location
     # Image automation is going to write to it.
     if not plan or (at and b"$imagepolicy" in _content(use, at) and use.patch.selected):
@@ -170,7 +170,7 @@ def _is_idle(use: _Use) -> bool:
 
 
 def _content(use: _Use, at: Location) -> bytes:
-    return use.cluster.tree.read(at.file) if at.file in use.cluster.tree.files else b""
+    return use.view.tree.read(at.file) if at.file in use.view.tree.files else b""
 
 
 def _without(use: _Use, plan: Plan) -> Plan | None:

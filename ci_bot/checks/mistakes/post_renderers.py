@@ -13,8 +13,8 @@ from ci_bot.diff.fleet_change import FleetChange
 from ci_bot.model.findings import Finding, Location
 from ci_bot.model.objects import Json, list_at, map_at, text_at
 from ci_bot.model.text import code
-from ci_bot.render.charts.releases import Release
-from ci_bot.render.cluster import Cluster
+from ci_bot.render.rendering import Release
+from ci_bot.render.view import ClusterView
 from ci_bot.trace.lineage import Lineage
 from ci_bot.trace.locate import locate
 from ci_bot.trace.secrecy import scrubbed
@@ -24,7 +24,7 @@ _MOST_EXPERIMENTS = 20
 
 
 class _Patch(NamedTuple):
-    cluster: Cluster
+    view: ClusterView
     release: Release
     renderer: int
     position: int
@@ -61,12 +61,12 @@ def idle_patches(fleet: FleetChange) -> Iterator[Finding]:
             yield from (_unmatched(each) for each in uses[at])
 
 
-def _patches(cluster: Cluster, release: Release | None) -> Iterator[_Patch]:
+def _patches(view: ClusterView, release: Release | None) -> Iterator[_Patch]:
     renderers = list_at(release.manifest.data, "spec", "postRenderers") if release else []
     for number, renderer in enumerate(renderers):
         for index, entry in enumerate(list_at(renderer, "kustomize", "patches")):
             if release and map_at(entry, "target"):
-                yield _Patch(cluster, release, number, index, entry)
+                yield _Patch(view, release, number, index, entry)
 
 
 def _selected(release: Release | None, target: Json) -> list[Lineage]:
@@ -98,7 +98,7 @@ def _is_idle(patch: _Patch) -> bool:
     steps = map_at(renderers, patch.renderer, "kustomize")
     others = [each for each in steps["patches"] if each is not patch.entry]
     renderers[patch.renderer] = {"kustomize": steps | {"patches": others}}
-    without = patch.cluster.releases.with_post_renderers(release, renderers)
+    without = patch.view.releases.with_post_renderers(release, renderers)
     old, new = ({i: m.data for i, m in each.manifests.items()} for each in (release, without))
     return without.ok and old == new
 
@@ -121,4 +121,4 @@ def _unmatched(patch: _Patch) -> Finding:
         scrubbed(hint, manifest.secrets),
         object=manifest.label,
     )
-    return replace(finding, clusters=(patch.cluster.name,)).about(manifest.owner.label)
+    return replace(finding, clusters=(patch.view.name,)).about(manifest.owner.label)

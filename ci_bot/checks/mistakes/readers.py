@@ -11,11 +11,12 @@ from ci_bot.render.builds.plan import Plan
 from ci_bot.render.cluster import Cluster
 from ci_bot.render.fleet import members
 from ci_bot.render.manifest import Kustomization
+from ci_bot.render.view import ClusterView
 from ci_bot.render.walk import walk
 
 
 class Reader(NamedTuple):
-    cluster: Cluster
+    cluster: ClusterView
     kustomization: Kustomization
     plan: Plan
 
@@ -30,7 +31,7 @@ class Readers:
         return [each for each in self._builds if reads(each.plan, path)]
 
     @cached_property
-    def whole_fleet(self) -> list[Cluster]:
+    def whole_fleet(self) -> list[ClusterView]:
         """Also the clusters that are ignored, were not asked for, or follow another ref."""
         fleet, settings = self._fleet, self._fleet.settings
         ignored = any(each.ignore for each in settings.clusters.values())
@@ -39,11 +40,11 @@ class Readers:
         if not self.reviewed or not (fleet.narrowed or fleet.unaffected or ignored):
             return self.reviewed
         heeded = {name: replace(each, ignore=False) for name, each in settings.clusters.items()}
-        tree, workshop = fleet.comparison.head, self.reviewed[0].workshop
+        tree, workshop = fleet.comparison.head, self.reviewed[0].cluster.workshop
         found = members(tree, SettingsFile(replace(settings, clusters=heeded)), workshop)
-        done = {each.name for each in self.reviewed if each.follows_target}
+        done = {each.name for each in self.reviewed if each.cluster.follows_target}
         return self.reviewed + [
-            walk(Cluster(name, each.root, tree, workshop, each.settings))
+            walk(ClusterView(Cluster(name, each.root, tree, workshop, each.settings)))
             for name, each in found.items()
             if name not in done
         ]
@@ -53,7 +54,7 @@ class Readers:
         return list(builds_of(self.reviewed))
 
 
-def builds_of(clusters: list[Cluster]) -> Iterator[Reader]:
+def builds_of(clusters: list[ClusterView]) -> Iterator[Reader]:
     for cluster in clusters:
         for each in cluster.kustomizations.values():
             if plan := cluster.prepared(each).plan:

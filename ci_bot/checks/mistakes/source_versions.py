@@ -13,9 +13,9 @@ from ci_bot.flux.metadata import is_ignored
 from ci_bot.model.findings import Finding, Rule, Severity
 from ci_bot.model.objects import FieldPath, ObjectId, dotted, map_at, text_at, value_at
 from ci_bot.model.text import code
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.manifest import Manifest
 from ci_bot.render.rendering import Rendering
+from ci_bot.render.view import ClusterView
 from ci_bot.sources.failures import Broken
 from ci_bot.sources.semver import Range
 from ci_bot.trace.edits import replacing
@@ -40,14 +40,14 @@ class _Flaw(NamedTuple):
     meant: str = ""
 
 
-def unresolvable(cluster: Cluster, rendering: Rendering) -> Iterator[Finding]:
+def unresolvable(view: ClusterView, rendering: Rendering) -> Iterator[Finding]:
     for manifest in rendering.manifests.values():
         # Most objects need no parsing.
         if not manifest.id.group.endswith(".toolkit.fluxcd.io"):
             continue
         if not _SIGNS.search(manifest.document.text) or is_ignored(manifest.data):
             continue
-        for field, cause, hint, meant in _flaws(cluster, manifest):
+        for field, cause, hint, meant in _flaws(view, manifest):
             written, at = text_at(manifest.data, *field), locate(manifest, *field)
             if is_unknown(written):
                 continue
@@ -60,7 +60,7 @@ def unresolvable(cluster: Cluster, rendering: Rendering) -> Iterator[Finding]:
                 hint,
                 object=manifest.label,
                 subject=f"{manifest.label} {dotted(field)}{shown}",
-                fix=replacing(cluster.tree, at, written, meant) if meant else None,
+                fix=replacing(view.tree, at, written, meant) if meant else None,
             )
             suspended = value_at(manifest.data, "spec", "suspend") is True
             yield replace(finding, severity=Severity.WARNING) if suspended else finding
@@ -74,7 +74,7 @@ def without_echoes(findings: list[Finding]) -> list[Finding]:
     return [e for e in findings if e.rule not in echoes or (e.location, e.clusters) not in places]
 
 
-def _flaws(cluster: Cluster, manifest: Manifest) -> Iterator[_Flaw]:
+def _flaws(view: ClusterView, manifest: Manifest) -> Iterator[_Flaw]:
     spec = map_at(manifest.data, "spec")
     match manifest.id.kind:
         case "OCIRepository":
@@ -83,9 +83,9 @@ def _flaws(cluster: Cluster, manifest: Manifest) -> Iterator[_Flaw]:
         case "GitRepository":
             yield from _git_ref(*_chosen(spec, "commit", "name", "semver", "tag", "branch"))
         case "HelmRelease":
-            yield from _chart_version(cluster, manifest, ("spec", "chart", "spec"))
+            yield from _chart_version(view, manifest, ("spec", "chart", "spec"))
         case "HelmChart":
-            yield from _chart_version(cluster, manifest, ("spec",))
+            yield from _chart_version(view, manifest, ("spec",))
         case "ImagePolicy":
             field = ("spec", "policy", "semver", "range")
             yield from _range(field, text_at(manifest.data, *field))
@@ -128,7 +128,7 @@ def _git_ref(name: str, text: str) -> Iterator[_Flaw]:
         yield _Flaw(field, "is not a name that git allows", hint)
 
 
-def _chart_version(cluster: Cluster, manifest: Manifest, place: FieldPath) -> Iterator[_Flaw]:
+def _chart_version(view: ClusterView, manifest: Manifest, place: FieldPath) -> Iterator[_Flaw]:
     chart = map_at(manifest.data, *place)
     if text_at(chart, "sourceRef", "kind") != "HelmRepository":
         return
@@ -136,7 +136,7 @@ def _chart_version(cluster: Cluster, manifest: Manifest, place: FieldPath) -> It
         if _TAG.fullmatch(version):  # a registry may have such a tag
             namespace = text_at(chart, "sourceRef", "namespace") or manifest.id.namespace
             name = text_at(chart, "sourceRef", "name")
-            source = cluster.find(ObjectId(_SOURCES, "HelmRepository", namespace, name))
+            source = view.find(ObjectId(_SOURCES, "HelmRepository", namespace, name))
             if not isinstance(source, Manifest) or text_at(source.data, "spec", "type") == "oci":
                 return
         yield flaw

@@ -17,8 +17,8 @@ from ci_bot.model.findings import Finding, Location, Rule, Severity
 from ci_bot.model.objects import ObjectId, text_at
 from ci_bot.model.text import code
 from ci_bot.render.builds.references import of_kustomization
-from ci_bot.render.cluster import Cluster
 from ci_bot.render.manifest import KUSTOMIZATION
+from ci_bot.render.view import ClusterView
 from ci_bot.syntax.values import load_maps
 from ci_bot.trace.writers import parsed
 
@@ -154,8 +154,10 @@ def _breaks_a_build(fleet: FleetChange) -> bool:
     )
 
 
-def _live_files(clusters: list[Cluster]) -> set[str]:
-    roots = {each.root.declared_at.file for each in clusters if each.root.declared_at}
+def _live_files(clusters: list[ClusterView]) -> set[str]:
+    roots = {
+        each.cluster.root.declared_at.file for each in clusters if each.cluster.root.declared_at
+    }
     return roots.union(*map(files_read, {each.plan for each in builds_of(clusters)}))
 
 
@@ -203,7 +205,7 @@ def _paths_named_by(tree: Tree, files: list[str]) -> Iterator[str]:
             yield from (text_at(each, "spec", "path") for each in objects)
 
 
-def _paths_not_followed(clusters: list[Cluster]) -> Iterator[str]:
+def _paths_not_followed(clusters: list[ClusterView]) -> Iterator[str]:
     for cluster in clusters:
         for each in cluster.kustomizations.values():
             if not cluster.prepared(each).plan:
@@ -218,10 +220,10 @@ def _is_built_from(tree: Tree, file: str, path: str) -> bool:
     return starts_there and bool(pattern) and matches(f"*/{pattern}", f"/{folder}")
 
 
-def _shows_every_kustomization(cluster: Cluster) -> bool:
-    parents = cluster.candidates(KUSTOMIZATION[1])
-    planned = all(cluster.prepared(each).plan for each in cluster.kustomizations.values())
-    return planned and all(cluster.render(each).ok for each in parents)
+def _shows_every_kustomization(view: ClusterView) -> bool:
+    parents = view.candidates(KUSTOMIZATION[1])
+    planned = all(view.prepared(each).plan for each in view.kustomizations.values())
+    return planned and all(view.render(each).ok for each in parents)
 
 
 def _first_written_line(fleet: FleetChange, path: str) -> int:

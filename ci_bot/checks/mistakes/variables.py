@@ -17,10 +17,9 @@ from ci_bot.flux.substitution import OPT_OUT, Resolved, Use
 from ci_bot.model.findings import Finding, Location, Rule, Severity
 from ci_bot.model.objects import dotted, value_at
 from ci_bot.model.text import code, listing
-from ci_bot.render.cluster import Cluster
-from ci_bot.render.manifest import Manifest
+from ci_bot.render.manifest import Manifest, Variable
 from ci_bot.render.rendering import Rendering
-from ci_bot.render.variables import Variable
+from ci_bot.render.view import ClusterView
 from ci_bot.trace.edits import replacing
 from ci_bot.trace.locate import locate_use, locate_variable
 
@@ -34,7 +33,7 @@ _SCRIPT_FIELDS = {"command", "args", "script"}
 
 
 class _Fallback(NamedTuple):
-    cluster: Cluster
+    view: ClusterView
     manifest: Manifest
     use: Use
     idle: Variable
@@ -120,21 +119,21 @@ def _worded(at: Location | None, group: list[_Fallback]) -> Finding:
     )
     return replace(
         finding,
-        clusters=tuple(sorted({each.cluster.name for each in group})),
+        clusters=tuple(sorted({each.view.name for each in group})),
         kustomizations=tuple(dict.fromkeys(each.manifest.owner.label for each in group)),
     )
 
 
-def blanked_variables(cluster: Cluster, rendering: Rendering) -> Iterator[Finding]:
+def blanked_variables(view: ClusterView, rendering: Rendering) -> Iterator[Finding]:
     """Undefined variables, with those of shell scripts told apart."""
-    in_scripts = dict(_blanked_in_scripts(cluster, rendering))
+    in_scripts = dict(_blanked_in_scripts(view, rendering))
     yield from in_scripts.values()
-    others = substitution.blanked_variables(cluster, rendering)
+    others = substitution.blanked_variables(view, rendering)
     yield from (each for each in others if each.subject not in in_scripts)
 
 
-def _blanked_in_scripts(cluster: Cluster, rendering: Rendering) -> Iterator[tuple[str, Finding]]:
-    if cluster.controller.strict:
+def _blanked_in_scripts(view: ClusterView, rendering: Rendering) -> Iterator[tuple[str, Finding]]:
+    if view.cluster.controller.strict:
         return  # nothing is blanked there: the Kustomization fails
     for manifest in rendering.manifests.values():
         for use in {use.name: use for use in reversed(manifest.uses) if use.needed}.values():
@@ -156,7 +155,7 @@ def _blanked_in_scripts(cluster: Cluster, rendering: Rendering) -> Iterator[tupl
             )
             if is_script and _is_meant_for_the_shell(rendering, use, text, undefined):
                 subject = f"{without_hash(manifest.label)} {use.name}"
-                yield subject, _blanked(cluster, manifest, use, at, subject)
+                yield subject, _blanked(view, manifest, use, at, subject)
 
 
 def _is_meant_for_the_shell(rendering: Rendering, use: Use, script: str, undefined: bool) -> bool:
@@ -171,12 +170,12 @@ def _assigns(script: str, name: str) -> bool:
 
 
 def _blanked(
-    cluster: Cluster, manifest: Manifest, use: Use, at: Location | None, subject: str
+    view: ClusterView, manifest: Manifest, use: Use, at: Location | None, subject: str
 ) -> Finding:
     is_secret = manifest.id.kind == "Secret"
     written = f"${{{use.name}}}" if is_secret else use.expression.text
     # The escape would take the value from the clusters that have one.
-    is_mechanical = not is_secret and not setting_of(cluster, use.name)
+    is_mechanical = not is_secret and not setting_of(view, use.name)
     return SCRIPT_VARIABLE_BLANKED.at(
         at,
         f"Flux replaces {code(written)} with nothing before the script in {named(manifest)} runs, "
@@ -185,5 +184,5 @@ def _blanked(
         "If Flux should fill it in, define it in `postBuild`.",
         object=manifest.label,
         subject=subject,
-        fix=replacing(cluster.tree, at, written, f"${written}") if is_mechanical else None,
+        fix=replacing(view.tree, at, written, f"${written}") if is_mechanical else None,
     )

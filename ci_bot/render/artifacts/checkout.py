@@ -3,20 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ci_bot.flux.artifact import Artifact, archive, clean, join
 from ci_bot.git.tree import Tree
 from ci_bot.model.objects import Json, ObjectId, list_at, text_at
 from ci_bot.model.text import code
 from ci_bot.render.artifacts.fetching import Mixed, fault_of
-from ci_bot.render.faults import Fault, NotChecked, SourceFailed
-from ci_bot.render.manifest import Manifest
+from ci_bot.render.cluster import Cluster
+from ci_bot.render.faults import NotChecked, SourceFailed
+from ci_bot.render.manifest import Fault, Manifest
 from ci_bot.sources.failures import FetchFailed
 from ci_bot.sources.references import GitRef
-
-if TYPE_CHECKING:
-    from ci_bot.render.cluster import Cluster
 
 
 class _Part(NamedTuple):
@@ -29,7 +27,9 @@ class _Part(NamedTuple):
 
 @dataclass
 class Checkout:
-    cluster: "Cluster"
+    cluster: Cluster
+    # Gives the artifact of another source.
+    resolve: Callable[[ObjectId], Artifact | Fault]
     id: ObjectId
     spec: Json
     source: Manifest | None
@@ -89,7 +89,7 @@ class Checkout:
         for index, entry in enumerate(list_at(self.spec, "include")):
             name = text_at(entry, "repository", "name")
             start, end = clean(text_at(entry, "fromPath")), clean(text_at(entry, "toPath") or name)
-            found = self.cluster.sources.resolve(self.id._replace(name=name))
+            found = self.resolve(self.id._replace(name=name))
             if isinstance(found, Fault):
                 parts.append((end, found))
             elif found.tree.is_folder(start) or start in found.tree.files:

@@ -5,7 +5,6 @@ import posixpath
 import re
 from concurrent.futures import Future
 from functools import partial
-from typing import TYPE_CHECKING
 
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import Artifact, join
@@ -15,14 +14,12 @@ from ci_bot.model.text import code
 from ci_bot.render.artifacts.fetching import Mixed, unfetched
 from ci_bot.render.builds.plan import Plan
 from ci_bot.render.builds.references import Reference
-from ci_bot.render.faults import Fault, NotChecked, RemoteFailed
-from ci_bot.render.manifest import Kustomization
+from ci_bot.render.cluster import Cluster
+from ci_bot.render.faults import NotChecked, RemoteFailed
+from ci_bot.render.manifest import Fault, Kustomization
 from ci_bot.sources.failures import Broken, Denied, FetchFailed, UnknownHost
 from ci_bot.sources.references import Remote, without_user
 from ci_bot.sources.remote_bases import may_be_file, parse_remote_base
-
-if TYPE_CHECKING:
-    from ci_bot.render.cluster import Cluster
 
 _FOLDER = ".remote"
 _MOST_NESTING = 10
@@ -30,7 +27,7 @@ _WAYS = "from its own Kustomization or through `spec.include`; or copy the files
 _USE_A_SOURCE = f"If it is private, use a GitRepository with a `secretRef`, {_WAYS}"
 
 
-def start_remotes(cluster: "Cluster", plan: Plan) -> dict[Reference, "Future[Remote]"]:
+def start_remotes(cluster: Cluster, plan: Plan) -> dict[Reference, "Future[Remote]"]:
     outside = cluster.workshop.outside
     wanted = [each for each in plan.reads.remote if not _is_forbidden(cluster, each)]
     blobs = cluster.tree.blobs
@@ -46,7 +43,7 @@ def start_remotes(cluster: "Cluster", plan: Plan) -> dict[Reference, "Future[Rem
 
 
 def with_remotes(
-    cluster: "Cluster", kustomization: Kustomization, plan: Plan
+    cluster: Cluster, kustomization: Kustomization, plan: Plan
 ) -> tuple[Plan, tuple[Fault, ...]]:
     for _ in range(_MOST_NESTING):
         fetched, faults = _fetched(cluster, plan)
@@ -65,7 +62,7 @@ def with_remotes(
     return plan, (NotChecked("remote", message, at=first),)
 
 
-def _fetched(cluster: "Cluster", plan: Plan) -> tuple[dict[Reference, Remote], list[Fault]]:
+def _fetched(cluster: Cluster, plan: Plan) -> tuple[dict[Reference, Remote], list[Fault]]:
     started = start_remotes(cluster, plan)
     fetched: dict[Reference, Remote] = {}
     faults: list[Fault] = []
@@ -86,13 +83,13 @@ def _fetched(cluster: "Cluster", plan: Plan) -> tuple[dict[Reference, Remote], l
     return fetched, faults
 
 
-def _is_forbidden(cluster: "Cluster", reference: Reference) -> bool:
+def _is_forbidden(cluster: Cluster, reference: Reference) -> bool:
     """The flag stops git. A single file is still fetched."""
     base = parse_remote_base(reference.written) if cluster.controller.no_remote_bases else None
     return bool(base) and not may_be_file(reference.written, likely=True)
 
 
-def _fault(cluster: "Cluster", reference: Reference, failure: FetchFailed) -> Fault:
+def _fault(cluster: Cluster, reference: Reference, failure: FetchFailed) -> Fault:
     start = f"kustomize-controller cannot fetch the remote {_shown(reference)}"
     if isinstance(failure, Broken):
         return RemoteFailed(reference, f"{start}: {failure.message}.", failure.hint or "Check it.")
@@ -113,7 +110,7 @@ def _fault(cluster: "Cluster", reference: Reference, failure: FetchFailed) -> Fa
     )
 
 
-def _is_new(cluster: "Cluster", reference: Reference) -> bool:
+def _is_new(cluster: Cluster, reference: Reference) -> bool:
     base = cluster.workshop.outside.base
     if base is None or cluster.side == "base":
         return False

@@ -1,51 +1,30 @@
 """From a sourceRef to its artifact."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 from ci_bot.flux import artifact_generator
 from ci_bot.flux.artifact import Artifact, archive_folder
 from ci_bot.flux.git_refs import Ref, ref_of, repository_key
-from ci_bot.flux.markers import is_unknown
 from ci_bot.git.tree import Tree
 from ci_bot.model.objects import FieldPath, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.model.text import code
 from ci_bot.render.artifacts.checkout import Checkout
 from ci_bot.render.artifacts.fetching import download, fault_of, ref_field, unknown_place
-from ci_bot.render.artifacts.tenancy import names_the_tenant
-from ci_bot.render.faults import Fault, NotChecked, SourceFailed, SourceNotFound
-from ci_bot.render.manifest import Manifest
+from ci_bot.render.artifacts.tenancy import Tenancy
+from ci_bot.render.faults import NotChecked, SourceFailed, SourceNotFound
+from ci_bot.render.index import ObjectIndex
+from ci_bot.render.manifest import Fault, Manifest
 from ci_bot.sources.failures import FetchFailed
 from ci_bot.sources.references import GitRef
-
-if TYPE_CHECKING:
-    from ci_bot.render.cluster import Cluster
 
 GENERATOR = ("source.extensions.fluxcd.io", "ArtifactGenerator")
 _FETCHED = ("GitRepository", "OCIRepository")
 _MAP_IT = "If it holds a folder of this repository, say so under `sources` in `.ci-bot.yaml`."
 
 
-@dataclass(frozen=True)
-class OwnSource:
-    """The root's source, which is this repository."""
-
-    id: ObjectId
-    spec: Json
-    manifest: Manifest | None = None
-
-    @property
-    def ref(self) -> Ref | None:
-        """None where git does not show it."""
-        if self.id.kind != "GitRepository" or not text_at(self.spec, "url"):
-            return None
-        ref = ref_of(self.spec)
-        return None if is_unknown(ref.name) or "${" in ref.name else ref
-
-
 class Sources:
-    def __init__(self, cluster: "Cluster") -> None:
-        self._cluster = cluster
+    def __init__(self, index: ObjectIndex) -> None:
+        self.index, self._cluster = index, index.cluster
         self._resolved: dict[ObjectId, Artifact | Fault] = {}
         self._resolving: set[ObjectId] = set()
         self._gaps: dict[ObjectId, dict[str, NotChecked]] = {}
@@ -53,13 +32,11 @@ class Sources:
         self.revisions: dict[ObjectId, str] = {}
         # Whether any source besides the root's takes the branch that is merged into.
         self.other_source_follows_target = False
-        # In a tenant's review: the sources that hold files of either repository.
-        self.of_the_fleet: set[ObjectId] = set()
-        self.of_the_tenant: set[ObjectId] = set()
+        self.tenancy = Tenancy(index.cluster)
 
     def resolve(self, wanted: ObjectId) -> Artifact | Fault:
         if wanted in self._resolved:
-            for holders in (self.of_the_fleet, self.of_the_tenant):
+            for holders in (self.tenancy.of_the_fleet, self.tenancy.of_the_tenant):
                 holders.update(self._resolving if wanted in holders else ())
             return self._resolved[wanted]
         if wanted in self._resolving:
@@ -80,7 +57,7 @@ class Sources:
         cluster = self._cluster
         if wanted in self._resolved or wanted.kind not in _FETCHED or self.may_be_local(wanted):
             return
-        source = cluster.find(wanted)
+        source = self.index.find(wanted)
         if isinstance(source, Manifest) and not _unknown_place(source):
             outside = cluster.workshop.outside
             outside.start(download(outside, cluster.tree.blobs, source))
@@ -89,9 +66,9 @@ class Sources:
         """Whether its files can be this repository's. Fetches nothing."""
         if wanted == self._cluster.own_source.id or self._mapped(wanted) is not None:
             return True
-        found = self._cluster.find(wanted) if wanted.kind == "GitRepository" else None
+        found = self.index.find(wanted) if wanted.kind == "GitRepository" else None
         is_own = isinstance(found, Manifest) and (
-            self._is_this_repository(found) or names_the_tenant(self._cluster, found)
+            self._is_this_repository(found) or self.tenancy.names_the_tenant(found)
         )
         return is_own or wanted.kind == "ExternalArtifact"
 
@@ -100,21 +77,23 @@ class Sources:
         if (folder := self._mapped(wanted)) is not None:
             return self._folder(folder)
         if wanted == own.id:
-            return self._own(Checkout(cluster, wanted, own.spec, own.manifest), cluster.own_tree)
+            return self._own(
+                Checkout(cluster, self.resolve, wanted, own.spec, own.manifest), cluster.own_tree
+            )
         if wanted.kind == "ExternalArtifact":
             return self._generated(wanted)
-        source = cluster.find(wanted)
+        source = self.index.find(wanted)
         if not isinstance(source, Manifest):
             return _not_found(wanted)
         if wanted.kind not in _FETCHED:
             reason = f"ci-bot does not fetch a {code(wanted.kind)}."
             message = f"Its source is {code(source.label)}, and {reason}"
             return NotChecked("source", message, _MAP_IT, reason=reason)
-        checkout = Checkout(cluster, wanted, map_at(source.data, "spec"), source)
+        checkout = Checkout(cluster, self.resolve, wanted, map_at(source.data, "spec"), source)
         if self._is_this_repository(source) and (tree := self._under_review(checkout.spec)):
             return self._own(checkout, tree)
-        if names_the_tenant(cluster, source):
-            self.of_the_tenant |= self._resolving
+        if self.tenancy.names_the_tenant(source):
+            self.tenancy.of_the_tenant |= self._resolving
             if ref_of(checkout.spec) == Ref("branch", cluster.target_branch):
                 return self._checkout(checkout, cluster.tree)
         return _unknown_place(source) or self._fetched(checkout, source)
@@ -130,12 +109,12 @@ class Sources:
         artifact = once(("folder", tree, path), lambda: archive_folder(tree, path))
         if not self._cluster.fleet:
             return artifact
-        self.of_the_fleet |= self._resolving
+        self.tenancy.of_the_fleet |= self._resolving
         return once(("foreign", artifact), lambda: replace(artifact, origins={}, drawn_from=()))
 
     def _own(self, checkout: Checkout, tree: Tree) -> Artifact | Fault:
         if self._cluster.fleet:
-            self.of_the_fleet |= self._resolving
+            self.tenancy.of_the_fleet |= self._resolving
         return self._checkout(checkout, tree, is_own=not self._cluster.fleet)
 
     def _is_this_repository(self, source: Manifest) -> bool:
@@ -155,7 +134,7 @@ class Sources:
         try:
             is_own = self._is_this_repository(source)
             if is_own and self._cluster.fleet:
-                self.of_the_fleet |= self._resolving
+                self.tenancy.of_the_fleet |= self._resolving
                 is_own = False
             tree = outside.own_tree(GitRef.of(spec.get("ref"))) if is_own else None
             if tree is None:
@@ -171,7 +150,7 @@ class Sources:
         return checkout.artifact(tree, is_own=is_own)
 
     def _generated(self, wanted: ObjectId) -> Artifact | Fault:
-        for generator in self._cluster.of_kind(*GENERATOR):
+        for generator in self.index.of_kind(*GENERATOR):
             if generator.id.namespace != wanted.namespace:
                 continue
             for index, output in enumerate(list_at(generator.data, "spec", "artifacts")):

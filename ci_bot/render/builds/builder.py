@@ -45,7 +45,7 @@ class Build:
         """`$` stands for any kind or name."""
         names: dict[str, set[str]] = {}
         for identity in (each.id for each in self.documents):
-            if identity[:2] == RESOURCE_SET:
+            if identity.group_kind == RESOURCE_SET:
                 return {"$": {"$"}}
             name = "$" if "$" in identity.name else identity.name
             names.setdefault(identity.kind, set()).add(name)

@@ -13,7 +13,8 @@ from ci_bot.helm.failures import Failure
 from ci_bot.helm.template import Job, template
 from ci_bot.model.objects import Json, ObjectId, list_at, map_at, text_at
 from ci_bot.render.builds.documents import Document, document
-from ci_bot.render.faults import Fault, OutputFailed, TemplateFailed
+from ci_bot.render.faults import OutputFailed, TemplateFailed
+from ci_bot.render.manifest import Fault
 from ci_bot.render.patching import PatchFailed, transformed
 from ci_bot.render.workshop import Workshop
 from ci_bot.syntax.events import YamlError

@@ -9,49 +9,24 @@ from typing import TYPE_CHECKING
 from ci_bot.flux.artifact import Artifact, clean
 from ci_bot.helm.chart import Chart, Dependency, chart_in
 from ci_bot.helm.values import BadValues, read_values
-from ci_bot.model.objects import FieldPath, Json, ObjectId, list_at, map_at, text_at
+from ci_bot.model.objects import FieldPath, ObjectId, list_at, map_at, text_at
 from ci_bot.model.report import is_among
 from ci_bot.model.text import code
 from ci_bot.render.artifacts.fetching import fault_of, unknown_place
-from ci_bot.render.faults import ChartFileMissing, Fault, NotChecked, SourceFailed, SourceNotFound
-from ci_bot.render.manifest import Manifest
+from ci_bot.render.artifacts.sources import Sources
+from ci_bot.render.faults import ChartFileMissing, NotChecked, SourceFailed, SourceNotFound
+from ci_bot.render.index import ObjectIndex
+from ci_bot.render.manifest import Fault, Loaded, Manifest, Request
 from ci_bot.sources.failures import Broken, FetchFailed, Unavailable, Unreachable
 from ci_bot.sources.semver import Range, Version
 
 if TYPE_CHECKING:
-    from ci_bot.render.cluster import Cluster
     from ci_bot.sources.fetcher import Fetcher
 
 SOURCES = "source.toolkit.fluxcd.io"
 # In the cluster these are the commit and the HelmChart's generation. Constants keep an
 # unrelated commit from showing as a change.
 _REVISION, _GENERATION = "0123456789ab", "1"
-
-
-@dataclass(frozen=True)
-class Request:
-    """Which chart is wanted: a HelmChart's spec, or a source that is a chart itself."""
-
-    holder: Manifest
-    field: FieldPath
-    source: ObjectId
-
-    @property
-    def spec(self) -> Json:
-        return map_at(self.holder.data, *self.field)
-
-    @property
-    def is_whole_source(self) -> bool:
-        return self.field == ("spec", "chartRef")
-
-
-@dataclass(frozen=True)
-class Loaded:
-    chart: Chart
-    # As Chart.yaml has it, without Flux's suffix.
-    version: str
-    # The files and folders of this repository that went into it.
-    inputs: tuple[str, ...] = ()
 
 
 def first_request(release: Manifest) -> Request:
@@ -61,30 +36,30 @@ def first_request(release: Manifest) -> Request:
     )
 
 
-def request_of(cluster: "Cluster", release: Manifest) -> Request | Fault:
+def request_of(index: ObjectIndex, release: Manifest) -> Request | Fault:
     request = first_request(release)
     if request.source.kind != "HelmChart":
         return request
-    found = cluster.find(request.source)
+    found = index.find(request.source)
     return _request(found, ("spec",)) if isinstance(found, Manifest) else _undefined(request.source)
 
 
-def loader(cluster: "Cluster", request: Request) -> Callable[[], Loaded | Fault]:
+def loader(sources: Sources, request: Request) -> Callable[[], Loaded | Fault]:
     """Asks the cluster now. What it gives is safe to run in another thread."""
-    spec = request.spec
+    cluster, spec = sources.index.cluster, request.spec
     if unknown := unknown_place(request.holder.label, spec.get("chart"), spec.get("version")):
         return lambda: unknown
     fetcher = partial(cluster.workshop.outside.fetcher, cluster.tree.blobs)
     if request.source.kind == "HelmRepository":
-        found = cluster.find(request.source)
+        found = sources.index.find(request.source)
         if not isinstance(found, Manifest):
             return lambda: _undefined(request.source)
         return partial(_from_repository, fetcher, request, found)
-    artifact = cluster.sources.resolve(request.source)
+    artifact = sources.resolve(request.source)
     if isinstance(artifact, Fault):
         return lambda: artifact
-    gaps = cluster.sources.gaps(request.source)
-    revision = cluster.sources.revisions.get(request.source, _REVISION)
+    gaps = sources.gaps(request.source)
+    revision = sources.revisions.get(request.source, _REVISION)
     return _InArtifact(fetcher, request, artifact, gaps, revision.rpartition(":")[2][:12]).load
 
 

@@ -7,8 +7,8 @@ from ci_bot.helm.failures import Failure, Violation
 from ci_bot.model.objects import value_at
 from ci_bot.model.text import code, listing
 from ci_bot.render.artifacts.fetching import SUPPLY_IT
-from ci_bot.render.charts.release_values import Values
-from ci_bot.render.faults import Fault, NotChecked, OutputFailed, TemplateFailed
+from ci_bot.render.faults import NotChecked, OutputFailed, TemplateFailed
+from ci_bot.render.manifest import Fault, Values
 from ci_bot.schemas.served import parse_version
 
 

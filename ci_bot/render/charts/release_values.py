@@ -1,57 +1,19 @@
 """Gathers a HelmRelease's values, and remembers where each came from."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from ci_bot.flux import markers
 from ci_bot.flux.secrets import as_value, secret_values
 from ci_bot.flux.substitution import Resolved
 from ci_bot.helm.values import BadValues, Entry, compose, path_of
-from ci_bot.model.objects import FieldPath, Json, ObjectId, list_at, map_at, text_at, value_at
+from ci_bot.model.objects import FieldPath, ObjectId, list_at, map_at, text_at, value_at
 from ci_bot.model.text import code
 from ci_bot.render.artifacts.fetching import SUPPLY_IT
-from ci_bot.render.faults import Fault, NotChecked, ValuesFailed
-from ci_bot.render.manifest import Manifest
+from ci_bot.render.faults import NotChecked, ValuesFailed
+from ci_bot.render.manifest import Absent, Manifest, Values, ValuesLayer
+from ci_bot.render.variable_sources import VariableSources
 from ci_bot.render.variables import Gone
-
-if TYPE_CHECKING:
-    from ci_bot.render.cluster import Cluster
-
-
-class Layer(NamedTuple):
-    """Some of the values, and the field that holds them."""
-
-    data: Json
-    holder: Manifest
-    field: FieldPath
-    # The field's text is one value, which lands at this path.
-    target: FieldPath = ()
-
-
-class Absent(NamedTuple):
-    """An entry of `valuesFrom` whose content git does not show."""
-
-    position: int
-    source: ObjectId
-    optional: bool
-    encrypted: bool
-
-
-@dataclass
-class Values:
-    data: Json = field(default_factory=dict)
-    # Later ones win.
-    layers: list[Layer] = field(default_factory=list)
-    absent: list[Absent] = field(default_factory=list)
-    secrets: set[str] = field(default_factory=set)
-    # Variables whose value is a marker or an assumed default.
-    unknown_names: list[str] = field(default_factory=list)
-    faults: list[Fault] = field(default_factory=list)
-
-    @property
-    def is_certain(self) -> bool:
-        return not self.absent and not self.unknown_names
 
 
 def value_sources(release: Manifest) -> list[ObjectId]:
@@ -61,14 +23,14 @@ def value_sources(release: Manifest) -> list[ObjectId]:
     ]
 
 
-def gather_values(cluster: "Cluster", release: Manifest) -> Values:
+def gather_values(holders: VariableSources, release: Manifest) -> Values:
     values, entries = Values(secrets=set(release.secrets)), {}
     for index, wanted in enumerate(value_sources(release)):
         is_valid = wanted.kind in ("ConfigMap", "Secret") and wanted.name  # or the schema says so
-        if is_valid and (entry := _entry(cluster, release, index, wanted, values)):
+        if is_valid and (entry := _entry(holders, release, index, wanted, values)):
             entries[index] = entry
     inline = map_at(release.data, "spec", "values")
-    values.layers.append(Layer(inline, release, ("spec", "values")))
+    values.layers.append(ValuesLayer(inline, release, ("spec", "values")))
     values.layers.sort(key=lambda layer: bool(layer.target))
     try:
         values.data = _with_markers(compose(list(entries.values()), inline))
@@ -88,19 +50,19 @@ def gather_values(cluster: "Cluster", release: Manifest) -> Values:
 
 
 def _entry(
-    cluster: "Cluster", release: Manifest, index: int, wanted: ObjectId, values: Values
+    holders: VariableSources, release: Manifest, index: int, wanted: ObjectId, values: Values
 ) -> Entry | None:
     at = ("spec", "valuesFrom", index)
     written = map_at(release.data, *at)
     key, target = text_at(written, "valuesKey") or "values.yaml", text_at(written, "targetPath")
     optional = written.get("optional") is True
-    found = cluster.variable_sources.look_up(wanted)
+    found = holders.look_up(wanted)
     if isinstance(found, Gone):
         if not optional:
             values.faults.append(_gone(release, (*at, "name"), wanted, found))
         return None
     held = _held(found, key) if found else None
-    if found and held is None and not cluster.variable_sources.may_be_produced(wanted):
+    if found and held is None and not holders.may_be_produced(wanted):
         if not optional:
             message = f"{_named(wanted)} has no key {code(key)}, which `valuesFrom` asks for."
             hint = "Correct `valuesKey`, add the key, or set `optional: true`."
@@ -121,7 +83,7 @@ def _entry(
             NotChecked("value", fault.message, SUPPLY_IT, at) if unknown else fault
         )
         return None
-    values.layers.append(Layer(data, found, (place, key), path_of(target) if target else ()))
+    values.layers.append(ValuesLayer(data, found, (place, key), path_of(target) if target else ()))
     values.secrets |= found.secrets | (set(_leaves(data)) if wanted.kind == "Secret" else set())
     return Entry(text, target)
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Literal
 
 from ci_bot.flux import metadata
 from ci_bot.helm import release as rules
@@ -14,47 +13,25 @@ from ci_bot.model.errors import OverLimit
 from ci_bot.model.objects import Json, ObjectId, list_at, map_at, text_at
 from ci_bot.model.text import code
 from ci_bot.render.artifacts.fetching import unknown_place
+from ci_bot.render.artifacts.sources import Sources
 from ci_bot.render.builds.documents import Document
 from ci_bot.render.charts.chart_output import ChartRun, Made
-from ci_bot.render.charts.release_charts import Loaded, Request, loader, request_of
+from ci_bot.render.charts.release_charts import loader, request_of
 from ci_bot.render.charts.release_doubts import doubted
-from ci_bot.render.charts.release_values import Values, gather_values
-from ci_bot.render.faults import Fault, NotChecked, TemplateFailed
-from ci_bot.render.manifest import FromChart, Manifest
+from ci_bot.render.charts.release_values import gather_values
+from ci_bot.render.faults import NotChecked, TemplateFailed
+from ci_bot.render.manifest import Fault, FromChart, Loaded, Manifest, Request, Values
+from ci_bot.render.rendering import Release
+from ci_bot.render.variable_sources import VariableSources
 from ci_bot.schemas import catalog
 from ci_bot.schemas.served import parse_version
 from ci_bot.syntax.printing import as_json, as_yaml
 
-if TYPE_CHECKING:
-    from ci_bot.render.cluster import Cluster
-
-
-@dataclass(eq=False)
-class Release:
-    manifest: Manifest  # the HelmRelease
-    values: Values
-    request: Request | None = None
-    loaded: Loaded | None = None
-    manifests: dict[ObjectId, Manifest] = field(default_factory=dict)
-    # With any of these, there are no objects.
-    faults: list[Fault] = field(default_factory=list)
-    # What was left out, so that there could be objects.
-    doubts: list[NotChecked] = field(default_factory=list)
-
-    @property
-    def ok(self) -> bool:
-        return not self.faults
-
-    @property
-    def status(self) -> Literal["rendered", "failed", "not-checked"]:
-        if self.ok:
-            return "rendered"
-        return "not-checked" if all(isinstance(f, NotChecked) for f in self.faults) else "failed"
-
 
 class Releases:
-    def __init__(self, cluster: "Cluster") -> None:
-        self._cluster = cluster
+    def __init__(self, sources: Sources, holders: VariableSources) -> None:
+        self._sources, self._holders = sources, holders
+        self.index, self._cluster = sources.index, sources.index.cluster
         self._charts: dict[Manifest, Future[Loaded | Fault]] = {}
         self._requests: dict[Manifest, Request | Fault] = {}
         self._started: dict[Manifest, tuple[Release, Future[list[Made]]]] = {}
@@ -89,31 +66,32 @@ class Releases:
         trial = Release(manifest, release.values, release.request, release.loaded)
         return self._with_objects(trial, self._template(trial))
 
+    def values(self, manifest: Manifest) -> Values:
+        return gather_values(self._holders, manifest)
+
     def chart(self, manifest: Manifest) -> Loaded | Fault:
         self.start_charts([manifest])
         return self._charts[manifest].result()
 
     def start_charts(self, manifests: Iterable[Manifest]) -> None:
         cluster = self._cluster
-        fresh = {m: request_of(cluster, m) for m in manifests if m not in self._requests}
+        fresh = {m: request_of(self.index, m) for m in manifests if m not in self._requests}
         self._requests |= fresh
         for request in fresh.values():
             if isinstance(request, Request):
-                cluster.sources.start(request.source)
+                self._sources.start(request.source)
         for manifest, request in fresh.items():
-            load = loader(cluster, request) if isinstance(request, Request) else _giving(request)
+            load = (
+                loader(self._sources, request) if isinstance(request, Request) else _giving(request)
+            )
             self._charts[manifest] = cluster.workshop.outside.start(load)
-
-    def inputs(self) -> list[str]:
-        """The files and folders of this repository that the charts asked for so far are made of."""
-        return [path for each in self.loaded() if isinstance(each, Loaded) for path in each.inputs]
 
     def loaded(self) -> list[Loaded | Fault]:
         return [each.result() for each in self._charts.values() if each.done()]
 
     def _start(self, manifest: Manifest) -> tuple[Release, "Future[list[Made]]"]:
         request, loaded = self._requests[manifest], self.chart(manifest)
-        release = Release(manifest, gather_values(self._cluster, manifest))
+        release = Release(manifest, self.values(manifest))
         release.request = request if isinstance(request, Request) else None
         release.faults += release.values.faults
         identity = rules.Identity.of(manifest.data)
@@ -130,7 +108,7 @@ class Releases:
             return []
         questions = Questions(release.loaded.chart.tree)
         asked = {"/".join(filter(None, each)): each for each in questions.custom()}
-        served = [name for name, each in asked.items() if self._cluster.has_api(*each[:2])]
+        served = [name for name, each in asked.items() if self.index.has_api(*each[:2])]
         job = self._job(release, questions, served)
         made = self._run(release, job)
         if isinstance(made, TemplateFailed) and len(served) < len(asked):
@@ -212,7 +190,7 @@ class Releases:
             if schema := catalog.built_in_schema(f"{group}/{version}".lstrip("/"), kind):
                 return schema.namespaced
         scope = scopes.get((group, kind))
-        if not scope and (crd := self._cluster.crd_in_git(group, kind)):
+        if not scope and (crd := self.index.crd_in_git(group, kind)):
             scope = text_at(crd.data, "spec", "scope")
         looks_global = kind.startswith("Cluster") or kind.endswith(("Class", "PodSecurityPolicy"))
         return scope != "Cluster" if scope else not looks_global
