@@ -1,14 +1,15 @@
-"""File contents by id."""
+"""File contents by id, verified against it: git itself streams whatever is on the disk."""
 
 import hashlib
 import subprocess
 import threading
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import IO
 
 from ci_bot.git.command import Git, GitError
-from ci_bot.model.errors import OverLimit
+from ci_bot.model.errors import OverLimit, Transient
 from ci_bot.model.text import code
 from ci_bot.tools.cores import cores
 
@@ -19,6 +20,11 @@ _OVERSIZE = b"\0ci-bot: oversize\0"
 _BATCH = 60
 _WORTH_A_READER = 300
 _MOST_READERS = 4
+_SHA1_DIGITS = 40
+
+
+class Damaged(GitError, Transient):
+    """An object is missing, or is not what its id says. A fresh copy of the repository cures it."""
 
 
 def refuse_oversize(files: Mapping[str, bytes]) -> None:
@@ -35,6 +41,7 @@ class Blobs:
     """Reads blobs from a repository, and holds those that were made in memory."""
 
     def __init__(self, git: Git | None = None) -> None:
+        self._git = git
         self._contents: dict[str, bytes] = {}
         self._readers = [_Reader(git, self._contents) for _ in range(_MOST_READERS)]
         self._lock = threading.Lock()
@@ -62,6 +69,14 @@ class Blobs:
             with ThreadPoolExecutor(count) as pool:
                 list(pool.map(_Reader.load, self._readers, shares))
 
+    def verify_trees(self, commit: str) -> None:
+        """A tree that holds other entries than its id says would hide files from a listing."""
+        assert self._git
+        listed = self._git.run("ls-tree", "-r", "-d", "--full-tree", commit)
+        entries = (line.split() for line in listed.split("\n") if line)
+        root = self._git.run("rev-parse", f"{commit}^{{tree}}")
+        self.load([root, *(tree for _, kind, tree, *_ in entries if kind == "tree")])
+
     def close(self) -> None:
         for reader in self._readers:
             reader.close()
@@ -87,25 +102,39 @@ class _Reader:
 
     def _load_batch(self, blobs: list[str]) -> None:
         requests, answers = self._pipes()
-        requests.write("".join(f"{blob}\n" for blob in blobs).encode())
-        requests.flush()
+        with suppress(BrokenPipeError):  # it has died, so no answer will come
+            requests.write("".join(f"{blob}\n" for blob in blobs).encode())
+            requests.flush()
         for done, blob in enumerate(blobs, start=1):
             header = answers.readline().split()
             if len(header) != 3:
                 self.close()
-                raise GitError(f"The repository lacks the object {blob}. Fetch or clone it again.")
+                raise Damaged(f"The repository lacks the object {blob}. Fetch or clone it again.")
             if int(header[2]) > LARGEST_FILE:
                 self._contents[blob] = _OVERSIZE
                 self.close()
                 self._load_batch(blobs[done:])
                 return
-            self._contents[blob] = answers.read(int(header[2]))
+            content = answers.read(int(header[2]))
+            if not _has_id(blob, header[1], content):
+                self.close()
+                raise Damaged(f"The repository's object {blob} is damaged. Clone it again.")
+            self._contents[blob] = content
             answers.read(1)
 
     def _pipes(self) -> tuple[IO[bytes], IO[bytes]]:
         if self._git is None:
             raise GitError("These files belong to no repository.")
-        self._process = self._process or self._git.start("cat-file", "--batch")
+        self._process = self._process or self._git.start(
+            "--no-replace-objects", "cat-file", "--batch"
+        )
         assert self._process.stdin
         assert self._process.stdout
         return self._process.stdin, self._process.stdout
+
+
+def _has_id(name: str, kind: bytes, content: bytes) -> bool:
+    algorithm = "sha1" if len(name) == _SHA1_DIGITS else "sha256"
+    digest = hashlib.new(algorithm, b"%s %d\0" % (kind, len(content)), usedforsecurity=False)
+    digest.update(content)
+    return digest.hexdigest() == name
