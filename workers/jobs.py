@@ -15,12 +15,12 @@ from ci_bot.conversation.desk import Desk
 from ci_bot.forges.errors import ForgeError, RateLimited, Refused
 from ci_bot.forges.events import Kind
 from ci_bot.git.mirror import FetchFailed
-from ci_bot.model.errors import CiBotError
+from ci_bot.model.errors import CiBotError, Transient
 from ci_bot.model.objects import Json
 from ci_bot.model.text import code
 from ci_bot.store import counters
 from ci_bot.store.leases import Lease
-from ci_bot.store.tasks import QUEUES, RESTARTS, Task
+from ci_bot.store.tasks import QUEUES, RESTARTS, Task, back_off
 from ci_bot.tools import cache
 from workers import context
 from workers.turns import TurnIsOver, taking_turns
@@ -33,7 +33,6 @@ CAUSE, KILLS = "cause", "kills"
 _MOST_KILLS = 2
 # A worker's own death is seldom its job's fault, so that is borne more often.
 _MOST_RESTARTS = RESTARTS - 1
-_LONGEST_WAIT = 300
 # While the forge is down, even a failure cannot be posted. This many tries span about a day.
 _MOST_FAILURES = 300
 
@@ -61,8 +60,10 @@ def run(argument: Json) -> None:
 
 def _attempt(desk: Desk, job: Job) -> str:
     """Trouble with the forge is tried again later. Anything else ends as a failed status."""
-    if job.meta.get(KILLS, 0) >= _MOST_KILLS or _restarts(job) >= _MOST_RESTARTS:
-        return _give_up(desk, job.meta.get(CAUSE, "The worker stopped while it ran this job."))
+    if job.meta.get(KILLS, 0) >= _MOST_KILLS:
+        return _give_up(desk, job.meta[CAUSE])
+    if _restarts(job) >= _MOST_RESTARTS:
+        return _give_up(desk, "The worker stopped while it ran this job.", transient=True)
     try:
         with taking_turns(desk.tasks, desk.task, desk.settings.turn_seconds):
             dispatch.handle(desk)
@@ -75,13 +76,13 @@ def _attempt(desk: Desk, job: Job) -> str:
         _count_error(desk, error)
         if isinstance(error, RateLimited) or desk.task.failures < desk.settings.retries:
             return _later(desk, error)
-        return _give_up(desk, str(error), provisional=True)
+        return _give_up(desk, str(error), transient=True)
     except CiBotError as error:
-        return _give_up(desk, str(error))
+        return _give_up(desk, str(error), transient=isinstance(error, Transient))
     except OSError as error:
         log.exception("The worker's machine failed the job: %s", error.strerror)
         return _give_up(
-            desk, f"The worker's machine reported {code(error.strerror)}.", provisional=True
+            desk, f"The worker's machine reported {code(error.strerror)}.", transient=True
         )
     except Exception as error:
         log.exception("Internal error")
@@ -90,10 +91,10 @@ def _attempt(desk: Desk, job: Job) -> str:
     return "done"
 
 
-def _give_up(desk: Desk, reason: str, provisional: bool = False) -> str:
+def _give_up(desk: Desk, reason: str, transient: bool = False) -> str:
     log.error("Giving up. %s", reason)
     try:
-        dispatch.give_up(desk, reason, provisional)
+        dispatch.give_up(desk, reason, transient)
     except ForgeError as error:
         _count_error(desk, error)
         if not isinstance(error, Refused) and desk.task.failures < _MOST_FAILURES:
@@ -109,11 +110,10 @@ def _give_up(desk: Desk, reason: str, provisional: bool = False) -> str:
 def _later(desk: Desk, error: CiBotError) -> str:
     task = desk.task
     if isinstance(error, RateLimited):
-        wait = error.seconds + 1  # the scheduler rounds down
+        wait = (error.seconds + 1) * random.uniform(1, 1.1)  # the scheduler rounds down
     else:
         task = task.model_copy(update={"failures": task.failures + 1})
-        wait = min(2**task.failures, _LONGEST_WAIT)
-    wait *= random.uniform(1, 1.1)
+        wait = back_off(task.failures)
     log.warning("Trying again in %.0f s. %s", wait, error)
     desk.tasks.add(task, wait)
     return "rate-limited" if isinstance(error, RateLimited) else "postponed"

@@ -3,12 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ci_bot.conversation import verdicts
 from ci_bot.git.comparison import Comparison, Fleet
 from ci_bot.git.repository import Repository
 from ci_bot.git.tree import Tree
 from ci_bot.model.report import Report, Revisions
 from ci_bot.review import Options, review
+
+
+def errors_of(report: Report) -> set[str]:
+    """A commit that could not be checked is not known to have broken anything."""
+    return {
+        each.identity for each in report.findings if each.blocks and each not in report.unfinished
+    }
 
 
 @dataclass
@@ -29,9 +35,13 @@ class History:
             self._reports[before, after] = review(comparison, self.options)
         return self._reports[before, after]
 
+    def interrupted(self) -> Report | None:
+        """A comparison so far that met a passing fault."""
+        return next((report for report in self._reports.values() if report.transient), None)
+
     def culprits(self, before: str, commits: list[str]) -> Iterator[tuple[str, Report]]:
         """For the errors that the last of `commits` has, and `before` has not. By halving."""
-        errors = set(verdicts.errors(self.step(before, commits[-1])))
+        errors = errors_of(self.step(before, commits[-1]))
         yield from self._search(before, commits, errors)
 
     def _search(
@@ -40,10 +50,10 @@ class History:
         if not errors:
             return
         if len(commits) == 1:
-            if (report := self.step(before, commits[0])).verdict == "fail":
+            if errors_of(report := self.step(before, commits[0])):
                 yield commits[0], report
             return
         early, late = commits[: len(commits) // 2], commits[len(commits) // 2 :]
-        came_early = errors & set(verdicts.errors(self.step(before, early[-1])))
+        came_early = errors & errors_of(self.step(before, early[-1]))
         yield from self._search(before, early, came_early)
         yield from self._search(early[-1], late, errors - came_early)

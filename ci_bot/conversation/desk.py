@@ -20,8 +20,10 @@ from ci_bot.git.command import GitError
 from ci_bot.git.comparison import Comparison, Fleet, compare
 from ci_bot.git.mirror import FetchFailed, Mirror
 from ci_bot.git.repository import Repository, open_repository
+from ci_bot.model.report import Report
+from ci_bot.report import html
 from ci_bot.review import Options
-from ci_bot.store import counters
+from ci_bot.store import counters, pages
 from ci_bot.store.records import Record, Records
 from ci_bot.store.tasks import Task, Tasks
 from ci_bot.tools import confine
@@ -74,6 +76,18 @@ class Desk:
     def audience(self, request: MergeRequest) -> Audience:
         return Audience(self.settings, self.forge, request, self.settings.commands.prefix)
 
+    def store_page(self, outcome: verdicts.Outcome, report_id: str) -> str:
+        """The address of the full report, or nothing if there is none."""
+        if not (isinstance(outcome, Report) and self.settings.public_url):
+            return ""
+        page, policy = html.render(outcome), html.CONTENT_SECURITY_POLICY
+        pages.put(self.valkey, report_id, page, policy, self.settings.report_days)
+        return f"{self.settings.public_url}/reports/{report_id}"
+
+    def retry_if_transient(self, outcome: verdicts.Outcome) -> None:
+        if outcome.transient:
+            self.tasks.try_again(self.task, verdicts.obstacle(outcome))
+
     def is_settled(self, request: MergeRequest, record: Record | None) -> bool:
         """What passed only in advisory mode must not stay green once that ends."""
         return bool(record and record.settles(request) and record.advisory == self.is_advisory)
@@ -104,22 +118,30 @@ class Desk:
 
     @contextmanager
     def compare(self, base: str, head: str, branch: str) -> Iterator[tuple[Repository, Comparison]]:
-        with self.repository() as (repository, fleet):
+        with self.repository(base, head) as (repository, fleet):
             comparison = compare(repository, base, head, target_branch=branch)
             yield repository, replace(comparison, fleet=fleet)
 
     @contextmanager
-    def repository(self) -> Iterator[tuple[Repository, Fleet | None]]:
-        """The mirror and, for a tenant, its fleet."""
+    def repository(self, *commits: str) -> Iterator[tuple[Repository, Fleet | None]]:
+        """The mirror, in which `commits` are whole, and for a tenant its fleet."""
         copy = self.fleet
+        mirrors = {
+            each: each.made_at() for each in (self.mirror, copy.mirror if copy else None) if each
+        }
         try:
             with open_repository(self.mirror.path) as repository:
                 urls = (self.forge.remote.url, *self.home.clone_urls) if copy else ()
-                yield repository, copy.within(repository, urls) if copy else None
+                fleet = copy.within(repository, urls) if copy else None
+                for commit in filter(None, commits):
+                    repository.blobs.verify_trees(commit)
+                yield repository, fleet
         except GitError as error:
             if (full := os.strerror(ENOSPC)) in str(error):
                 raise OSError(ENOSPC, full) from error  # which may pass, so it is tried again
-            if self.mirror.discard_if_broken() or (copy and copy.mirror.discard_if_broken()):
+            if any(
+                each.made_at() != made or each.discard_if_broken() for each, made in mirrors.items()
+            ):
                 raise FetchFailed("The bot's copy of the repository was damaged.") from error
             raise
 

@@ -24,9 +24,9 @@ def handle(desk: Desk) -> None:
             following.by_commit(desk)
 
 
-def give_up(desk: Desk, reason: str, provisional: bool = False) -> None:
+def give_up(desk: Desk, reason: str, transient: bool = False) -> None:
     """Tell whoever waits for the task that it failed."""
-    problem = verdicts.could_not_run(reason, desk.settings.commands.prefix, provisional)
+    problem = verdicts.could_not_run(reason, desk.settings.commands.prefix, transient)
     match desk.task.event.kind:
         case Kind.COMMAND:
             answering.give_up(desk, reason)

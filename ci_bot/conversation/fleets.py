@@ -38,6 +38,7 @@ class FleetCopy:
                 return repository.tree(tip) if tip else None
 
         repository.borrow(self.mirror.path)
+        repository.blobs.verify_trees(self.tip)
         return Fleet(repository.tree(self.tip), tenant_urls, on_branch)
 
     def _tip_of(self, branch: str) -> str:

@@ -7,7 +7,7 @@ from ci_bot.conversation.desk import Desk
 from ci_bot.conversation.fleets import FleetUnreadable
 from ci_bot.forges.errors import Refused
 from ci_bot.forges.events import Kind
-from ci_bot.forges.model import MergeRequest, State
+from ci_bot.forges.model import MergeRequest
 from ci_bot.store.records import Record
 
 # Between the reviews that a sweep starts, since forges limit how fast comments may be written.
@@ -48,8 +48,8 @@ def sweep(desk: Desk) -> None:
 
 
 def _missed(desk: Desk, requests: list[MergeRequest]) -> Iterator[tuple[Kind, int]]:
-    settled: dict[str, list[MergeRequest]] = {}
-    doubtful: set[int] = set()
+    settled: dict[str, dict[MergeRequest, Record]] = {}
+    ended: set[int] = set()
     for request in requests:
         record = desk.records.get(request.number)
         if not (record and desk.is_settled(request, record)):
@@ -57,37 +57,42 @@ def _missed(desk: Desk, requests: list[MergeRequest]) -> Iterator[tuple[Kind, in
         elif record.provisional:
             yield Kind.REFRESH, request.number
         else:
-            settled.setdefault(request.target_branch, []).append(request)
-            doubtful |= _doubtful(desk, request.number, record)
-    for branch, targeting in settled.items():
-        for request in _outdated(desk, branch, targeting):
-            doubtful.discard(request.number)
-            yield Kind.REFRESH, request.number
-    yield from ((Kind.LOOK, number) for number in sorted(doubtful))
+            settled.setdefault(request.target_branch, {})[request] = record
+        ended.update(desk.records.with_head(request.head))
+    # The record of one that was closed unnoticed would go on deciding its commit's status.
+    ended -= {request.number for request in requests}
+    yield from ((Kind.LOOK, number) for number in sorted(ended))
+    for branch, records in settled.items():
+        outdated = set(_outdated(desk, branch, list(records)))
+        for request, record in records.items():
+            if request not in outdated and record.detached:
+                yield Kind.LOOK, request.number
+            elif request in outdated or not _is_shown(desk, request, record):
+                yield Kind.REFRESH, request.number
 
 
-def _doubtful(desk: Desk, number: int, record: Record) -> set[int]:
-    """Those to look at because the forge may not show this result."""
-    if record.held:  # by one that may have been closed
-        return {number, *twins.of(desk, number, record)}
-    # A pipeline whose webhook was lost has no status in it, and would permit the merge.
-    is_red = record.status and record.status.state is State.FAILURE
-    return {number} if record.detached or (is_red and desk.task.forge == "gitlab") else set()
+def _is_shown(desk: Desk, request: MergeRequest, record: Record) -> bool:
+    """Asks the forge, which may have applied a write late, or lost it with a pipeline."""
+    if record.withheld and desk.forge.requires_status(request.target_branch):
+        return False
+    sharing = {request.number: record} | twins.of(desk, request.number, record)
+    wanted = [
+        twins.wanted(desk, n, each, each.status) for n, each in sharing.items() if each.status
+    ]
+    # Twins agree on the state, but each has its own words for it.
+    return any(desk.forge.shows(request, each) for each in wanted if each.state is wanted[0].state)
 
 
 def _outdated(desk: Desk, branch: str, requests: list[MergeRequest]) -> Iterator[MergeRequest]:
-    """Only those whose result can have changed with their target, or with their fleet."""
+    """Any commit can change a result, if only by starting to use what the change removes."""
     if not requests:
         return
-    tip, fleet = desk.mirror.fetch(branch), _fleets_tip(desk)
-    changed: dict[str, list[str] | None] = {tip: [], "": None}
+    tips = desk.mirror.fetch(branch), _fleets_tip(desk)
     for request in requests:
         record = desk.records.get(request.number)
         if record and record.settles(request):
-            if record.base not in changed:
-                changed[record.base] = desk.mirror.changed_paths(record.base, tip)
-            moved = record.depends_on(changed[record.base]) or record.fleet != fleet
-            if desk.refusal(request, record) or not moved:
+            is_current = (record.base, record.fleet) == tips
+            if is_current or desk.refusal(request, record):
                 continue
         yield request
 

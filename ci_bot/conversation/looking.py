@@ -42,7 +42,7 @@ def give_up(desk: Desk, problem: verdicts.Problem) -> None:
     record = _record(desk, request)
     if record and not (desk.task.event.kind is Kind.LOOK and desk.is_settled(request, record)):
         # Or each sweep would find its target moved, and run it again.
-        if not problem.provisional:
+        if not problem.transient:
             record.base = desk.mirror.last_tip(request.target_branch)
         Review(desk, request, record).conclude(problem, last_resort=True)
 
@@ -65,23 +65,24 @@ def _record(desk: Desk, request: MergeRequest) -> Record | None:
 
 
 def _wait_for_pipeline(desk: Desk, request: MergeRequest, record: Record) -> float:
-    """A status posted before GitLab's CI has made its pipeline would start one on the side."""
-    if desk.task.forge != "gitlab" or request.pipeline or request.train or record.status:
+    """A status posted before CI has made its pipeline would start one on the side."""
+    if not desk.forge.pipeline_wait or request.pipeline or request.train or record.status:
         return 0
-    return desk.task.received + desk.settings.gitlab.pipeline_wait - time.time()
+    return desk.task.received + desk.forge.pipeline_wait - time.time()
 
 
 def _is_not_shown(desk: Desk, request: MergeRequest, record: Record) -> bool:
     assert record.status
-    held = twins.holding_back(desk, request.number, record, record.status)
-    is_held_rightly = record.held == (held.description if held else "")
-    return record.detached or record.pipeline != request.pipeline or not is_held_rightly
+    wanted = twins.wanted(desk, request.number, record, record.status)
+    held = "" if wanted == record.status else wanted.description
+    is_in_doubt = record.detached or bool(record.caveat)
+    return is_in_doubt or record.pipeline != request.pipeline or record.held != held
 
 
 def _reattach(desk: Desk, request: MergeRequest, record: Record) -> None:
     assert record.status
-    was_detached = record.detached
+    notes = verdicts.notes(record)
     Review(desk, request, record).set_status(record.status)
-    if record.detached != was_detached:
+    if verdicts.notes(record) != notes:
         desk.tasks.add(desk.task.then(Kind.REFRESH, number=request.number))
     desk.records.put(request.number, record)

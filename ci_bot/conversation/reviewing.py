@@ -7,16 +7,15 @@ from dataclasses import dataclass, replace
 from ci_bot.conversation import summary, threads, twins, verdicts
 from ci_bot.conversation.desk import Desk
 from ci_bot.conversation.verdicts import Outcome, Problem
-from ci_bot.forges.errors import ForgeError, RateLimited, Refused
+from ci_bot.forges.errors import NOT_OFFERED, ForgeError, RateLimited, Refused, tolerating
 from ci_bot.forges.events import Kind
 from ci_bot.forges.model import MergeRequest, State, Status
 from ci_bot.git.hunks import Hunks
 from ci_bot.git.mirror import FetchFailed
 from ci_bot.model.errors import CiBotError
 from ci_bot.model.report import Report
-from ci_bot.report import html
 from ci_bot.review import review
-from ci_bot.store import counters, pages
+from ci_bot.store import counters
 from ci_bot.store.records import Record
 
 log = logging.getLogger(__name__)
@@ -49,7 +48,7 @@ class Review:
         except (ForgeError, FetchFailed):
             raise
         except CiBotError as error:
-            self.conclude(verdicts.could_not_run(str(error), prefix))
+            self.conclude(verdicts.stopped_by(error, prefix))
 
     def conclude(
         self, outcome: Outcome, hunks: Hunks | None = None, last_resort: bool = False
@@ -63,27 +62,20 @@ class Review:
             desk.tasks.add(desk.task.then(Kind.LOOK, number=request.number))
             return
         self._remember(outcome)
-        page = self._store_page(outcome)
-        url = page
-        try:
-            url = self._summarise(outcome, page)
-        except Refused as refusal:
-            log.warning("The summary was not posted. %s", refusal)
-        except Exception:
-            if not last_resort:
-                raise
-            log.exception("The summary was not posted")
+        page = desk.store_page(outcome, record.report_id)
+        notes = verdicts.notes(record)
+        url = self._summarise(outcome, page, last_resort)
         if hunks and isinstance(outcome, Report):
             self._update_threads(outcome, hunks)
-        status = verdicts.status(outcome, record, page or url, advisory=record.advisory)
-        was_detached = record.detached
+        status = verdicts.status(outcome, [record.override], page or url, advisory=record.advisory)
         self.set_status(status)
-        if record.detached != was_detached and url:
-            self._summarise(outcome, page)
+        if verdicts.notes(record) != notes:
+            self._summarise(outcome, page, last_resort)
         record.status = replace(status, details="", annotations=())
         desk.records.put(request.number, record)
         twins.tell(desk, request.number, record)
         self._count(outcome, status)
+        desk.retry_if_transient(outcome)
 
     def _update_threads(self, report: Report, hunks: Hunks) -> None:
         """The summary has every finding, so the verdict stands without them."""
@@ -102,16 +94,16 @@ class Review:
     def _begin(self) -> None:
         # Recorded first, so that whatever happens next, a later job knows there is one to finish.
         self.record.target_branch, self.record.status = self.request.target_branch, _PENDING
-        self.record.pipeline = self.request.pipeline
+        self.record.pipeline, self.record.withheld = self.request.pipeline, False
         self.desk.records.put(self.request.number, self.record)
         self.set_status(_PENDING)
 
     def set_status(self, status: Status) -> None:
         self.record.pipeline = self.request.pipeline
-        held = twins.holding_back(self.desk, self.request.number, self.record, status)
-        self.record.held = held.description if held else ""
+        wanted = twins.wanted(self.desk, self.request.number, self.record, status)
+        self.record.held = "" if wanted == status else wanted.description
         try:
-            self.desk.forge.set_status(self.request, held or status)
+            self.record.caveat = self.desk.forge.set_status(self.request, wanted)
             self.record.detached = False
         except Refused as refusal:
             log.warning("The status was refused. %s", refusal)
@@ -123,26 +115,33 @@ class Review:
             record.errors, record.since = errors, time.time()
         record.target_branch = self.request.target_branch
         record.advisory = self.desk.is_advisory
-        record.provisional = isinstance(outcome, Problem) and outcome.provisional
-        if isinstance(outcome, Report):
-            record.inputs = list(outcome.inputs)
-        else:
-            # Any push to the target may cure a failure, but none lets a fork in.
-            record.inputs = None if outcome.can_override else []
+        record.provisional = outcome.transient
+        record.withheld = self._withholds(outcome)
 
-    def _store_page(self, outcome: Outcome) -> str:
-        settings, report_id = self.desk.settings, self.record.report_id
-        if isinstance(outcome, Problem) or not settings.public_url:
-            return ""
-        page, policy = html.render(outcome), html.CONTENT_SECURITY_POLICY
-        pages.put(self.desk.valkey, report_id, page, policy, settings.report_days)
-        return f"{settings.public_url}/reports/{report_id}"
+    def _withholds(self, outcome: Outcome) -> bool:
+        """A status belongs to the commit, and would go with it to a branch that clusters follow."""
+        if isinstance(outcome, Problem) or outcome.clusters or self.record.errors:
+            return False
+        requires, default = self.desk.forge.requires_status, self.desk.home.default_branch
+        if not self.record.advisory and self.request.target_branch != default:
+            with tolerating(*NOT_OFFERED):
+                return requires(default) and not requires(self.request.target_branch)
+        return False
 
-    def _summarise(self, outcome: Outcome, page: str) -> str:
+    def _summarise(self, outcome: Outcome, page: str, last_resort: bool) -> str:
+        """Returns the comment's address, if there is one."""
         audience, notes = self.desk.audience(self.request), verdicts.notes(self.record)
-        if isinstance(outcome, Problem):
-            return summary.show_problem(audience, outcome.title, [*notes, *outcome.messages])
-        return summary.show_report(audience, outcome, notes, page)
+        try:
+            if isinstance(outcome, Problem):
+                return summary.show_problem(audience, outcome.title, [*notes, *outcome.messages])
+            return summary.show_report(audience, outcome, notes, page)
+        except Refused as refusal:
+            log.warning("The summary was not posted. %s", refusal)
+        except Exception:
+            if not last_resort:
+                raise
+            log.exception("The summary was not posted")
+        return ""
 
     def _count(self, outcome: Outcome, status: Status) -> None:
         verdict = outcome.verdict if isinstance(outcome, Report) else "not-checked"

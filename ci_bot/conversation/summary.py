@@ -28,7 +28,7 @@ def show_report(
         audience,
         render(report, link=partial(audience.link, report.revisions)),
         digest(render(timeless)),
-        is_due=bool(report.findings or report.changes),
+        is_due=bool(report.findings or report.changes or notes),
     )
 
 

@@ -7,19 +7,21 @@ from functools import partial
 
 from ci_bot.conversation.anchors import Anchor, anchor
 from ci_bot.conversation.audience import Audience
+from ci_bot.conversation.coverage import Scope
 from ci_bot.conversation.markers import Marked, digest
 from ci_bot.forges.errors import Refused
 from ci_bot.forges.model import Draft
 from ci_bot.git.hunks import Hunks
 from ci_bot.model.findings import Finding, Severity
 from ci_bot.model.report import Report
-from ci_bot.model.text import code
+from ci_bot.model.text import code, listing
 from ci_bot.report import markdown, markup
 
 log = logging.getLogger(__name__)
 
 _LONGEST_FIX = 10_000
-_FIX = "<!-- ci-bot:fix -->"
+# What was reported stands between these two.
+_SAID, _FIX = "<!-- ci-bot:said -->", "<!-- ci-bot:fix -->"
 
 
 def update(audience: Audience, report: Report, hunks: Hunks) -> None:
@@ -39,14 +41,17 @@ class _Threads:
     def update(self) -> None:
         forge, request = self.audience.forge, self.audience.request
         marked = self.audience.own(forge.inline_comments(request), "thread")
-        threads = {thread.fields.get("finding", ""): thread for thread in marked}
         current = {f.identity: f for f in reversed(self.report.findings) if f.new}
-        for identity, thread in threads.items():
-            if identity in current:
-                self._keep(thread, current[identity])
+        threaded = {thread.fields.get("finding") for thread in marked}
+        spare = [finding for identity, finding in current.items() if identity not in threaded]
+        kept = []
+        for thread in marked:
+            finding = current.get(thread.fields.get("finding", ""))
+            if finding := finding or self._successor(thread, spare):
+                self._keep(thread, finding)
+                kept.append(finding)
             elif "fixed" not in thread.fields:
-                self._close(thread)
-        kept = [current[identity] for identity in threads if identity in current]
+                self._not_reported(thread)
         room = max(0, self.audience.settings.threads.limit - len(kept))
         if drafts := [draft for _, draft in zip(range(room), self._drafts(kept), strict=False)]:
             forge.open_threads(request, drafts)
@@ -58,6 +63,7 @@ class _Threads:
         taken = {cause for finding in kept for cause in _causes(finding)}
         for finding in self.report.findings:
             is_wanted = finding.new and finding.severity in wanted
+            is_wanted = is_wanted and finding not in self.report.unfinished  # no line is at fault
             if is_wanted and taken.isdisjoint(_causes(finding)):
                 if not (place := anchor(finding, self.hunks)):
                     continue
@@ -69,24 +75,58 @@ class _Threads:
         # A thread stays on the lines where it began. A suggestion for others would damage them.
         lines, place = thread.fields.get("lines", ""), anchor(finding, self.hunks)
         in_place = bool(lines and place and lines == self._lines_under(finding, place))
-        body, content = self._body(finding, lines, in_place)
+        body, content = self._body(finding, lines, in_place, Scope.read(thread.fields))
         if "fixed" in thread.fields:
             self._resolve(thread, False)
         if content != thread.fields.get("digest"):
             self.audience.forge.edit(self.audience.request, thread.comment, body)
 
-    def _close(self, thread: Marked) -> None:
-        self._resolve(thread, True)
-        commit = self.audience.request.head[:7]
+    def _successor(self, thread: Marked, spare: list[Finding]) -> Finding | None:
+        """The same cause in other words, as when it is fixed on the cluster that named it."""
+        places = set(thread.fields.get("places", "").split())
+        for finding in spare:
+            if "fixed" not in thread.fields and not places.isdisjoint(self._places(finding)):
+                spare.remove(finding)
+                return finding
+        return None
+
+    def _places(self, finding: Finding) -> list[str]:
+        """A rule at a line, which is known again if it has been either moved or edited."""
+        if not (at := finding.location):
+            return []
+        places = [digest(finding.rule, at.file, at.line)]
+        if at.side == "head" and self.hunks.find(at):
+            places.append(digest(finding.rule, at.file, self.hunks.text(at.file, at.line, at.line)))
+        return places
+
+    def _not_reported(self, thread: Marked) -> None:
         # The old words stay for the replies' sake, but the suggestion must no longer be applied.
-        said = thread.text.partition(_FIX)[0].rstrip()
-        text = (
-            f"✅ **Fixed** as of {code(commit)}\n\n"
-            f"<details><summary>What was reported</summary>\n\n{said}\n\n</details>"
-        )
-        fields = {key: thread.fields.get(key, "") for key in ("finding", "lines")}
-        body = self.audience.mark("thread", text, **fields, fixed=commit)
+        said = thread.text.split(_SAID, 1)[-1].partition(_FIX)[0].strip()
+        if doubt := self._doubt(thread):
+            text, changed = f"{doubt}\n\n{_SAID}\n\n{said}", {"digest": digest(doubt)}
+            if changed["digest"] == thread.fields.get("digest"):
+                return
+        else:
+            self._resolve(thread, True)
+            commit = self.audience.request.head[:7]
+            text = (
+                f"✅ **Fixed** as of {code(commit)}\n\n"
+                f"<details><summary>What was reported</summary>\n\n{said}\n\n</details>"
+            )
+            changed = {"digest": "", "fixed": commit}
+        fields = {key: value for key, value in thread.fields.items() if key != "name"} | changed
+        body = self.audience.mark("thread", text, **fields)
         self.audience.forge.edit(self.audience.request, thread.comment, body)
+
+    def _doubt(self, thread: Marked) -> str:
+        """Why an error that this change no longer brings is not known to be fixed."""
+        if any(each.identity == thread.fields.get("finding") for each in self.report.findings):
+            target = code(self.audience.request.target_branch)
+            return "**Not fixed.** " + markup.text(
+                f"It no longer blocks, since {target} has it too."
+            )
+        clusters = Scope.read(thread.fields).unchecked(self.report)
+        return "" if clusters is None else _not_checked(clusters)
 
     def _resolve(self, thread: Marked, resolved: bool) -> None:
         try:
@@ -99,15 +139,22 @@ class _Threads:
             return ""
         return digest(fix.file, self.hunks.text(fix.file, fix.line, fix.last_line))
 
-    def _body(self, finding: Finding, lines: str, suggest: bool) -> tuple[str, str]:
+    def _body(
+        self, finding: Finding, lines: str, suggest: bool, earlier: Scope | None = None
+    ) -> tuple[str, str]:
         alike = (f for f in self.report.findings if f.new and _causes(f) & _causes(finding))
         finding = replace(finding, clusters=tuple(sorted({c for f in alike for c in f.clusters})))
+        scope = Scope.of(finding).joined(earlier) if earlier else Scope.of(finding)
+        unsure = scope.clusters.intersection(scope.unchecked(self.report) or ())
+        hidden = sorted(unsure.difference(finding.clusters))
         fix = self._fix(finding, suggest)
-        text = markdown.finding(finding, partial(self.audience.link, self.report.revisions))
+        text = f"{_not_checked(hidden)}\n\n{_SAID}\n\n" if hidden else ""
+        text += markdown.finding(finding, partial(self.audience.link, self.report.revisions))
         text += f"\n\n{_FIX}\n\n{fix}" if fix else ""
-        content = digest(markdown.finding(finding), fix)
-        fields = {"finding": finding.identity, "lines": lines, "digest": content}
-        return self.audience.mark("thread", text, **fields), content
+        fields = {"finding": finding.identity, "lines": lines, **scope.fields()}
+        fields["places"] = " ".join(self._places(finding))
+        content = digest(markdown.finding(finding), fix, hidden, fields)
+        return self.audience.mark("thread", text, **fields, digest=content), content
 
     def _fix(self, finding: Finding, suggest: bool) -> str:
         if not (fix := finding.fix) or len(fix.text) > _LONGEST_FIX:
@@ -117,6 +164,13 @@ class _Threads:
         span = f"{fix.line}-{fix.last_line}" if fix.last_line > fix.line else fix.line
         lead = markup.text(f"Replace {code(f'{fix.file}:{span}')} with:")
         return f"{lead}\n\n{markup.fenced(fix.text, 'yaml')}"
+
+
+def _not_checked(clusters: list[str]) -> str:
+    where = f" on {markup.text(listing(clusters))}" if clusters else ""
+    return (
+        f"**Not checked**{where}, so this may still be there. The summary says what is in the way."
+    )
 
 
 def _causes(finding: Finding) -> set[object]:

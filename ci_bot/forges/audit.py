@@ -62,3 +62,25 @@ class Audit:
             f"A failed `{name}` {v} merges into {branch}." for v in ("blocks", "does not block")
         )
         return judged(is_required, "blocking", well, ill, remedy)
+
+    def merging_together(self, is_prevented: object, remedy: str) -> Diagnosis:
+        return judged(
+            is_prevented,
+            "merging",
+            f"A change is checked with the newest {self.branch} before it can be merged.",
+            "Two changes that break only together can both be merged before the bot has "
+            "checked the second again.",
+            remedy,
+            "warning",
+        )
+
+    def retargeting(self, is_prevented: object, remedy: str) -> Diagnosis:
+        return judged(
+            is_prevented,
+            "retargeting",
+            f"A pass for another branch lets nothing into {self.branch}.",
+            f"A change that passed for another branch can be retargeted to {self.branch} and "
+            "merged before the bot has seen that, or while it is down.",
+            remedy,
+            "warning",
+        )

@@ -22,6 +22,8 @@ class Forge(Protocol):
 
     # The longest comment, in bytes.
     comment_limit: int
+    # Seconds that a first status waits for CI to make the pipeline that it belongs in.
+    pipeline_wait: int
 
     @property
     def me(self) -> User: ...
@@ -68,8 +70,17 @@ class Forge(Protocol):
     def suggestion(self, lines: int) -> str | None:
         """The fence language that replaces a thread's lines with one click, if there is one."""
 
-    def set_status(self, request: MergeRequest, status: Status) -> None:
-        """Writes nothing if the forge shows that status already."""
+    def set_status(self, request: MergeRequest, status: Status) -> str:
+        """Writes nothing if it is shown already. Returns why a pass would not be shown, if so."""
+
+    def shows(self, request: MergeRequest, status: Status) -> bool:
+        """Whether `set_status` would have nothing to do. True if the forge does not tell."""
+
+    def requires_status(self, branch: str) -> bool:
+        """Whether merges into the branch wait for the bot's status."""
+
+    def queue_entries(self, branch: str) -> dict[str, int]:
+        """The commits of a queue that may merge several at once, and their merge requests."""
 
     def set_queue_status(self, queued: QueuedCommit, status: Status) -> None: ...
 
@@ -80,8 +91,8 @@ class Forge(Protocol):
 
     def commit_comments(self, commit: str) -> list[Comment]: ...
 
-    def add_commit_comment(self, commit: str, title: str, body: str) -> None:
+    def add_commit_comment(self, commit: str, title: str, body: str) -> Comment:
         """`title` is for a forge that has no such comments, and opens an issue instead."""
 
-    def retire_commit_comment(self, comment: Comment) -> None:
-        """What it reported has been repaired."""
+    def edit_commit_comment(self, commit: str, comment: Comment, body: str, is_open: bool) -> None:
+        """`is_open` is for an issue, which is closed once what it reported has been repaired."""

@@ -10,11 +10,15 @@ from ci_bot.model.objects import Json, map_at, text_at
 class Statuses(Protocol):
     def set(self, commit: str, status: Status, number: int | None = None) -> None: ...
 
+    def shows(self, commit: str, status: Status) -> bool: ...
+
     def abandon(self, commit: str) -> None: ...
 
 
 class PullRequests:
     """The part of `Forge` that is the same on both."""
+
+    pipeline_wait = 0
 
     def __init__(self, api: RestApi, statuses: Statuses, page: str) -> None:
         self._rest, self._statuses, self._page = api, statuses, page
@@ -38,8 +42,12 @@ class PullRequests:
         path = f"/issues/{request.number}/comments"
         return comment(self._rest.call("POST", path, {"body": body}))
 
-    def set_status(self, request: MergeRequest, status: Status) -> None:
+    def set_status(self, request: MergeRequest, status: Status) -> str:
         self._statuses.set(request.head, status, request.number)
+        return ""
+
+    def shows(self, request: MergeRequest, status: Status) -> bool:
+        return self._statuses.shows(request.head, status)
 
     def set_queue_status(self, queued: QueuedCommit, status: Status) -> None:
         self._statuses.set(queued.commit, status)

@@ -3,15 +3,21 @@
 import base64
 import fcntl
 import hashlib
+import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ci_bot.config.folders import cache_folder, private_folder
 from ci_bot.git.command import Git, GitError
 from ci_bot.model.text import code
+
+# What a fetch says when the objects that it builds on cannot be read.
+_UNREADABLE = re.compile("corrupt|unpack-objects|index-pack|object file")
+# What fsck says of an object that is intact but was written oddly. A new copy would have it too.
+_ONLY_ODD = re.compile("error in |warning|notice")
 
 
 class FetchFailed(GitError):
@@ -58,34 +64,40 @@ class Mirror:
         with self._locked():
             try:
                 return self._update(branch, ref, commit)
-            except FetchFailed:
-                if self._is_sound():
+            except GitError as error:
+                if self._is_sound(read_everything=bool(_UNREADABLE.search(str(error)))):
                     raise
-            shutil.rmtree(self.path)
+            shutil.rmtree(self.path, ignore_errors=True)
             return self._update(branch, ref, commit)
 
     def discard_if_broken(self) -> bool:
         with self._locked():
-            if broken := not self._is_sound():
+            if broken := not self._is_sound(read_everything=True):
                 shutil.rmtree(self.path, ignore_errors=True)
             return broken
 
-    def changed_paths(self, before: str, after: str) -> list[str] | None:
-        """None if a commit is not here, as after a force-push."""
-        options = ("-r", "-z", "--name-only", "--no-renames", "--end-of-options")
-        listed = self._git.ask("diff-tree", *options, before, after)
-        return None if listed is None else listed.split("\0")[:-1]
+    def made_at(self) -> int | None:
+        """Changes when the copy is fetched anew, as another worker may do during a review."""
+        with suppress(OSError):
+            return (self.path / "HEAD").stat().st_mtime_ns
+        return None
 
     def parents(self, commit: str) -> list[str]:
         return self._git.run("rev-parse", f"{commit}^@").split()
 
     def probe(self, branch: str) -> None:
-        """Fails if the branch could not be fetched. Writes nothing."""
-        options = ("--exit-code", "--end-of-options", self._url, f"refs/heads/{branch}")
-        done = Git(Path("/"), self._git.variables).attempt("ls-remote", *options, timeout=60)
+        """Fails if the branch could not be fetched."""
+        if not self.remote_refs(f"refs/heads/{branch}"):
+            raise FetchFailed(f"Cannot fetch from {code(self._url)}: {code(f'no branch {branch}')}")
+
+    def remote_refs(self, pattern: str) -> dict[str, str]:
+        """The forge's refs that match, with their commits. Writes nothing."""
+        git = Git(Path("/"), self._git.variables)
+        done = git.attempt("ls-remote", "--end-of-options", self._url, pattern, timeout=60)
         if done.returncode:
-            said = done.stderr or f"no branch {branch}"
-            raise FetchFailed(f"Cannot fetch from {code(self._url)}: {code(said)}")
+            raise FetchFailed(f"Cannot fetch from {code(self._url)}: {code(done.stderr)}")
+        lines = (line.split("\t") for line in done.stdout.split("\n") if line)
+        return {ref: commit for commit, ref in lines}
 
     def last_tip(self, branch: str) -> str:
         """As of the last fetch. Empty if there was none."""
@@ -132,11 +144,14 @@ class Mirror:
         if done.returncode:
             raise FetchFailed(f"Cannot fetch from {code(self._url)}: {code(done.stderr)}")
 
-    def _is_sound(self) -> bool:
+    def _is_sound(self, read_everything: bool) -> bool:
         # Every writer holds our lock, so one of git's own was left by a process that was killed.
         if any(self.path.rglob("*.lock")):
             return False
-        return self._git.ask("fsck", "--no-dangling", "--connectivity-only") is not None
+        depth = "--full" if read_everything else "--connectivity-only"
+        done = self._git.attempt("fsck", "--no-dangling", depth)
+        complaints = [*done.stdout.splitlines(), *done.stderr.splitlines()]
+        return not done.returncode or all(map(_ONLY_ODD.match, complaints))
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

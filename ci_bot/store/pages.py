@@ -1,6 +1,7 @@
 """Full reports, kept as finished pages so that any later release can serve them."""
 
 import gzip
+import secrets
 from typing import NamedTuple
 
 from redis import Redis
@@ -10,6 +11,11 @@ class Page(NamedTuple):
     gzipped: bytes
     # A Content-Security-Policy names the page's own script, so it is stored with it.
     policy: str
+
+
+def new_id() -> str:
+    """Whoever knows it can read the page."""
+    return secrets.token_urlsafe(24)
 
 
 def put(valkey: Redis, report_id: str, html: str, policy: str, days: int) -> None:

@@ -1,6 +1,5 @@
 """What the bot remembers of a merge request. Losing it costs a review, and any override."""
 
-import secrets
 import time
 
 from pydantic import BaseModel, Field
@@ -8,7 +7,7 @@ from redis import Redis
 
 from ci_bot.config.service import ForgeName
 from ci_bot.forges.model import MergeRequest, Pipeline, State, Status
-from ci_bot.model.report import is_among
+from ci_bot.store import pages
 
 _KEPT = 180 * 24 * 3600
 _MINUTE = 60
@@ -26,8 +25,9 @@ class Record(BaseModel):
     version: int = 1
     head: str
     target_branch: str
-    # The target's tip at the review, and the paths that the result depends on, if known.
+    # The target's tip at the review.
     base: str = ""
+    # Only in records of earlier releases. A list of paths misses what a result needs to be absent.
     inputs: list[str] | None = None
     # For a tenant, its fleet's tip at the review.
     fleet: str = ""
@@ -35,7 +35,11 @@ class Record(BaseModel):
     pipeline: Pipeline | None = None
     # The forge refused the status.
     detached: bool = False
-    # What is shown in place of its success, for another merge request of the same commit.
+    # Why the forge is never shown a pass, if it is not.
+    caveat: str = ""
+    # No cluster follows its target, and nothing there waits for the status.
+    withheld: bool = False
+    # What is shown in place of its status, if anything is.
     held: str = ""
     errors: list[str] = []
     # Since when people have been able to see this commit with these errors.
@@ -47,20 +51,19 @@ class Record(BaseModel):
     train: str = ""
     # The status was made to pass whatever the result.
     advisory: bool = False
-    # It failed for a reason that may pass, such as an outage, so each sweep tries again.
+    # The review met a fault that may pass, such as an outage, so it is tried again.
     provisional: bool = False
-    report_id: str = Field(default_factory=lambda: secrets.token_urlsafe(24))
+    report_id: str = Field(default_factory=pages.new_id)
 
     def settles(self, request: MergeRequest) -> bool:
         """Whether it holds the result for the merge request as it is now."""
         same = (self.head, self.target_branch) == (request.head, request.target_branch)
         return same and self.status is not None and self.status.state is not State.PENDING
 
-    def depends_on(self, paths: list[str] | None) -> bool:
-        if paths is None or self.inputs is None:
-            return paths != []
-        inputs = set(self.inputs)
-        return any(is_among(path, inputs) for path in paths)
+    @property
+    def is_refused(self) -> bool:
+        """It fails only because it comes from a fork that has not been let in."""
+        return bool(self.status and self.status.state is State.FAILURE and not self.errors)
 
     def excuses(self, errors: list[str]) -> bool:
         return bool(errors and self.override and set(errors) <= set(self.override.errors))
@@ -75,9 +78,13 @@ class Branch(BaseModel):
     # While the branch is broken: its last sound commit, and those that brought errors.
     sound: str = ""
     culprits: list[str] = []
+    # For each of those, the identities of its errors.
+    errors: dict[str, list[str]] = {}
     # Of the default branch: the other branches that its clusters follow.
     followed: list[str] = []
     provisional: bool = False
+    # Of the tip's report.
+    report_id: str = ""
 
 
 class Records:

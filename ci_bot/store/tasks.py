@@ -1,5 +1,7 @@
 """The queue. A job's one argument is a `Task` as JSON."""
 
+import logging
+import random
 import time
 from datetime import timedelta
 
@@ -12,6 +14,8 @@ from rq.utils import now
 from ci_bot.config.service import ForgeName
 from ci_bot.forges.events import Event, Kind
 
+log = logging.getLogger(__name__)
+
 # Workers take from the second only when the first is empty.
 QUEUES = ("ci-bot", "ci-bot-background")
 _BACKGROUND = (Kind.REFRESH, Kind.PUSH, Kind.SWEEP, Kind.WATCH)
@@ -23,6 +27,14 @@ _WEEK = 7 * 24 * 3600
 _REPOSITORIES = "ci-bot:repositories"
 _JOB_KEY = "rq:job:"
 _PICKED_UP_WITHIN = timedelta(seconds=1)
+_LONGEST_WAIT = 300
+# About a day's worth. After that only sweeps try, and they skip what has been deleted.
+_MOST_ATTEMPTS = 300
+
+
+def back_off(tries: int) -> float:
+    """Seconds to wait: 2, 4, 8 and so on, spread so that jobs that failed together part."""
+    return min(2.0**tries, _LONGEST_WAIT) * random.uniform(1, 1.1)
 
 
 class Task(BaseModel):
@@ -36,6 +48,8 @@ class Task(BaseModel):
     failures: int = 0
     # How often it has made way for other jobs.
     turns: int = 0
+    # How many reviews in a row have met a passing fault.
+    attempts: int = 0
 
     @property
     def subject(self) -> str:
@@ -72,13 +86,26 @@ class Tasks:
             queue.enqueue(JOB, argument, **options)
 
     def add_once(self, task: Task, delay: float) -> None:
-        """Run after `delay`, which stands for every further task on its subject until then."""
-        key = f"ci-bot:burst:{task.subject}"
+        """Run after `delay`, which stands for every further one of its kind and subject."""
+        key = f"ci-bot:burst:{task.event.kind}:{task.subject}"
         if not self._valkey.exists(key):
             self.add(task, delay)
             # The scheduler rounds down to whole seconds, and the key must not outlive the wait.
             if delay > 1:
                 self._valkey.set(key, 1, px=int((delay - 1) * 1000))
+
+    def try_again(self, task: Task, reason: str) -> None:
+        """For a review that met a passing fault. A merge request's status stays up meanwhile."""
+        if task.attempts >= _MOST_ATTEMPTS:
+            return
+        again = task
+        if task.event.kind in (Kind.LOOK, Kind.RERUN, Kind.REFRESH):
+            again = task.then(Kind.REFRESH, number=task.event.number)
+        attempts = task.attempts + 1
+        wait = back_off(attempts)
+        log.warning("Could not check, and trying again in %.0f s. %s", wait, reason)
+        counts = {"attempts": attempts, "failures": 0, "turns": 0}
+        self.add_once(again.model_copy(update=counts), wait)
 
     def is_anyone_waiting(self) -> bool:
         """Whether a job that people wait for has found no worker, and has not had a turn yet."""

@@ -10,8 +10,15 @@ from ci_bot.conversation.audience import Audience
 from ci_bot.forges.connect import connect
 from ci_bot.git.hunks import Hunks
 from ci_bot.git.repository import open_repository
-from ci_bot.model.findings import Finding, Fix, Location, Severity
-from ci_bot.model.report import Action, Change, Report, Revisions
+from ci_bot.model.findings import COULD_NOT_CHECK, Finding, Fix, Location, Severity
+from ci_bot.model.report import (
+    Action,
+    Change,
+    FileState,
+    KustomizationState,
+    Report,
+    Revisions,
+)
 from tests.support.forges.github import GitHub
 from tests.support.forges.gitlab import GitLab
 from tests.support.service import hosted, summaries
@@ -51,8 +58,9 @@ def report_of(request, *findings, **fields):
     )
 
 
-def post(request, *findings, **settings):
-    report = report_of(request, *findings)
+def post(request, *findings, cells=(), files=(), **settings):
+    grid = tuple(KustomizationState(*cell) for cell in cells)
+    report = report_of(request, *findings, kustomizations=grid, files=files)
     with open_repository(request.project.bare) as repository:
         hunks = Hunks(repository, report.revisions.base, request.head)
         threads.update(audience_of(request, **settings), report, hunks)
@@ -108,6 +116,44 @@ def test_an_error_that_comes_back_reopens_its_thread_but_a_person_may_close_one(
 
     thread.resolved = True
     assert [t.resolved for t in post(request, finding)] == [True]
+
+
+def test_a_thread_says_fixed_only_when_its_place_was_checked_on_every_cluster(project):
+    request, scope = project.open(AFTER), {"kustomizations": ("flux/apps",)}
+    hidden_on_dev = [("dev", "flux/apps", "not-checked")]
+    [thread] = post(request, error("a.yaml", 1, clusters=("dev", "prod"), **scope))
+    note = thread.notes[0]
+
+    on_prod = error("a.yaml", 1, clusters=("prod",), subject="in prod's words", **scope)
+    assert post(request, on_prod) == [thread]
+    assert ("`prod`" in note.body, "`dev`" in note.body, thread.resolved) == (True, False, False)
+
+    post(request, on_prod, cells=hidden_on_dev)
+    assert "**Not checked** on `dev`" in note.body
+
+    outage = error("a.yaml", 2, rule=COULD_NOT_CHECK, clusters=("dev",))
+    edits = note.edits
+    assert post(request, cells=hidden_on_dev) == post(request, outage) == [thread]
+    post(request, files=(FileState("a.yaml", "not-checked", ("dev",)),))
+    assert (note.body.count("Not checked"), note.edits, thread.resolved) == (1, edits + 1, False)
+
+    post(request, replace(on_prod, new=False))
+    assert ("**Not fixed.**" in note.body, thread.resolved) == (True, False)
+
+    post(request, cells=[("dev", "flux/other", "failed"), ("test", "flux/apps", "failed")])
+    assert ("**Fixed**" in note.body, "Wrong." in note.body, thread.resolved) == (True,) * 3
+    assert "Not " not in note.body
+
+
+def test_a_thread_that_does_not_name_its_clusters_is_in_doubt_wherever_the_gap_is(project):
+    request = project.open(AFTER)
+    [thread] = post(request, finding := error("a.yaml", 1))
+    marker = f"<!-- ci-bot:v1 thread name=ci-bot&finding={finding.identity}&lines=&digest=0a -->"
+    thread.notes[0].body = f"{marker}\n\nWrong."
+
+    post(request, cells=[("dev", "flux/apps", "failed")])
+    assert ("Not checked" in thread.notes[0].body, thread.resolved) == (True, False)
+    assert post(request)[0].resolved
 
 
 def test_a_suggestion_covers_just_its_lines_for_as_long_as_they_stay(project):

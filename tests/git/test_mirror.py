@@ -29,16 +29,13 @@ def test_a_ref_that_lags_is_not_taken_for_the_head(project):
     assert git(mirror.path, "show", f"{head}:a") == "3"
 
 
-def test_it_follows_a_force_push_and_names_what_changed(project):
+def test_it_follows_a_force_push(project):
     mirror, first = mirror_of(project), project.tip()
     project.push({"dropped": "1"})
-    before = mirror.fetch("main")
+    mirror.fetch("main")
     project.upload(project.commit(first, {"größe b": "1"}), "refs/heads/main")
 
-    after = mirror.fetch("main")
-
-    assert mirror.changed_paths(before, after) == ["dropped", "größe b"]
-    assert mirror.changed_paths("1" * 40, after) is None
+    assert mirror.fetch("main") == project.tip()
 
 
 @pytest.mark.parametrize("damage", ["HEAD", "config", "lock"])

@@ -22,7 +22,7 @@ def doctor(bot, tmp_path, monkeypatch):
 
 
 def stop_requiring(project):
-    project.required, project.pipelines_must_succeed = [], False
+    project.required, project.pipelines_must_succeed = {}, False
     if project.forge.name == "gitea":
         project.call("DELETE", "/branch_protections/main")
 
@@ -37,7 +37,7 @@ def stop_requiring(project):
 )
 def test_it_tells_whether_the_status_blocks(doctor, host, bot, name, remedy):
     project = host(name)
-    project.required = ["ci-bot"]
+    project.required = {"main": ["ci-bot"]}
     project.push(DOCS_ONLY)
     bot.settle()  # the worker may still be starting
 
@@ -50,6 +50,32 @@ def test_it_tells_whether_the_status_blocks(doctor, host, bot, name, remedy):
     stop_requiring(project)
     status, said = doctor(project.path, "--forge", name)
     assert (status, remedy in said) == (1, True), said
+
+
+@pytest.mark.parametrize(
+    ("name", "setting"),
+    [
+        ("github", "Require merge queue"),
+        ("gitlab", "enable merge trains"),
+        ("gitea", "Block merge if pull request is outdated"),
+    ],
+)
+def test_it_names_the_settings_that_keep_a_stale_pass_out(doctor, host, name, setting):
+    project = host(name)
+    if name == "gitea":
+        everywhere = {"enable_status_check": True, "status_check_contexts": ["ci-bot"]}
+        project.call("POST", "/branch_protections", {"rule_name": "feature-*"} | everywhere)
+
+    said = doctor(project.path, "--forge", name)[1]
+    assert ("warning  merging" in said, "warning  retargeting" in said) == (True, True), said
+    assert setting in said
+
+    project.rules, project.merge_trains = [{"type": "merge_queue"}], True
+    if name == "gitea":
+        project.call("PATCH", "/branch_protections/main", {"block_on_outdated_branch": True})
+        project.call("DELETE", "/branch_protections/feature-*")
+    said = doctor(project.path, "--forge", name)[1]
+    assert ("ok       merging" in said, "ok       retargeting" in said) == (True, True), said
 
 
 def test_it_names_what_a_webhook_and_the_rights_lack(doctor, host):

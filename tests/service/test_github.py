@@ -50,6 +50,20 @@ def test_an_override_carries_into_the_queue(host, bot):
     assert verdict(request, commit=request.enqueue()).state == "success"
 
 
+def test_a_pass_in_the_queue_covers_the_entries_ahead_and_their_overrides(host, bot):
+    project = host("github")
+    broken, harmless = project.open(BROKEN), project.open(DOCS_ONLY)
+    first = broken.enqueue()
+    assert verdict(harmless, commit=harmless.enqueue(ahead=first)).state == "failure"
+
+    ask(broken, "maintainer", "/ci-bot override the file comes next")
+    verdict(broken, "success")
+    behind = project.open({"NOTES.md": "Later.\n"})
+
+    shown = verdict(behind, commit=behind.enqueue(ahead=first))
+    assert (shown.state, "Overridden by maintainer" in shown.description) == ("success", True)
+
+
 def test_a_push_to_main_writes_only_where_the_result_changed(host, bot):
     project = host("github")
     request = project.open(RECOLOURED)
@@ -57,10 +71,6 @@ def test_a_push_to_main_writes_only_where_the_result_changed(host, bot):
     calls = project.forge.calls
 
     calls.clear()
-    project.push(DOCS_ONLY)
-    bot.settle()
-    assert not any(call.endswith(f"/pulls/{request.number}") for call in calls)
-
     project.push({"apps/login.yaml": config_map("login")})
     bot.settle()
     assert any(call.endswith(f"/pulls/{request.number}") for call in calls)

@@ -97,8 +97,11 @@ def test_the_result_follows_the_target_branch(host, bot, name):
 
     project.push({"apps/spare.yaml": config_map("spare")}, branch="release")
     request.retarget("release")
-    verdict(request, "success")
+    eventually(lambda: "No cluster follows release" in request.status().description)
+    # Only this Gitea has the status required on main and not on release.
+    assert request.status().state == ("pending" if name == "gitea" else "success")
     request.retarget("main")
+    assert name != "gitea" or not request.can_merge()
     verdict(request, "failure")
 
     project.push({"apps/spare.yaml": config_map("spare")})

@@ -4,19 +4,28 @@ import os
 import time
 
 from tests.support.bot import eventually, processes_in
-from tests.support.repos import config_map
-from tests.support.service import hosted, summaries
+from tests.support.service import (
+    DROPS_SPARE,
+    SPARE,
+    USES_SPARE,
+    bump,
+    hosted,
+    summaries,
+    with_a_chart,
+)
 from tests.support.small_fleet import BROKEN, DOCS_ONLY, RECOLOURED, REPAIR
 from tests.support.storm import storm
 
-REQUESTS = int(os.environ.get("SOAK_REQUESTS", "6"))
+REQUESTS = int(os.environ.get("SOAK_REQUESTS", "7"))
 # The pushes, the status that is due, and what the one summary must say.
 STORIES = [
+    ([bump("9.9.9")], "failure", "9.9.9"),
+    ([DROPS_SPARE], "failure", "spare"),  # once main has moved
+    ([bump("1.1.0")], "success", "welcome"),
     ([BROKEN], "failure", "cache.yaml"),
     ([BROKEN, REPAIR], "success", "ConfigMap default/cache"),
     ([DOCS_ONLY], "success", None),
     ([RECOLOURED, DOCS_ONLY, BROKEN], "failure", "cache.yaml"),
-    ([RECOLOURED], "success", "colour: green"),
 ]
 
 
@@ -24,6 +33,7 @@ def is_right(request, story):
     _, state, words = story
     shown, said = request.status(), [note.body for note in summaries(request)]
     assert len(said) <= 1, f"{request.forge.name} {request.number} has {len(said)} summaries"
+    assert not (words == "9.9.9" and shown and shown.state == "success"), "It passed unchecked."
     if not shown or shown.state != state or "Could not" in shown.description:
         return False
     return (
@@ -37,9 +47,10 @@ def is_right(request, story):
 def test_every_merge_request_ends_right(tmp_path):
     started, opened, racing = time.monotonic(), [], []
     with storm(tmp_path) as weather:
-        projects = [hosted(forge, tmp_path / f"{forge.name}-work") for forge in weather.forges]
+        fleet = with_a_chart(weather.charts)
+        projects = [hosted(each, tmp_path / f"{each.name}-work", fleet) for each in weather.forges]
         for project in projects:
-            project.push({"spare.yaml": config_map("spare")})
+            project.push(SPARE)
         eventually(lambda: all(p.path in _lists(weather) for p in projects))
         weather.begin()
         for number in range(REQUESTS):
@@ -51,14 +62,12 @@ def test_every_merge_request_ends_right(tmp_path):
             racing = [(request, files) for files in story[0][1:]]
             # Keep the pace of the workers, so that faults and pushes meet running jobs.
             eventually(lambda: weather.valkey.llen("rq:queue:ci-bot") < 6, seconds=300)
-            if number % 25 == 2:
-                weather.kill_a_worker()
-            if number % 50 == 3:
-                weather.restart_valkey()
-            if number == 20:
-                weather.wipe_valkey()
+            weather.strike(number)
         for earlier, files in racing:
             earlier.push(files)
+        weather.bring_the_charts_back()
+        for project in projects:
+            project.push(USES_SPARE)
 
         def wrong():
             return [(r.forge.name, r.number) for r, story in opened if not is_right(r, story)]

@@ -1,5 +1,6 @@
 """The forge ends up showing the right status, whatever it lacks or refuses. Jobs run in-process."""
 
+import shutil
 from itertools import count
 
 import pytest
@@ -9,13 +10,16 @@ from ci_bot.conversation import dispatch
 from ci_bot.conversation.desk import Desk
 from ci_bot.forges.errors import ForgeError
 from ci_bot.forges.events import Event, Kind
+from ci_bot.forges.model import State, Status
 from ci_bot.git.command import GitError
+from ci_bot.git.mirror import FetchFailed
 from ci_bot.store.tasks import Task, Tasks
+from tests.support.damage import damage
 from tests.support.forges.github import GitHub
-from tests.support.forges.gitlab import GitLab
-from tests.support.repos import config_map
+from tests.support.forges.gitlab import GitLab, Pipeline
+from tests.support.repos import config_map, manifest
 from tests.support.service import hosted, replies, summary
-from tests.support.small_fleet import BROKEN, DOCS_ONLY, REPAIR
+from tests.support.small_fleet import BROKEN, DOCS_ONLY, RECOLOURED, REPAIR
 
 KINDS = {
     "token": lambda folder: GitHub(folder, as_app=False),
@@ -40,9 +44,10 @@ def desk(project, valkey):
     own = {f"CI_BOT_{name.upper()}_WATCH": "none", "CI_BOT_SWEEP_INTERVAL": "0"}
     settings = load(None, project.forge.settings | own)
 
-    def desk(kind, failures=0, **ids):
+    def desk(kind, failures=0, attempts=0, status_name="ci-bot", **ids):
         event = Event(kind=kind, repository=project.path, **ids)
-        return Desk(settings, valkey, Task(forge=name, event=event, failures=failures))
+        task = Task(forge=name, event=event, failures=failures, attempts=attempts)
+        return Desk(settings.model_copy(update={"status_name": status_name}), valkey, task)
 
     return desk
 
@@ -124,6 +129,159 @@ def test_a_pass_for_one_branch_does_not_let_the_commit_into_another(project, des
     assert to_staging.can_merge()
 
 
+@on("token", "app", "gitlab")
+def test_a_sweep_writes_only_when_the_forge_shows_something_else(project, desk):
+    request, forge = project.open(BROKEN), desk(Kind.LOOK).forge
+    run(desk(Kind.LOOK, number=1))
+    project.forge.calls.clear()
+    run(desk(Kind.SWEEP))
+    assert project.forge.writes() == []
+
+    # A write that timed out long ago takes effect only now.
+    forge.set_status(forge.merge_request(1), Status(State.PENDING, "Late"))
+    run(desk(Kind.SWEEP))
+    assert request.status().state == "failure"
+
+    renamed = desk(Kind.SWEEP, status_name="flux")
+    wanted = forge.merge_request(1), renamed.records.get(1).status
+    assert not renamed.forge.shows(*wanted)
+    run(renamed)
+    assert renamed.forge.shows(wanted[0], renamed.records.get(1).status)
+
+
+@on("token")
+def test_two_requests_of_one_commit_and_target_settle_on_one_status(project, desk):
+    first = project.open(RECOLOURED)
+    second, fork = project.propose(first.head), project.propose(first.head, fork=True)
+    for request in (first, second, fork):
+        run(desk(Kind.LOOK, number=request.number))
+    assert first.can_merge()
+    project.forge.calls.clear()
+    run(desk(Kind.SWEEP))
+    assert project.forge.writes() == []
+
+    project.forge.fail("info/refs", 500)
+    with pytest.raises(FetchFailed):
+        run(desk(Kind.RERUN, number=second.number))
+    second.set_open(False)  # while its review is pending, and its webhook is lost
+    run(desk(Kind.SWEEP))
+    assert first.can_merge()
+
+
+@on("token")
+def test_a_result_is_refreshed_when_main_starts_to_use_what_it_removes(project, desk):
+    namespace = "clusters/dev/spare.yaml"
+    project.push({namespace: manifest("v1", "Namespace", "spare", None)})
+    request = project.open({namespace: None})
+    run(desk(Kind.LOOK, number=1))
+    before = request.status().description
+
+    project.push({"apps/login.yaml": config_map("login", "spare")})
+    run(desk(Kind.PUSH, branch="main"))
+
+    assert request.status().description != before
+    assert [each["state"] for each in project.statuses[request.head]].count("pending") == 1
+
+
+@on("app")
+def test_a_branch_that_no_cluster_follows_gets_a_pass_only_if_it_waits_for_one(project, desk):
+    project.required = {"main": ["ci-bot"]}
+    project.push(DOCS_ONLY, branch="feature")
+    request = project.open(BROKEN)
+    request.retarget("feature")
+    run(desk(Kind.LOOK, number=1))
+    assert request.status().state == "pending"
+    assert "blocks no merge into this branch" in summary(request)
+    project.forge.calls.clear()
+    run(desk(Kind.SWEEP))
+    assert project.forge.writes() == []
+
+    project.required["feature"] = ["ci-bot"]
+    run(desk(Kind.SWEEP))
+    assert request.can_merge()
+
+
+@on("gitlab")
+@pytest.mark.parametrize(
+    ("ci_jobs", "state"), [((), "skipped"), ((), "failed"), (("skipped",), "skipped")]
+)
+def test_a_pipeline_that_ran_no_job_is_never_turned_green(project, desk, ci_jobs, state):
+    request = project.open(DOCS_ONLY)
+    pipeline = request.run_pipeline(ci_jobs=ci_jobs, without_jobs=state)
+
+    for kind in (Kind.LOOK, Kind.RERUN, Kind.SWEEP):
+        run(desk(kind, number=1))
+        assert pipeline.state == state
+    assert "would turn it green" in summary(request)
+
+    request.run_pipeline()
+    run(desk(Kind.LOOK, number=1))
+    assert request.can_merge()
+    assert "would turn it green" not in summary(request)
+
+
+@on("gitlab")
+def test_a_skipped_pipeline_still_takes_a_failure_and_main_is_not_turned_green(project, desk):
+    """A project can count skipped pipelines as successful."""
+    request = project.open(BROKEN)
+    pipeline = request.run_pipeline(ci_jobs=(), without_jobs="skipped")
+    project.pipelines.append(Pipeline(project.tip(), "main", project.id, without_jobs="skipped"))
+
+    run(desk(Kind.LOOK, number=1))
+    run(desk(Kind.WATCH, branch="main"))
+
+    assert (pipeline.state, project.pipelines[1].state) == ("failed", "skipped")
+    assert "CI was skipped" in project.status(project.tip()).description
+
+
+@on("token")
+@pytest.mark.parametrize(
+    ("path", "how"), [("apps/kustomization.yaml", "truncated"), ("apps", "swapped")]
+)
+def test_a_damaged_mirror_gives_no_verdict_and_is_fetched_anew(project, desk, path, how):
+    request, own = project.open(BROKEN), desk(Kind.LOOK, number=1)
+    own.fetch(own.forge.merge_request(1))
+    damage(own.mirror.path, f"{request.head}:{path}", how)
+
+    with pytest.raises(FetchFailed, match="damaged"):
+        run(own)
+    assert request.status().state == "pending"
+
+    run(desk(Kind.LOOK, failures=1, number=1))
+    assert "cache.yaml" in summary(request)
+
+
+@on("token")
+def test_a_passing_fault_is_tried_again_ever_later_by_one_job_at_a_time(project, desk, valkey):
+    request = project.open(DOCS_ONLY)
+    for attempts in (7, 0):
+        dispatch.give_up(desk(Kind.REFRESH, attempts=attempts, number=1), "Disk full.", True)
+
+    assert "Could not check" in request.status().description
+    assert "tries again by itself" in summary(request)
+    background = Tasks(valkey).queues[1]
+    [job] = map(background.fetch_job, background.scheduled_job_registry.get_job_ids())
+    assert Task.model_validate(*job.args).attempts == 8
+    due = background.scheduled_job_registry.get_scheduled_time(job)
+    assert 250 < (due - job.created_at).total_seconds() < 300
+
+
+@on("app")
+def test_a_passing_fault_leaves_an_entry_in_the_queue_for_a_while(project, desk):
+    request = project.open(DOCS_ONLY)
+    commit = request.enqueue()
+    entry = {"number": 1, "branch": "main", "commit": commit}
+
+    dispatch.give_up(desk(Kind.QUEUE, attempts=6, **entry), "Disk full.", True)
+    assert request.status(commit).state == "failure"
+    dispatch.give_up(desk(Kind.QUEUE, **entry), "Disk full.", True)
+    assert request.status(commit).state == "pending"
+
+    project.upload("", f"refs/heads/gh-readonly-queue/main/pr-1-{project.tip()}")
+    run(desk(Kind.QUEUE, attempts=1, **entry))
+    assert request.status(commit).state == "cancelled"
+
+
 @on("app")
 def test_the_last_resort_needs_no_comment_and_its_reason_stays_text(project, desk):
     request = project.open(DOCS_ONLY)
@@ -142,3 +300,18 @@ def test_a_disk_that_git_finds_full_is_the_fault_of_the_machine(desk):
 
     with pytest.raises(OSError, match="No space"), own.repository():
         raise GitError("git merge-tree failed: fatal: write error: No space left on device")
+
+
+@on("token")
+def test_a_mirror_that_another_worker_replaces_is_a_passing_fault(desk):
+    own = desk(Kind.LOOK, number=1)
+    own.mirror.fetch("main")
+
+    def read_while_it_is_replaced():
+        with own.repository():
+            shutil.rmtree(own.mirror.path)
+            own.mirror.fetch("main")
+            raise GitError("git ls-tree failed: fatal: not a tree object")
+
+    with pytest.raises(FetchFailed):
+        read_while_it_is_replaced()

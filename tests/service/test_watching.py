@@ -10,7 +10,7 @@ from tests.support.small_fleet import BROKEN, DOCS_ONLY, FILES, RECOLOURED, REPA
 
 
 @pytest.mark.parametrize("name", ["github", "gitlab", "gitea"])
-def test_main_is_red_from_the_commit_that_breaks_it_until_the_repair(host, name):
+def test_main_is_red_from_the_commit_that_breaks_it_until_the_repair(host, bot, name):
     project = host(name, "watched")
 
     breaking = project.push(BROKEN)
@@ -22,9 +22,29 @@ def test_main_is_red_from_the_commit_that_breaks_it_until_the_repair(host, name)
     shown = verdict(project, commit=unrelated)
     assert (shown.state, f"Broken since {breaking[:7]}" in shown.description) == ("failure", True)
 
+    assert "cache.yaml" in bot.get(shown.url.removeprefix(bot.url)).text
+
+    moved = project.push(
+        {"apps/kustomization.yaml": "# Apps\n" + BROKEN["apps/kustomization.yaml"]}
+    )
+    verdict(project, "failure", moved)
+    assert f"{moved}/apps/kustomization.yaml#L7" in project.notes_on(breaking)[0].body
+
     repair = project.push(REPAIR)
     assert verdict(project, commit=repair).state == "success"
     assert [len(project.notes_on(each)) for each in (breaking, unrelated, repair)] == [1, 0, 0]
+    assert f"**No longer reported** as of `{repair[:7]}`" in project.notes_on(breaking)[0].body
+
+
+def test_an_error_that_replaces_another_takes_over_the_blame(host):
+    project = host("github", "watched")
+    verdict(project, "failure", first := project.push(BROKEN))
+
+    second = project.push(REPAIR | {"apps/web.yaml": "a: [\n"})
+
+    assert "Broken since" not in verdict(project, "failure", second).description
+    assert "No longer reported" in project.notes_on(first)[0].body
+    assert "apps/web.yaml" in project.notes_on(second)[0].body
 
 
 def test_a_burst_is_checked_once_and_the_comment_goes_to_its_culprit(host, bot):

@@ -63,8 +63,6 @@ def test_a_record_with_its_override(valkey):
     )
     assert record.excuses(["00ff"])
     assert not record.excuses(["00ff", "11ee"])
-    assert record.depends_on(["apps/web.yaml"])
-    assert not record.depends_on(["apps.md"])
 
 
 def test_a_watched_branch(valkey):

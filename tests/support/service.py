@@ -10,12 +10,19 @@ from redis import Redis
 from ci_bot.demo.gitea import throw_away
 from tests.support import small_fleet
 from tests.support.bot import Bot, eventually
+from tests.support.charts import from_repository, greeter, source
 from tests.support.forges.base import BOT
 from tests.support.forges.gitea import Gitea
 from tests.support.forges.github import GitHub
 from tests.support.forges.gitlab import GitLab
-from tests.support.repos import Repo
+from tests.support.repos import Repo, config_map, flux_kustomization, manifest
 from workers.valkey import embedded
+
+# Nothing reads spare/ until USES_SPARE is on main. From then on, DROPS_SPARE breaks dev.
+SPARE, DROPS_SPARE = {"spare/a.yaml": config_map("spare")}, {"spare/a.yaml": None}
+USES_SPARE = {"clusters/dev/spare.yaml": flux_kustomization("spare", "./spare")}
+# For a bot that may fetch from a host of the test's.
+ONLINE = {"offline": False, "sources_allow": "http://127.0.0.1:*", "sources_attempts": 1}
 
 
 @pytest.fixture(scope="session")
@@ -67,6 +74,20 @@ def hosted(forge, folder, files=small_fleet.FILES, called="fleet"):
     work = Repo(folder / "work")
     work.commit(files)
     return forge.host(work, called)
+
+
+def with_a_chart(charts):
+    """The small fleet, with a release of 1.0.0 from that host, which also has 1.1.0."""
+    charts.publish(greeter())
+    charts.publish(greeter("welcome", version="1.1.0"))
+    return (small_fleet.FILES | bump("1.0.0")) | {
+        "clusters/dev/shop.yaml": manifest("v1", "Namespace", "shop", None),
+        "clusters/dev/charts.yaml": source("HelmRepository", "charts", f"{charts.url}/charts"),
+    }
+
+
+def bump(version):
+    return {"clusters/dev/release.yaml": from_repository(version)}
 
 
 def verdict(request, state=None, commit=None):

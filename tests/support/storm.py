@@ -1,5 +1,6 @@
 """Two receivers and three workers with separate disks, and all that can go wrong around them."""
 
+import os
 import random
 import threading
 from collections import Counter
@@ -13,6 +14,8 @@ from redis.retry import Retry
 from tests.support.bot import Bot, eventually
 from tests.support.forges.github import GitHub
 from tests.support.forges.gitlab import GitLab
+from tests.support.hosts import Host
+from tests.support.service import ONLINE
 from workers.valkey import embedded
 
 
@@ -27,6 +30,7 @@ def storm(folder):
         ]
         valkey, url = stack.enter_context(embedded(folder / "valkey"))
         own = {"redis_url": url, "sweep_interval": 15, "public_url": "https://bot.example.com"}
+        own |= ONLINE
         receivers = [stack.enter_context(Bot(folder / "bot", forges, **own)) for _ in range(2)]
         yield Storm(
             folder,
@@ -34,11 +38,13 @@ def storm(folder):
             valkey,
             Redis.from_url(url, retry=Retry(ConstantBackoff(0.2), 300)),
             receivers,
+            stack.enter_context(Host(folder / "charts")),
         )
 
 
 class Storm:
-    def __init__(self, folder, forges, server, valkey, receivers):
+    def __init__(self, folder, forges, server, valkey, receivers, charts):
+        self.charts = charts
         self.forges, self.valkey, self.bot = forges, valkey, receivers[0]
         self.happened, self.chance = Counter(), random.Random(8)
         self.disks = [folder / f"disk-{number}" for number in range(3)]
@@ -53,6 +59,20 @@ class Storm:
     def begin(self):
         for forge in self.forges:
             forge.courier, forge.flakiness = self._carry, 0.1
+        self.take_the_charts_down()
+
+    def strike(self, number):
+        """What goes wrong after that many merge requests."""
+        for fault, first, every in (
+            (self.kill_a_worker, 2, 25),
+            (self.restart_valkey, 3, 50),
+            (self.damage_a_mirror, 5, 25),
+            (self.bring_the_charts_back, 15, 25),
+            (self.wipe_valkey, 20, 1000),
+            (self.take_the_charts_down, 24, 25),
+        ):
+            if number % every == first:
+                fault()
 
     def kill_a_worker(self):
         """A busy one if there is any. Its successor gets its disk."""
@@ -62,6 +82,22 @@ class Storm:
         self._workers[number].wait()
         self._workers[number] = self._start_worker(self.disks[number])
         self.happened["busy workers killed" if busy else "idle workers killed"] += 1
+
+    def take_the_charts_down(self):
+        self.charts.failures_left = 10**9
+        self.happened["outages of the chart repository"] += 1
+
+    def bring_the_charts_back(self):
+        self.charts.failures_left = 0
+
+    def damage_a_mirror(self):
+        """Cuts a fifth of one disk's loose objects short."""
+        objects = sorted(self.chance.choice(self.disks).glob("cache/mirrors/*/objects/??/*"))
+        for file in objects[::5]:
+            with suppress(FileNotFoundError):
+                file.chmod(0o600)
+                os.truncate(file, file.stat().st_size // 2)
+        self.happened["mirrors damaged"] += bool(objects)
 
     def restart_valkey(self):
         self._server.kill()

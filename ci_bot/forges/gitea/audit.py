@@ -1,11 +1,12 @@
 """Checks a repository's set-up on Gitea."""
 
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from urllib.parse import quote
 
 from ci_bot.forges.audit import Audit, Hook
+from ci_bot.forges.errors import tolerating
 from ci_bot.forges.gitea.api import Api
+from ci_bot.forges.gitea.client import requires
 from ci_bot.model.diagnosis import Diagnosis, judged
 
 _EVENTS = ("push", "pull_request", "pull_request_sync", "pull_request_comment")
@@ -27,8 +28,20 @@ def examine(audit: Audit) -> Iterator[Diagnosis]:
         _EVENTS,
     )
     branch = api.call("GET", f"/branches/{quote(audit.branch)}")
-    patterns = branch["status_check_contexts"] or ["*"]  # without any, every status must pass
     yield audit.blocking(
-        branch["enable_status_check"] and any(fnmatchcase(name, each) for each in patterns),
+        requires(branch, name),
         f"Under Settings → Branches, protect {audit.branch} and require the status `{name}`.",
     )
+    with tolerating(403):  # only an administrator may read the rules
+        rules = {rule["rule_name"]: rule for rule in api.call("GET", "/branch_protections")}
+        own = rules.get(branch["effective_branch_protection_name"], {})
+        yield audit.merging_together(
+            own.get("block_on_outdated_branch"),
+            f'In the protection of {audit.branch}, turn on "Block merge if pull request is '
+            'outdated".',
+        )
+        requiring = [pattern for pattern, rule in rules.items() if requires(rule, name)]
+        yield audit.retargeting(
+            requiring == [audit.branch],
+            f"Under Settings → Branches, require `{name}` only on branches that clusters follow.",
+        )

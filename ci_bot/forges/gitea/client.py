@@ -1,6 +1,7 @@
 """A repository on Gitea or Forgejo."""
 
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from functools import cached_property
 from urllib.parse import quote
 
@@ -21,6 +22,7 @@ class Gitea(pulls.PullRequests):
 
     def __init__(self, settings: ForgeSettings, repository: str, status_name: str) -> None:
         self._settings = settings
+        self._status_name = status_name
         self._api = Api(settings, f"/repos/{repository}")
         statuses = CommitStatuses(self._api, status_name)
         super().__init__(self._api, statuses, f"{settings.url}/{repository}")
@@ -96,16 +98,23 @@ class Gitea(pulls.PullRequests):
     def suggestion(self, lines: int) -> str | None:
         return None
 
+    def requires_status(self, branch: str) -> bool:
+        return requires(self._api.call("GET", f"/branches/{quote(branch)}"), self._status_name)
+
+    def queue_entries(self, branch: str) -> dict[str, int]:
+        return {}
+
     def commit_comments(self, commit: str) -> list[Comment]:
         """Gitea has no comments on commits. The bot's issues stand in for them."""
         issues = self._api.pages("/issues", state="all", type="issues", created_by=self.me.name)
-        return [pulls.comment(i | {"id": i["number"]}) for i in issues if commit in i["body"]]
+        return [_issue(issue) for issue in issues if commit in issue["body"]]
 
-    def add_commit_comment(self, commit: str, title: str, body: str) -> None:
-        self._api.call("POST", "/issues", {"title": title, "body": body})
+    def add_commit_comment(self, commit: str, title: str, body: str) -> Comment:
+        return _issue(self._api.call("POST", "/issues", {"title": title, "body": body}))
 
-    def retire_commit_comment(self, comment: Comment) -> None:
-        self._api.call("PATCH", f"/issues/{comment.id}", {"state": "closed"})
+    def edit_commit_comment(self, commit: str, comment: Comment, body: str, is_open: bool) -> None:
+        issue = {"body": body, "state": "open" if is_open else "closed"}
+        self._api.call("PATCH", f"/issues/{comment.id}", issue)
 
     def _reviews(self, request: MergeRequest) -> list[Json]:
         reviews = self._api.pages(f"/pulls/{request.number}/reviews")
@@ -123,6 +132,15 @@ class Gitea(pulls.PullRequests):
     def _review(self, request: MergeRequest, comments: list[Json]) -> None:
         review = {"event": "COMMENT", "commit_id": request.head, "comments": comments}
         self._api.call("POST", f"/pulls/{request.number}/reviews", review)
+
+
+def requires(protection: Json, name: str) -> bool:
+    patterns = protection["status_check_contexts"] or ["*"]  # without any, every status must pass
+    return bool(protection["enable_status_check"]) and any(fnmatchcase(name, p) for p in patterns)
+
+
+def _issue(data: Json) -> Comment:
+    return pulls.comment(data | {"id": data["number"]})
 
 
 def _on_line(path: str, new: int, old: int, body: str) -> Json:

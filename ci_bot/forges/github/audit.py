@@ -1,13 +1,12 @@
 """Checks a repository's set-up on GitHub."""
 
 from collections.abc import Iterator
-from urllib.parse import quote
 
 from ci_bot.forges.audit import Audit, Hook
-from ci_bot.forges.errors import tolerating
 from ci_bot.forges.github.api import Api
+from ci_bot.forges.github.protection import Protection
 from ci_bot.model.diagnosis import Diagnosis, judged
-from ci_bot.model.objects import Json, list_at, text_at
+from ci_bot.model.objects import Json, text_at
 
 _EVENTS = (
     *("pull_request", "push", "issue_comment"),
@@ -19,9 +18,20 @@ _PERMISSIONS = {"checks": "write", "pull_requests": "write", "contents": "read",
 def examine(audit: Audit) -> Iterator[Diagnosis]:
     api, name = Api(audit.settings.github, audit.repository), audit.settings.status_name
     yield from _as_app(audit, api) if audit.settings.github.app_id else _with_a_token(audit, api)
+    protection = Protection(api, audit.branch)
     yield audit.blocking(
-        name.lower() in map(str.lower, _required(api, quote(audit.branch))),
+        protection.requires(name),
         f"In the ruleset or protection of {audit.branch}, require the status check `{name}`.",
+    )
+    yield audit.merging_together(
+        protection.has_queue() or protection.wants_up_to_date(),
+        f'In the ruleset of {audit.branch}, turn on "Require merge queue", or "Require branches '
+        'to be up to date before merging".',
+    )
+    yield audit.retargeting(
+        protection.has_queue(),
+        f'In the ruleset of {audit.branch}, turn on "Require merge queue". Or require `{name}` '
+        "only on branches that clusters follow, which covers requests into all the others.",
     )
 
 
@@ -57,13 +67,3 @@ def _with_a_token(audit: Audit, api: Api) -> Iterator[Diagnosis]:
 def _hook(hook: Json) -> Hook:
     events = _EVENTS if "*" in hook["events"] else hook["events"]
     return Hook(text_at(hook, "config", "url"), events, hook["active"])
-
-
-def _required(api: Api, branch: str) -> Iterator[str]:
-    """Both can be read without being an administrator."""
-    protected = api.call("GET", f"/branches/{branch}")
-    yield from list_at(protected, "protection", "required_status_checks", "contexts")
-    with tolerating(403, 404):  # a plan or a server without rulesets
-        for rule in api.pages(f"/rules/branches/{branch}"):
-            checks = list_at(rule, "parameters", "required_status_checks")
-            yield from (text_at(check, "context") for check in checks)

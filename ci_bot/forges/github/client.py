@@ -8,10 +8,12 @@ from ci_bot.forges import pulls
 from ci_bot.forges.errors import tolerating
 from ci_bot.forges.github import threads
 from ci_bot.forges.github.api import Api
+from ci_bot.forges.github.hooks import QUEUE_BRANCH
+from ci_bot.forges.github.protection import Protection
 from ci_bot.forges.github.status import CheckRuns
 from ci_bot.forges.model import Comment, Draft, MergeRequest, Role, User
 from ci_bot.forges.statuses import CommitStatuses
-from ci_bot.git.mirror import Remote
+from ci_bot.git.mirror import Mirror, Remote
 from ci_bot.model.objects import Json
 
 
@@ -21,6 +23,7 @@ class GitHub(pulls.PullRequests):
     def __init__(self, settings: GitHubSettings, repository: str, status_name: str) -> None:
         self._settings = settings
         self._repository = repository
+        self._status_name = status_name
         self._api = Api(settings, repository)
         statuses = (
             CheckRuns(self._api, status_name, settings.app_id)
@@ -93,14 +96,22 @@ class GitHub(pulls.PullRequests):
     def suggestion(self, lines: int) -> str | None:
         return "suggestion"
 
+    def requires_status(self, branch: str) -> bool:
+        return Protection(self._api, branch).requires(self._status_name)
+
+    def queue_entries(self, branch: str) -> dict[str, int]:
+        refs = Mirror(self.remote).remote_refs(f"refs/heads/gh-readonly-queue/{branch}/pr-*")
+        named = ((commit, QUEUE_BRANCH.search(ref)) for ref, commit in refs.items())
+        return {commit: int(parts["number"]) for commit, parts in named if parts}
+
     def commit_comments(self, commit: str) -> list[Comment]:
         return [pulls.comment(c) for c in self._api.pages(f"/commits/{commit}/comments")]
 
-    def add_commit_comment(self, commit: str, title: str, body: str) -> None:
-        self._api.call("POST", f"/commits/{commit}/comments", {"body": body})
+    def add_commit_comment(self, commit: str, title: str, body: str) -> Comment:
+        return pulls.comment(self._api.call("POST", f"/commits/{commit}/comments", {"body": body}))
 
-    def retire_commit_comment(self, comment: Comment) -> None:
-        """It is still true of its commit."""
+    def edit_commit_comment(self, commit: str, comment: Comment, body: str, is_open: bool) -> None:
+        self._api.call("PATCH", f"/comments/{comment.id}", {"body": body})
 
 
 def _inline(data: Json) -> Comment:

@@ -14,7 +14,7 @@ _PULL_REQUEST_ACTIONS = {
     "closed": Kind.LOOK,
     "reopened": Kind.RERUN,
 }
-_QUEUE_BRANCH = re.compile(r"gh-readonly-queue/(?P<target>.+)/pr-(?P<number>\d+)-[0-9a-f]+$")
+QUEUE_BRANCH = re.compile(r"gh-readonly-queue/(?P<target>.+)/pr-(?P<number>\d+)-[0-9a-f]+$")
 
 
 def is_genuine(settings: Settings, headers: Headers, body: bytes) -> bool:
@@ -37,7 +37,7 @@ def read(settings: Settings, headers: Headers, payload: Json) -> Event | None:
             place, number, comment = "line", payload["pull_request"]["number"], payload["comment"]
         case "pull_request_review", "submitted":
             place, number, comment = "review", payload["pull_request"]["number"], payload["review"]
-        case "push", _ if not _QUEUE_BRANCH.search(payload["ref"]):
+        case "push", _ if not QUEUE_BRANCH.search(payload["ref"]):
             return events.push(repository, payload)
         case ("check_run" | "check_suite") as name, "rerequested":
             return _rerun(repository, payload[name])
@@ -62,7 +62,7 @@ def _pull_request(repository: str, payload: Json) -> Event | None:
 
 def _rerun(repository: str, check: Json) -> Event:
     branch = text_at(check.get("check_suite", check), "head_branch")
-    if _QUEUE_BRANCH.match(branch):
+    if QUEUE_BRANCH.match(branch):
         return _queue(repository, f"refs/heads/{branch}", check["head_sha"], "")
     # GitHub lists no pull requests for a fork's commit, so the run carries the number itself.
     own = text_at(check, "external_id")
@@ -71,7 +71,7 @@ def _rerun(repository: str, check: Json) -> Event:
 
 
 def _queue(repository: str, ref: str, commit: str, base: str) -> Event:
-    if not (parts := _QUEUE_BRANCH.search(ref)):
+    if not (parts := QUEUE_BRANCH.search(ref)):
         raise ValueError("not a merge queue's branch")
     return Event(
         kind=Kind.QUEUE,

@@ -17,23 +17,26 @@ class CheckRuns:
         self._made: dict[str, Json] = {}
 
     def set(self, commit: str, status: Status, number: int | None = None) -> None:
-        title = status.short(255)  # plain text, whereas the summary is Markdown
-        output: Json = {"title": title, "summary": status.details or markup.plain(title)}
-        run: Json = {"status": "in_progress", "output": output}
-        if status.state is not State.PENDING:
-            run |= {"status": "completed", "conclusion": status.state.value}
-        if status.url:
-            run["details_url"] = status.url
+        run = _run(status)
         latest = self._latest(commit)
         if latest and _shown(latest) == _shown(run):
             return
-        output["annotations"] = [_annotation(a) for a in status.annotations[:_MOST_ANNOTATIONS]]
+        run["output"]["annotations"] = list(
+            map(_annotation, status.annotations[:_MOST_ANNOTATIONS])
+        )
         if latest and latest["status"] != "completed":
             self._made[commit] = self._api.call("PATCH", f"/check-runs/{latest['id']}", run)
         else:
             # Annotations can only be added to, so a new result needs a new run.
             new = {"name": self._name, "head_sha": commit, "external_id": str(number or "")}
             self._made[commit] = self._api.call("POST", "/check-runs", run | new)
+
+    def shows(self, commit: str, status: Status) -> bool:
+        """Goes by the headline, since a result is remembered without its details."""
+        with tolerating(*NOT_OFFERED):
+            latest = self._listed(commit)
+            return latest is not None and _headline(latest) == _headline(_run(status))
+        return True
 
     def abandon(self, commit: str) -> None:
         if (latest := self._latest(commit)) and latest["status"] != "completed":
@@ -42,16 +45,33 @@ class CheckRuns:
             self._api.call("PATCH", f"/check-runs/{latest['id']}", ended)
 
     def _latest(self, commit: str) -> Json | None:
-        path = f"/commits/{commit}/check-runs"
         with tolerating(*NOT_OFFERED):
-            listed = self._api.call("GET", path, check_name=self._name, app_id=self._app)
-            return max(listed["check_runs"], key=lambda run: run["id"], default=None)
+            return self._listed(commit)
         return self._made.get(commit)
+
+    def _listed(self, commit: str) -> Json | None:
+        path = f"/commits/{commit}/check-runs"
+        listed = self._api.call("GET", path, check_name=self._name, app_id=self._app)
+        return max(listed["check_runs"], key=lambda run: run["id"], default=None)
+
+
+def _run(status: Status) -> Json:
+    title = status.short(255)  # plain text, whereas the summary is Markdown
+    output = {"title": title, "summary": status.details or markup.plain(title)}
+    run: Json = {"status": "in_progress", "output": output}
+    if status.state is not State.PENDING:
+        run |= {"status": "completed", "conclusion": status.state.value}
+    if status.url:
+        run["details_url"] = status.url
+    return run
+
+
+def _headline(run: Json) -> tuple[str, ...]:
+    return run["status"], text_at(run, "conclusion"), text_at(run, "output", "title")
 
 
 def _shown(run: Json) -> tuple[str, ...]:
-    texts = text_at(run, "output", "title"), text_at(run, "output", "summary").strip()
-    return run["status"], text_at(run, "conclusion"), *texts
+    return *_headline(run), text_at(run, "output", "summary").strip()
 
 
 def _annotation(annotation: Annotation) -> Json:

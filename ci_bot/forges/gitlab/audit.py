@@ -39,9 +39,20 @@ def examine(audit: Audit) -> Iterator[Diagnosis]:
             "warning",
         )
     yield audit.webhook(lambda: map(_hook, forge.pages("/hooks")), _EVENTS.values())
+    project = forge.call("get", "")
     yield audit.blocking(
-        forge.call("get", "").get("only_allow_merge_if_pipeline_succeeds"),
+        project.get("only_allow_merge_if_pipeline_succeeds"),
         'Under Settings → Merge requests, turn on "Pipelines must succeed".',
+    )
+    yield audit.merging_together(
+        project.get("merge_trains_enabled") or project.get("merge_method", "merge") != "merge",
+        "Under Settings → Merge requests, enable merge trains, or choose a merge method with "
+        "fast-forward or semi-linear history.",
+    )
+    yield audit.retargeting(
+        project.get("merge_trains_enabled"),
+        "Under Settings → Merge requests, enable merge trains. For times when the bot is down, "
+        "run `ci-bot check` as a job of their pipeline (docs/ci.md).",
     )
 
 

@@ -39,6 +39,7 @@ class GitLab:
         self._repository = repository
         self._page = f"{settings.url}/{repository}"
         self._status_name = status_name
+        self.pipeline_wait = settings.pipeline_wait
         self._root = f"/projects/{EncodedId(repository)}"
         self._api = Gitlab(
             settings.url,
@@ -152,14 +153,27 @@ class GitLab:
     def suggestion(self, lines: int) -> str | None:
         return f"suggestion:-{lines - 1}+0" if lines <= _LONGEST_SUGGESTION else None
 
-    def set_status(self, request: MergeRequest, status: Status) -> None:
-        if pipeline := request.pipeline:
-            self._statuses(pipeline.project, pipeline.commit).set(status, pipeline)
-            if pipeline.commit != request.head:
-                self.abandon_status(request.head, None)
-        elif not request.train:  # a newer pipeline would take the train's place
-            project = request.source_project or self._repository
-            self._statuses(project, request.head).set(status, request.source_branch)
+    def set_status(self, request: MergeRequest, status: Status) -> str:
+        if request.train:  # a newer pipeline would take the train's place
+            return ""
+        statuses, place = self._place(request)
+        caveat = statuses.set(status, place)
+        if request.pipeline and request.pipeline.commit != request.head:
+            self.abandon_status(request.head, None)
+        return caveat
+
+    def shows(self, request: MergeRequest, status: Status) -> bool:
+        request = self.merge_request(request.number)  # a listing has no pipelines
+        statuses, place = self._place(request)
+        return bool(request.train) or statuses.shows(status, place)
+
+    def requires_status(self, branch: str) -> bool:
+        """The setting is the project's, for all its branches."""
+        return bool(self.call("get", "").get("only_allow_merge_if_pipeline_succeeds"))
+
+    def queue_entries(self, branch: str) -> dict[str, int]:
+        """Each car of a train must pass by itself."""
+        return {}
 
     def set_queue_status(self, queued: QueuedCommit, status: Status) -> None:
         assert queued.pipeline
@@ -176,15 +190,28 @@ class GitLab:
 
     def commit_comments(self, commit: str) -> list[Comment]:
         listed = self.pages(f"/repository/commits/{commit}/comments")
-        return [
-            Comment(0, _user(map_at(data, "author")), data["note"]) for data in listed
-        ]  # no ids
+        return [self._commit_comment(commit, _user(map_at(c, "author")), c["note"]) for c in listed]
 
-    def add_commit_comment(self, commit: str, title: str, body: str) -> None:
+    def add_commit_comment(self, commit: str, title: str, body: str) -> Comment:
         self.call("post", f"/repository/commits/{commit}/comments", {"note": body})
+        return self._commit_comment(commit, self.me, body)
 
-    def retire_commit_comment(self, comment: Comment) -> None:
-        """It is still true of its commit."""
+    def edit_commit_comment(self, commit: str, comment: Comment, body: str, is_open: bool) -> None:
+        """Only as a note of a discussion does it have an id."""
+        path = f"/repository/commits/{commit}/discussions"
+        for discussion in self.pages(path):
+            note = discussion["notes"][0]
+            if note["body"] == comment.body and _user(map_at(note, "author")).id == self.me.id:
+                self.call("put", f"{path}/{discussion['id']}/notes/{note['id']}", {"body": body})
+
+    def _commit_comment(self, commit: str, author: User, body: str) -> Comment:
+        return Comment(0, author, body, f"{self._page}/-/commit/{commit}")
+
+    def _place(self, request: MergeRequest) -> tuple[Statuses, Pipeline | str]:
+        if pipeline := request.pipeline:
+            return self._statuses(pipeline.project, pipeline.commit), pipeline
+        project = request.source_project or self._repository
+        return self._statuses(project, request.head), request.source_branch
 
     def _statuses(self, project: int | str, commit: str) -> Statuses:
         return Statuses(self._api, self._status_name, project, commit)

@@ -1,4 +1,10 @@
-"""A status blocks a merge only as a job of the merge request's head pipeline."""
+"""A status blocks a merge only as a job of the merge request's head pipeline.
+
+GitLab works out a pipeline's state from its jobs. In one that failed or was skipped before any
+job ran, the bot's would be the only one that counts, and its success would be the pipeline's.
+"""
+
+from typing import NamedTuple
 
 from gitlab import Gitlab
 from gitlab.utils import EncodedId
@@ -10,6 +16,24 @@ from ci_bot.model.objects import Json, text_at
 _STATES = {State.PENDING: "pending", State.SUCCESS: "success", State.FAILURE: "failed"}
 _UNFINISHED = ("pending", "running")
 _LONGEST = 255
+# Starts the bot's description in a skipped pipeline, whose own state changes when a job joins.
+_SKIPPED = "CI was skipped. "
+_CAVEAT = (
+    "This commit's pipeline {} before any job ran, and a passing status would turn it green. "
+    "So the bot reports no pass in it. Run a new pipeline."
+)
+
+
+class _Plan(NamedTuple):
+    # None if nothing may be written.
+    job: Json | None
+    # The bot's newest job in that place.
+    current: Json | None
+    caveat: str = ""
+
+    @property
+    def is_done(self) -> bool:
+        return not self.job or bool(self.current and _shows(self.current, self.job))
 
 
 class Statuses:
@@ -19,34 +43,63 @@ class Statuses:
         self._api, self._name, self._commit = api, name, commit
         self._project = f"/projects/{EncodedId(project)}"
 
-    def set(self, status: Status, place: Pipeline | str) -> None:
+    def set(self, status: Status, place: Pipeline | str) -> str:
         """`place` is the head pipeline or, if there is none, the branch to make one for."""
-        wanted = {"state": _STATES[status.state], "description": status.short(_LONGEST)}
-        if status.url and len(status.url) <= _LONGEST:
-            wanted["target_url"] = status.url
-        key, value = ("ref", place) if isinstance(place, str) else ("pipeline_id", place.id)
         jobs = self._jobs()
-        here = [job for job in jobs if job.get(key) == value]
-        if not (here and _shows(here[-1], wanted)):
-            self._post(wanted | {key: value})
+        plan = self._plan(status, place, jobs)
+        if plan.job and not plan.is_done:
+            self._post(plan.job | _address(place))
         if status.state is not State.PENDING:
             # A job left pending in an earlier pipeline would keep that pipeline running for good.
-            self._finish([job for job in jobs if job not in here[-1:]], wanted)
+            self._finish([job for job in jobs or () if job is not plan.current], status)
+        return plan.caveat
+
+    def shows(self, status: Status, place: Pipeline | str) -> bool:
+        jobs = self._jobs()
+        return jobs is None or self._plan(status, place, jobs).is_done
 
     def abandon(self) -> None:
-        self._finish(self._jobs(), {"state": "canceled", "description": SUPERSEDED})
+        self._finish(self._jobs() or [], None)
 
-    def _jobs(self) -> list[Json]:
+    def _plan(self, status: Status, place: Pipeline | str, jobs: list[Json] | None) -> _Plan:
+        here = [job for job in jobs or () if job.items() >= _address(place).items()]
+        current = next((job for job in reversed(here) if job["name"] == self._name), None)
+        can_tell = jobs is not None and all("pipeline_id" in job for job in jobs)
+        if not can_tell or any(job["name"] != self._name and _counts(job) for job in here):
+            return _Plan(_job(status), current)
+        if current:
+            is_skipped = _is_in_skipped(current)
+        elif (state := self._pipeline_state(place)) in ("failed", "canceled"):
+            return _Plan(None, None, _CAVEAT.format("failed"))
+        else:
+            is_skipped = state == "skipped"
+        caveat = _CAVEAT.format("was skipped") if is_skipped else ""
+        return _Plan(_job(status, is_skipped), current, caveat)
+
+    def _pipeline_state(self, place: Pipeline | str) -> str:
+        """Empty if there is no pipeline yet."""
+        with tolerating(*NOT_OFFERED):
+            if isinstance(place, Pipeline):
+                path = f"{self._project}/pipelines/{place.id}"
+                return text_at(self._api.http_request("get", path).json(), "status")
+            query = {"sha": self._commit, "ref": place}
+            newest_first = self._api.http_list(f"{self._project}/pipelines", query, iterator=True)
+            return text_at(next(iter(newest_first), {}), "status")
+        return ""
+
+    def _jobs(self) -> list[Json] | None:
+        """CI's own too, oldest first. None if GitLab does not tell."""
         path = f"{self._project}/repository/commits/{self._commit}/statuses"
         with tolerating(*NOT_OFFERED):
-            jobs = self._api.http_list(path, {"name": self._name}, iterator=True, per_page=100)
-            ours = (job for job in jobs if job["name"] == self._name)
-            return sorted(ours, key=lambda job: job.get("id", 0))
-        return []
+            jobs = self._api.http_list(path, iterator=True, per_page=100)
+            return sorted(jobs, key=lambda job: job.get("id", 0))
+        return None
 
-    def _finish(self, jobs: list[Json], ending: Json) -> None:
+    def _finish(self, jobs: list[Json], status: Status | None) -> None:
         for job in jobs:
-            if job["status"] in _UNFINISHED:
+            if job["name"] == self._name and job["status"] in _UNFINISHED:
+                is_skipped = _is_in_skipped(job)
+                ending = _job(status, is_skipped) if status else _canceled(is_skipped)
                 place = {key: job[key] for key in ("pipeline_id", "ref") if job.get(key)}
                 with tolerating(400, 403, 404):
                     self._post(ending | place)
@@ -58,6 +111,34 @@ class Statuses:
         except Refused as refusal:
             if "Cannot transition status" not in str(refusal):  # it is pending already
                 raise
+
+
+def _address(place: Pipeline | str) -> Json:
+    return {"ref": place} if isinstance(place, str) else {"pipeline_id": place.id}
+
+
+def _job(status: Status, is_skipped: bool = False) -> Json:
+    """A skipped job leaves a skipped pipeline as it was."""
+    state = "skipped" if is_skipped and status.state is State.SUCCESS else _STATES[status.state]
+    prefix = _SKIPPED if is_skipped else ""
+    job = {"state": state, "description": prefix + status.short(_LONGEST - len(prefix))}
+    if status.url and len(status.url) <= _LONGEST:
+        job["target_url"] = status.url
+    return job
+
+
+def _canceled(is_skipped: bool) -> Json:
+    return _job(Status(State.FAILURE, SUPERSEDED), is_skipped) | {"state": "canceled"}
+
+
+def _is_in_skipped(job: Json) -> bool:
+    return text_at(job, "description").startswith(_SKIPPED)
+
+
+def _counts(job: Json) -> bool:
+    """Whether it has a say in its pipeline's state."""
+    is_optional = job["status"] in ("manual", "canceled") and job.get("allow_failure")
+    return job["status"] != "skipped" and not is_optional
 
 
 def _shows(job: Json, wanted: Json) -> bool:

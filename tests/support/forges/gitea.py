@@ -108,7 +108,7 @@ class PullRequest:
             return "merged"
 
         answer = eventually(attempt)
-        assert answer == "merged" or "status checks" in answer
+        assert answer == "merged" or "status checks" in answer or "is behind" in answer
         return answer == "merged"
 
     def comments(self):

@@ -94,7 +94,9 @@ class Repository(base.Project):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.statuses, self.runs, self.reviews = {}, [], []
-        self.hooks, self.required = [], []
+        self.hooks, self.rules = [], []
+        # The checks that each branch requires.
+        self.required = {}
 
     def status(self, commit, name="ci-bot/main"):
         if runs := [run for run in self.runs if (run["head_sha"], run["name"]) == (commit, name)]:
@@ -208,15 +210,16 @@ def hooks():
     return g.forge.page(g.project.hooks, 30)
 
 
-@repo.get("/branches/main")
-def branch():
+@repo.get("/branches/<branch>")
+def branch(branch):
     return {"protection": {"required_status_checks": {"contexts": []}}}
 
 
-@repo.get("/rules/branches/main")
-def rules():
-    checks = {"required_status_checks": [{"context": name} for name in g.project.required]}
-    return g.forge.page([{"type": "required_status_checks", "parameters": checks}], 30)
+@repo.get("/rules/branches/<branch>")
+def rules(branch):
+    required = [{"context": name} for name in g.project.required.get(branch, [])]
+    checks = {"type": "required_status_checks", "parameters": {"required_status_checks": required}}
+    return g.forge.page([checks, *g.project.rules], 30)
 
 
 @repo.route("/commits/<commit>/comments", methods=["GET", "POST"])
@@ -224,9 +227,18 @@ def commit_comments(commit):
     notes = g.project.notes_on(commit)
     if request.method == "POST":
         notes.append(Note(next_id(), BOT, checked(g.body["body"])))
-        return {}, 201
-    author = {"login": g.forge.login}
-    return g.forge.page([{"id": n.id, "body": n.body, "user": author} for n in notes], 30)
+    author, page = {"login": g.forge.login}, f"{g.project.url}/commit/{commit}#commitcomment"
+    listed = [
+        {"id": n.id, "body": n.body, "user": author, "html_url": f"{page}-{n.id}"} for n in notes
+    ]
+    return (listed[-1], 201) if request.method == "POST" else g.forge.page(listed, 30)
+
+
+@repo.patch("/comments/<int:id>")
+def edit_commit_comment(id):
+    [note] = [n for notes in g.project.commit_notes.values() for n in notes if n.id == id]
+    note.body, note.edits = checked(g.body["body"]), note.edits + 1
+    return {"id": id}
 
 
 @api.post("/v3/app/installations/5/access_tokens")

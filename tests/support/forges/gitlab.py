@@ -37,7 +37,27 @@ class Pipeline:
     ref: str
     project_id: int
     id: int = field(default_factory=next_id)
+    # The bot's.
     jobs: list = field(default_factory=list)
+    # The states of CI's own jobs, and the pipeline's state for as long as it has no job at all.
+    ci_jobs: tuple = ()
+    without_jobs: str = "created"
+
+    @property
+    def latest(self):
+        """A newer job of the same name hides the older."""
+        own = [{"id": 0, "name": "test", "status": state} for state in self.ci_jobs]
+        return [*own, *{job["name"]: job for job in self.jobs}.values()]
+
+    @property
+    def state(self):
+        """Worked out from the jobs alone, whatever it was before the first one came."""
+        states = {job["status"] for job in self.latest}
+        if not states:
+            return self.without_jobs
+        if states & {"pending", "running"}:
+            return "running"
+        return next(each for each in ("failed", "canceled", "success", "skipped") if each in states)
 
 
 class MergeRequest(base.Request):
@@ -70,8 +90,8 @@ class MergeRequest(base.Request):
         if not alone:
             return listed
         pipeline = self.head_pipeline
-        shown = pipeline and {k: getattr(pipeline, k) for k in ("id", "sha", "ref", "project_id")}
-        return listed | {"head_pipeline": shown, "diff_refs": self.diff_refs()}
+        head = pipeline and {k: getattr(pipeline, k) for k in ("id", "sha", "ref", "project_id")}
+        return listed | {"head_pipeline": head, "diff_refs": self.diff_refs()}
 
     def diff_refs(self):
         common = git(self.project.bare, "merge-base", f"refs/heads/{self.target}", self.head)
@@ -93,13 +113,16 @@ class MergeRequest(base.Request):
         about = {"iid": self.number}
         self.project.send("Note Hook", "note", object_attributes=details, merge_request=about)
 
-    def run_pipeline(self, kind="head", ahead=None):
+    def run_pipeline(self, kind="head", ahead=None, ci_jobs=("success",), without_jobs="created"):
         """`kind` is head, merge (merged results) or train."""
         commit, ref = self.head, f"refs/merge-requests/{self.number}/{kind}"
         if kind != "head":
             commit = self.project.merged(ahead or self.project.tip(), self.head)
             self.project.upload(commit, ref)
-        self.project.pipelines.append(pipeline := Pipeline(commit, ref, self.project.id))
+        pipeline = Pipeline(
+            commit, ref, self.project.id, ci_jobs=ci_jobs, without_jobs=without_jobs
+        )
+        self.project.pipelines.append(pipeline)
         details = {"id": pipeline.id, "sha": commit, "source": "merge_request_event"}
         about = self.json(alone=False)
         self.project.send(
@@ -117,11 +140,10 @@ class MergeRequest(base.Request):
             pipelines = [head] if is_current else []
         if not (jobs := [job for pipeline in pipelines for job in pipeline.jobs]):
             return None
-        state = STATES.get(jobs[-1]["status"], jobs[-1]["status"])
-        return Shown(state, jobs[-1]["description"], jobs[-1].get("target_url", ""))
+        return shown(jobs[-1])
 
     def can_merge(self):
-        return bool(self.status()) and self.status().state == "success"
+        return bool(self.status()) and self.head_pipeline.state == "success"
 
     def discussions(self):
         lone = [(Thread(f"{note.id:040x}", [note]), True) for note in self.notes]
@@ -141,13 +163,14 @@ class Project(base.Project):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.pipelines, self.hooks, self.pipelines_must_succeed = [], None, True
+        self.merge_trains = False
 
     def status(self, commit):
         jobs = [job for p in self.pipelines if (p.sha, p.ref) == (commit, "main") for job in p.jobs]
         assert all(job["name"] == "ci-bot/main" for job in jobs)
         if not jobs:
             return None
-        return Shown(STATES.get(jobs[-1]["status"], jobs[-1]["status"]), jobs[-1]["description"])
+        return shown(jobs[-1])
 
     def send(self, event, kind, **payload):
         about = {"id": self.id, "path_with_namespace": self.path}
@@ -187,6 +210,11 @@ class GitLab(base.StandIn):
         g.forge, g.body = self, request.get_json(silent=True)
         if request.headers.get("PRIVATE-TOKEN") != TOKEN:
             refuse(401, "401 Unauthorized")
+
+
+def shown(job):
+    state = STATES.get(job["status"], job["status"])
+    return Shown(state, job["description"], job.get("target_url", ""))
 
 
 def user_json(name):
@@ -236,6 +264,8 @@ def project():
         "http_url_to_repo": f"{g.project.url}.git",
         "ssh_url_to_repo": f"git@ssh.example.com:{g.project.path}.git",
         "only_allow_merge_if_pipeline_succeeds": g.project.pipelines_must_succeed,
+        "merge_method": "merge",
+        "merge_trains_enabled": g.project.merge_trains,
     }
 
 
@@ -261,6 +291,32 @@ def commit_comments(commit):
         notes.append(Note(next_id(), BOT, stored(g.body["note"])))
         return {}, 201
     return g.forge.page([{"note": n.body, "author": user_json(n.author)} for n in notes], 20)
+
+
+@api.get("/repository/commits/<commit>/discussions")
+def commit_discussions(commit):
+    notes = g.project.notes_on(commit)
+    return g.forge.page([{"id": f"{n.id:040x}", "notes": [note_json(n)]} for n in notes], 20)
+
+
+@api.put("/repository/commits/<commit>/discussions/<discussion>/notes/<int:id>")
+def edit_commit_note(commit, discussion, id):
+    [note] = [n for n in g.project.notes_on(commit) if n.id == id == int(discussion, 16)]
+    note.body, note.edits = stored(g.body["body"]), note.edits + 1
+    return note_json(note)
+
+
+@api.get("/pipelines")
+def pipelines():
+    wanted = request.args["sha"], request.args["ref"]
+    newest_first = [p for p in g.project.pipelines[::-1] if (p.sha, p.ref) == wanted]
+    return g.forge.page([{"id": p.id, "status": p.state} for p in newest_first], 20)
+
+
+@api.get("/pipelines/<int:id>")
+def pipeline(id):
+    [found] = [p for p in g.project.pipelines if p.id == id]
+    return {"id": id, "status": found.state}
 
 
 @api.get("/merge_requests")
@@ -353,9 +409,9 @@ def commit(commit):
 
 @api.get("/repository/commits/<commit>/statuses")
 def statuses(commit):
-    """A pipeline's newer job of the same name hides the older."""
-    pipelines = [p for p in g.project.pipelines if p.sha == commit and p.jobs]
-    return g.forge.page([p.jobs[-1] | {"pipeline_id": p.id, "ref": p.ref} for p in pipelines], 20)
+    pipelines = [p for p in g.project.pipelines if p.sha == commit]
+    jobs = [job | {"pipeline_id": p.id, "ref": p.ref} for p in pipelines for job in p.latest]
+    return g.forge.page(jobs, 20)
 
 
 def _pipeline(commit, id, ref):
@@ -381,7 +437,8 @@ def add_status(commit):
     if any(len(text) > 255 for text in texts.values()):
         refuse(400, {"description": ["is too long (maximum is 255 characters)"]})
     jobs = _pipeline(commit, g.body.get("pipeline_id"), g.body.get("ref")).jobs
-    if not jobs or jobs[-1]["status"] not in ("pending", "running"):
+    is_open = jobs and jobs[-1]["status"] in ("pending", "running")
+    if not (is_open and jobs[-1]["name"] == texts["name"]):
         jobs.append({"id": next_id()})
     elif state == "pending" or (
         jobs[-1]["status"] == "running" and state in ("running", "skipped")
