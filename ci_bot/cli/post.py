@@ -1,11 +1,7 @@
 """`ci-bot check --post`: the comment and threads, from a CI job. The job itself is the status."""
 
-import json
 import os
-from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
 
 import click
 
@@ -13,35 +9,30 @@ from ci_bot.config.service import ForgeName
 from ci_bot.config.service_loader import load, variable
 from ci_bot.conversation import summary, threads
 from ci_bot.conversation.audience import Audience
-from ci_bot.forges.connect import connect
 from ci_bot.forges.errors import Refused
+from ci_bot.forges.model import CiJob
+from ci_bot.forges.registry import FORGES, connect
 from ci_bot.git.hunks import Hunks
 from ci_bot.git.lines import same_line
 from ci_bot.git.repository import Repository
 from ci_bot.git.tree import Tree
 from ci_bot.model.errors import CiBotError
 from ci_bot.model.findings import Finding, Location
-from ci_bot.model.objects import value_at
 from ci_bot.model.report import Report
 
 
-class _Job(NamedTuple):
-    forge: ForgeName
-    repository: str
-    number: int
-    # The settings that the CI system gives. Any that are set under ci-bot's own names win.
-    settings: dict[str, str]
-
-
 def post(report: Report, repository: Repository) -> None:
-    job = _job(os.environ)
+    name, job = _job()
     if not report.revisions.head:
         raise CiBotError("--post needs a commit, but files have changed. Add --head HEAD.")
-    given = {variable(job.forge, name): value for name, value in job.settings.items()}
-    settings = load(None, given | {name: value for name, value in os.environ.items() if value})
-    if not settings.forge(job.forge).can_log_in:
-        raise CiBotError(f"--post needs a token: set {variable(job.forge, 'token')}.")
-    forge = connect(settings, job.forge, job.repository)
+    given = {variable(name, setting): value for setting, value in job.settings.items()}
+    if os.environ.get(variable(name, "token_file")):
+        given.pop(variable(name, "token"), None)
+    # What is set under ci-bot's own names wins.
+    settings = load(None, given | {key: value for key, value in os.environ.items() if value})
+    if not settings.forge(name).can_log_in:
+        raise CiBotError(f"--post needs a token: set {variable(name, 'token')}.")
+    forge = connect(settings, name, job.repository)
     request = forge.merge_request(job.number)
     if request.head != report.revisions.head:
         # CI systems often check out a merge of the head, whose lines are not quite the head's.
@@ -66,31 +57,14 @@ def post(report: Report, repository: Repository) -> None:
     threads.update(audience, report, Hunks(repository, report.revisions.base, request.head))
 
 
-def _job(environment: Mapping[str, str]) -> _Job:
-    def get(name: str) -> str:
-        return environment.get(name, "")
-
-    if get("CI_MERGE_REQUEST_IID").isdecimal():
-        settings = {"url": get("CI_SERVER_URL"), "ca_file": get("CI_SERVER_TLS_CA_FILE")}
-        project = get("CI_MERGE_REQUEST_PROJECT_PATH") or get("CI_PROJECT_PATH")
-        return _Job("gitlab", project, int(get("CI_MERGE_REQUEST_IID")), settings)
-    if get("GITHUB_EVENT_PATH") and (number := _pull_request(Path(get("GITHUB_EVENT_PATH")))):
-        forge: ForgeName = "gitea" if get("GITEA_ACTIONS") or get("FORGEJO_ACTIONS") else "github"
-        settings = {"url": get("GITHUB_SERVER_URL"), "api_url": get("GITHUB_API_URL")}
-        if not get(variable(forge, "token_file")):
-            settings["token"] = get("GITHUB_TOKEN")
-        return _Job(forge, get("GITHUB_REPOSITORY"), number, settings)
+def _job() -> tuple[ForgeName, CiJob]:
+    for name, support in FORGES.items():
+        if job := support.ci_job(os.environ):
+            return name, job
     raise CiBotError(
         "--post works in a GitLab merge request pipeline, or in a GitHub or Gitea workflow that "
         "runs on pull_request. This is neither."
     )
-
-
-def _pull_request(event: Path) -> int:
-    try:
-        return int(value_at(json.loads(event.read_bytes()), "pull_request", "number") or 0)
-    except (ValueError, TypeError):
-        return 0
 
 
 def _on_the_head(finding: Finding, merged: Tree, head: Tree) -> Finding:

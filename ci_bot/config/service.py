@@ -56,6 +56,11 @@ class ForgeSettings(Section):
         return bool(self.webhook_secret)
 
     @property
+    def is_app(self) -> bool:
+        """Whether the bot logs in as an installed app, rather than with a user's token."""
+        return False
+
+    @property
     def verify_tls(self) -> str | bool:
         return str(self.ca_file) if self.ca_file else True
 
@@ -86,6 +91,10 @@ class GitHubSettings(ForgeSettings):
     @property
     def can_log_in(self) -> bool:
         return bool(self.token or self.app_id)
+
+    @property
+    def is_app(self) -> bool:
+        return bool(self.app_id)
 
     @property
     def api(self) -> str:
@@ -217,7 +226,8 @@ class Settings(Section):
     gitea: ForgeSettings = ForgeSettings()
 
     def forge(self, name: ForgeName) -> ForgeSettings:
-        return {"github": self.github, "gitlab": self.gitlab, "gitea": self.gitea}[name]
+        section: ForgeSettings = getattr(self, name)
+        return section
 
     @field_validator("redis_url")
     @classmethod

@@ -13,9 +13,9 @@ from ci_bot.config.service import ForgeSettings, Settings
 from ci_bot.conversation import verdicts
 from ci_bot.conversation.audience import Audience
 from ci_bot.conversation.fleets import FleetCopy
-from ci_bot.forges.connect import connect
 from ci_bot.forges.model import Home, MergeRequest
 from ci_bot.forges.protocol import Forge
+from ci_bot.forges.registry import connect
 from ci_bot.git.command import GitError
 from ci_bot.git.comparison import Comparison, Fleet, compare
 from ci_bot.git.mirror import FetchFailed, Mirror

@@ -11,10 +11,10 @@ from ci_bot.conversation.culprits import History, errors_of
 from ci_bot.conversation.desk import Desk
 from ci_bot.conversation.verdicts import Outcome, Problem
 from ci_bot.diff.fleet_change import NotATenant
-from ci_bot.forges.connect import connect
 from ci_bot.forges.errors import ForgeError, Refused
 from ci_bot.forges.events import Kind
 from ci_bot.forges.model import Status
+from ci_bot.forges.registry import connect
 from ci_bot.git.mirror import FetchFailed
 from ci_bot.model.errors import CiBotError
 from ci_bot.model.report import Report

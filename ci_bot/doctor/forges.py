@@ -7,16 +7,11 @@ from redis import Redis
 from ci_bot.config.service import FORGE_NAMES, ForgeName, Settings
 from ci_bot.config.service_loader import advice, variable
 from ci_bot.forges.audit import Audit
-from ci_bot.forges.connect import connect
 from ci_bot.forges.errors import ForgeError
-from ci_bot.forges.gitea import audit as gitea
-from ci_bot.forges.github import audit as github
-from ci_bot.forges.gitlab import audit as gitlab
+from ci_bot.forges.registry import FORGES, connect
 from ci_bot.git.mirror import FetchFailed, Mirror
 from ci_bot.model.diagnosis import Diagnosis
 from ci_bot.store.tasks import Tasks
-
-_EXAMINE = {"github": github.examine, "gitlab": gitlab.examine, "gitea": gitea.examine}
 
 
 def in_use(settings: Settings) -> list[ForgeName]:
@@ -48,7 +43,7 @@ def repository(
     if diagnosis.level == "ok":
         was_heard = valkey is not None and path.lower() in Tasks(valkey).repositories(name)
         try:
-            yield from _EXAMINE[name](Audit(settings, name, path, branch, was_heard))
+            yield from FORGES[name].examine(Audit(settings, name, path, branch, was_heard))
         except ForgeError as error:
             yield Diagnosis("problem", path, str(error), _remedy(settings, name, error))
 
@@ -67,9 +62,9 @@ def _readable(settings: Settings, name: ForgeName, path: str, branch: str) -> tu
 
 
 def _remedy(settings: Settings, name: ForgeName, error: ForgeError) -> str:
-    is_app = name == "github" and settings.github.app_id
+    is_app = settings.forge(name).is_app
     if is_app and (error.status == 401 or "private_key" in str(error)):
-        return "Check github.app_id and github.private_key, and this machine's clock."
+        return f"Check {name}.app_id and {name}.private_key, and this machine's clock."
     if error.status == 401:
         return f"Create a new token (docs/{name}.md), and set {variable(name, 'token')}."
     if error.status in (403, 404):

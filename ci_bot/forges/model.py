@@ -86,6 +86,16 @@ class Draft:
     first: int | None = None
 
 
+@dataclass(frozen=True)
+class CiJob:
+    """A job of the forge's own CI, which runs for a merge request."""
+
+    repository: str
+    number: int
+    # Those of the forge's settings that the CI system gives.
+    settings: dict[str, str]
+
+
 class State(StrEnum):
     PENDING = "pending"
     SUCCESS = "success"

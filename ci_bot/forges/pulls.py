@@ -1,10 +1,22 @@
 """What GitHub and Gitea share: Gitea describes pull requests and comments in GitHub's words."""
 
+import json
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Protocol
 
-from ci_bot.forges.model import Comment, Home, MergeRequest, Pipeline, QueuedCommit, Status, User
+from ci_bot.forges.model import (
+    CiJob,
+    Comment,
+    Home,
+    MergeRequest,
+    Pipeline,
+    QueuedCommit,
+    Status,
+    User,
+)
 from ci_bot.forges.statuses import RestApi
-from ci_bot.model.objects import Json, map_at, text_at
+from ci_bot.model.objects import Json, map_at, text_at, value_at
 
 
 class Statuses(Protocol):
@@ -57,6 +69,19 @@ class PullRequests:
 
     def set_branch_status(self, branch: str, commit: str, status: Status) -> None:
         self._statuses.set(commit, status)
+
+
+def workflow_job(environment: Mapping[str, str]) -> CiJob | None:
+    """None unless this is a workflow that runs for a pull request."""
+    if not (event := environment.get("GITHUB_EVENT_PATH")):
+        return None
+    try:
+        number = int(value_at(json.loads(Path(event).read_bytes()), "pull_request", "number"))
+    except (ValueError, TypeError):
+        return None
+    names = {"url": "GITHUB_SERVER_URL", "api_url": "GITHUB_API_URL", "token": "GITHUB_TOKEN"}
+    settings = {setting: environment.get(name, "") for setting, name in names.items()}
+    return CiJob(environment.get("GITHUB_REPOSITORY", ""), number, settings)
 
 
 def _merge_request(pull: Json, page: str) -> MergeRequest:

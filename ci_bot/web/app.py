@@ -8,7 +8,7 @@ from flask.typing import ResponseReturnValue
 from redis import RedisError
 from werkzeug.exceptions import HTTPException, NotFound
 
-from ci_bot.config.service import ForgeName, Settings
+from ci_bot.config.service import FORGE_NAMES, ForgeName, Settings
 from ci_bot.store import pages
 from ci_bot.store.connection import connect
 from ci_bot.web import metrics, webhooks
@@ -31,7 +31,7 @@ def create_app(settings: Settings) -> Flask:
     app.config["MAX_CONTENT_LENGTH"] = _LARGEST_WEBHOOK
     valkey = connect(settings, timeout=3)
 
-    @app.post("/webhooks/<any(github, gitlab, gitea):forge>", strict_slashes=False)
+    @app.post(f"/webhooks/<any({', '.join(FORGE_NAMES)}):forge>", strict_slashes=False)
     def webhook(forge: ForgeName) -> ResponseReturnValue:
         return webhooks.receive(settings, valkey, forge, request)
 

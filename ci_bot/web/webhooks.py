@@ -11,21 +11,18 @@ from ci_bot.config.service import ForgeName, Settings
 from ci_bot.config.service_loader import variable
 from ci_bot.config.service_logging import about
 from ci_bot.forges.events import Event, Headers, Hooks, Kind
-from ci_bot.forges.gitea import hooks as gitea
-from ci_bot.forges.github import hooks as github
-from ci_bot.forges.gitlab import hooks as gitlab
+from ci_bot.forges.registry import FORGES
 from ci_bot.store import counters
 from ci_bot.store.tasks import Task, Tasks
 
 log = logging.getLogger(__name__)
 
-_HOOKS: dict[ForgeName, Hooks] = {"github": github, "gitlab": gitlab, "gitea": gitea}
 Answer = tuple[dict[str, str], int]
 
 
 def receive(settings: Settings, valkey: Redis, forge: ForgeName, request: Request) -> Answer:
     """What is ignored still gets a 2xx, since GitLab turns off a webhook that keeps failing."""
-    hooks, own = _HOOKS[forge], settings.forge(forge)
+    hooks, own = FORGES[forge].hooks, settings.forge(forge)
     if not own.can_verify:
         raise Forbidden(f"No webhook is accepted until {variable(forge, 'webhook_secret')} is set.")
     headers = {name.lower(): value for name, value in request.headers}

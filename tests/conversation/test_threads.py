@@ -7,7 +7,7 @@ import pytest
 from ci_bot.config.service_loader import load
 from ci_bot.conversation import summary, threads
 from ci_bot.conversation.audience import Audience
-from ci_bot.forges.connect import connect
+from ci_bot.forges.registry import connect
 from ci_bot.git.hunks import Hunks
 from ci_bot.git.repository import open_repository
 from ci_bot.model.findings import COULD_NOT_CHECK, Finding, Fix, Location, Severity

@@ -3,8 +3,8 @@
 import pytest
 
 from ci_bot.config.service_loader import load
-from ci_bot.forges.connect import connect
 from ci_bot.forges.errors import ForgeError, RateLimited, Refused
+from ci_bot.forges.registry import connect
 from tests.support.forges.github import GitHub
 from tests.support.forges.gitlab import GitLab
 from tests.support.service import hosted

@@ -1,15 +1,15 @@
 """A repository on Gitea or Forgejo."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from urllib.parse import quote
 
-from ci_bot.config.service import ForgeSettings
+from ci_bot.config.service import Settings
 from ci_bot.forges import pulls
 from ci_bot.forges.errors import Refused, tolerating
 from ci_bot.forges.gitea.api import Api
-from ci_bot.forges.model import Comment, Draft, MergeRequest, Role, User
+from ci_bot.forges.model import CiJob, Comment, Draft, MergeRequest, Role, User
 from ci_bot.forges.statuses import CommitStatuses
 from ci_bot.git.mirror import Remote
 from ci_bot.model.objects import Json, value_at
@@ -20,12 +20,18 @@ _ROLES = {"owner": Role.MAINTAINER, "admin": Role.MAINTAINER, "write": Role.WRIT
 class Gitea(pulls.PullRequests):
     comment_limit = 262_144  # Gitea has none, but its pages slow down
 
-    def __init__(self, settings: ForgeSettings, repository: str, status_name: str) -> None:
+    def __init__(self, service: Settings, repository: str) -> None:
+        settings, status_name = service.gitea, service.status_name
         self._settings = settings
         self._status_name = status_name
         self._api = Api(settings, f"/repos/{repository}")
         statuses = CommitStatuses(self._api, status_name)
         super().__init__(self._api, statuses, f"{settings.url}/{repository}")
+
+    @staticmethod
+    def ci_job(environment: Mapping[str, str]) -> CiJob | None:
+        is_ours = environment.get("GITEA_ACTIONS") or environment.get("FORGEJO_ACTIONS")
+        return pulls.workflow_job(environment) if is_ours else None
 
     @cached_property
     def me(self) -> User:

@@ -1,9 +1,9 @@
 """A repository on GitHub."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from urllib.parse import quote
 
-from ci_bot.config.service import GitHubSettings
+from ci_bot.config.service import Settings
 from ci_bot.forges import pulls
 from ci_bot.forges.errors import tolerating
 from ci_bot.forges.github import threads
@@ -11,7 +11,7 @@ from ci_bot.forges.github.api import Api
 from ci_bot.forges.github.hooks import QUEUE_BRANCH
 from ci_bot.forges.github.protection import Protection
 from ci_bot.forges.github.status import CheckRuns
-from ci_bot.forges.model import Comment, Draft, MergeRequest, Role, User
+from ci_bot.forges.model import CiJob, Comment, Draft, MergeRequest, Role, User
 from ci_bot.forges.statuses import CommitStatuses
 from ci_bot.git.mirror import Mirror, Remote
 from ci_bot.model.objects import Json
@@ -20,7 +20,8 @@ from ci_bot.model.objects import Json
 class GitHub(pulls.PullRequests):
     comment_limit = 65_536
 
-    def __init__(self, settings: GitHubSettings, repository: str, status_name: str) -> None:
+    def __init__(self, service: Settings, repository: str) -> None:
+        settings, status_name = service.github, service.status_name
         self._settings = settings
         self._repository = repository
         self._status_name = status_name
@@ -31,6 +32,10 @@ class GitHub(pulls.PullRequests):
             else CommitStatuses(self._api, status_name)
         )
         super().__init__(self._api, statuses, f"{settings.url}/{repository}")
+
+    @staticmethod
+    def ci_job(environment: Mapping[str, str]) -> CiJob | None:
+        return pulls.workflow_job(environment)
 
     @property
     def me(self) -> User:

@@ -20,7 +20,7 @@ _EVENTS = {
 
 def examine(audit: Audit) -> Iterator[Diagnosis]:
     settings = audit.settings
-    forge = GitLab(settings.gitlab, audit.repository, settings.status_name)
+    forge = GitLab(settings, audit.repository)
     yield judged(
         forge.role(forge.me) >= Role.WRITER,
         "rights",

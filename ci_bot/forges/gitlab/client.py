@@ -1,6 +1,6 @@
 """A project on GitLab."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,11 +9,12 @@ from urllib.parse import quote
 from gitlab import Gitlab
 from gitlab.utils import EncodedId
 
-from ci_bot.config.service import GitLabSettings
+from ci_bot.config.service import Settings
 from ci_bot.forges.errors import NOT_OFFERED, ForgeError, tolerating
 from ci_bot.forges.gitlab.status import Statuses
 from ci_bot.forges.http import Session
 from ci_bot.forges.model import (
+    CiJob,
     Comment,
     Draft,
     Home,
@@ -34,11 +35,11 @@ _LONGEST_SUGGESTION = 101
 class GitLab:
     comment_limit = 1_000_000
 
-    def __init__(self, settings: GitLabSettings, repository: str, status_name: str) -> None:
-        self._settings = settings
+    def __init__(self, service: Settings, repository: str) -> None:
+        self._settings = settings = service.gitlab
         self._repository = repository
         self._page = f"{settings.url}/{repository}"
-        self._status_name = status_name
+        self._status_name = service.status_name
         self.pipeline_wait = settings.pipeline_wait
         self._root = f"/projects/{EncodedId(repository)}"
         self._api = Gitlab(
@@ -48,6 +49,17 @@ class GitLab:
             user_agent="ci-bot",
             keep_base_url=True,
         )
+
+    @staticmethod
+    def ci_job(environment: Mapping[str, str]) -> CiJob | None:
+        def get(name: str) -> str:
+            return environment.get(name, "")
+
+        if not get("CI_MERGE_REQUEST_IID").isdecimal():
+            return None
+        settings = {"url": get("CI_SERVER_URL"), "ca_file": get("CI_SERVER_TLS_CA_FILE")}
+        project = get("CI_MERGE_REQUEST_PROJECT_PATH") or get("CI_PROJECT_PATH")
+        return CiJob(project, int(get("CI_MERGE_REQUEST_IID")), settings)
 
     @cached_property
     def me(self) -> User:
