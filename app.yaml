@@ -32,11 +32,12 @@ crd_folders: []
 job_timeout: 600
 # Seconds after which a long review lets waiting jobs go first, and then resumes. 0 for never.
 turn_seconds: 10
-# How often a job is tried again when the forge fails, after 2, 4, 8... seconds.
+# How often a job is tried again when the forge fails, after 2, 4, 8... seconds, before its status
+# fails. A merge queue's entry stays pending for as many attempts.
 retries: 6
 # Seconds to gather pushes to a target branch before it is checked and its merge requests refreshed.
 refresh_delay: 30
-# Seconds between searches for merge requests whose webhook was lost. 0 turns them off.
+# Seconds between searches for merge requests whose status is missing or wrong. 0 turns them off.
 sweep_interval: 600
 # Days for which a full report stays reachable.
 report_days: 14

@@ -92,7 +92,8 @@ def test_a_tenant_follows_the_branch_of_the_fleet_that_its_cluster_does(tmp_path
 
 def test_a_sweep_makes_up_for_an_outage_and_for_a_lost_push(project, run, valkey):
     request = project.open(RECOLOURED)
-    task = Task(forge="github", event=Event(kind=Kind.LOOK, repository=project.path, number=1))
+    event = Event(kind=Kind.REFRESH, repository=project.path, number=1)
+    task = Task(forge="github", event=event, attempts=300)  # the last of a day's
     dispatch.give_up(Desk(load(None, project.forge.settings), valkey, task), "Down.", True)
     assert request.status().state == "failure"
 
