@@ -6,38 +6,46 @@ from dataclasses import dataclass
 from typing import Self
 from urllib.parse import quote_plus
 
-from ci_bot.model.findings import Finding
-from ci_bot.model.report import Report
+from ci_bot.model.findings import Finding, Severity
+from ci_bot.model.report import KustomizationState, Report
 
 # A list that is longer is left out of a comment's marker, which must stay small.
-_LONGEST_LIST = 400
-_MAY_HIDE_ERRORS = ("failed", "not-checked")
+_LONGEST_LIST = 300
+# When one of these fails, what it would have made is not seen.
+_MAKERS = ("HelmRelease/", "ResourceSet/", "Kustomization/")
 
 
 @dataclass(frozen=True)
 class Scope:
-    """Where an error has been seen. An empty set stands for anywhere."""
+    """Where an error has been seen, and by which rule. An empty set stands for any."""
 
+    rules: frozenset[str]
+    objects: frozenset[str]
     files: frozenset[str]
     clusters: frozenset[str]
     kustomizations: frozenset[str]
 
     @classmethod
     def of(cls, finding: Finding) -> Self:
-        files = [finding.location.file] if finding.location else []
-        return cls(frozenset(files), frozenset(finding.clusters), frozenset(finding.kustomizations))
+        return cls(
+            rules=frozenset([finding.rule]),
+            objects=frozenset([finding.object] if finding.object else []),
+            files=frozenset([finding.location.file] if finding.location else []),
+            clusters=frozenset(finding.clusters),
+            kustomizations=frozenset(finding.kustomizations),
+        )
 
     @classmethod
-    def read(cls, fields: dict[str, str]) -> Self:
-        """From a comment's marker, which people with write access can edit."""
+    def read(cls, marker: dict[str, str]) -> Self:
+        """People with write access can edit a comment, so its marker may hold anything."""
 
         def names(field: str) -> frozenset[str]:
             try:
-                return frozenset(map(str, json.loads(fields.get(field, "[]"))))
+                return frozenset(map(str, json.loads(marker.get(field, "[]"))))
             except (ValueError, TypeError):
                 return frozenset()
 
-        return cls(names("files"), names("clusters"), names("kustomizations"))
+        return cls(**{field: names(field) for field in cls.__dataclass_fields__})
 
     def fields(self) -> dict[str, str]:
         lists = {name: json.dumps(sorted(names)) for name, names in vars(self).items()}
@@ -46,11 +54,7 @@ class Scope:
         }
 
     def joined(self, other: "Scope") -> "Scope":
-        return Scope(
-            self.files | other.files,
-            self.clusters | other.clusters,
-            self.kustomizations | other.kustomizations,
-        )
+        return Scope(**{field: names | vars(other)[field] for field, names in vars(self).items()})
 
     def unchecked(self, report: Report) -> list[str] | None:
         """The clusters on which the error could be hidden, if known. None if it cannot be."""
@@ -62,7 +66,7 @@ class Scope:
     def _gaps(self, report: Report) -> Iterator[tuple[str, ...]]:
         """The clusters of each thing that the review did not see."""
         for cell in report.kustomizations:
-            if cell.state in _MAY_HIDE_ERRORS and _meets(self.kustomizations, (cell.name,)):
+            if _meets(self.kustomizations, (cell.name,)) and self._may_be_hidden(cell, report):
                 yield (cell.cluster,)
         for finding in report.unfinished:
             if _meets(self.kustomizations, finding.kustomizations):
@@ -71,6 +75,29 @@ class Scope:
             if file.state == "not-checked" and _meets(self.files, (file.path,)):
                 yield file.clusters
         yield from ((each.name,) for each in report.unaffected if each.name in self.clusters)
+
+    def _may_be_hidden(self, cell: KustomizationState, report: Report) -> bool:
+        """A Kustomization that builds, and fails only for other objects, hides nothing."""
+        if cell.state != "failed":
+            return cell.state == "not-checked"
+        is_built = any(
+            change.kustomization == cell.name and cell.cluster in change.clusters
+            for change in report.changes
+        )
+        errors = [
+            each
+            for each in report.findings
+            if each.severity is Severity.ERROR
+            and cell.name in each.kustomizations
+            and cell.cluster in each.clusters
+        ]
+        return not (is_built and errors) or any(map(self._is_behind, errors))
+
+    def _is_behind(self, error: Finding) -> bool:
+        if not error.object or error.object.startswith(_MAKERS):
+            return True
+        # An object is checked in stages, and one that fails goes no further.
+        return _meets(self.objects, (error.object,)) and error.rule not in self.rules
 
 
 def _meets(known: frozenset[str], names: tuple[str, ...]) -> bool:

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.bot import eventually
-from tests.support.repos import config_map, kustomization
+from tests.support.repos import config_map, kustomization, manifest
 from tests.support.service import ask, hosted, metric, summaries, summary, verdict
 from tests.support.small_fleet import BROKEN, DOCS_ONLY, FILES, RECOLOURED, REPAIR
 
@@ -57,6 +57,26 @@ def test_applying_the_suggestion_turns_it_green(shared, name):
 
     verdict(request, "success")
     assert "```" not in request.threads()[0].notes[0].body
+
+
+def test_an_error_is_called_fixed_beside_another_but_not_behind_one(shared):
+    def misspelt(name):
+        return {f"apps/{name}.yaml": manifest("v1", "ConfigMap", name, "default", immutable="yes")}
+
+    def said():
+        verdict(request, "failure")
+        bodies = {thread.path: thread.notes[0].body for thread in request.threads()}
+        return bodies["apps/login.yaml"], bodies["apps/web.yaml"]
+
+    request = shared("github").open(misspelt("login") | misspelt("web"))
+    said()
+
+    request.push(BROKEN)
+    assert all("**Not checked** on `dev` and `prod`" in body for body in said())
+
+    request.push(REPAIR | RECOLOURED)
+    login, web = said()
+    assert ("Not checked" in login, "Fixed" in login, "**Fixed**" in web) == (False, False, True)
 
 
 def test_a_change_to_no_manifest_gets_a_status_and_no_comment(shared):
