@@ -93,7 +93,7 @@ class _Push:
         if self.known.tip == self.tip and not self.known.provisional:
             return
         try:
-            with self.desk.repository(self.before, self.tip) as (repository, fleet):
+            with self.desk.repository(self.sound, self.before, self.tip) as (repository, fleet):
                 self._review(History(repository, fleet, self.branch, self.desk.options))
         except (NoCluster, NotATenant):
             self._remember(Branch(tip=self.tip))  # an App may be installed on every repository

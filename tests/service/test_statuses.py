@@ -1,11 +1,13 @@
 """The forge ends up showing the right status, whatever it lacks or refuses. Jobs run in-process."""
 
 import shutil
+from dataclasses import replace
 from itertools import count
 
 import pytest
 
 from ci_bot.config.service_loader import load
+from ci_bot.config.sources import SourceSettings
 from ci_bot.conversation import dispatch
 from ci_bot.conversation.desk import Desk
 from ci_bot.forges.errors import ForgeError
@@ -13,12 +15,14 @@ from ci_bot.forges.events import Event, Kind
 from ci_bot.forges.model import State, Status
 from ci_bot.git.command import GitError
 from ci_bot.git.mirror import FetchFailed
+from ci_bot.review import Options
 from ci_bot.store.tasks import Task, Tasks
 from tests.support.damage import damage
 from tests.support.forges.github import GitHub
 from tests.support.forges.gitlab import GitLab, Pipeline
+from tests.support.hosts import Host
 from tests.support.repos import config_map, manifest
-from tests.support.service import hosted, replies, summary
+from tests.support.service import bump, hosted, replies, summary, with_a_chart
 from tests.support.small_fleet import BROKEN, DOCS_ONLY, RECOLOURED, REPAIR
 
 KINDS = {
@@ -264,6 +268,23 @@ def test_a_passing_fault_is_tried_again_ever_later_by_one_job_at_a_time(project,
     assert Task.model_validate(*job.args).attempts == 8
     due = background.scheduled_job_registry.get_scheduled_time(job)
     assert 250 < (due - job.created_at).total_seconds() < 300
+
+
+@on("token")
+def test_an_outage_is_tried_again_even_where_the_settings_let_it_pass(project, desk, tmp_path):
+    online = Options(sources=SourceSettings(allow=("http://127.0.0.1:*",), attempts=1))
+    with Host(tmp_path / "charts") as charts:
+        lowered = "rules: [{rule: could-not-check, severity: warning}]"
+        project.push(with_a_chart(charts) | {".ci-bot.yaml": lowered})
+        request, charts.failures_left = project.open(bump("9.9.9")), 100
+        own = replace(desk(Kind.LOOK, number=1), options=online)
+        run(own)
+        assert request.status().state == "success"
+
+        charts.failures_left, background = 0, own.tasks.queues[1]
+        [job] = map(background.fetch_job, background.scheduled_job_registry.get_job_ids())
+        run(replace(own, task=Task.model_validate(*job.args)))
+        assert request.status().state == "failure"
 
 
 @on("app")
