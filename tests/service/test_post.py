@@ -19,12 +19,8 @@ from tests.support.small_fleet import BROKEN, DOCS_ONLY, FILES, RECOLOURED, REPA
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-
-
-@pytest.fixture(autouse=True)
-def _no_api_server(monkeypatch):
-    """Starting one for each of these checks would only cost time."""
-    monkeypatch.setenv("CI_BOT_KUBE_APISERVER_PATH", "absent")
+# Starting one for each of these checks would only cost time.
+QUICKLY = "ci-bot check", "ci-bot check --no-apiserver"
 
 
 @pytest.fixture(params=["github", "gitlab"])
@@ -57,7 +53,7 @@ def run_job(request, commit):
         variables = {f"CI_{name}": value for name, value in given.items()}
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("GITHUB_", "CI_MERGE_"))}
     environment = inherited | variables | {"PATH": PATH}
-    command = ["sh", "-ec", script]
+    command = ["sh", "-ec", script.replace(*QUICKLY)]
     return subprocess.run(command, cwd=clone, env=environment, capture_output=True, text=True)
 
 
@@ -85,7 +81,7 @@ def test_outside_ci_it_says_where_it_works(repo, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     repo.commit(FILES)
 
-    done = ci_bot(repo.path, "check", "--post")
+    done = ci_bot(repo.path, "check", "--post", "--no-apiserver")
 
     assert (done.returncode, "merge request pipeline" in done.stderr) == (2, True)
 
@@ -93,7 +89,8 @@ def test_outside_ci_it_says_where_it_works(repo, monkeypatch):
 def test_the_hook_judges_what_is_staged(repo, monkeypatch):
     monkeypatch.setenv("PATH", PATH)
     repo.commit(FILES)
-    shutil.copy(DEPLOY / "pre-commit", repo.path / ".git/hooks")
+    hook = Path(shutil.copy(DEPLOY / "pre-commit", repo.path / ".git/hooks"))
+    hook.write_text(hook.read_text().replace(*QUICKLY))
     repo.write(BROKEN | REPAIR | RECOLOURED | DOCS_ONLY)
 
     with pytest.raises(AssertionError, match=r"cache\.yaml"):

@@ -112,8 +112,10 @@ class Storm:
         if any(each.is_alive() for each in self._deliveries):
             return False
         assert [worker.poll() for worker in self._workers] == [None] * 3, self.bot.log[-3000:]
-        # A job that ran during a wipe leaves a hash with no data, which expires.
-        return not any(self.valkey.hexists(key, "data") for key in self._jobs())
+        # A job that ran during a wipe leaves a hash with no description, which expires. With
+        # many merge requests and so short an interval, some sweep is always under way.
+        described = filter(None, (self.valkey.hget(key, "description") for key in self._jobs()))
+        return all(each.startswith(b"sweep") for each in described)
 
     def _jobs(self):
         return self.valkey.scan_iter("rq:job:*", count=5000, _type="hash")
