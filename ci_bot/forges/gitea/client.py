@@ -1,14 +1,15 @@
 """A repository on Gitea or Forgejo."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import cached_property
 from urllib.parse import quote
 
-from ci_bot.config.service import ForgeSettings
+from ci_bot.config.service import Settings
 from ci_bot.forges import pulls
 from ci_bot.forges.errors import Refused, tolerating
 from ci_bot.forges.gitea.api import Api
-from ci_bot.forges.model import Comment, Draft, MergeRequest, Role, User
+from ci_bot.forges.model import CiJob, Comment, Draft, MergeRequest, Role, User
 from ci_bot.forges.statuses import CommitStatuses
 from ci_bot.git.mirror import Remote
 from ci_bot.model.objects import Json, value_at
@@ -19,11 +20,18 @@ _ROLES = {"owner": Role.MAINTAINER, "admin": Role.MAINTAINER, "write": Role.WRIT
 class Gitea(pulls.PullRequests):
     comment_limit = 262_144  # Gitea has none, but its pages slow down
 
-    def __init__(self, settings: ForgeSettings, repository: str, status_name: str) -> None:
+    def __init__(self, service: Settings, repository: str) -> None:
+        settings, status_name = service.gitea, service.status_name
         self._settings = settings
+        self._status_name = status_name
         self._api = Api(settings, f"/repos/{repository}")
         statuses = CommitStatuses(self._api, status_name)
         super().__init__(self._api, statuses, f"{settings.url}/{repository}")
+
+    @staticmethod
+    def ci_job(environment: Mapping[str, str]) -> CiJob | None:
+        is_ours = environment.get("GITEA_ACTIONS") or environment.get("FORGEJO_ACTIONS")
+        return pulls.workflow_job(environment) if is_ours else None
 
     @cached_property
     def me(self) -> User:
@@ -96,16 +104,23 @@ class Gitea(pulls.PullRequests):
     def suggestion(self, lines: int) -> str | None:
         return None
 
+    def requires_status(self, branch: str) -> bool:
+        return requires(self._api.call("GET", f"/branches/{quote(branch)}"), self._status_name)
+
+    def queue_entries(self, branch: str) -> dict[str, int]:
+        return {}
+
     def commit_comments(self, commit: str) -> list[Comment]:
         """Gitea has no comments on commits. The bot's issues stand in for them."""
         issues = self._api.pages("/issues", state="all", type="issues", created_by=self.me.name)
-        return [pulls.comment(i | {"id": i["number"]}) for i in issues if commit in i["body"]]
+        return [_issue(issue) for issue in issues if commit in issue["body"]]
 
-    def add_commit_comment(self, commit: str, title: str, body: str) -> None:
-        self._api.call("POST", "/issues", {"title": title, "body": body})
+    def add_commit_comment(self, commit: str, title: str, body: str) -> Comment:
+        return _issue(self._api.call("POST", "/issues", {"title": title, "body": body}))
 
-    def retire_commit_comment(self, comment: Comment) -> None:
-        self._api.call("PATCH", f"/issues/{comment.id}", {"state": "closed"})
+    def edit_commit_comment(self, commit: str, comment: Comment, body: str, is_open: bool) -> None:
+        issue = {"body": body, "state": "open" if is_open else "closed"}
+        self._api.call("PATCH", f"/issues/{comment.id}", issue)
 
     def _reviews(self, request: MergeRequest) -> list[Json]:
         reviews = self._api.pages(f"/pulls/{request.number}/reviews")
@@ -123,6 +138,15 @@ class Gitea(pulls.PullRequests):
     def _review(self, request: MergeRequest, comments: list[Json]) -> None:
         review = {"event": "COMMENT", "commit_id": request.head, "comments": comments}
         self._api.call("POST", f"/pulls/{request.number}/reviews", review)
+
+
+def requires(protection: Json, name: str) -> bool:
+    patterns = protection["status_check_contexts"] or ["*"]  # without any, every status must pass
+    return bool(protection["enable_status_check"]) and any(fnmatchcase(name, p) for p in patterns)
+
+
+def _issue(data: Json) -> Comment:
+    return pulls.comment(data | {"id": data["number"]})
 
 
 def _on_line(path: str, new: int, old: int, body: str) -> Json:
