@@ -29,6 +29,7 @@ lint: $(READY)
 format: $(READY)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+	$(BIN)/ci-bot rules --format markdown > docs/rules.md
 
 # Pins what .venv holds now.
 constraints:

@@ -11,7 +11,7 @@ from statistics import median
 
 from bench import baselines, fleet, service
 from bench.timing import Series, Stopwatch
-from ci_bot.tools.cores import cores
+from ci_bot.core.tools.runner import cores
 from tests.support.repos import git
 
 

@@ -6,8 +6,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from bench.timing import timed
-from ci_bot.config.folders import data_folder
-from ci_bot.tools.programs import FLUX, HELM, KUSTOMIZE, Program
+from ci_bot.core.folders import data_folder
+from ci_bot.core.tools.programs import FLUX, HELM, KUSTOMIZE, Program
 
 FLUX_LOCAL = "flux-local==8.4.0"
 PYTHON = Program("python3.13", "python", "3.13.16")

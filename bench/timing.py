@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass, field
 from statistics import median
 
-from ci_bot.tools.programs import KUSTOMIZE
+from ci_bot.core.tools.programs import KUSTOMIZE
 
 # A child's peak memory starts at its parent's, so a small process does the starting.
 LAUNCHER = """

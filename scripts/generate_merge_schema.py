@@ -1,4 +1,4 @@
-"""Writes ci_bot/render/builds/merge_schema.json from the schema inside the pinned kustomize.
+"""Writes ci_bot/engine/builds/merge_schema.json from the schema inside the pinned kustomize.
 
 kustomize spends most of a patched build decoding its built-in Kubernetes schema, and then uses
 only the merge keys. This keeps those and the fields that lead to them. Run it when the pin moves.
@@ -12,9 +12,9 @@ from pathlib import Path
 
 import yaml
 
-from ci_bot.tools.programs import KUSTOMIZE
+from ci_bot.core.tools.programs import KUSTOMIZE
 
-TARGET = Path(__file__).parent.parent / "ci_bot/render/builds/merge_schema.json"
+TARGET = Path(__file__).parent.parent / "ci_bot/engine/builds/merge_schema.json"
 EXTENSIONS = re.compile("x-kubernetes-(patch-|list-map-keys|group-version-kind)")
 # Field numbers of the OpenAPI v2 protocol buffer.
 DEFINITIONS, REF, MAP_VALUES, TYPE, ITEMS, PROPERTIES, EXTENSION = 9, 1, 21, 22, 23, 25, 31

@@ -1,4 +1,4 @@
-"""Writes ci_bot/schemas/data from the pinned kube-apiserver and flux binaries.
+"""Writes ci_bot/kube/schemas/data from the pinned kube-apiserver and flux binaries.
 
 python scripts/generate_schemas.py [FOLDER]
 """
@@ -13,12 +13,12 @@ from typing import Any
 
 import yaml
 
-from ci_bot.apiserver.client import Client
-from ci_bot.apiserver.instance import Instance
-from ci_bot.model.objects import Json
-from ci_bot.tools.programs import ETCD, FLUX, KUBE_APISERVER
+from ci_bot.core.objects import Json
+from ci_bot.core.tools.programs import ETCD, FLUX, KUBE_APISERVER
+from ci_bot.kube.apiserver.client import Client
+from ci_bot.kube.apiserver.instance import Instance
 
-DATA = Path(__file__).parent.parent / "ci_bot" / "schemas" / "data"
+DATA = Path(__file__).parent.parent / "ci_bot" / "kube" / "schemas" / "data"
 
 # A cluster may have switched on any API, so all of them get a schema.
 EVERY_API = ("--runtime-config=api/all=true", "--feature-gates=AllAlpha=true,AllBeta=true")

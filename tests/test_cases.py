@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from ci_bot.config.source_loader import for_the_command_line
-from ci_bot.git.comparison import compare
-from ci_bot.git.repository import open_repository
+from ci_bot.core.config.source_loader import for_the_command_line
+from ci_bot.core.git.comparison import compare
+from ci_bot.core.git.repository import open_repository
 from ci_bot.report import codequality, html, markdown, sarif, terminal
 from ci_bot.report import json as json_format
-from ci_bot.review import Options, review
+from ci_bot.review.pipeline import Options, review
 from tests.support.cases import Case, object_id, report_faults
 from tests.support.kubernetes import shared_server
 from tests.support.repos import ci_bot

@@ -10,14 +10,14 @@ from collections import Counter
 
 import pytest
 
-from ci_bot.diff.fleet_change import compare_fleet
+from ci_bot.core.git.comparison import compare
+from ci_bot.core.git.repository import open_repository
+from ci_bot.core.objects import ObjectId, map_at
+from ci_bot.core.tools.programs import KUSTOMIZE
+from ci_bot.engine.clusters import clusters_of
+from ci_bot.engine.diff.fleet_change import compare_fleet
 from ci_bot.flux.secrets import as_value
-from ci_bot.git.comparison import compare
-from ci_bot.git.repository import open_repository
-from ci_bot.model.objects import ObjectId, map_at
-from ci_bot.render.fleet import clusters_of
-from ci_bot.review import review
-from ci_bot.tools.programs import KUSTOMIZE
+from ci_bot.review.pipeline import review
 from tests.support.data import outside_data
 from tests.support.flux_cli import flux_build
 from tests.support.repos import git

@@ -12,24 +12,24 @@ from pathlib import Path
 
 from redis import Redis
 
-from ci_bot.apiserver.server import ApiServer
-from ci_bot.config.service import FORGE_NAMES, Settings
-from ci_bot.config.service_loader import BadSettings, load
-from ci_bot.config.source_loader import for_the_service
-from ci_bot.model.findings import Finding, Severity
-from ci_bot.model.report import Action, Change, Report, Revisions
+from ci_bot.core.config.service import FORGE_NAMES, Settings
+from ci_bot.core.config.service_loader import BadSettings, load
+from ci_bot.core.config.source_loader import for_the_service
+from ci_bot.core.findings import Finding, Severity
+from ci_bot.core.report import Action, ObjectDiff, Report, Revisions
+from ci_bot.core.tools.programs import HELM, KUSTOMIZE
+from ci_bot.kube.apiserver.server import ApiServer
 from ci_bot.report import html, markdown
-from ci_bot.review import Options
-from ci_bot.store import counters
-from ci_bot.tools.programs import HELM, KUSTOMIZE
+from ci_bot.review.pipeline import Options
+from ci_bot.service.store import counters
 
 # These load their modules on first use, which every job would pay for anew.
 _LAZY_PACKAGES = (
-    "ci_bot.apiserver",
-    "ci_bot.checks",
-    "ci_bot.schemas",
-    "ci_bot.sources",
-    "ci_bot.render",
+    "ci_bot.kube",
+    "ci_bot.flux",
+    "ci_bot.engine",
+    "ci_bot.rules",
+    "ci_bot.review",
     "gitlab.v4.objects",
 )
 
@@ -92,7 +92,7 @@ def _import_everything() -> None:
 
 def _compile_templates() -> None:
     """By using each once. Compiling takes longer than a small review does."""
-    finding, change = Finding("", Severity.ERROR, ""), Change(Action.ADDED, "a/a", ("a",), "")
+    finding, change = Finding("", Severity.ERROR, ""), ObjectDiff(Action.ADDED, "a/a", ("a",), "")
     report = Report(Revisions("", ""), ("a",), (finding,), (change,))
     markdown.render(report)
     markdown.finding(finding)

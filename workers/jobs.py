@@ -8,20 +8,20 @@ from redis import Redis, RedisError
 from rq import get_current_job
 from rq.job import Job
 
-from ci_bot.config.service import Settings
-from ci_bot.config.service_logging import about
-from ci_bot.conversation import dispatch
-from ci_bot.conversation.desk import Desk
+from ci_bot.core.config.service import Settings
+from ci_bot.core.config.service_logging import about
+from ci_bot.core.errors import CiBotError, Transient
+from ci_bot.core.git.mirror import FetchFailed
+from ci_bot.core.objects import Json
+from ci_bot.core.text import code
+from ci_bot.core.tools import cache
 from ci_bot.forges.errors import ForgeError, RateLimited, Refused
 from ci_bot.forges.events import Kind
-from ci_bot.git.mirror import FetchFailed
-from ci_bot.model.errors import CiBotError, Transient
-from ci_bot.model.objects import Json
-from ci_bot.model.text import code
-from ci_bot.store import counters
-from ci_bot.store.leases import Lease
-from ci_bot.store.tasks import QUEUES, RESTARTS, Task, back_off
-from ci_bot.tools import cache
+from ci_bot.service.conversation import dispatch
+from ci_bot.service.conversation.desk import Desk
+from ci_bot.service.store import counters
+from ci_bot.service.store.leases import Lease
+from ci_bot.service.store.tasks import QUEUES, RESTARTS, Task, back_off
 from workers import context
 from workers.turns import TurnIsOver, taking_turns
 from workers.watchdog import guarded

@@ -7,10 +7,10 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from ci_bot.config.folders import data_folder
-from ci_bot.config.service import Settings
-from ci_bot.tools.programs import KUSTOMIZE
-from ci_bot.web.server import listen
+from ci_bot.core.config.service import Settings
+from ci_bot.core.folders import data_folder
+from ci_bot.core.tools.programs import KUSTOMIZE
+from ci_bot.service.receiver.server import listen
 from workers import valkey
 from workers.supervisor import Part, accepts, running
 

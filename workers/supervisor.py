@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
-from ci_bot.model.errors import CiBotError
+from ci_bot.core.errors import CiBotError
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ci_bot.store.tasks import Task, Tasks
-from ci_bot.tools import cache
+from ci_bot.core.tools import cache
+from ci_bot.service.store.tasks import Task, Tasks
 
 # Then it runs to its end, in case the cache cannot keep its work.
 _MOST_TURNS = 30

@@ -9,10 +9,10 @@ from contextlib import suppress
 from pydantic import ValidationError
 from redis import Redis
 
-from ci_bot.config.folders import cache_folder
-from ci_bot.config.service import FORGE_NAMES, Settings
+from ci_bot.core.config.service import FORGE_NAMES, Settings
+from ci_bot.core.folders import cache_folder
 from ci_bot.forges.events import Event, Kind
-from ci_bot.store.tasks import Task, Tasks
+from ci_bot.service.store.tasks import Task, Tasks
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from redis import Redis, RedisError
 
-from ci_bot.config.folders import private_folder
-from ci_bot.model.errors import CiBotError
-from ci_bot.tools.programs import VALKEY
+from ci_bot.core.errors import CiBotError
+from ci_bot.core.folders import private_folder
+from ci_bot.core.tools.programs import VALKEY
 from workers.supervisor import Part, running
 
 _LONGEST_SOCKET_PATH = 100

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from redis import RedisError
 
-from ci_bot.store.leases import Lease
+from ci_bot.service.store.leases import Lease
 
 log = logging.getLogger(__name__)
 

@@ -15,11 +15,11 @@ from rq.executions import Execution
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
-from ci_bot.config.service import Settings
-from ci_bot.model.errors import CiBotError
-from ci_bot.store.connection import connect
-from ci_bot.store.tasks import Tasks
-from ci_bot.tools import confine
+from ci_bot.core.config.service import Settings
+from ci_bot.core.errors import CiBotError
+from ci_bot.core.tools import confine
+from ci_bot.service.store.connection import connect
+from ci_bot.service.store.tasks import Tasks
 from workers import context, patience, scratch
 from workers.jobs import CAUSE, KILLS
 from workers.supervisor import end_with_parent

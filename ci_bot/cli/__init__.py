@@ -9,7 +9,7 @@ import sys
 
 import click
 
-from ci_bot.model.errors import CiBotError
+from ci_bot.core.errors import CiBotError
 
 COULD_NOT_RUN = 2
 
@@ -19,6 +19,7 @@ _COMMANDS = (
     "build",
     "clusters",
     "replay",
+    "rules",
     "init",
     "serve",
     "web",

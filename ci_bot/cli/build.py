@@ -5,21 +5,19 @@ from pathlib import Path
 
 import click
 
-from ci_bot.checks.charts import failures_of
-from ci_bot.checks.registry import FAILURE_CHECKS
-from ci_bot.checks.run import of_rendering
 from ci_bot.cli import options
-from ci_bot.config.repository_file import nearest
-from ci_bot.flux.markers import as_placeholders, for_people
+from ci_bot.core.errors import CiBotError
+from ci_bot.core.findings import Severity
+from ci_bot.core.markers import as_placeholders, for_people
+from ci_bot.core.matching import nearest
+from ci_bot.core.text import printable
+from ci_bot.core.yaml.printing import as_yaml
+from ci_bot.engine.faults import NotChecked
+from ci_bot.engine.manifest import HELM_RELEASE
+from ci_bot.engine.rendering import Release, Rendering
+from ci_bot.engine.view import ClusterView
 from ci_bot.flux.metadata import is_ignored
-from ci_bot.model.errors import CiBotError
-from ci_bot.model.findings import Severity
-from ci_bot.model.text import printable
-from ci_bot.render.faults import NotChecked
-from ci_bot.render.manifest import HELM_RELEASE
-from ci_bot.render.rendering import Release, Rendering
-from ci_bot.render.view import ClusterView
-from ci_bot.syntax.printing import as_yaml
+from ci_bot.review.runner import failures_of
 
 
 @click.command("build")
@@ -51,7 +49,7 @@ def command(
     else:
         options.write(as_placeholders("".join(f"---\n{as_yaml(each)}" for each in objects)))
     for line in problems:
-        click.echo(printable(line), err=True)
+        click.echo(printable(for_people(line)), err=True)
     return int(
         "failed" in [each.status for each in renderings] + [each.status for each in releases]
     )
@@ -78,7 +76,7 @@ def _problems(view: ClusterView, rendering: Rendering) -> list[str]:
     return unknown + [
         f"{each.location or label}: {each.severity}: {each.message} {each.hint}"
         + f" ({label} is left out)" * (each.severity is Severity.ERROR)
-        for each in of_rendering(view, rendering, FAILURE_CHECKS)
+        for each in failures_of(view, rendering)
     ]
 
 
@@ -86,5 +84,4 @@ def _chart_problems(view: ClusterView, release: Release) -> list[str]:
     left_out = f"The chart of {release.manifest.label} is left out."
     unknown = [f"{left_out} {f.message}" for f in release.faults if isinstance(f, NotChecked)]
     failures = failures_of(view, release)
-    lines = unknown + [f"{f.location}: error: {f.message} {f.hint} {left_out}" for f in failures]
-    return list(map(for_people, lines))
+    return unknown + [f"{f.location}: error: {f.message} {f.hint} {left_out}" for f in failures]

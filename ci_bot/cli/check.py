@@ -10,17 +10,17 @@ from pathlib import Path
 
 import click
 
-from ci_bot.apiserver.server import ApiServer
 from ci_bot.cli import options
-from ci_bot.config.repository_file import SettingsFile, read_settings
-from ci_bot.config.source_loader import for_the_command_line
-from ci_bot.git.comparison import compare
-from ci_bot.git.repository import Repository, open_repository
-from ci_bot.model.errors import CiBotError
-from ci_bot.model.report import Report
-from ci_bot.model.text import count, printable
-from ci_bot.review import Options, review
-from ci_bot.trace.edits import applied
+from ci_bot.core.config.settings_file import SettingsFile, read_settings
+from ci_bot.core.config.source_loader import for_the_command_line
+from ci_bot.core.errors import CiBotError
+from ci_bot.core.git.comparison import compare
+from ci_bot.core.git.repository import Repository, open_repository
+from ci_bot.core.report import Report
+from ci_bot.core.text import count, printable
+from ci_bot.core.yaml.edits import applied
+from ci_bot.kube.apiserver.server import ApiServer
+from ci_bot.review.pipeline import Options, review
 
 # A fix can uncover the next fault.
 _MOST_FIX_ROUNDS = 5

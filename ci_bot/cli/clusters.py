@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 
 from ci_bot.cli import options
-from ci_bot.model.objects import Json
-from ci_bot.model.text import count, printable
-from ci_bot.render.fleet import NoCluster
-from ci_bot.render.view import ClusterView
+from ci_bot.core.objects import Json
+from ci_bot.core.text import count, printable
+from ci_bot.engine.clusters import NoCluster
+from ci_bot.engine.view import ClusterView
 
 
 @click.command("clusters")

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import click
 
 from ci_bot.cli.serve import config_option
-from ci_bot.model.diagnosis import Diagnosis
-from ci_bot.model.text import printable
+from ci_bot.core.text import printable
+from ci_bot.forges.diagnosis import Diagnosis
 
 if TYPE_CHECKING:
-    from ci_bot.config.service import ForgeName, Settings
+    from ci_bot.core.config.service import ForgeName, Settings
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
@@ -30,7 +30,7 @@ def command(
     repository: str | None, forge: "ForgeName | None", branch: str, config: Path | None
 ) -> int:
     """Check the bot's set-up, and that of REPOSITORY (such as team/fleet)."""
-    from ci_bot.config.service_loader import load
+    from ci_bot.core.config.service_loader import load
 
     settings, levels = load(config), set()
     if repository:
@@ -49,8 +49,8 @@ def command(
 def _forge_of(
     settings: "Settings", repository: str, named: "ForgeName | None"
 ) -> "ForgeName | None":
-    from ci_bot.config.service_fields import REPOSITORY_PATH
-    from ci_bot.doctor.forges import in_use
+    from ci_bot.core.config.service_fields import REPOSITORY_PATH
+    from ci_bot.service.doctor.forges import in_use
 
     if not re.fullmatch(REPOSITORY_PATH, repository):
         raise click.UsageError("Name the repository by its path on the forge, such as team/fleet.")
@@ -65,7 +65,7 @@ def _forge_of(
 def _diagnoses(
     settings: "Settings", repository: str | None, forge: "ForgeName | None", branch: str
 ) -> Iterator[Diagnosis]:
-    from ci_bot.doctor import forges, machine
+    from ci_bot.service.doctor import forges, machine
 
     yield from machine.programs(settings)
     yield from machine.folders()

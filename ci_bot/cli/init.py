@@ -8,21 +8,21 @@ from pathlib import Path
 import click
 
 from ci_bot.cli import options
-from ci_bot.config.repository import FILE_NAME
-from ci_bot.config.repository_file import json_schema
-from ci_bot.config.source_loader import for_the_command_line
-from ci_bot.flux import markers
-from ci_bot.git.repository import open_repository
-from ci_bot.git.tree import Tree
-from ci_bot.model.errors import CiBotError
-from ci_bot.model.objects import ObjectId
-from ci_bot.model.text import count
-from ci_bot.render.discovery import is_below_clusters
-from ci_bot.render.faults import NotChecked
-from ci_bot.render.fleet import NoCluster, clusters_of
-from ci_bot.render.view import ClusterView
-from ci_bot.render.workshop import Workshop
-from ci_bot.syntax.printing import as_yaml
+from ci_bot.core import markers
+from ci_bot.core.config.settings import FILE_NAME
+from ci_bot.core.config.settings_file import json_schema
+from ci_bot.core.config.source_loader import for_the_command_line
+from ci_bot.core.errors import CiBotError
+from ci_bot.core.git.repository import open_repository
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.objects import ObjectId
+from ci_bot.core.text import count
+from ci_bot.core.yaml.printing import as_yaml
+from ci_bot.engine.clusters import NoCluster, clusters_of
+from ci_bot.engine.context import BuildContext
+from ci_bot.engine.discovery import is_below_clusters
+from ci_bot.engine.faults import NotChecked
+from ci_bot.engine.view import ClusterView
 
 _OPTIONAL = """
 # A change that a mutating webhook makes to Kustomizations in the cluster.
@@ -61,7 +61,7 @@ def command(repo: Path, force: bool, schema: bool, offline: bool) -> int:
         return 0
     with (
         open_repository(repo) as repository,
-        Workshop(for_the_command_line(offline), repository=repository) as workshop,
+        BuildContext(for_the_command_line(offline), repository=repository) as workshop,
     ):
         file = repository.git.folder / FILE_NAME
         if file.exists() and not force:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import click
 
-from ci_bot.config.source_loader import for_the_command_line
-from ci_bot.git.repository import open_repository
-from ci_bot.render.fleet import clusters_of
-from ci_bot.render.view import ClusterView
-from ci_bot.render.workshop import Workshop
+from ci_bot.core.config.source_loader import for_the_command_line
+from ci_bot.core.git.repository import open_repository
+from ci_bot.engine.clusters import clusters_of
+from ci_bot.engine.context import BuildContext
+from ci_bot.engine.view import ClusterView
 
 repository = click.argument("repo", type=click.Path(path_type=Path), default=".")
 offline = click.option("--offline", is_flag=True, help="Fetch nothing; use only what is cached.")
@@ -43,7 +43,7 @@ def working_clusters(repo: Path, offline: bool, *names: str) -> Iterator[list[Cl
     with (
         open_repository(repo) as opened,
         progress() as on_progress,
-        Workshop(
+        BuildContext(
             for_the_command_line(offline), repository=opened, on_progress=on_progress
         ) as workshop,
     ):

@@ -5,20 +5,19 @@ from dataclasses import replace
 
 import click
 
-from ci_bot.config.service import ForgeName
-from ci_bot.config.service_loader import load, variable
-from ci_bot.conversation import summary, threads
-from ci_bot.conversation.audience import Audience
+from ci_bot.core.config.service import ForgeName
+from ci_bot.core.config.service_loader import load, variable
+from ci_bot.core.errors import CiBotError
+from ci_bot.core.findings import Finding, Location
+from ci_bot.core.git.hunks import Hunks
+from ci_bot.core.git.repository import Repository
+from ci_bot.core.git.tree import Tree, same_line
+from ci_bot.core.report import Report
 from ci_bot.forges.errors import Refused
 from ci_bot.forges.model import CiJob
 from ci_bot.forges.registry import FORGES, connect
-from ci_bot.git.hunks import Hunks
-from ci_bot.git.lines import same_line
-from ci_bot.git.repository import Repository
-from ci_bot.git.tree import Tree
-from ci_bot.model.errors import CiBotError
-from ci_bot.model.findings import Finding, Location
-from ci_bot.model.report import Report
+from ci_bot.service.conversation import summary, threads
+from ci_bot.service.conversation.audience import Audience
 
 
 def post(report: Report, repository: Repository) -> None:

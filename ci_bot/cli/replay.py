@@ -8,19 +8,19 @@ from pathlib import Path
 
 import click
 
-from ci_bot.apiserver.server import ApiServer
 from ci_bot.cli import options
 from ci_bot.cli.check import read_settings_file, wants_color
-from ci_bot.config.source_loader import for_the_command_line
-from ci_bot.git.command import GitError
-from ci_bot.git.comparison import compare
-from ci_bot.git.history import Step, last_steps
-from ci_bot.git.repository import open_repository
-from ci_bot.model.errors import CiBotError
-from ci_bot.model.text import count
+from ci_bot.core.config.source_loader import for_the_command_line
+from ci_bot.core.errors import CiBotError
+from ci_bot.core.git.command import GitError
+from ci_bot.core.git.comparison import compare
+from ci_bot.core.git.history import Step, last_steps
+from ci_bot.core.git.repository import open_repository
+from ci_bot.core.text import count
+from ci_bot.kube.apiserver.server import ApiServer
 from ci_bot.report import history
 from ci_bot.report.history import Replayed
-from ci_bot.review import Options, review
+from ci_bot.review.pipeline import Options, review
 
 
 @click.command("replay")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from ci_bot.config.service import Settings
+    from ci_bot.core.config.service import Settings
 
 config_option = click.option(
     "--config",
@@ -20,7 +20,7 @@ config_option = click.option(
 
 
 def start(config: Path | None) -> "Settings":
-    from ci_bot.config import service_loader, service_logging
+    from ci_bot.core.config import service_loader, service_logging
 
     settings = service_loader.load(config)
     service_logging.start(settings.log_format)

@@ -11,6 +11,6 @@ from ci_bot.cli.serve import config_option, start
 @config_option
 def command(config: Path | None) -> None:
     """Run only the receiver, which queues webhooks and serves reports."""
-    from ci_bot.web.server import serve
+    from ci_bot.service.receiver.server import serve
 
     serve(start(config))

@@ -3,10 +3,10 @@
 import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.memo import memoized
 from ci_bot.flux.ignore import IgnoreRules
-from ci_bot.git.tree import Tree
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Artifact:
         return path if self.origins is None else self.origins.get(path)
 
 
-@lru_cache(maxsize=65536)
+@memoized
 def clean(path: str) -> str:
     """A path inside an artifact. As in Flux it cannot leave: `/x` and `../x` both mean `x`."""
     return posixpath.normpath("/" + path.lstrip("/")).lstrip("/")

@@ -5,16 +5,16 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ci_bot.core.git.blobs import Blobs
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.matching import matches, matches_path
+from ci_bot.core.objects import Json, list_at, text_at, value_at
+from ci_bot.core.text import code
+from ci_bot.core.yaml.parser import YamlError
+from ci_bot.core.yaml.printing import as_yaml
+from ci_bot.core.yaml.values import load
 from ci_bot.flux.artifact import Artifact, archive, clean, join
-from ci_bot.flux.globs import matches, matches_path
 from ci_bot.flux.ignore import IgnoreRules
-from ci_bot.git.blobs import Blobs
-from ci_bot.git.tree import Tree
-from ci_bot.model.objects import Json, list_at, text_at, value_at
-from ci_bot.model.text import code
-from ci_bot.syntax.events import YamlError
-from ci_bot.syntax.printing import as_yaml
-from ci_bot.syntax.values import load
 
 _GLOB = re.compile(r"[*?\[\]]")
 _CAPTURE = re.compile(r"\{(\w+)\}")

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+
+from ci_bot.core.memo import memoized
 
 DEFAULTS = ("=", ":=", ":-", ":+", ":?")
 LENGTH = "length"
@@ -41,7 +42,7 @@ class ExpressionError(Exception):
         self.expression = written[0] if written else "${"
 
 
-@lru_cache(maxsize=8192)
+@memoized
 def split(text: str) -> tuple[str | Expression, ...]:
     parts: list[str | Expression] = []
     scanner = _Scanner(text)

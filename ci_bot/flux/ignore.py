@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 
-from ci_bot.flux.globs import matches
-from ci_bot.git.tree import Tree
-from ci_bot.model.findings import Location
+from ci_bot.core.findings import Location
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.matching import matches
+from ci_bot.core.memo import memoized
 
 IGNORE_FILE = ".sourceignore"
 
@@ -77,7 +77,7 @@ class IgnoreRules:
         return None if self._latest_first else _default_for(path)
 
 
-@lru_cache(maxsize=65536)
+@memoized
 def _default_for(path: str) -> Pattern | None:
     names = path.split("/")
     for index, name in enumerate(names, start=1):

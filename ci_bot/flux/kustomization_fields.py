@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ci_bot.model.objects import FieldPath
-from ci_bot.syntax.nodes import Node
-from ci_bot.syntax.scalars import as_text, through_json
+from ci_bot.core.objects import FieldPath
+from ci_bot.core.yaml.nodes import Node
+from ci_bot.core.yaml.scalars import as_text, through_json
 
 _TEXTS = [str]
 _TEXT_MAP = {"*": str}

@@ -1,15 +1,15 @@
 """The kustomization.yaml that Flux writes at spec.path before it builds."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.memo import memoized
+from ci_bot.core.objects import Json, list_at, map_at, text_at
+from ci_bot.core.yaml.parser import YamlError
+from ci_bot.core.yaml.values import load
 from ci_bot.flux.artifact import join
 from ci_bot.flux.kustomization_fields import read_leniently
-from ci_bot.git.tree import Tree
-from ci_bot.model.objects import Json, list_at, map_at, text_at
-from ci_bot.syntax.events import YamlError
-from ci_bot.syntax.values import load
 
 NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 # The fields of a Kustomization's spec that shape its build.
@@ -32,7 +32,7 @@ def files_in(tree: Tree, folder: str) -> list[str]:
     return [path for name in NAMES if (path := join(folder, name)) in tree.files]
 
 
-@lru_cache(maxsize=65536)
+@memoized
 def read(content: bytes) -> Json | None:
     """The known fields of a file, or None if it is no YAML map. Do not change the result."""
     try:

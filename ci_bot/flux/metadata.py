@@ -1,6 +1,6 @@
-"""The labels and annotations that Flux sets on objects, and those that steer it."""
+"""The labels, annotations and fields that steer how Flux applies and prunes an object."""
 
-from ci_bot.model.objects import Json, map_at, text_at
+from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
 
 GROUP = "kustomize.toolkit.fluxcd.io"
 OWNER_NAME, OWNER_NAMESPACE = f"{GROUP}/name", f"{GROUP}/namespace"
@@ -32,3 +32,29 @@ def with_metadata(data: Json, labels: Json, annotations: Json) -> Json:
             readable = all(value is None or isinstance(value, str) for value in own.values())
             metadata[place] = ({k: v or "" for k, v in own.items()} if readable else {}) | added
     return data | {"metadata": metadata}
+
+
+def is_protected(live: Json) -> bool:
+    """Only the object in the cluster counts, so protection must already be on the base."""
+    return has_switch(live, "prune", "disabled") or is_ignored(live)
+
+
+def prunes(spec: Json) -> bool:
+    return spec.get("prune") is True
+
+
+def deletes_its_objects(spec: Json) -> bool:
+    """What a Kustomization with this spec does when it is deleted itself."""
+    if spec.get("suspend") is True:
+        return False
+    policy = text_at(spec, "deletionPolicy") or "MirrorPrune"
+    return prunes(spec) if policy == "MirrorPrune" else policy != "Orphan"
+
+
+def dependencies_of(data: Json) -> list[ObjectId]:
+    """Each is of the dependant's own kind."""
+    own = ObjectId.of(data)
+    return [
+        own._replace(namespace=text_at(e, "namespace") or own.namespace, name=text_at(e, "name"))
+        for e in list_at(data, "spec", "dependsOn")
+    ]

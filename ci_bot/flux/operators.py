@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 
+from ci_bot.core.matching import matches
 from ci_bot.flux.expressions import DEFAULTS, LENGTH
-from ci_bot.flux.globs import matches
 
 
 class OperatorCrash(Exception):

@@ -3,9 +3,10 @@
 import base64
 import re
 
-from ci_bot.flux import markers
-from ci_bot.model.objects import Json, map_at, text_at
-from ci_bot.syntax.scalars import as_text
+from ci_bot.core import markers
+from ci_bot.core.markers import holds_ciphertext
+from ci_bot.core.objects import Json, map_at, text_at
+from ci_bot.core.yaml.scalars import as_text
 
 _HASH_SUFFIX = re.compile(r"-[2456789bcdfghkmt]{10}$")
 METADATA_FIELDS = frozenset(
@@ -44,7 +45,7 @@ def secret_values(data: Json) -> dict[str, tuple[str, str | None]]:
 
 
 def _is_opaque(text: str | None) -> bool:
-    return text is None or markers.is_unknown(text) or "ENC[AES256_GCM," in text
+    return text is None or markers.is_unknown(text) or holds_ciphertext(text)
 
 
 def _decoded(value: object) -> str | None:

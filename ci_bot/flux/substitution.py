@@ -4,11 +4,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property, lru_cache
+from functools import cached_property
 
-from ci_bot.flux import markers, operators
+from ci_bot.core import markers
+from ci_bot.core.memo import memoized
+from ci_bot.core.objects import text_at
+from ci_bot.flux import operators
 from ci_bot.flux.expressions import DEFAULTS, Expression, ExpressionError, split
-from ci_bot.model.objects import text_at
 
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 OPT_OUT = "kustomize.toolkit.fluxcd.io/substitute"
@@ -91,12 +93,12 @@ class _Uses(list[Use]):
     size = 0
 
 
-@lru_cache(maxsize=16384)
+@memoized
 def _names_in(text: str) -> tuple[str, ...]:
     return tuple(set(_NAMED.findall(text)))
 
 
-@lru_cache(maxsize=32768)
+@memoized
 def _substituted(
     text: str, values: tuple[tuple[str, str], ...], secret: frozenset[str], is_open: bool
 ) -> Substituted:

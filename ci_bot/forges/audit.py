@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ci_bot.config.service import ForgeName, Settings
+from ci_bot.core.config.service import ForgeName, Settings
+from ci_bot.forges.diagnosis import Diagnosis, judged
 from ci_bot.forges.errors import tolerating
-from ci_bot.model.diagnosis import Diagnosis, judged
 
 
 class Hook(NamedTuple):

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from http import HTTPStatus
 from typing import TypeVar
 
-from ci_bot.model.errors import CiBotError
-from ci_bot.model.text import code
+from ci_bot.core.errors import CiBotError
+from ci_bot.core.text import code
 
 TIMEOUT = 30
 # How a server, or a proxy before it, turns down a read that the bot can do without.

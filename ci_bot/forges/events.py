@@ -8,9 +8,9 @@ from typing import Annotated, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
-from ci_bot.config.service import Settings
-from ci_bot.config.service_fields import REPOSITORY_PATH
-from ci_bot.model.objects import Json
+from ci_bot.core.config.service import Settings
+from ci_bot.core.config.service_fields import REPOSITORY_PATH
+from ci_bot.core.objects import Json
 
 RepositoryPath = Annotated[str, Field(pattern=rf"^{REPOSITORY_PATH}$", max_length=1000)]
 CommitId = Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})?$")]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 
-from ci_bot.git.hunks import DiffLine
-from ci_bot.model.findings import Location, Severity
+from ci_bot.core.findings import Location, Severity
+from ci_bot.core.git.hunks import DiffLine
 
 
 class Role(IntEnum):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from ci_bot.core.git.mirror import Remote
 from ci_bot.forges.model import (
     Comment,
     Draft,
@@ -14,7 +15,6 @@ from ci_bot.forges.model import (
     Status,
     User,
 )
-from ci_bot.git.mirror import Remote
 
 
 class Forge(Protocol):

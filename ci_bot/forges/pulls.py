@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Protocol
 
+from ci_bot.core.objects import Json, map_at, text_at, value_at
 from ci_bot.forges.model import (
     CiJob,
     Comment,
@@ -16,7 +17,6 @@ from ci_bot.forges.model import (
     User,
 )
 from ci_bot.forges.statuses import RestApi
-from ci_bot.model.objects import Json, map_at, text_at, value_at
 
 
 class Statuses(Protocol):

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from ci_bot.config.service import ForgeName, Settings
+from ci_bot.core.config.service import ForgeName, Settings
 from ci_bot.forges.audit import Audit
+from ci_bot.forges.diagnosis import Diagnosis
 from ci_bot.forges.events import Hooks
 from ci_bot.forges.gitea import audit as gitea_audit
 from ci_bot.forges.gitea import hooks as gitea_hooks
@@ -17,7 +18,6 @@ from ci_bot.forges.gitlab import hooks as gitlab_hooks
 from ci_bot.forges.gitlab.client import GitLab
 from ci_bot.forges.model import CiJob
 from ci_bot.forges.protocol import Forge
-from ci_bot.model.diagnosis import Diagnosis
 
 
 class Support(NamedTuple):

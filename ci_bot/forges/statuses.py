@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, Protocol
 
+from ci_bot.core.objects import Json, text_at
 from ci_bot.forges.errors import NOT_OFFERED, tolerating
 from ci_bot.forges.model import SUPERSEDED, State, Status
-from ci_bot.model.objects import Json, text_at
 
 _LONGEST = 140
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ci_bot.model.findings import Finding, Location
-from ci_bot.model.report import Report
+from ci_bot.core.findings import Finding, Location
+from ci_bot.core.report import Report
 from ci_bot.report.wording import explanation
 
 # Forges refuse a finding without a file. This is the one that speaks for the whole repository.

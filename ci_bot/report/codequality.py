@@ -2,8 +2,8 @@
 
 import json
 
-from ci_bot.model.findings import Finding, Severity
-from ci_bot.model.report import Report
+from ci_bot.core.findings import Finding, Severity
+from ci_bot.core.report import Report
 from ci_bot.report.annotations import annotations
 
 _SEVERITIES = {Severity.ERROR: "major", Severity.WARNING: "minor", Severity.NOTICE: "info"}

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sized
 from typing import Literal
 
-from ci_bot.model.findings import Severity
-from ci_bot.model.report import Action, Report
-from ci_bot.model.text import count, listing
+from ci_bot.core.findings import Severity
+from ci_bot.core.report import Action, Report
+from ci_bot.core.text import count, listing
 from ci_bot.report.messages import unmarked
 from ci_bot.report.outline import Outline
 from ci_bot.report.wording import clusters_of, target, where

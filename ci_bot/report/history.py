@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 
 import click
 
-from ci_bot.git.history import Step
-from ci_bot.model.findings import COULD_NOT_CHECK, Finding, Severity
-from ci_bot.model.report import FileState
-from ci_bot.model.text import count, printable
+from ci_bot.core.findings import COULD_NOT_CHECK, Finding, Severity
+from ci_bot.core.git.history import Step
+from ci_bot.core.report import FileState
+from ci_bot.core.text import count, printable
 from ci_bot.report.json import SCHEMA, finding_as_json
 from ci_bot.report.terminal import without_log_commands
 

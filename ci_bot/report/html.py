@@ -14,9 +14,9 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from ci_bot.model.objects import Json
-from ci_bot.model.report import Report
-from ci_bot.model.text import code, listing, printable
+from ci_bot.core.objects import Json
+from ci_bot.core.report import Report
+from ci_bot.core.text import code, listing, printable
 from ci_bot.report import wording
 from ci_bot.report.headline import headline, phrases, tone
 from ci_bot.report.messages import spans, visible

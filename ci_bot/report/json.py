@@ -2,9 +2,9 @@
 
 import json
 
-from ci_bot.model.findings import Finding, Location
-from ci_bot.model.objects import Json
-from ci_bot.model.report import Change, Report, VersionChange
+from ci_bot.core.findings import Finding, Location
+from ci_bot.core.objects import Json
+from ci_bot.core.report import ObjectDiff, Report, VersionChange
 
 SCHEMA = 1
 
@@ -43,6 +43,7 @@ def finding_as_json(finding: Finding) -> Json:
     fix = finding.fix
     return {
         "id": finding.identity,
+        "key": finding.key,
         "rule": finding.rule,
         "severity": finding.severity,
         "new": finding.new,
@@ -68,7 +69,7 @@ def _place(location: Location | None) -> Json:
     return {"file": location.file, "line": location.line, "side": location.side}
 
 
-def _change(change: Change) -> Json:
+def _change(change: ObjectDiff) -> Json:
     return {
         "action": change.action,
         "object": change.object,

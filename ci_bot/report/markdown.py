@@ -7,9 +7,9 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ci_bot.model.findings import Finding, Location
-from ci_bot.model.report import Change, Report
-from ci_bot.model.text import code, count, listing
+from ci_bot.core.findings import Finding, Location
+from ci_bot.core.report import ObjectDiff, Report
+from ci_bot.core.text import code, count, listing
 from ci_bot.report import markup, wording
 from ci_bot.report.fitting import ALL, Detail, fit
 from ci_bot.report.headline import phrases, tone
@@ -62,7 +62,7 @@ def finding(finding: Finding, link: Link | None = None) -> str:
     return template.render(finding=finding, link=link, report=None, detail=_THREAD).strip()
 
 
-def changes(changes: Sequence[Change], *, limit: int | None) -> str:
+def changes(changes: Sequence[ObjectDiff], *, limit: int | None) -> str:
     """Diffs alone, in at most `limit` bytes of UTF-8."""
     shown = arranged(changes)
     text = _fitted("diffs.md.j2", limit, changes=shown, report=None)
@@ -104,7 +104,7 @@ def _diff(diff: str, most_lines: int) -> tuple[str, int]:
     return markup.fenced("\n".join(shown), "diff"), len(lines) - len(shown)
 
 
-def _kinds(changes: Sequence[Change]) -> list[tuple[str, int]]:
+def _kinds(changes: Sequence[ObjectDiff]) -> list[tuple[str, int]]:
     return Counter(change.object.partition("/")[0] for change in changes).most_common()
 
 

@@ -11,7 +11,7 @@ from html import escape
 from itertools import groupby
 from urllib.parse import quote
 
-from ci_bot.model.text import printable
+from ci_bot.core.text import printable
 from ci_bot.report.messages import spans, visible
 
 # Invisible. It breaks up the few sequences that have a meaning even inside code.

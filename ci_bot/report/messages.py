@@ -1,6 +1,6 @@
 """Reading the messages that ci_bot.model.text builds."""
 
-from ci_bot.model.text import printable
+from ci_bot.core.text import printable
 
 
 def spans(message: str) -> list[tuple[str, bool]]:

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from ci_bot.model.findings import Finding, Severity
-from ci_bot.model.report import Action, Change, Report
-from ci_bot.model.text import code
+from ci_bot.core.findings import Finding, Severity
+from ci_bot.core.report import Action, ObjectDiff, Report
+from ci_bot.core.text import code
 
 # Unchanged lines and line numbers. The field path that follows a hunk's numbers is kept.
 _SURROUNDINGS = re.compile(r"^ .*\n?|^@@ [^@]*@@", re.MULTILINE)
@@ -22,7 +22,7 @@ class Outline:
     notices: list[Finding] = field(default_factory=list)
     existing: list[Finding] = field(default_factory=list)  # already on the target branch
     unchecked: list[Finding] = field(default_factory=list)
-    changes: list[Change] = field(default_factory=list)
+    changes: list[ObjectDiff] = field(default_factory=list)
 
     @classmethod
     def of(cls, report: Report) -> "Outline":
@@ -41,7 +41,7 @@ class Outline:
         return self.warnings if finding.severity is Severity.WARNING else self.notices
 
 
-def arranged(changes: Sequence[Change]) -> list[Change]:
+def arranged(changes: Sequence[ObjectDiff]) -> list[ObjectDiff]:
     """Deletions first, a chart's objects after their HelmRelease, a new hash as one edit."""
     replaced = {change.replaces for change in changes}
     edits = _once_each(
@@ -49,11 +49,11 @@ def arranged(changes: Sequence[Change]) -> list[Change]:
         for change in changes
         if not (change.replaced_by and change.object in replaced)
     )
-    charts: dict[str, list[Change]] = defaultdict(list)
+    charts: dict[str, list[ObjectDiff]] = defaultdict(list)
     for change in _gravest_first(edits):
         if change.release:
             charts[f"HelmRelease/{change.release}"].append(change)
-    groups: dict[str, list[Change]] = defaultdict(list)
+    groups: dict[str, list[ObjectDiff]] = defaultdict(list)
     for change in edits:
         if not change.release:
             groups[change.object].append(change)
@@ -65,16 +65,16 @@ def arranged(changes: Sequence[Change]) -> list[Change]:
     return [change for _, group in ordered for change in group]
 
 
-def _once_each(changes: Iterable[Change]) -> list[Change]:
+def _once_each(changes: Iterable[ObjectDiff]) -> list[ObjectDiff]:
     """The same edit is one change, even where the lines around it differ between clusters."""
-    alike: dict[Change, list[Change]] = defaultdict(list)
+    alike: dict[ObjectDiff, list[ObjectDiff]] = defaultdict(list)
     for change in changes:
         edit = "" if _is_gone(change) else _SURROUNDINGS.sub("", change.diff)
         alike[replace(change, clusters=(), kustomization="", diff=edit)].append(change)
     return [_joined(group) if group[1:] else group[0] for group in alike.values()]
 
 
-def _joined(changes: Sequence[Change]) -> Change:
+def _joined(changes: Sequence[ObjectDiff]) -> ObjectDiff:
     first = changes[0]
     clusters = sorted({name for change in changes for name in change.clusters})
     lines = "The lines" if _is_gone(first) else "The unchanged lines"
@@ -82,11 +82,11 @@ def _joined(changes: Sequence[Change]) -> Change:
     return replace(first, clusters=tuple(clusters), note=note.strip())
 
 
-def _is_gone(change: Change) -> bool:
+def _is_gone(change: ObjectDiff) -> bool:
     return change.action in (Action.REMOVED, Action.ORPHANED)
 
 
-def _as_edit(change: Change) -> Change:
+def _as_edit(change: ObjectDiff) -> ObjectDiff:
     if not change.replaces:
         return change
     old_name = code(change.replaces.rpartition("/")[2])
@@ -94,9 +94,9 @@ def _as_edit(change: Change) -> Change:
     return replace(change, action=Action.CHANGED, note=note.strip())
 
 
-def _gravity(change: Change) -> int:
+def _gravity(change: ObjectDiff) -> int:
     return {Action.REMOVED: 0, Action.ORPHANED: 1}.get(change.action, 2)
 
 
-def _gravest_first(changes: Iterable[Change]) -> list[Change]:
+def _gravest_first(changes: Iterable[ObjectDiff]) -> list[ObjectDiff]:
     return sorted(changes, key=_gravity)

@@ -5,9 +5,9 @@ import re
 from importlib.metadata import version
 from urllib.parse import quote
 
-from ci_bot.model.findings import Fix, Location, Severity
-from ci_bot.model.objects import Json
-from ci_bot.model.report import Report
+from ci_bot.core.findings import Fix, Location, Severity
+from ci_bot.core.objects import Json
+from ci_bot.core.report import Report
 from ci_bot.report.annotations import Annotation, annotations
 
 _LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTICE: "note"}

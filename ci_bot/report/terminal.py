@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from ci_bot.model.findings import Finding
-from ci_bot.model.report import Action, Change, Report
-from ci_bot.model.text import code, listing, printable
+from ci_bot.core.findings import Finding
+from ci_bot.core.report import Action, ObjectDiff, Report
+from ci_bot.core.text import code, listing, printable
 from ci_bot.report import wording
 from ci_bot.report.headline import phrases, tone
 from ci_bot.report.messages import spans, unmarked, visible
@@ -142,7 +142,7 @@ class _Screen:
             yield ""
             yield from self.change(change, "  " if release else "")
 
-    def change(self, change: Change, indent: str) -> Iterator[str]:
+    def change(self, change: ObjectDiff, indent: str) -> Iterator[str]:
         sign, color = _ACTIONS[change.action]
         what = self.paint(f"{sign} {unmarked(wording.consequence(change))}", fg=color, bold=True)
         clusters = unmarked(wording.where(change.clusters, self.report, _NAMED_CLUSTERS))

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from ci_bot.model.findings import Finding, Location
-from ci_bot.model.report import Action, Change, Report, VersionChange
-from ci_bot.model.text import code, count, listing
+from ci_bot.core.findings import Finding, Location
+from ci_bot.core.report import Action, ObjectDiff, Report, VersionChange
+from ci_bot.core.text import code, count, listing
 
 
 def target(report: Report) -> str:
@@ -30,7 +30,7 @@ def where(clusters: Collection[str], report: Report | None = None, most: int = 5
     return listing(clusters, most)
 
 
-def clusters_of(items: Iterable[Finding | Change]) -> list[str]:
+def clusters_of(items: Iterable[Finding | ObjectDiff]) -> list[str]:
     return sorted({name for item in items for name in item.clusters})
 
 
@@ -72,7 +72,7 @@ def explanation(finding: Finding) -> str:
     return " ".join(filter(None, parts))
 
 
-def consequence(change: Change) -> str:
+def consequence(change: ObjectDiff) -> str:
     name = object_name(change.object)
     return {
         Action.ADDED: f"Adds {name}",
@@ -82,7 +82,7 @@ def consequence(change: Change) -> str:
     }[change.action]
 
 
-def line_counts(change: Change) -> str:
+def line_counts(change: ObjectDiff) -> str:
     counts = (("+", change.lines_added), ("−", change.lines_removed))
     return " ".join(f"{sign}{number:,}" for sign, number in counts if number)
 

@@ -1,15 +1,19 @@
-"""Accounts for every changed file: checked, read by no cluster, or not checked and why."""
+"""What became of each changed file, and of each Kustomization."""
 
 from collections.abc import Iterable, Iterator
 
-from ci_bot.checks.coverage import read_by
-from ci_bot.diff.cluster_change import ClusterChange
-from ci_bot.diff.fleet_change import FleetChange
-from ci_bot.git.comparison import Comparison
-from ci_bot.model.findings import Finding
-from ci_bot.model.report import FileState, is_among
-from ci_bot.model.text import code
-from ci_bot.render.rendering import Rendering
+from ci_bot.core.config.settings import FILE_NAME
+from ci_bot.core.findings import Finding, Severity
+from ci_bot.core.git.comparison import Comparison
+from ci_bot.core.report import FileState, KustomizationState, is_among
+from ci_bot.core.text import code
+from ci_bot.engine.diff.cluster_change import Change
+from ci_bot.engine.diff.coverage import read_by
+from ci_bot.engine.diff.fleet_change import FleetChange
+from ci_bot.engine.rendering import Rendering
+from ci_bot.engine.view import ClusterView
+from ci_bot.flux.artifact import clean
+from ci_bot.flux.ignore import IGNORE_FILE
 
 
 def account_of(fleet: FleetChange, findings: list[Finding]) -> Iterator[FileState]:
@@ -44,7 +48,7 @@ def changed_entries(trees: Comparison) -> set[str]:
     return trees.changed_paths | submodules | (base.symlinks ^ head.symlinks)
 
 
-def _behind_new_errors(change: ClusterChange, paths: set[str]) -> Iterator[tuple[str, str]]:
+def _behind_new_errors(change: Change, paths: set[str]) -> Iterator[tuple[str, str]]:
     failed = [r for r in change.after.values() if r.status == "failed" and not r.partial]
     for rendering in failed:
         reason = f"Kustomization {code(rendering.kustomization.label)} fails."
@@ -54,7 +58,7 @@ def _behind_new_errors(change: ClusterChange, paths: set[str]) -> Iterator[tuple
             yield from ((path, reason) for path in paths if is_among(path, files))
 
 
-def _is_hidden_by(change: ClusterChange, old: Rendering, failed: Rendering) -> bool:
+def _is_hidden_by(change: Change, old: Rendering, failed: Rendering) -> bool:
     owner = old.kustomization
     while owner.parent and owner.key not in change.head.kustomizations:
         owner = owner.parent
@@ -69,3 +73,57 @@ def _who_does_not_read(fleet: FleetChange) -> str:
 
 def _names(clusters: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(set(clusters)))
+
+
+def states_of(change: FleetChange, findings: Iterable[Finding]) -> Iterator[KustomizationState]:
+    errors = (each for each in findings if each.severity is Severity.ERROR and not each.unchecked)
+    failed = {
+        (name, key) for each in errors for name in each.clusters for key in each.kustomizations
+    }
+    for cluster in change.clusters:
+        changed = {m.owner.key for each in cluster.objects for m in (each.before, each.after) if m}
+        gone = {key: each.kustomization for key, each in cluster.before.items() if key in changed}
+        for key, kustomization in (gone | cluster.head.kustomizations).items():
+            if key not in cluster.after and not cluster.head.sources.tenancy.may_show(
+                kustomization
+            ):
+                continue
+            label, rendering = kustomization.label, cluster.after.get(key)
+            if (cluster.name, label) in failed or (rendering and rendering.status == "failed"):
+                yield KustomizationState(cluster.name, label, "failed")
+            elif rendering and not rendering.ok:
+                yield KustomizationState(cluster.name, label, "not-checked")
+            elif key in changed:
+                yield KustomizationState(cluster.name, label, "changed")
+            else:
+                yield KustomizationState(cluster.name, label, "unchanged")
+
+
+def inputs_of(change: FleetChange) -> tuple[str, ...]:
+    """The files and folders that were read."""
+    comparison = change.comparison
+    inputs = {FILE_NAME, IGNORE_FILE, *comparison.base.changed_paths(comparison.head)}
+    inputs |= {path for path in comparison.head.files if path.endswith(f"/{IGNORE_FILE}")}
+    for each in change.clusters:
+        # A new cluster appears beside those that there are.
+        inputs.add(each.head.cluster.root.path.rpartition("/")[0] or each.head.cluster.root.path)
+        inputs.update(map(clean, each.head.cluster.settings.crd_folders))
+        for side in filter(None, (each.base, each.head)):
+            inputs.update(_read_by(side))
+    return tuple(sorted(inputs))
+
+
+def _read_by(cluster: ClusterView) -> Iterator[str]:
+    yield from cluster.chart_inputs
+    for kustomization in cluster.kustomizations.values():
+        plan = cluster.prepared(kustomization).plan
+        if plan is None:
+            continue
+        # A build that was not needed matters only if it starts to read other files.
+        needed = cluster.was_rendered(kustomization)
+        files = plan.inputs if needed else [*plan.reads.kustomizations, *filter(None, [plan.file])]
+        yield from filter(None, map(plan.artifact.origin, files))
+        if needed:
+            yield from plan.artifact.drawn_from
+            yield from (reference.target for reference in plan.reads.missing)
+            yield from [plan.folder] if plan.file is None else []

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
-from ci_bot.checks.applying.validator import Validator
-from ci_bot.diff.fleet_change import FleetChange
-from ci_bot.model.findings import Finding
-from ci_bot.model.report import PROSE
+from ci_bot.core.findings import Finding, RuleText
+from ci_bot.core.report import PROSE
+from ci_bot.engine.diff.fleet_change import FleetChange
+from ci_bot.engine.validation.validator import Validator
+from ci_bot.review.redactor import Redactor
 
 
 class Checked(NamedTuple):
@@ -14,6 +15,7 @@ class Checked(NamedTuple):
     findings: list[Finding]
     # Also those that the settings switch off, or that another finding explains.
     everything_found: list[Finding]
+    rules: tuple[RuleText, ...] = ()
 
 
 def checked(
@@ -24,13 +26,22 @@ def checked(
     if _is_only_prose(change):
         return Checked(change, [], [])
     # Loading the rules takes longer than all the rest of such a review.
-    from ci_bot.checks import baseline, run
+    from ci_bot.review import baseline, runner, sifting
+    from ci_bot.rules.api import all_rules
 
-    found = run.everything_found(change, validator)
+    def found_in(fleet: FleetChange) -> list[Finding]:
+        # Masked at once, so that words which differ only in a Secret's value become one finding.
+        redactor = Redactor(fleet)
+        found = runner.everything_found(fleet, validator)
+        return [redactor.finding(sifting.unless_values_are_unknown(fleet, each)) for each in found]
+
+    found = found_in(change)
     if repaired := {each.name: each.repaired for each in change.clusters if each.repaired}:
         change = as_last_built(repaired)
-        found = baseline.inherited(run.everything_found(change, validator), found)
-    return Checked(change, run.worth_reporting(found, change), found)
+        found = baseline.inherited(found_in(change), found)
+    findings = sifting.worth_reporting(found, change)
+    rules = (all_rules().get(each) for each in sorted({each.rule for each in findings}))
+    return Checked(change, findings, found, tuple(filter(None, rules)))
 
 
 def _is_only_prose(change: FleetChange) -> bool:

@@ -2,21 +2,25 @@
 
 from dataclasses import replace
 
-from ci_bot.checks import policy
-from ci_bot.checks.hindrances import RUN_IT_AGAIN, UNFINISHED
-from ci_bot.config.repository import RepositorySettings
-from ci_bot.git.comparison import Comparison
-from ci_bot.model.report import FileState, Report
+from ci_bot.core.config.settings import RepositorySettings
+from ci_bot.core.git.comparison import Comparison
+from ci_bot.core.report import FileState, Report
 from ci_bot.review.account import changed_entries
+from ci_bot.review.runner import finding_of
+from ci_bot.review.sifting import adjusted
+from ci_bot.rules.coverage.hindrances import RUN_IT_AGAIN, UNFINISHED
 
 
 def interrupted(comparison: Comparison, settings: RepositorySettings, cause: str) -> Report:
-    finding = replace(UNFINISHED.at(None, cause, RUN_IT_AGAIN, subject="stopped"), transient=True)
+    finding = finding_of(
+        replace(UNFINISHED.at(None, cause, RUN_IT_AGAIN, key="stopped"), transient=True)
+    )
     paths = sorted(changed_entries(comparison))
     return Report(
         comparison.revisions,
         clusters=(),
-        findings=tuple(filter(None, [policy.adjusted(finding, settings)])),
+        findings=tuple(filter(None, [adjusted(finding, settings)])),
+        rules=(UNFINISHED,),
         files=tuple(FileState(path, "not-checked", (), cause) for path in paths),
         transient=True,
     )

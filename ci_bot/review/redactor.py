@@ -9,14 +9,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from ci_bot.diff.fleet_change import FleetChange
-from ci_bot.flux.redaction import Secrets, looks_like_a_password
-from ci_bot.model.findings import Finding
-from ci_bot.model.report import Change, Report
-from ci_bot.render import secret_values
-from ci_bot.render.manifest import Manifest
-from ci_bot.render.rendering import Release, Rendering
-from ci_bot.render.view import ClusterView
+from ci_bot.core.findings import Finding
+from ci_bot.core.redaction import Secrets, looks_like_a_password
+from ci_bot.core.report import ObjectDiff, Report
+from ci_bot.engine import secret_values
+from ci_bot.engine.diff.fleet_change import FleetChange
+from ci_bot.engine.manifest import Manifest
+from ci_bot.engine.rendering import Release, Rendering
+from ci_bot.engine.view import ClusterView
 
 
 class Redactor:
@@ -62,9 +62,6 @@ class Redactor:
                 )
                 for each in report.versions
             ),
-            files=tuple(
-                replace(each, reason=self._reason(each.reason, report)) for each in report.files
-            ),
         )
 
     def text(self, text: str, label: str) -> str:
@@ -88,15 +85,9 @@ class Redactor:
             fix=fix if fix and self.text(fix.text, label) == fix.text else None,
         )
 
-    def _change(self, change: Change) -> Change:
+    def _change(self, change: ObjectDiff) -> ObjectDiff:
         note = self._everywhere.removed_from(change.note)
         return replace(change, diff=self.text(change.diff, change.object), note=note)
-
-    def _reason(self, reason: str, report: Report) -> str:
-        said_by = (each for each in report.findings if each.message == reason)
-        return next(
-            (self.finding(e).message for e in said_by), self._everywhere.removed_from(reason)
-        )
 
     @cached_property
     def _everywhere(self) -> Secrets:

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from ci_bot.tools import confine
+from ci_bot.core.tools import confine
 
 _UNCONFINED = "import os, sys\nos.execv(sys.argv[4], sys.argv[4:])\n"
 

@@ -2,13 +2,13 @@
 
 import pytest
 
-from ci_bot.git.command import GitError
-from ci_bot.git.comparison import compare
-from ci_bot.git.hunks import Hunks
-from ci_bot.git.mirror import FetchFailed, Mirror, Remote
-from ci_bot.git.repository import open_repository
-from ci_bot.model.findings import Location
-from ci_bot.review import review
+from ci_bot.core.findings import Location
+from ci_bot.core.git.command import GitError
+from ci_bot.core.git.comparison import compare
+from ci_bot.core.git.hunks import Hunks
+from ci_bot.core.git.mirror import FetchFailed, Mirror, Remote
+from ci_bot.core.git.repository import open_repository
+from ci_bot.review.pipeline import review
 from tests.support.charts import online, own_chart, release
 from tests.support.repos import Repo, config_map, flux_kustomization, git_repository, kustomization
 from tests.support.reviews import QUICK, changes, fleet, reviewed

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from ci_bot.tools.confine import landlock_version
-from ci_bot.tools.runner import run_confined
+from ci_bot.core.tools.confine import landlock_version
+from ci_bot.core.tools.runner import run_confined
 
 PERL = shutil.which("perl")
 pytestmark = pytest.mark.skipif(not PERL or not landlock_version(), reason="needs Perl, Landlock")

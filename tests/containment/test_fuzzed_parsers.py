@@ -6,24 +6,25 @@ from fnmatch import fnmatchcase
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ci_bot.config import service_loader
-from ci_bot.config.repository_file import read_settings
-from ci_bot.conversation.commands.parsing import parse
-from ci_bot.diff.hunks import readable, unified
-from ci_bot.flux import expressions, globs
+from ci_bot.core import matching
+from ci_bot.core.config import service_loader
+from ci_bot.core.config.settings_file import read_settings
+from ci_bot.core.findings import Location
+from ci_bot.core.git.hunks import Hunks
+from ci_bot.core.git.repository import open_repository
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.matching import labels_match, name_matches
+from ci_bot.engine.diff.hunks import readable, unified
+from ci_bot.flux import expressions
+from ci_bot.flux.fetching.failures import Broken
+from ci_bot.flux.fetching.remote_bases import may_be_file, parse_remote_base
+from ci_bot.flux.fetching.semver import Range, SemVer
+from ci_bot.flux.helm.values import path_of
 from ci_bot.flux.ignore import IgnoreRules
 from ci_bot.flux.operators import OperatorCrash
+from ci_bot.flux.sources import without_user
 from ci_bot.flux.substitution import Scope, substitute
-from ci_bot.git.hunks import Hunks
-from ci_bot.git.repository import open_repository
-from ci_bot.git.tree import Tree
-from ci_bot.helm.values import path_of
-from ci_bot.model.findings import Location
-from ci_bot.sources.failures import Broken
-from ci_bot.sources.references import without_user
-from ci_bot.sources.remote_bases import may_be_file, parse_remote_base
-from ci_bot.sources.semver import Range, Version
-from ci_bot.trace.selectors import labels_match, name_matches
+from ci_bot.service.conversation.commands.parsing import parse
 
 ODD = ["", " ", "\n", "\r", "\t", "\0", "é", "²", "٣", "\u2028", "9" * 5000]
 
@@ -38,8 +39,8 @@ PATHS = st.lists(st.sampled_from(["a", "b", "ab", "é", "[", ".git"]), min_size=
 
 @given(GLOBS, PATHS)
 def test_globs(pattern, path):
-    matched = globs.matches(pattern, path)
-    globs.matches_path(pattern, path)
+    matched = matching.matches(pattern, path)
+    matching.matches_path(pattern, path)
     if set(pattern).isdisjoint("[\\"):
         assert matched == fnmatchcase(path, pattern)
 
@@ -52,8 +53,8 @@ def test_ignore_patterns(text, path):
 
 
 def test_patterns_that_would_take_exponential_time():
-    assert not globs.matches("*a" * 50 + "b", "a" * 200)
-    assert not globs.matches_path("{a,b}" * 50, "c")
+    assert not matching.matches("*a" * 50 + "b", "a" * 200)
+    assert not matching.matches_path("{a,b}" * 50, "c")
     assert not name_matches("(a+)+b", ["a" * 200])
 
 
@@ -67,7 +68,7 @@ def test_expressions(text, value):
 
 @given(made_of("1 0 . . 1.2.3 x * v - + rc >= < ~ ^ != || ,"), made_of("1.2.3 1 . - + rc 0"))
 def test_versions(text, name):
-    Version.parse(name)
+    SemVer.parse(name)
     with suppress(Broken):
         assert Range(text).highest([name, "1.2.3"]) in (name, "1.2.3", None)
 

@@ -11,8 +11,8 @@ from contextlib import suppress
 import pytest
 import yaml
 
-from ci_bot.model.errors import CiBotError
-from ci_bot.model.findings import Severity
+from ci_bot.core.errors import CiBotError
+from ci_bot.core.findings import Severity
 from ci_bot.report import html, json, markdown, sarif, terminal
 from tests.support.charts import greeter, release, under
 from tests.support.repos import (

@@ -4,17 +4,17 @@ import subprocess
 
 import pytest
 
-from ci_bot.git import blobs
-from ci_bot.git.comparison import compare
-from ci_bot.git.repository import open_repository
-from ci_bot.model.errors import OverLimit
-from ci_bot.render import walk
-from ci_bot.render.limits import MOST_OBJECTS
-from ci_bot.review import review
-from ci_bot.syntax.events import YamlOverLimit
-from ci_bot.syntax.nodes import parse
-from ci_bot.syntax.values import load
-from ci_bot.tools import runner
+from ci_bot.core.errors import OverLimit
+from ci_bot.core.git import blobs
+from ci_bot.core.git.comparison import compare
+from ci_bot.core.git.repository import open_repository
+from ci_bot.core.tools import runner
+from ci_bot.core.yaml.nodes import parse
+from ci_bot.core.yaml.parser import YamlOverLimit
+from ci_bot.core.yaml.values import load
+from ci_bot.engine import walk
+from ci_bot.engine.builds.limits import MOST_OBJECTS
+from ci_bot.review.pipeline import review
 from tests.support.charts import own_chart
 from tests.support.repos import config_map, flux_kustomization, kustomization
 from tests.support.reviews import QUICK, changes, fleet, loud, reviewed
@@ -75,7 +75,7 @@ def test_substitutions_that_multiply():
 
 
 def test_a_few_trees_that_stand_for_billions_of_files(repo, monkeypatch):
-    monkeypatch.setattr("ci_bot.git.repository._LONGEST_LISTING", 1 << 20)
+    monkeypatch.setattr("ci_bot.core.git.repository._LONGEST_LISTING", 1 << 20)
     repo.commit(BASE)
     tree = repo.git("rev-parse", "HEAD^{tree}")
     for _ in range(10):

@@ -5,11 +5,11 @@ import os
 
 import pytest
 
-from ci_bot.git.comparison import compare
-from ci_bot.git.repository import open_repository
-from ci_bot.model.errors import CiBotError
-from ci_bot.render.builds.references import Reference
-from ci_bot.review import review
+from ci_bot.core.errors import CiBotError
+from ci_bot.core.git.comparison import compare
+from ci_bot.core.git.repository import open_repository
+from ci_bot.engine.builds.reads import Reference
+from ci_bot.review.pipeline import review
 from tests.support.charts import greeter, own_chart, release, under
 from tests.support.repos import config_map, dump, flux_kustomization, kustomization
 from tests.support.reviews import QUICK, fleet, loud, objects, reviewed

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 import requests
 
-from ci_bot.demo.gitea import free_port
+from ci_bot.cli.demo.gitea import free_port
 from tests.support.bot import eventually
 from tests.support.repos import Repo, git
 from tests.support.small_fleet import BROKEN, FILES

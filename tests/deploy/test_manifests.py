@@ -7,8 +7,8 @@ import pytest
 import yaml
 from redis import Redis
 
-from ci_bot.config import service_loader
-from ci_bot.store.tasks import Tasks
+from ci_bot.core.config import service_loader
+from ci_bot.service.store.tasks import Tasks
 from tests.support.repos import bootstrap, ci_bot
 from tests.support.reviews import objects
 

@@ -1,9 +1,9 @@
 import pytest
 
+from ci_bot.core.git.tree import Tree
 from ci_bot.flux.artifact import archive, clean
 from ci_bot.flux.artifact_generator import CopyError, expand, generate
-from ci_bot.flux.git_refs import Ref, ref_of, repository_key
-from ci_bot.git.tree import Tree
+from ci_bot.flux.sources import Ref, ref_of, repository_key
 
 FILES = [
     "a.yaml",

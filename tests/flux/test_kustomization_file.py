@@ -2,7 +2,7 @@
 
 import pytest
 
-from ci_bot.syntax.values import load
+from ci_bot.core.yaml.values import load
 from tests.support.flux_cli import flux_build
 from tests.support.objects import deployment
 from tests.support.repos import config_map, kustomization

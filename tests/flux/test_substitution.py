@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ci_bot.core.yaml.parser import YamlError
+from ci_bot.core.yaml.printing import as_json
+from ci_bot.core.yaml.values import load
 from ci_bot.flux.expressions import ExpressionError
 from ci_bot.flux.substitution import Resolved, Scope, substitute
-from ci_bot.syntax.events import YamlError
-from ci_bot.syntax.printing import as_json
-from ci_bot.syntax.values import load
 from tests.support.flux_cli import flux, flux_build
 from tests.support.repos import flux_kustomization, manifest
 from tests.support.reviews import fleet, rendered

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ci_bot.config.service_loader import load
+from ci_bot.core.config.service_loader import load
 from ci_bot.forges.errors import ForgeError, RateLimited, Refused
 from ci_bot.forges.registry import connect
 from tests.support.forges.github import GitHub

@@ -2,17 +2,17 @@
 
 from hypothesis import strategies as st
 
-from ci_bot.model.findings import Finding, Fix, Location, Severity
-from ci_bot.model.report import (
+from ci_bot.core.findings import Finding, Fix, Location, Severity
+from ci_bot.core.report import (
     Action,
-    Change,
     KustomizationState,
+    ObjectDiff,
     Report,
     Revisions,
     UnaffectedCluster,
     VersionChange,
 )
-from ci_bot.model.text import code
+from ci_bot.core.text import code
 
 FRAGMENTS = [
     *"`*_~|\\[]()<>!#@$%&:;\"'-+=./ \t\n\r",
@@ -51,9 +51,9 @@ def report_with(text):
         for new in (True, False)
     )
     changes = (
-        Change(Action.REMOVED, f"{text}/a", (text,), f"-{text}", text, note=message),
-        Change(Action.ADDED, f"B/{text}", (text,), f"+{text}", text, replaces=f"B/{text}"),
-        Change(Action.CHANGED, f"C/{text}", (text,), text, text, release=text),
+        ObjectDiff(Action.REMOVED, f"{text}/a", (text,), f"-{text}", text, note=message),
+        ObjectDiff(Action.ADDED, f"B/{text}", (text,), f"+{text}", text, replaces=f"B/{text}"),
+        ObjectDiff(Action.CHANGED, f"C/{text}", (text,), text, text, release=text),
     )
     return Report(
         Revisions("9f8e7d6c" * 5, "a1b2c3d4" * 5, text, conflict=True),

@@ -1,10 +1,10 @@
 """Reports to render."""
 
-from ci_bot.model.findings import Finding, Fix, Location, Severity
-from ci_bot.model.report import (
+from ci_bot.core.findings import Finding, Fix, Location, Severity
+from ci_bot.core.report import (
     Action,
-    Change,
     KustomizationState,
+    ObjectDiff,
     Report,
     Revisions,
     UnaffectedCluster,
@@ -28,9 +28,9 @@ IMAGE_DIFF = """\
          ports:
          - containerPort: 8080
 """
-IMAGE = Change(Action.CHANGED, "Deployment/shop/web", CLUSTERS, IMAGE_DIFF, APPS)
+IMAGE = ObjectDiff(Action.CHANGED, "Deployment/shop/web", CLUSTERS, IMAGE_DIFF, APPS)
 NEW_HASH = (
-    Change(
+    ObjectDiff(
         Action.ADDED,
         "ConfigMap/shop/settings-7h2k9m",
         ("dev", "qa"),
@@ -38,7 +38,7 @@ NEW_HASH = (
         APPS,
         replaces="ConfigMap/shop/settings-5g8t4b",
     ),
-    Change(
+    ObjectDiff(
         Action.REMOVED,
         "ConfigMap/shop/settings-5g8t4b",
         ("dev", "qa"),
@@ -48,7 +48,7 @@ NEW_HASH = (
     ),
 )
 CHART = (
-    Change(
+    ObjectDiff(
         Action.CHANGED,
         "StatefulSet/cache/valkey",
         CLUSTERS[1:],
@@ -57,7 +57,7 @@ CHART = (
         release="cache/valkey",
         note="4 lines that only carry the chart's version are hidden.",
     ),
-    Change(
+    ObjectDiff(
         Action.CHANGED,
         "HelmRelease/cache/valkey",
         CLUSTERS[1:],
@@ -65,7 +65,7 @@ CHART = (
         INFRA,
     ),
 )
-CLAIM = Change(
+CLAIM = ObjectDiff(
     Action.REMOVED,
     "PersistentVolumeClaim/shop/uploads",
     ("prod/eu",),
@@ -73,7 +73,7 @@ CLAIM = Change(
     "-  name: uploads\n",
     APPS,
 )
-ORPHAN = Change(Action.ORPHANED, "Namespace/legacy", ("staging",), "", TENANTS)
+ORPHAN = ObjectDiff(Action.ORPHANED, "Namespace/legacy", ("staging",), "", TENANTS)
 VERSIONS = (
     VersionChange("image", "shop/web", "1.4.2", "1.5.0", CLUSTERS),
     VersionChange("chart", "valkey", "2.4.1", "3.0.0", CLUSTERS[1:], major=True),
@@ -167,7 +167,7 @@ def huge():
     names = (APPS, *(f"flux-system/team-{number:02}" for number in range(1, 50)))
     kinds = ("Deployment", "Service", "ConfigMap", "Ingress", "ServiceAccount")
     changes = [
-        Change(
+        ObjectDiff(
             Action.REMOVED if number % 1000 == 999 else Action.CHANGED,
             f"{kinds[number % 5]}/team-{number // 100:02}/app-{number // 5:03}",
             clusters if number // 100 % 3 else clusters[number // 100 :: 7],

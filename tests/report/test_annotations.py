@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from ci_bot.model.findings import Location
+from ci_bot.core.findings import Location
 from ci_bot.report import codequality, sarif
 from tests.report import samples
 from tests.report.samples import DATA_LOSS, UNCHECKED, WRONG_TYPE, report_of

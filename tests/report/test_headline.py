@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, settings
 
-from ci_bot.model.findings import Severity
-from ci_bot.model.report import UnaffectedCluster
+from ci_bot.core.findings import Severity
+from ci_bot.core.report import UnaffectedCluster
 from ci_bot.report.headline import headline
 from tests.report import hostile
 from tests.report.samples import (

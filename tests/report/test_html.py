@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from ci_bot.model.report import KustomizationState
+from ci_bot.core.report import KustomizationState
 from ci_bot.report import html
 from tests.report import hostile, samples
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from ci_bot.model.findings import Location
-from ci_bot.model.report import UnaffectedCluster
+from ci_bot.core.findings import Location
+from ci_bot.core.report import UnaffectedCluster
 from ci_bot.report import markdown
 from tests.report import samples
 from tests.report.reading import Rendered

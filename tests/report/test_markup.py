@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import example, given, settings
 
-from ci_bot.model.text import code, printable
+from ci_bot.core.text import code, printable
 from ci_bot.report import markdown, markup
 from tests.report import hostile, samples
 from tests.report.reading import Rendered, assert_inert

@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from ci_bot.apiserver.server import ApiServer
-from ci_bot.config.sources import Credential
-from ci_bot.git.comparison import compare
-from ci_bot.git.repository import open_repository
+from ci_bot.core.config.sources import Credential
+from ci_bot.core.git.comparison import compare
+from ci_bot.core.git.repository import open_repository
+from ci_bot.core.tools.programs import HELM, KUBE_APISERVER
+from ci_bot.kube.apiserver.server import ApiServer
 from ci_bot.report import markdown
 from ci_bot.report.headline import headline
-from ci_bot.review import review
-from ci_bot.tools.programs import HELM, KUBE_APISERVER
+from ci_bot.review.pipeline import review
 from tests.support.charts import from_repository, greeter, online, own_chart, release, source
 from tests.support.full_disk import with_a_full_disk
 from tests.support.objects import claim, deployment, scaled

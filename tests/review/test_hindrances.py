@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ci_bot.config.sources import SourceSettings
-from ci_bot.git.comparison import compare
-from ci_bot.git.repository import open_repository
-from ci_bot.model.errors import CiBotError
-from ci_bot.review import Options, review
-from ci_bot.tools.programs import KUSTOMIZE
+from ci_bot.core.config.sources import SourceSettings
+from ci_bot.core.errors import CiBotError
+from ci_bot.core.git.comparison import compare
+from ci_bot.core.git.repository import open_repository
+from ci_bot.core.tools.programs import KUSTOMIZE
+from ci_bot.review.pipeline import Options, review
 from tests.support import hosts
 from tests.support.charts import from_repository, greeter, source
 from tests.support.kubernetes import shared_server

@@ -6,10 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from ci_bot.checks import registry
-from ci_bot.checks.catalogue import all_rules
-from ci_bot.model.findings import Location
-from ci_bot.model.text import code
+from ci_bot.core.text import code
+from ci_bot.rules.api import all_rules, check
 from tests.support.charts import greeter, own_chart, release
 from tests.support.repos import config_map, kustomization, manifest, secret
 from tests.support.reviews import fleet, loud, only, reviewed
@@ -42,18 +40,15 @@ def test_every_rule_could_be_careless_and_nothing_would_show(monkeypatch):
         [manifest] = (each.manifest for each in change.objects)
         values = manifest.data["stringData"].values()
         said = " ".join(code(f) for v in values for f in (v, base64.b64encode(v.encode()).decode()))
-        for rule in all_rules():
-            found = rule.at(Location(LOGIN, 7), said, said, object=manifest.label)
-            yield replace(found, contrast=said, unseen=(LOGIN,)).about(manifest.owner.label)
+        for rule in every_rule:
+            yield replace(rule.at(manifest.at("stringData"), said, said), unseen=(LOGIN,))
 
-    monkeypatch.setattr(registry, "CLUSTER_CHECKS", (careless,))
-    monkeypatch.setattr("ci_bot.checks.echoes.without_echoes", lambda found, _: found)
-    monkeypatch.setattr(
-        "ci_bot.checks.mistakes.source_versions.without_echoes", lambda found: found
-    )
+    every_rule = all_rules().values()
+    monkeypatch.setattr(check.cluster, "_functions", [careless])
+    monkeypatch.setattr("ci_bot.review.sifting.without_echoes", lambda found, _: found)
     base = fleet() | {LOGIN: secret("login", a="old", b="old")}
     report = reviewed(base, {LOGIN: secret("login", a=CANARY, b=WORD)})
-    assert {each.rule for each in report.findings} == {each.id for each in all_rules()}
+    assert {each.rule for each in report.findings} == set(all_rules())
     assert_hidden(report, CANARY, WORD)
 
 

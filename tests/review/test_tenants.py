@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from ci_bot import explain
-from ci_bot.git.comparison import Fleet
-from ci_bot.git.tree import Tree
-from ci_bot.model.errors import CiBotError
-from ci_bot.model.findings import Location
-from ci_bot.model.report import UnaffectedCluster
-from ci_bot.review import review
+from ci_bot.core.errors import CiBotError
+from ci_bot.core.findings import Location
+from ci_bot.core.git.comparison import HostFleet
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.report import UnaffectedCluster
+from ci_bot.review import explain
+from ci_bot.review.pipeline import review
 from tests.support import tenant
 from tests.support.repos import (
     config_map,
@@ -27,7 +27,7 @@ FLEET = tenant.fleet("ssh://git@git.example.com/team/shop")
 
 def compared(change, fleet=FLEET, files=tenant.FILES):
     sides = comparison(files, change)
-    return replace(sides, fleet=Fleet(Tree.of(fleet, sides.base.blobs), (URL,)))
+    return replace(sides, fleet=HostFleet(Tree.of(fleet, sides.base.blobs), (URL,)))
 
 
 def test_only_the_clusters_that_take_the_branch_are_reviewed():

@@ -1,4 +1,4 @@
-from ci_bot.demo.scenes import SCENES
+from ci_bot.cli.demo.scenes import SCENES
 from tests.support.repos import ci_bot
 
 

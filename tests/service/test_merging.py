@@ -3,8 +3,8 @@
 from copy import copy
 from importlib.resources import files
 
-from ci_bot.demo.scenes import SCENES
-from ci_bot.store.records import Records
+from ci_bot.cli.demo.scenes import SCENES
+from ci_bot.service.store.records import Records
 from tests.support.bot import Bot, eventually
 from tests.support.hosts import Host
 from tests.support.service import (

@@ -5,12 +5,12 @@ from itertools import count
 
 import pytest
 
-from ci_bot.config.service_loader import load
-from ci_bot.conversation import dispatch
-from ci_bot.conversation.desk import Desk
+from ci_bot.core.config.service_loader import load
+from ci_bot.core.tools import confine
 from ci_bot.forges.events import Event, Kind
-from ci_bot.store.tasks import Task, Tasks
-from ci_bot.tools import confine
+from ci_bot.service.conversation import dispatch
+from ci_bot.service.conversation.desk import Desk
+from ci_bot.service.store.tasks import Task, Tasks
 from tests.support import tenant
 from tests.support.forges.github import GitHub
 from tests.support.repos import bootstrap

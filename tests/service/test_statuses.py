@@ -6,17 +6,17 @@ from itertools import count
 
 import pytest
 
-from ci_bot.config.service_loader import load
-from ci_bot.config.sources import SourceSettings
-from ci_bot.conversation import dispatch
-from ci_bot.conversation.desk import Desk
+from ci_bot.core.config.service_loader import load
+from ci_bot.core.config.sources import SourceSettings
+from ci_bot.core.git.command import GitError
+from ci_bot.core.git.mirror import FetchFailed
 from ci_bot.forges.errors import ForgeError
 from ci_bot.forges.events import Event, Kind
 from ci_bot.forges.model import State, Status
-from ci_bot.git.command import GitError
-from ci_bot.git.mirror import FetchFailed
-from ci_bot.review import Options
-from ci_bot.store.tasks import Task, Tasks
+from ci_bot.review.pipeline import Options
+from ci_bot.service.conversation import dispatch
+from ci_bot.service.conversation.desk import Desk
+from ci_bot.service.store.tasks import Task, Tasks
 from tests.support.damage import damage
 from tests.support.forges.github import GitHub
 from tests.support.forges.gitlab import GitLab, Pipeline

@@ -11,7 +11,7 @@ from pathlib import Path
 import requests
 from redis import Redis
 
-from ci_bot.demo.gitea import free_port
+from ci_bot.cli.demo.gitea import free_port
 from workers.supervisor import end_with_parent
 
 

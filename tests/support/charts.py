@@ -1,6 +1,6 @@
 """Fleets with HelmReleases and outside sources."""
 
-from ci_bot.config.sources import SourceSettings
+from ci_bot.core.config.sources import SourceSettings
 from tests.support.hosts import chart_files
 from tests.support.repos import manifest
 from tests.support.reviews import fleet, reviewed

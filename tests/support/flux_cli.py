@@ -5,9 +5,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from ci_bot.syntax.printing import as_json
-from ci_bot.syntax.values import load_all
-from ci_bot.tools.programs import FLUX
+from ci_bot.core.tools.programs import FLUX
+from ci_bot.core.yaml.printing import as_json
+from ci_bot.core.yaml.values import load_all
 
 
 def flux(*arguments, stdin="", variables=None):

@@ -7,9 +7,9 @@ import time
 
 import yaml
 
-from ci_bot.apiserver.client import Lease
-from ci_bot.schemas.catalog import flux_crds
-from ci_bot.tools.programs import FLUX
+from ci_bot.core.tools.programs import FLUX
+from ci_bot.kube.apiserver.client import Lease
+from ci_bot.kube.schemas.catalog import flux_crds
 
 
 class FluxCluster:

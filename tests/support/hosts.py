@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import yaml
 
-from ci_bot.tools.programs import CRANE, HELM
+from ci_bot.core.tools.programs import CRANE, HELM
 from tests.support.repos import Repo
 
 NAMES = ("sources.test", "other.test")

@@ -4,7 +4,7 @@ from functools import cache
 
 import yaml
 
-from ci_bot.apiserver.server import ApiServer
+from ci_bot.kube.apiserver.server import ApiServer
 
 
 @cache

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from ci_bot.git.comparison import Comparison
-from ci_bot.git.tree import Tree
-from ci_bot.model.findings import Severity
-from ci_bot.model.report import Revisions
-from ci_bot.render.fleet import clusters_of
-from ci_bot.review import Options, review
+from ci_bot.core.findings import Severity
+from ci_bot.core.git.comparison import Comparison
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.report import Revisions
+from ci_bot.engine.clusters import clusters_of
+from ci_bot.review.pipeline import Options, review
 from tests.support.repos import bootstrap, flux_kustomization
 
 QUICK = Options(offline=True)

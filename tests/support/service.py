@@ -7,7 +7,7 @@ from functools import cache
 import pytest
 from redis import Redis
 
-from ci_bot.demo.gitea import throw_away
+from ci_bot.cli.demo.gitea import throw_away
 from tests.support import small_fleet
 from tests.support.bot import Bot, eventually
 from tests.support.charts import from_repository, greeter, source

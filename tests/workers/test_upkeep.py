@@ -1,9 +1,9 @@
 import pytest
 
-from ci_bot.config.service import Settings
+from ci_bot.core.config.service import Settings
 from ci_bot.forges.events import Event, Kind
-from ci_bot.store.leases import Lease
-from ci_bot.store.tasks import Task, Tasks
+from ci_bot.service.store.leases import Lease
+from ci_bot.service.store.tasks import Task, Tasks
 from workers.upkeep import Upkeep
 
 TASK = Task(forge="github", event=Event(kind=Kind.LOOK, repository="team/fleet", number=1))

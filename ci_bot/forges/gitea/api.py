@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ci_bot.config.service import ForgeSettings
+from ci_bot.core.config.service import ForgeSettings
+from ci_bot.core.objects import Json
 from ci_bot.forges.http import Session
-from ci_bot.model.objects import Json
 
 
 class Api:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from urllib.parse import quote
 
 from ci_bot.forges.audit import Audit, Hook
+from ci_bot.forges.diagnosis import Diagnosis, judged
 from ci_bot.forges.errors import tolerating
 from ci_bot.forges.gitea.api import Api
 from ci_bot.forges.gitea.client import requires
-from ci_bot.model.diagnosis import Diagnosis, judged
 
 _EVENTS = ("push", "pull_request", "pull_request_sync", "pull_request_comment")
 

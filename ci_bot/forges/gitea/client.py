@@ -5,14 +5,14 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from urllib.parse import quote
 
-from ci_bot.config.service import Settings
+from ci_bot.core.config.service import Settings
+from ci_bot.core.git.mirror import Remote
+from ci_bot.core.objects import Json, value_at
 from ci_bot.forges import pulls
 from ci_bot.forges.errors import Refused, tolerating
 from ci_bot.forges.gitea.api import Api
 from ci_bot.forges.model import CiJob, Comment, Draft, MergeRequest, Role, User
 from ci_bot.forges.statuses import CommitStatuses
-from ci_bot.git.mirror import Remote
-from ci_bot.model.objects import Json, value_at
 
 _ROLES = {"owner": Role.MAINTAINER, "admin": Role.MAINTAINER, "write": Role.WRITER}
 

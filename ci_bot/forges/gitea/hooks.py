@@ -1,9 +1,9 @@
 """Verifies and reads Gitea's webhooks. Forgejo sends the same headers beside its own."""
 
-from ci_bot.config.service import Settings
+from ci_bot.core.config.service import Settings
+from ci_bot.core.objects import Json, text_at
 from ci_bot.forges import events
 from ci_bot.forges.events import Event, Headers, Kind
-from ci_bot.model.objects import Json, text_at
 
 _PULL_REQUEST_ACTIONS = {
     "opened": Kind.LOOK,

@@ -11,7 +11,8 @@ from github import Auth, Github, GithubException
 from github.Requester import Requester
 from jwt import PyJWTError
 
-from ci_bot.config.service import GitHubSettings
+from ci_bot.core.config.service import GitHubSettings
+from ci_bot.core.objects import Json
 from ci_bot.forges.errors import (
     TIMEOUT,
     ForgeError,
@@ -20,7 +21,6 @@ from ci_bot.forges.errors import (
     insisting,
     tolerating,
 )
-from ci_bot.model.objects import Json
 
 _WORKFLOW_LOGIN = "github-actions[bot]"
 

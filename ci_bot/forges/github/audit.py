@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from ci_bot.core.objects import Json, text_at
 from ci_bot.forges.audit import Audit, Hook
+from ci_bot.forges.diagnosis import Diagnosis, judged
 from ci_bot.forges.github.api import Api
 from ci_bot.forges.github.protection import Protection
-from ci_bot.model.diagnosis import Diagnosis, judged
-from ci_bot.model.objects import Json, text_at
 
 _EVENTS = (
     *("pull_request", "push", "issue_comment"),

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from urllib.parse import quote
 
-from ci_bot.config.service import Settings
+from ci_bot.core.config.service import Settings
+from ci_bot.core.git.mirror import Mirror, Remote
+from ci_bot.core.objects import Json
 from ci_bot.forges import pulls
 from ci_bot.forges.errors import tolerating
 from ci_bot.forges.github import threads
@@ -13,8 +15,6 @@ from ci_bot.forges.github.protection import Protection
 from ci_bot.forges.github.status import CheckRuns
 from ci_bot.forges.model import CiJob, Comment, Draft, MergeRequest, Role, User
 from ci_bot.forges.statuses import CommitStatuses
-from ci_bot.git.mirror import Mirror, Remote
-from ci_bot.model.objects import Json
 
 
 class GitHub(pulls.PullRequests):

@@ -2,10 +2,10 @@
 
 import re
 
-from ci_bot.config.service import Settings
+from ci_bot.core.config.service import Settings
+from ci_bot.core.objects import Json, map_at, text_at
 from ci_bot.forges import events
 from ci_bot.forges.events import Event, Headers, Kind
-from ci_bot.model.objects import Json, map_at, text_at
 
 _PULL_REQUEST_ACTIONS = {
     "opened": Kind.LOOK,

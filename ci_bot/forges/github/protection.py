@@ -2,9 +2,9 @@
 
 from urllib.parse import quote
 
+from ci_bot.core.objects import Json, list_at, text_at, value_at
 from ci_bot.forges.errors import tolerating
 from ci_bot.forges.github.api import Api
-from ci_bot.model.objects import Json, list_at, text_at, value_at
 
 
 class Protection:

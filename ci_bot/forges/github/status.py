@@ -1,10 +1,10 @@
 """The two ways to block a merge: an App's check run, and a commit status."""
 
+from ci_bot.core.findings import Severity
+from ci_bot.core.objects import Json, text_at
 from ci_bot.forges.errors import NOT_OFFERED, tolerating
 from ci_bot.forges.github.api import Api
 from ci_bot.forges.model import SUPERSEDED, Annotation, State, Status
-from ci_bot.model.findings import Severity
-from ci_bot.model.objects import Json, text_at
 from ci_bot.report import markup
 
 _LEVELS = {Severity.ERROR: "failure", Severity.WARNING: "warning", Severity.NOTICE: "notice"}

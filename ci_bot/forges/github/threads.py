@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from ci_bot.core.objects import Json, value_at
+from ci_bot.core.text import count
 from ci_bot.forges.errors import tolerating
 from ci_bot.forges.github.api import Api
 from ci_bot.forges.model import Draft, MergeRequest
-from ci_bot.model.objects import Json, value_at
-from ci_bot.model.text import count
 
 _BAD_POSITION = 422
 _THREADS = """

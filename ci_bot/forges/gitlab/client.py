@@ -9,7 +9,9 @@ from urllib.parse import quote
 from gitlab import Gitlab
 from gitlab.utils import EncodedId
 
-from ci_bot.config.service import Settings
+from ci_bot.core.config.service import Settings
+from ci_bot.core.git.mirror import Remote
+from ci_bot.core.objects import Json, map_at, text_at
 from ci_bot.forges.errors import NOT_OFFERED, ForgeError, tolerating
 from ci_bot.forges.gitlab.status import Statuses
 from ci_bot.forges.http import Session
@@ -25,8 +27,6 @@ from ci_bot.forges.model import (
     Status,
     User,
 )
-from ci_bot.git.mirror import Remote
-from ci_bot.model.objects import Json, map_at, text_at
 
 _ACCESS_LEVELS = {40: Role.MAINTAINER, 30: Role.WRITER, 10: Role.MEMBER, 0: Role.STRANGER}
 _LONGEST_SUGGESTION = 101

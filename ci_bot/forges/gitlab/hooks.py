@@ -5,10 +5,10 @@ import hashlib
 import hmac
 import time
 
-from ci_bot.config.service import Settings
+from ci_bot.core.config.service import Settings
+from ci_bot.core.objects import Json, map_at, text_at
 from ci_bot.forges import events
 from ci_bot.forges.events import Event, Headers, Kind
-from ci_bot.model.objects import Json, map_at, text_at
 
 # An update does not reliably say what changed, so the job compares with what it last reviewed.
 _MERGE_REQUEST_ACTIONS = {

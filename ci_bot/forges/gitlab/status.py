@@ -9,9 +9,9 @@ from typing import NamedTuple
 from gitlab import Gitlab
 from gitlab.utils import EncodedId
 
+from ci_bot.core.objects import Json, text_at
 from ci_bot.forges.errors import NOT_OFFERED, Refused, tolerating
 from ci_bot.forges.model import SUPERSEDED, Pipeline, State, Status
-from ci_bot.model.objects import Json, text_at
 
 _STATES = {State.PENDING: "pending", State.SUCCESS: "success", State.FAILURE: "failed"}
 _UNFINISHED = ("pending", "running")

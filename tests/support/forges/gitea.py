@@ -1,8 +1,8 @@
 """Drives a real Gitea with the same verbs as the stand-ins."""
 
-from ci_bot.demo.gitea import ADMIN, BOT_SCOPES
+from ci_bot.cli.demo.gitea import ADMIN, BOT_SCOPES
+from ci_bot.core.git.command import Git
 from ci_bot.forges.errors import ForgeError
-from ci_bot.git.command import Git
 from tests.support.bot import eventually
 from tests.support.forges import base
 from tests.support.forges.base import BOT, SECRET, USERS, Note, Shown, Thread, next_id

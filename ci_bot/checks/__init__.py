@@ -1,1 +1,0 @@
-"""One family of rules a module, each rule with a stable id."""

@@ -1,1 +1,0 @@
-"""Would the cluster accept each object? Asks the schemas, then a real API server."""

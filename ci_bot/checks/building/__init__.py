@@ -1,1 +1,0 @@
-"""Why a Kustomization gives no output, and where to mend it."""

@@ -1,1 +1,0 @@
-"""Changes that apply, and then delete, stall or expose something."""

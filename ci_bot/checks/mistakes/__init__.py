@@ -1,1 +1,0 @@
-"""Changes that apply cleanly and are still wrong."""

@@ -1,0 +1,1 @@
+"""What every other package speaks in: the model, YAML, settings, tools and git."""

@@ -1,0 +1,237 @@
+"""The service's settings. app.yaml describes each one."""
+
+import os
+from ipaddress import ip_network
+from pathlib import Path
+from typing import Annotated, Literal, Self, get_args
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    DirectoryPath,
+    Field,
+    FilePath,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
+
+from ci_bot.core.config.service_fields import (
+    FleetName,
+    Patterns,
+    Section,
+    Url,
+    as_data,
+    as_list,
+    matches,
+    one_word,
+)
+from ci_bot.core.config.sources import MEBIBYTE, SourceSettings
+
+ForgeName = Literal["github", "gitlab", "gitea"]
+FORGE_NAMES: tuple[ForgeName, ...] = get_args(ForgeName)
+
+
+class ForgeSettings(Section):
+    url: Url = ""
+    token: Annotated[SecretStr, AfterValidator(one_word)] = SecretStr("")
+    webhook_secret: SecretStr = SecretStr("")
+    ca_file: FilePath | None = None
+    repositories: Patterns = ("*",)
+    advisory: Patterns = ()
+    watch: Patterns = ("*",)
+    fleets: Annotated[dict[str, FleetName], BeforeValidator(as_data)] = Field(default={})
+
+    @property
+    def can_log_in(self) -> bool:
+        return bool(self.url and self.token)
+
+    @property
+    def can_verify(self) -> bool:
+        return bool(self.webhook_secret)
+
+    @property
+    def is_app(self) -> bool:
+        """Whether the bot logs in as an installed app, rather than with a user's token."""
+        return False
+
+    @property
+    def verify_tls(self) -> str | bool:
+        return str(self.ca_file) if self.ca_file else True
+
+    def allows(self, repository: str) -> bool:
+        return matches(repository, self.repositories)
+
+    def is_advisory(self, repository: str) -> bool:
+        return matches(repository, self.advisory)
+
+    def watches(self, repository: str) -> bool:
+        return matches(repository, self.watch)
+
+    def fleet_of(self, repository: str) -> tuple[str, str] | None:
+        """A tenant's fleet and its branch, which is empty for the default one."""
+        for pattern, fleet in self.fleets.items():
+            if matches(repository, [pattern]):
+                path, _, branch = fleet.partition("@")
+                return None if path.lower() == repository.lower() else (path, branch)
+        return None
+
+
+class GitHubSettings(ForgeSettings):
+    url: Url = "https://github.com"
+    api_url: Url = ""
+    app_id: PositiveInt | None = None
+    private_key: SecretStr = SecretStr("")
+
+    @property
+    def can_log_in(self) -> bool:
+        return bool(self.token or self.app_id)
+
+    @property
+    def is_app(self) -> bool:
+        return bool(self.app_id)
+
+    @property
+    def api(self) -> str:
+        host = urlsplit(self.url).hostname or ""
+        hosted = host == "github.com" or host.endswith(".ghe.com")
+        return self.api_url or (f"https://api.{host}" if hosted else f"{self.url}/api/v3")
+
+    @field_validator("url")
+    @classmethod
+    def _without_the_api(cls, url: str) -> str:
+        return url.removesuffix("/api/v3").replace("//api.github.com", "//github.com")
+
+    @model_validator(mode="after")
+    def _app_is_whole(self) -> Self:
+        if bool(self.app_id) != bool(self.private_key):
+            raise ValueError("needs both app_id and private_key to run as an App")
+        if self.private_key and "PRIVATE KEY-----" not in self.private_key.get_secret_value():
+            raise ValueError("has a private_key that is not PEM; name a file in private_key_file")
+        return self
+
+
+class GitLabSettings(ForgeSettings):
+    url: Url = "https://gitlab.com"
+    signing_token: SecretStr = SecretStr("")
+    pipeline_wait: NonNegativeInt = 3
+
+    @property
+    def can_verify(self) -> bool:
+        return bool(self.webhook_secret or self.signing_token)
+
+    @field_validator("url")
+    @classmethod
+    def _without_the_api(cls, url: str) -> str:
+        return url.removesuffix("/api/v4")
+
+
+class ThreadSettings(Section):
+    limit: NonNegativeInt = 10
+    warnings: bool = False
+
+
+class CommandSettings(Section):
+    prefix: Annotated[str, Field(pattern=r"^/[A-Za-z][A-Za-z0-9_-]*$")] = "/ci-bot"
+    per_minute: PositiveInt = 10
+    author_may_override: bool = True
+
+
+def _allowed_place(entry: str) -> str:
+    place = entry.removeprefix("http://").removeprefix("https://").rstrip("/")
+    if "/" in place:
+        try:
+            ip_network(place, strict=False)
+        except ValueError:
+            raise ValueError("takes hosts and networks such as 10.0.0.0/8, not paths") from None
+    return entry
+
+
+class HostCredential(Section):
+    host: Annotated[str, Field(pattern=r"^[^/@\s*]+$")]
+    username: str = "ci-bot"
+    password: SecretStr
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_elsewhere(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return given
+        values = dict(given)
+        if name := values.pop("password_env", ""):
+            values["password"] = os.environ.get(str(name), "").strip()
+        if file := values.pop("password_file", ""):
+            try:
+                values["password"] = Path(str(file)).expanduser().read_text("utf-8-sig").strip()
+            except (OSError, UnicodeError):
+                raise ValueError("has a password_file that cannot be read") from None
+        if not values.get("password"):
+            raise ValueError("needs a password, a password_file, or a password_env that is set")
+        return values
+
+
+class SourcesSection(Section):
+    allow: Annotated[
+        tuple[Annotated[str, AfterValidator(_allowed_place)], ...], BeforeValidator(as_list)
+    ] = ()
+    credentials: Annotated[tuple[HostCredential, ...], BeforeValidator(as_data)] = ()
+    ca_file: FilePath | None = None
+    proxy: SecretStr = SecretStr("")
+    timeout_seconds: PositiveFloat = SourceSettings.timeout_seconds
+    download_seconds: PositiveFloat = SourceSettings.download_seconds
+    attempts: PositiveInt = SourceSettings.attempts
+    max_download_mib: PositiveInt = SourceSettings.max_download_bytes // MEBIBYTE
+    max_unpacked_mib: PositiveInt = SourceSettings.max_unpacked_bytes // MEBIBYTE
+    max_files: PositiveInt = SourceSettings.max_files
+
+    @field_validator("proxy")
+    @classmethod
+    def _known_scheme(cls, url: SecretStr) -> SecretStr:
+        if url and not url.get_secret_value().startswith(("http://", "https://")):
+            raise ValueError("must start with http:// or https://")
+        return url
+
+
+class Settings(Section):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=1, le=65535)] = 8080
+    public_url: Url = ""
+    redis_url: SecretStr = SecretStr("")
+    valkey_dir: Path | None = None
+    workers: PositiveInt = 2
+    log_format: Literal["text", "json"] = "text"
+
+    status_name: Annotated[str, Field(pattern=r"^\w[\w ./:()-]{0,99}$")] = "ci-bot"
+    render_forks: bool = False
+    offline: bool = False
+    apiserver: bool = True
+    crd_folders: Annotated[tuple[DirectoryPath, ...], BeforeValidator(as_list)] = ()
+    job_timeout: PositiveInt = 600
+    turn_seconds: NonNegativeFloat = 10
+    retries: NonNegativeInt = 6
+    refresh_delay: NonNegativeInt = 30
+    sweep_interval: NonNegativeInt = 600
+    report_days: PositiveInt = 14
+    threads: ThreadSettings = ThreadSettings()
+    commands: CommandSettings = CommandSettings()
+    sources: SourcesSection = SourcesSection()
+
+    github: GitHubSettings = GitHubSettings()
+    gitlab: GitLabSettings = GitLabSettings()
+    gitea: ForgeSettings = ForgeSettings()
+
+    def forge(self, name: ForgeName) -> ForgeSettings:
+        section: ForgeSettings = getattr(self, name)
+        return section
+
+    @field_validator("redis_url")
+    @classmethod
+    def _known_scheme(cls, url: SecretStr) -> SecretStr:
+        if url and not url.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
+            raise ValueError("must start with redis://, rediss:// or unix://")
+        return url

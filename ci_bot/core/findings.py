@@ -1,0 +1,99 @@
+"""What is wrong, where, and how to fix it."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+Side = Literal["head", "base"]
+
+# The rule for what should have been checked, and was not.
+COULD_NOT_CHECK = "could-not-check"
+
+
+class Severity(StrEnum):
+    ERROR = "error"  # Flux would fail
+    WARNING = "warning"  # it applies, but probably does harm or not what was meant
+    NOTICE = "notice"  # not checked, or worth knowing
+
+
+class Location(NamedTuple):
+    """A line of the repository: on the head, or on the base for what the head does not have."""
+
+    file: str
+    line: int = 1
+    side: Side = "head"
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Fix(NamedTuple):
+    """Replaces whole lines of a file on the head."""
+
+    file: str
+    line: int
+    last_line: int
+    text: str  # without a final line break
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    severity: Severity
+    message: str
+    hint: str = ""
+    location: Location | None = None
+    # Other lines that take part, such as the one that sets a variable.
+    related: tuple[Location, ...] = ()
+    clusters: tuple[str, ...] = ()
+    kustomizations: tuple[str, ...] = ()
+    object: str | None = None
+    new: bool = True
+    # Says that something was not checked, rather than that it is wrong.
+    unchecked: bool = False
+    # The changed files that it leaves unchecked.
+    unseen: tuple[str, ...] = ()
+    # A passing fault is the cause, so another attempt may give a real answer.
+    transient: bool = False
+    # What the finding is about, in words that stay the same when its line moves. Never shown.
+    subject: str = ""
+    # Where `subject` comes from the message: the same, without any of its prose.
+    facts: str = ""
+    # The source line, with Secret values masked.
+    excerpt: str = ""
+    # What differs on the clusters where it works.
+    contrast: str = ""
+    # A rule proposes it. A report keeps it only if it cured the finding in a copy.
+    fix: Fix | None = None
+
+    @property
+    def identity(self) -> str:
+        """The same for the same fault, across pushes and wherever its line moves."""
+        parts = (self.rule, self.location.file if self.location else "", self.subject)
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+    @property
+    def key(self) -> str:
+        """As `identity`, and also the same however a later release words the message."""
+        return replace(self, subject=self.facts).identity if self.facts else self.identity
+
+    @property
+    def ids(self) -> set[str]:
+        """All by which a stored thread or override may know it."""
+        return {self.key, self.identity}
+
+    @property
+    def blocks(self) -> bool:
+        return self.new and self.severity is Severity.ERROR
+
+
+@dataclass(frozen=True)
+class RuleText:
+    """What a reader is told about a kind of finding. Its id is part of the public contract."""
+
+    id: str
+    severity: Severity
+    summary: str
+    example: str
+    remedy: str

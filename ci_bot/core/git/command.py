@@ -1,0 +1,61 @@
+"""Runs git."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ci_bot.core.errors import CiBotError
+
+# A git hook sets these for its own repository, which need not be the one asked about.
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
+
+
+class GitError(CiBotError):
+    pass
+
+
+@dataclass(frozen=True)
+class Git:
+    folder: Path
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    def start(self, *arguments: str) -> "subprocess.Popen[bytes]":
+        inherited = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
+        quiet = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+        try:
+            return subprocess.Popen(
+                ["git", "-C", str(self.folder), *arguments],
+                env={**inherited, **quiet, **self.variables},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+            )
+        except FileNotFoundError:
+            raise GitError("git is not installed. ci-bot needs git 2.38 or later.") from None
+
+    def attempt(self, *arguments: str, timeout: float = 600) -> "subprocess.CompletedProcess[str]":
+        with self.start(*arguments) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=timeout)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                raise GitError(f"git {arguments[0]} did not finish in {timeout:g} s.") from None
+        return subprocess.CompletedProcess(
+            arguments,
+            process.returncode,
+            stdout.decode(errors="surrogateescape").removesuffix("\n"),
+            stderr.decode(errors="replace").strip(),
+        )
+
+    def run(self, *arguments: str, timeout: float = 600) -> str:
+        done = self.attempt(*arguments, timeout=timeout)
+        if done.returncode:
+            raise GitError(f"git {arguments[0]} failed in {self.folder}: {done.stderr}")
+        return done.stdout
+
+    def ask(self, *arguments: str) -> str | None:
+        """The output, or None if git says no."""
+        done = self.attempt(*arguments)
+        return None if done.returncode else done.stdout

@@ -1,0 +1,95 @@
+"""A read-only set of files."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from functools import cached_property
+
+from ci_bot.core.git.blobs import Blobs
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Paths are relative, with forward slashes. The root folder is the empty string."""
+
+    files: Mapping[str, str]  # regular files: path to blob id
+    blobs: Blobs
+    symlinks: frozenset[str] = frozenset()
+    submodules: Mapping[str, str] = field(default_factory=dict)  # path to commit id
+
+    @classmethod
+    def of(cls, contents: Mapping[str, str | bytes], blobs: Blobs | None = None) -> "Tree":
+        return cls({}, blobs or Blobs()).with_files(contents)
+
+    def with_files(self, contents: Mapping[str, str | bytes]) -> "Tree":
+        written = {
+            path: self.blobs.add(content.encode() if isinstance(content, str) else content)
+            for path, content in contents.items()
+        }
+        return Tree({**self.files, **written}, self.blobs, self.symlinks, self.submodules)
+
+    def read(self, path: str) -> bytes:
+        return self.blobs.read(self.files[path])
+
+    def text(self, path: str) -> str:
+        return decode(self.read(path))
+
+    def is_folder(self, path: str) -> bool:
+        return path in self._folders
+
+    def entries(self, folder: str) -> list[str]:
+        """The paths directly in a folder, in name order."""
+        return sorted(self._folders.get(folder, ()))
+
+    def files_under(self, folder: str) -> Iterator[str]:
+        return self.walk(folder, lambda _: True)
+
+    def walk(self, folder: str, enters: Callable[[str], bool]) -> Iterator[str]:
+        """The files, and the folders that are not entered, in name order."""
+        waiting = self.entries(folder)[::-1]
+        while waiting:
+            if (path := waiting.pop()) in self.files or not enters(path):
+                yield path
+            else:
+                waiting += self.entries(path)[::-1]
+
+    def containing(self, word: str, paths: Iterable[str]) -> Iterator[str]:
+        """Those of the files that have a word in them: the one cheap test before parsing."""
+        paths, wanted = list(paths), word.encode(errors="surrogateescape")
+        self.blobs.load(self.files[path] for path in paths)
+        return (path for path in paths if wanted in self.read(path))
+
+    def ending_in(self, *endings: str) -> list[str]:
+        return [path for path in self.files if path.endswith(endings)]
+
+    def changed_paths(self, other: "Tree") -> set[str]:
+        return {path for path, _ in self.files.items() ^ other.files.items()}
+
+    @cached_property
+    def _folders(self) -> dict[str, list[str]]:
+        folders: dict[str, list[str]] = {"": []}
+        for path in self.files:
+            while (parent := path.rpartition("/")[0]) not in folders:
+                folders[parent] = [path]
+                path = parent
+            folders[parent].append(path)
+        return folders
+
+
+def decode(content: bytes) -> str:
+    """Text as YAML parsers see it: UTF-8 unless a byte order mark says otherwise."""
+    encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+    return content.decode(encoding, errors="replace")
+
+
+def same_line(source: Tree, target: Tree, path: str, line: int) -> int | None:
+    """The number that a line of `source` has in `target`, if it is there."""
+    if path not in source.files or path not in target.files:
+        return None
+    if source.files[path] == target.files[path]:
+        return line
+    versions = source.text(path).split("\n"), target.text(path).split("\n")
+    for start, target_start, size in SequenceMatcher(None, *versions).get_matching_blocks():
+        if start < line <= start + size:
+            return line - start + target_start
+    return None

@@ -1,0 +1,103 @@
+"""Kubernetes objects: their identity, and safe access to fields that may hold anything."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+Json = dict[str, Any]
+FieldPath = tuple[str | int, ...]
+
+CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
+NAMESPACE = ("", "Namespace")
+
+
+class ObjectId(NamedTuple):
+    """What Flux's inventory knows an object by. The API version is no part of it."""
+
+    group: str
+    kind: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, data: object) -> "ObjectId":
+        return cls(
+            text_at(data, "apiVersion").rpartition("/")[0],
+            text_at(data, "kind"),
+            text_at(data, "metadata", "namespace"),
+            text_at(data, "metadata", "name"),
+        )
+
+    @property
+    def qualified_name(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    @property
+    def group_kind(self) -> tuple[str, str]:
+        return self.group, self.kind
+
+    def is_named_by(self, reference: "ObjectId") -> bool:
+        """A reference may leave the group open with `*`."""
+        return reference in (self, self._replace(group="*"))
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.qualified_name}"
+
+
+def value_at(data: object, *path: str | int) -> Any:
+    """The value at a path, or None if the data has another shape."""
+    for step in path:
+        if data is None:
+            break
+        if isinstance(data, dict):
+            data = data.get(step)
+        elif isinstance(data, list) and isinstance(step, int) and step < len(data):
+            data = data[step]
+        else:
+            return None
+    return data
+
+
+def text_at(data: object, *path: str | int) -> str:
+    value = value_at(data, *path)
+    return value if isinstance(value, str) else ""
+
+
+def map_at(data: object, *path: str | int) -> Json:
+    value = value_at(data, *path)
+    return value if isinstance(value, dict) else {}
+
+
+def list_at(data: object, *path: str | int) -> list[Any]:
+    value = value_at(data, *path)
+    return value if isinstance(value, list) else []
+
+
+def dotted(path: FieldPath) -> str:
+    """("spec", "ports", 0) as spec.ports[0]."""
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+    return "".join(steps).removeprefix(".")
+
+
+def walk(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
+    """Every value below this one, parents first, each with its path."""
+    if isinstance(value, dict | list):
+        for step, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield (*path, step), each
+            yield from walk(each, (*path, step))
+
+
+def containers_in(data: Any) -> Iterator[tuple[FieldPath, Json]]:
+    """In an object of any kind, wherever it holds a pod."""
+    lists = ("containers", "initContainers", "ephemeralContainers")
+    return (
+        (p, each) for p, each in walk(data) if p[1:] and p[-2] in lists and isinstance(each, dict)
+    )
+
+
+def images_in(data: Any) -> Iterator[str]:
+    """Containers name an image in one text, and Helm values often in a repository and a tag."""
+    for path, each in walk(data):
+        if isinstance(each, str) and (path[-1] == "image" or path[-2:] == ("image", "reference")):
+            yield each
+        elif path[-1] == "image" and text_at(each, "repository") and value_at(each, "tag"):
+            yield f"{each['repository']}:{each['tag']}"

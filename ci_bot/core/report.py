@@ -1,0 +1,148 @@
+"""The result of a review. Nothing in it holds a Secret's value."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+from ci_bot.core.findings import COULD_NOT_CHECK, Finding, RuleText
+
+# Files that no build is likely to read.
+PROSE = (".md", ".rst", ".adoc", ".png", ".svg", ".jpg")
+
+
+class Action(StrEnum):
+    ADDED = "added"
+    CHANGED = "changed"
+    REMOVED = "removed"  # Flux deletes it
+    ORPHANED = "orphaned"  # gone from git, stays in the cluster
+
+
+@dataclass(frozen=True)
+class ObjectDiff:
+    """One object's diff, on all the clusters where it is the same."""
+
+    action: Action
+    object: str  # Kind/namespace/name
+    clusters: tuple[str, ...]
+    # Unified hunks, without file headers.
+    diff: str
+    kustomization: str = ""
+    # A generated object whose hash changes is one addition and one removal. The addition names
+    # what it replaces and is diffed against that; formats for people leave the removal out.
+    replaces: str | None = None
+    replaced_by: str | None = None
+    # The HelmRelease whose chart made the object, as namespace/name.
+    release: str | None = None
+    # A message about the diff, such as what it leaves out.
+    note: str = ""
+
+    @property
+    def lines_added(self) -> int:
+        return sum(line.startswith("+") for line in self.diff.split("\n"))
+
+    @property
+    def lines_removed(self) -> int:
+        return sum(line.startswith("-") for line in self.diff.split("\n"))
+
+
+@dataclass(frozen=True)
+class VersionChange:
+    """Deliberate work, which is listed and never warned about."""
+
+    kind: Literal["image", "chart", "replicas"]  # replicas: scaled to zero
+    name: str
+    before: str
+    after: str
+    clusters: tuple[str, ...]
+    major: bool = False
+
+
+@dataclass(frozen=True)
+class KustomizationState:
+    """One cell of the grid of clusters by Kustomizations."""
+
+    cluster: str
+    name: str  # namespace/name
+    state: Literal["unchanged", "changed", "failed", "not-checked"]
+
+
+@dataclass(frozen=True)
+class FileState:
+    """What became of one changed file."""
+
+    path: str
+    state: Literal["checked", "unread", "not-checked"]
+    # Where it was checked or, if it was not, where that is so.
+    clusters: tuple[str, ...] = ()
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Revisions:
+    """What was compared."""
+
+    base: str  # commit id
+    head: str  # commit id, or empty for a working tree with uncommitted changes
+    target_branch: str = ""
+    # The head does not merge cleanly, so it was compared with the merge base.
+    conflict: bool = False
+
+
+@dataclass(frozen=True)
+class UnaffectedCluster:
+    """A cluster that this merge cannot change, since it follows another ref."""
+
+    name: str
+    follows: str  # "branch production", "tag v1.2.0"
+
+
+@dataclass(frozen=True)
+class Report:
+    revisions: Revisions
+    # The clusters that were reviewed.
+    clusters: tuple[str, ...]
+    # Worst first; new before old.
+    findings: tuple[Finding, ...] = ()
+    changes: tuple[ObjectDiff, ...] = ()
+    unaffected: tuple[UnaffectedCluster, ...] = ()
+    versions: tuple[VersionChange, ...] = ()
+    kustomizations: tuple[KustomizationState, ...] = ()
+    # The files and folders that were read.
+    inputs: tuple[str, ...] = ()
+    # The rules of its findings.
+    rules: tuple[RuleText, ...] = ()
+    files: tuple[FileState, ...] = ()
+    # A passing fault was met, whatever the settings make of its finding.
+    transient: bool = False
+    seconds: float = 0.0
+
+    @property
+    def unfinished(self) -> tuple[Finding, ...]:
+        """What should have been checked, and was not."""
+        return tuple(each for each in self.findings if each.rule == COULD_NOT_CHECK)
+
+    @property
+    def unchecked_files(self) -> list[FileState]:
+        return [each for each in self.files if each.state == "not-checked"]
+
+    @property
+    def is_mostly_unchecked(self) -> bool:
+        checked = sum(each.state == "checked" for each in self.files)
+        return len(self.unchecked_files) >= max(checked, 1)
+
+    def reads(self, path: str) -> bool:
+        return is_among(path, self.inputs)
+
+    @property
+    def verdict(self) -> Literal["pass", "fail"]:
+        return "fail" if any(finding.blocks for finding in self.findings) else "pass"
+
+
+def is_among(path: str, inputs: Collection[str]) -> bool:
+    """Whether a path is one of `inputs`, or in a folder that is. The root folder is ""."""
+    while path not in inputs:
+        if not path:
+            return False
+        path = path.rpartition("/")[0]
+    return True

@@ -1,1 +1,0 @@
-"""A real forge, a small fleet and the bot, all on this machine."""

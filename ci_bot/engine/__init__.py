@@ -1,0 +1,1 @@
+"""Finds the clusters, walks and builds them on both sides, and traces each field to its line."""

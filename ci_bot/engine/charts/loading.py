@@ -1,0 +1,212 @@
+"""Finds and loads the chart of a HelmRelease, as source-controller would hand it over."""
+
+import posixpath
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ci_bot.core.objects import FieldPath, ObjectId, list_at, map_at, text_at
+from ci_bot.core.report import is_among
+from ci_bot.core.text import code
+from ci_bot.engine.artifacts.fetching import fault_of, unknown_place
+from ci_bot.engine.artifacts.sources import Sources
+from ci_bot.engine.faults import ChartFileMissing, NotChecked, SourceFailed, SourceNotFound
+from ci_bot.engine.index import ObjectIndex
+from ci_bot.engine.manifest import ChartRequest, Fault, LoadedChart, Manifest
+from ci_bot.flux.artifact import Artifact, clean
+from ci_bot.flux.fetching.failures import Broken, FetchFailed, Unavailable, Unreachable
+from ci_bot.flux.fetching.semver import Range, SemVer
+from ci_bot.flux.helm.chart import Chart, Dependency, chart_in
+from ci_bot.flux.helm.values import BadValues, read_values
+
+if TYPE_CHECKING:
+    from ci_bot.flux.fetching.fetcher import Fetcher
+
+SOURCES = "source.toolkit.fluxcd.io"
+# In the cluster these are the commit and the HelmChart's generation. Constants keep an
+# unrelated commit from showing as a change.
+_REVISION, _GENERATION = "0123456789ab", "1"
+
+
+def first_request(release: Manifest) -> ChartRequest:
+    field: FieldPath = ("spec", "chart", "spec")
+    return _request(
+        release, ("spec", "chartRef") if map_at(release.data, "spec", "chartRef") else field
+    )
+
+
+def request_of(index: ObjectIndex, release: Manifest) -> ChartRequest | Fault:
+    request = first_request(release)
+    if request.source.kind != "HelmChart":
+        return request
+    found = index.find(request.source)
+    return _request(found, ("spec",)) if isinstance(found, Manifest) else _undefined(request.source)
+
+
+def loader(sources: Sources, request: ChartRequest) -> Callable[[], LoadedChart | Fault]:
+    """Asks the cluster now. What it gives is safe to run in another thread."""
+    cluster, spec = sources.index.cluster, request.spec
+    if unknown := unknown_place(request.holder.label, spec.get("chart"), spec.get("version")):
+        return lambda: unknown
+    fetcher = partial(cluster.workshop.outside.fetcher, cluster.tree.blobs)
+    if request.source.kind == "HelmRepository":
+        found = sources.index.find(request.source)
+        if not isinstance(found, Manifest):
+            return lambda: _undefined(request.source)
+        return partial(_from_repository, fetcher, request, found)
+    artifact = sources.resolve(request.source)
+    if isinstance(artifact, Fault):
+        return lambda: artifact
+    gaps = sources.gaps(request.source)
+    revision = sources.revisions.get(request.source, _REVISION)
+    return _InArtifact(fetcher, request, artifact, gaps, revision.rpartition(":")[2][:12]).load
+
+
+def _request(holder: Manifest, field: FieldPath) -> ChartRequest:
+    reference = map_at(holder.data, *field, "sourceRef") or map_at(holder.data, *field)
+    namespace = text_at(reference, "namespace") or holder.id.namespace
+    source = ObjectId(SOURCES, text_at(reference, "kind"), namespace, text_at(reference, "name"))
+    return ChartRequest(holder, field, source)
+
+
+def _undefined(source: ObjectId) -> NotChecked:
+    said = f"source {code(source)} is not defined in git."
+    said = said if source.name else "spec names no source."
+    return SourceNotFound("source", f"Its {said}", reason=f"Their {said}", wanted=source)
+
+
+def _from_repository(
+    fetcher: Callable[[], "Fetcher"], request: ChartRequest, repository: Manifest
+) -> LoadedChart | Fault:
+    name, version = text_at(request.spec, "chart"), text_at(request.spec, "version")
+    spec = map_at(repository.data, "spec")
+    url = text_at(spec, "url")
+    if unknown := unknown_place(repository.label, url):
+        return unknown
+    if url.startswith("oci://") != (spec.get("type") == "oci"):
+        message = f"{code(repository.label)} needs an `oci://` URL and `type: oci`, or neither."
+        return SourceFailed(repository, ("spec", "url"), message, "Make the two agree.")
+    try:
+        chart = Chart(fetcher().chart(url, name, version, spec.get("insecure") is True).tree)
+    except FetchFailed as failure:
+        key = "version" if version and "has no chart" not in failure.message else "chart"
+        at = request.holder, (*request.field, key)
+        return fault_of(failure, f"The chart {code(name)}", repository, at)
+    return _with_values_files(request, chart, None, "")
+
+
+def _with_values_files(
+    request: ChartRequest, chart: Chart, artifact: Artifact | None, suffix: str
+) -> LoadedChart | Fault:
+    """Their paths start at the artifact's root or, without one, at the chart's."""
+    tree, files, inputs = artifact.tree if artifact else chart.tree, [], []
+    names = [clean(text_at(each)) for each in list_at(request.spec, "valuesFiles")]
+    names = [] if names == ["values.yaml"] else names
+    for index, path in enumerate(names):
+        at = (*request.field, "valuesFiles", index)
+        inputs += [artifact.origin(path) or path] if artifact else []
+        if path not in tree.files:
+            if request.spec.get("ignoreMissingValuesFiles") is not True:
+                return ChartFileMissing(request.holder, at, path, artifact)
+            continue
+        try:
+            files.append(read_values(tree.read(path)))
+        except BadValues as error:
+            message = f"The values file {code(path)} {error.problem}."
+            return SourceFailed(request.holder, at, message, "Correct the file.")
+    version, origins = chart.version, tuple(filter(None, [chart.origins.get("Chart.yaml")]))
+    if files:
+        found = ((artifact.origin(p), tree.files[p]) for p in names if artifact and p in tree.files)
+        own = tuple((origin, blob) for origin, blob in found if origin)
+        chart = replace(chart.with_values(files), values_files=own)
+    if suffix := ".".join(filter(None, [suffix, _GENERATION * bool(names)])):
+        chart = chart.with_version_suffix(suffix)
+    return LoadedChart(
+        chart, version, (*map(posixpath.dirname, origins), *chart.origins.values(), *inputs)
+    )
+
+
+@dataclass(frozen=True)
+class _InArtifact:
+    fetcher: Callable[[], "Fetcher"]
+    request: ChartRequest
+    artifact: Artifact
+    gaps: dict[str, NotChecked]
+    revision: str
+
+    def load(self) -> LoadedChart | Fault:
+        request = self.request
+        at = (*request.field, "name" if request.is_whole_source else "chart")
+        try:
+            chart = self._whole() if request.is_whole_source else self._at_path(at)
+            if isinstance(chart, Fault):
+                return chart
+            for path in chart.packed_subcharts():
+                packed = Chart(self.fetcher().unpack(chart.tree.read(path)))
+                chart = chart.with_subchart(packed, instead_of=path)
+        except FetchFailed as failure:
+            what = f"The chart of {code(request.holder.label)}, or one of its dependencies,"
+            return fault_of(failure, what, None, (request.holder, at))
+        by_revision = request.spec.get("reconcileStrategy") == "Revision"
+        suffix = (
+            self.revision if request.source.kind == "OCIRepository" else _REVISION * by_revision
+        )
+        packed_at_path = clean(text_at(request.spec, "chart")) in self.artifact.tree.files
+        return _with_values_files(request, chart, None if packed_at_path else self.artifact, suffix)
+
+    def _whole(self) -> Chart:
+        tree = self.artifact.unfiltered
+        for folder in ("", *tree.entries("")):
+            if posixpath.join(folder, "Chart.yaml") in tree.files:
+                is_packaged = not self.artifact.origins and self.artifact.origins is not None
+                if is_packaged:  # its .helmignore was applied when it was packaged
+                    files = {p: b for p, b in tree.files.items() if not p.endswith(".helmignore")}
+                    return chart_in(replace(tree, files=files), folder)
+                return self._with_dependencies(self._folder(folder), folder)
+        raise Broken(f"{code(self.request.source)} holds no `Chart.yaml`")
+
+    def _at_path(self, at: FieldPath) -> Chart | Fault:
+        path, tree = clean(text_at(self.request.spec, "chart")), self.artifact.tree
+        for folder, gap in self.gaps.items():
+            if is_among(path, [folder]) or is_among(folder, [path]):
+                return gap
+        if path in tree.files:
+            origin = self.artifact.origin(path)
+            return Chart(self.fetcher().unpack(tree.read(path)), {"": origin} if origin else {})
+        if (file := posixpath.join(path, "Chart.yaml")) not in tree.files:
+            missing = file if tree.is_folder(path) else path
+            return ChartFileMissing(self.request.holder, at, missing, self.artifact)
+        return self._with_dependencies(self._folder(path), path)
+
+    def _folder(self, folder: str) -> Chart:
+        return chart_in(self.artifact.tree, folder, self.artifact.origin)
+
+    def _with_dependencies(self, chart: Chart, folder: str) -> Chart:
+        for dependency in chart.missing_dependencies():
+            chart = chart.with_subchart(self._dependency(dependency, folder))
+        return chart
+
+    def _dependency(self, wanted: Dependency, start: str) -> Chart:
+        if wanted.folder is None:
+            if "://" not in wanted.repository:
+                raise Broken(f"Flux knows no repository by the name {code(wanted.repository)}")
+            return Chart(self.fetcher().chart(wanted.repository, wanted.name, wanted.version).tree)
+        path, tree = clean(f"{start}/{wanted.folder}"), self.artifact.tree
+        if path in tree.files:
+            return Chart(self.fetcher().unpack(tree.read(path)))
+        for folder, gap in self.gaps.items():
+            if is_among(path, [folder]):
+                failure = Unreachable if gap.transient else Unavailable
+                raise failure(f"{code(path)} is filled by another repository")
+        if posixpath.join(path, "Chart.yaml") not in tree.files:
+            raise Broken(f"the dependency {code(wanted.name)} is not at {code(path)}")
+        chart = self._folder(path)
+        version = SemVer.parse(chart.version)
+        if version and wanted.version and not Range(wanted.version).allows(version):
+            raise Broken(
+                f"the dependency {code(wanted.name)} has the version {code(chart.version)}, "
+                f"and {code(wanted.version)} is asked for",
+                "Update the version in `Chart.yaml`, and in `Chart.lock` if there is one.",
+            )
+        return chart

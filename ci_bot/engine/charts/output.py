@@ -1,0 +1,173 @@
+"""Runs a chart and its post-renderers, and finds what is random or secret in the result."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ci_bot.core import markers
+from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
+from ci_bot.core.yaml.parser import YamlError
+from ci_bot.engine.builds.documents import Document, document
+from ci_bot.engine.builds.patching import PatchFailed, transformed
+from ci_bot.engine.context import BuildContext
+from ci_bot.engine.faults import OutputFailed, TemplateFailed
+from ci_bot.engine.manifest import Fault
+from ci_bot.flux.helm import randomness, release, secrecy
+from ci_bot.flux.helm.comparing import marked_object, marked_text
+from ci_bot.flux.helm.failures import HelmFailure
+from ci_bot.flux.helm.template import Job, template
+from ci_bot.flux.secrets import as_value
+
+
+@dataclass(frozen=True)
+class ChartObject:
+    template: str
+    from_crds_folder: bool
+    # As helm gave it this time, and with a marker for whatever is random.
+    real: Document
+    stable: Document
+    # With a mask for whatever a Secret's value went into, where that is anything.
+    masked: Json | None = None
+    hidden: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class ChartRun:
+    workshop: BuildContext
+    job: Job
+    post_renderers: list[Json]
+    secrets: frozenset[str]
+
+    def objects(self) -> list[ChartObject] | Fault:
+        made = self._stable(self.job)
+        if not self.secrets:
+            return made
+        # What changes when only the Secret's values change is made from them, in whatever way.
+        values = secrecy.with_stand_ins(self.job.values, self.secrets)
+        other = self._stable(replace(self.job, values=values, schema=False))
+        if isinstance(made, Fault):
+            return self._without_secrets(made, other)
+        twins = _by_place([] if isinstance(other, Fault) else other)
+        return [self._masked(each, twins.get(place)) for place, each in _by_place(made).items()]
+
+    @cached_property
+    def _forms(self) -> frozenset[str]:
+        return secrecy.forms_of(self.secrets)
+
+    def _stable(self, job: Job) -> list[ChartObject] | Fault:
+        made = self._run(job)
+        again = None if isinstance(made, Fault) else randomness.second_run(job)
+        if isinstance(made, Fault) or again is None:
+            return made
+        second = self._run(again)
+        twins = _by_place([] if isinstance(second, Fault) else second)
+        return [_without_randomness(each, twins.get(p)) for p, each in _by_place(made).items()]
+
+    def _run(self, job: Job) -> list[ChartObject] | Fault:
+        documents = template(job)
+        if isinstance(documents, HelmFailure):
+            return TemplateFailed(documents)
+        made = []
+        for each in documents:
+            try:
+                objects = _objects_in(document(each.text, True))
+            except YamlError as error:
+                return OutputFailed(each.template, f"is not valid YAML: {error.problem}")
+            made += [ChartObject(each.template, each.from_crds_folder, one, one) for one in objects]
+        return _unusable(made) or self._post_rendered(made)
+
+    def _post_rendered(self, made: list[ChartObject]) -> list[ChartObject] | Fault:
+        spared = [each for each in made if _is_spared(each)]
+        templates = {each.real.id: each.template for each in made}
+        documents = [each.real for each in made if not _is_spared(each)]
+        for index, renderer in enumerate(self.post_renderers):
+            steps = {key: list_at(renderer, "kustomize", key) for key in ("patches", "images")}
+            try:
+                documents = transformed(self.workshop, [each.data for each in documents], steps)
+            except PatchFailed as error:
+                return OutputFailed("", str(error), post_renderer=index)
+        if not self.post_renderers:
+            return made
+        return spared + [
+            ChartObject(templates.get(each.id, ""), False, each, each) for each in documents
+        ]
+
+    def _masked(self, made: ChartObject, twin: ChartObject | None) -> ChartObject:
+        if twin is None:
+            return replace(made, hidden=self._forms)
+        pieces = set(self._forms)
+
+        def mask(piece: object) -> str:
+            pieces.update(secrecy.forms_of([as_value(piece)]))
+            return markers.mask(piece)
+
+        same = made.stable.text == twin.stable.text
+        masked = None if same else marked_object(made.stable.data, twin.stable.data, mask)
+        # What the other run has too did not come from the Secret, and masking it would tell.
+        hidden = frozenset(each for each in pieces if each not in twin.stable.text)
+        return replace(made, masked=masked, hidden=hidden)
+
+    def _without_secrets(self, fault: Fault, other: list[ChartObject] | Fault) -> Fault:
+        if isinstance(fault, OutputFailed):
+            return replace(fault, problem=markers.mask_all(fault.problem, self._forms))
+        assert isinstance(fault, TemplateFailed)
+        problem = fault.failure.problem
+        if isinstance(other, TemplateFailed) and other.failure.places == fault.failure.places:
+            problem = marked_text(problem, other.failure.problem, markers.mask)
+        elif not fault.failure.violations:
+            problem = secrecy.without_quotations(problem)
+        violations = tuple(
+            replace(each, problem=secrecy.without_quotations(each.problem))
+            if secrecy.is_within(self.job.values, each.path, self.secrets)
+            else each
+            for each in fault.failure.violations
+        )
+        problem = markers.mask_all(problem, self._forms)
+        return TemplateFailed(replace(fault.failure, problem=problem, violations=violations))
+
+
+def _objects_in(printed: Document) -> list[Document]:
+    data = printed.data
+    if text_at(data, "kind").endswith("List") and "items" in data:
+        return [Document.of(map_at(each)) for each in list_at(data, "items") if each]
+    return [printed] if data else []
+
+
+def _is_spared(made: ChartObject) -> bool:
+    """From the post-renderers."""
+    return made.from_crds_folder or release.is_hook(made.real.data)
+
+
+def _unusable(made: list[ChartObject]) -> OutputFailed | None:
+    seen: set[ObjectId] = set()
+    for each in made:
+        data, identity = each.real.data, each.real.id
+        names = map_at(data, "metadata")
+        fields = {"apiVersion": data.get("apiVersion"), "kind": identity.kind}
+        fields["metadata.name"] = identity.name or names.get("generateName")
+        if lacking := next((name for name, value in fields.items() if not value), None):
+            return OutputFailed(each.template, f"holds an object without `{lacking}`")
+        if not _is_spared(each) and identity.name:
+            if identity in seen:
+                return OutputFailed(each.template, f"repeats a {identity.kind} of the same name")
+            seen.add(identity)
+    return None
+
+
+def _by_place(made: Iterable[ChartObject]) -> dict[tuple[str, str, int], ChartObject]:
+    """Not by name, which may be random or secret itself."""
+    counts: Counter[tuple[str, str]] = Counter()
+    places = {}
+    for each in made:
+        key = each.template, each.real.id.kind
+        counts[key] += 1
+        places[*key, counts[key]] = each
+    return places
+
+
+def _without_randomness(made: ChartObject, twin: ChartObject | None) -> ChartObject:
+    if twin is None or twin.real.text == made.real.text:
+        return made
+    stable = marked_object(made.real.data, twin.real.data, lambda _: randomness.RANDOM)
+    return replace(made, stable=Document.of(stable))

@@ -1,0 +1,139 @@
+"""What one cluster is on one side of a change, and where it starts."""
+
+from dataclasses import dataclass, field
+
+from ci_bot.core.config.settings import ClusterSettings
+from ci_bot.core.errors import OverLimit
+from ci_bot.core.findings import Location, Side
+from ci_bot.core.git.comparison import HostFleet
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.markers import is_unknown
+from ci_bot.core.objects import Json, ObjectId, map_at, text_at
+from ci_bot.engine.context import BuildContext
+from ci_bot.engine.faults import NotChecked
+from ci_bot.engine.manifest import Manifest
+from ci_bot.flux.controller import Controller
+from ci_bot.flux.sources import Ref, named_ref, ref_of
+
+DEFAULT_NAME = "flux-system"
+
+
+@dataclass(frozen=True)
+class Root:
+    """A first guess at the root Kustomization. What the cluster renders then corrects it."""
+
+    path: str
+    kustomization: Json
+    declared_at: Location | None
+    # The GitRepository, where it is known before anything is built.
+    source: Json | None = None
+    # The spec of the FluxInstance that creates both.
+    instance: Json | None = None
+
+
+def root_kustomization(
+    path: str, name: str = DEFAULT_NAME, namespace: str = DEFAULT_NAME, spec: Json | None = None
+) -> Json:
+    defaults = {"prune": True, "sourceRef": {"kind": "GitRepository", "name": name}}
+    return {
+        "apiVersion": "kustomize.toolkit.fluxcd.io/v1",
+        "kind": "Kustomization",
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": defaults | (spec or {}) | {"path": f"./{path}"},
+    }
+
+
+def instance_spec(data: Json) -> Json:
+    """The spec of a FluxInstance, which may also be the values of its chart."""
+    if text_at(data, "kind") == "FluxInstance":
+        return map_at(data, "spec")
+    values = map_at(data, "spec", "values") if text_at(data, "kind") == "HelmRelease" else data
+    return map_at(values, "instance") if map_at(values, "instance", "sync") else {}
+
+
+def instance_root(data: Json, path: str, declared_at: Location | None) -> Root:
+    """The source and the Kustomization that the operator makes from `spec.sync`."""
+    spec = instance_spec(data)
+    sync = map_at(spec, "sync")
+    namespace = text_at(data, "spec", "targetNamespace") or ObjectId.of(data).namespace
+    namespace = namespace or DEFAULT_NAME
+    name, kind = text_at(sync, "name") or namespace, text_at(sync, "kind") or "GitRepository"
+    source_spec: Json = {"url": text_at(sync, "url")}
+    if written := text_at(sync, "ref"):
+        ref = named_ref(written)
+        source_spec["ref"] = {"name": written} if "refs/" in written else {"branch": ref.name}
+    source = {
+        "apiVersion": "source.toolkit.fluxcd.io/v1",
+        "kind": kind,
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": source_spec,
+    }
+    reference = {"sourceRef": {"kind": kind, "name": name}}
+    return Root(
+        path, root_kustomization(path, name, namespace, reference), declared_at, source, spec
+    )
+
+
+@dataclass(frozen=True)
+class OwnSource:
+    """The root's source, which is this repository."""
+
+    id: ObjectId
+    spec: Json
+    manifest: Manifest | None = None
+
+    @property
+    def ref(self) -> Ref | None:
+        """None where git does not show it."""
+        if self.id.kind != "GitRepository" or not text_at(self.spec, "url"):
+            return None
+        ref = ref_of(self.spec)
+        return None if is_unknown(ref.name) or "${" in ref.name else ref
+
+
+@dataclass(eq=False)
+class Cluster:
+    name: str
+    root: Root
+    tree: Tree
+    workshop: BuildContext
+    settings: ClusterSettings
+    side: Side = "head"
+    target_branch: str = ""
+    # The same cluster on the base, which is what runs now.
+    previous: "Cluster | None" = None
+    # Where the cluster is defined, if `tree` is only a tenant's.
+    fleet: HostFleet | None = None
+    # The walk learns these three from what the cluster renders.
+    controller: Controller = field(default_factory=Controller)
+    own_source: OwnSource = field(default_factory=lambda: OwnSource(ObjectId("", "", "", ""), {}))
+    # kustomize's words, for each patch of .ci-bot.yaml or a FluxInstance that failed.
+    failed_patches: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def follows(self) -> Ref | None:
+        """The ref that the root takes. None where nothing shows it."""
+        return Ref("branch", self.settings.branch) if self.settings.branch else self.own_source.ref
+
+    @property
+    def follows_target(self) -> bool:
+        ref = (self.previous or self).follows
+        return ref is None or not self.target_branch or ref == Ref("branch", self.target_branch)
+
+    @property
+    def own_tree(self) -> Tree:
+        """The root's files. A merge does not change them if the cluster follows another ref."""
+        if self.fleet:
+            return self.fleet.tree
+        return self.previous.tree if self.previous and not self.follows_target else self.tree
+
+    @property
+    def settings_tree(self) -> Tree:
+        """Holds the folders that the cluster's settings name."""
+        return self.fleet.tree if self.fleet else self.tree
+
+    def excuse(self, breach: OverLimit) -> NotChecked:
+        """A breach ends the review, but not on the base: the change may be its repair."""
+        if self.side == "head":
+            raise breach
+        return NotChecked("source", str(breach))

@@ -1,0 +1,135 @@
+"""The changes of a report: each distinct diff once, with the clusters that have it."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ci_bot.core.objects import ObjectId
+from ci_bot.core.report import Action, ObjectDiff
+from ci_bot.core.text import count, listing
+from ci_bot.engine.diff.cluster_change import Change
+from ci_bot.engine.diff.hunks import Diff, folded_diff
+from ci_bot.engine.diff.masking import shown
+from ci_bot.engine.diff.object_change import ObjectChange
+from ci_bot.engine.manifest import Manifest
+from ci_bot.flux.secrets import without_hash
+
+_GENERATED = (("", "ConfigMap"), ("", "Secret"))
+_STALE = "Not deployed until the chart's version changes."
+
+
+def grouped_changes(clusters: Iterable[Change]) -> tuple[ObjectDiff, ...]:
+    differ = _Differ()
+    groups: dict[ObjectDiff, dict[str, None]] = {}
+    first_owner: dict[ObjectDiff, str] = {}
+    for cluster in clusters:
+        for change in _described(cluster, differ):
+            alike = replace(change, kustomization="")
+            groups.setdefault(alike, {})[cluster.name] = None
+            first_owner.setdefault(alike, change.kustomization)
+    changes = (
+        replace(change, clusters=tuple(names), kustomization=first_owner[change])
+        for change, names in groups.items()
+    )
+    return tuple(sorted(changes, key=lambda each: (each.kustomization, each.object, each.clusters)))
+
+
+def _described(cluster: Change, differ: "_Differ") -> list[ObjectDiff]:
+    gone = _by_unhashed_name(cluster.with_action(Action.REMOVED, Action.ORPHANED))
+    come = _by_unhashed_name(cluster.with_action(Action.ADDED))
+    described = []
+    for change in cluster.objects:
+        name = _unhashed(change.id)
+        paired = name in gone and name in come and change.manifest in (gone[name], come[name])
+        replaced = gone[name] if paired and change.after else None
+        successor = come[name] if paired and not change.after else None
+        manifest = change.manifest
+        diff = differ.diff(replaced or change.before, change.after)
+        each = ObjectDiff(
+            change.action,
+            manifest.label,
+            clusters=(),
+            diff=diff.text,
+            kustomization=manifest.owner.label,
+            replaces=replaced.label if replaced else None,
+            replaced_by=successor.label if successor else None,
+            release=manifest.release.label.partition("/")[2] if manifest.release else None,
+            note=diff.note,
+        )
+        described.append((each, diff))
+    return with_release_notes(cluster, described)
+
+
+def _unhashed(identity: ObjectId) -> ObjectId:
+    return identity._replace(name=without_hash(identity.name))
+
+
+def _by_unhashed_name(changes: Iterable[ObjectChange]) -> dict[ObjectId, Manifest]:
+    generated = (each for each in changes if each.id.group_kind in _GENERATED)
+    return {_unhashed(each.id): each.manifest for each in generated}
+
+
+class _Differ:
+    """Clusters mostly have the same texts, so each pair is compared once."""
+
+    def __init__(self) -> None:
+        self._diffs: dict[object, Diff] = {}
+
+    def diff(self, before: Manifest | None, after: Manifest | None) -> Diff:
+        moved = bool(before and after and _maker(before) != _maker(after))
+        key = (_essence(before, moved), _essence(after, moved))
+        if key not in self._diffs:
+            sides = [m and (m.with_owner(shown(m)) if moved else shown(m)) for m in (before, after)]
+            from_chart = bool(after and after.release)
+            self._diffs[key] = folded_diff(sides[0] or None, sides[1] or None, from_chart)
+        return self._diffs[key]
+
+
+def _maker(manifest: Manifest) -> object:
+    return manifest.release.id if manifest.release else manifest.owner.key
+
+
+def _essence(manifest: Manifest | None, with_owner: bool) -> object:
+    return manifest and (
+        manifest.document,
+        manifest.masked_text,
+        manifest.hidden,
+        repr(manifest.owner.spec.get("commonMetadata")),
+        with_owner and _maker(manifest),
+        manifest.release is None,
+    )
+
+
+def with_release_notes(
+    cluster: Change, described: list[tuple[ObjectDiff, Diff]]
+) -> list[ObjectDiff]:
+    """Without the objects in which nothing but version labels change."""
+    stale = {
+        each.after.manifest.label for each in cluster.releases if each.after and each.chart_is_stale
+    }
+    by_release: dict[str, list[tuple[ObjectDiff, Diff]]] = {}
+    for change, diff in described:
+        if change.release:
+            by_release.setdefault(f"HelmRelease/{change.release}", []).append((change, diff))
+    notes = {label: _hidden(own) for label, own in by_release.items()}
+    changes = [_noted(c, notes.pop(c.object, "")) for c, _ in described if not c.release]
+    for label, own in by_release.items():
+        kept = [change for change, diff in own if diff.text or not diff.hidden_labels]
+        if notes.get(label):  # the HelmRelease itself has no diff to carry it
+            first, *rest = kept or [max(own, key=lambda each: each[1].restarts)[0]]
+            kept = [_noted(first, notes[label]), *rest]
+        changes += [_noted(each, _STALE * (label in stale)) for each in kept]
+    return changes
+
+
+def _hidden(own: list[tuple[ObjectDiff, Diff]]) -> str:
+    labels = sum(diff.hidden_labels for _, diff in own)
+    if not labels:
+        return ""
+    objects = count(sum(bool(diff.hidden_labels) for _, diff in own), "object")
+    restarted = [change.object.replace("/", " ", 1) for change, diff in own if diff.restarts]
+    effect = f" They restart the pods of {listing(restarted, 3)}." * bool(restarted)
+    return f"Hidden: {count(labels, 'chart-version label')} on {objects} of the chart.{effect}"
+
+
+def _noted(change: ObjectDiff, note: str) -> ObjectDiff:
+    return replace(change, note=f"{change.note} {note}".strip()) if note else change

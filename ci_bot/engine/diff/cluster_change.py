@@ -1,0 +1,199 @@
+"""What a change does to one cluster."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ci_bot.core.objects import NAMESPACE, text_at
+from ci_bot.core.report import Action
+from ci_bot.core.yaml.printing import as_json
+from ci_bot.engine.diff import reach
+from ci_bot.engine.diff.masking import comparable
+from ci_bot.engine.diff.object_change import ObjectChange
+from ci_bot.engine.diff.releases import ReleaseChange, chart_changes, compare_releases
+from ci_bot.engine.faults import SourceNotFound
+from ci_bot.engine.history import History
+from ci_bot.engine.manifest import Manifest
+from ci_bot.engine.pruning import is_namespaced, prune_outcome
+from ci_bot.engine.rendering import Rendering
+from ci_bot.engine.view import ClusterView
+from ci_bot.flux.metadata import is_ignored
+from ci_bot.flux.secrets import without_hash
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    # None for a cluster that the change adds.
+    base: ClusterView | None
+    head: ClusterView
+    # The Kustomizations that the change reaches, by key, as each side renders them.
+    before: dict[str, Rendering]
+    after: dict[str, Rendering]
+    objects: tuple[ObjectChange, ...]
+    # Check unchanged objects too; `before` and `after` then hold every Kustomization.
+    everything: bool = False
+    # The HelmReleases that the change reaches. What becomes of their objects is in `objects`.
+    releases: tuple[ReleaseChange, ...] = ()
+    history: History | None = None
+
+    @property
+    def name(self) -> str:
+        return self.head.name
+
+    def was_hidden(self, key: str) -> bool:
+        """Whether the base hides something of a Kustomization that the head shows."""
+        nearest = self.nearest_on_base(key)
+        if nearest is None or nearest.ok or nearest.last_built:
+            return False
+        now = self.head.rendered(nearest.kustomization.key) or self.head.rendered(key)
+        return not (nearest.partial and now and now.partial and nearest.unseen() <= now.unseen())
+
+    @property
+    def repaired(self) -> set[str]:
+        """The Kustomizations that will leave the commit at which a failure has held them."""
+        return {
+            key
+            for key, old in self.before.items()
+            if not (key in self.after and self.after[key].status == "failed")
+            if old.last_built or self._had_lost_its_source(old)
+        }
+
+    def _had_lost_its_source(self, old: Rendering) -> bool:
+        now, history = self.after.get(old.kustomization.key), self.history
+        is_found_again = now and now.plan and any(isinstance(f, SourceNotFound) for f in old.faults)
+        return bool(is_found_again and history and history.last_built(old))
+
+    def counterpart(self, rendering: Rendering) -> Rendering | None:
+        """The base's version of a Kustomization, also under another name."""
+        key, old = rendering.kustomization.key, self.head.on_base(rendering.kustomization)
+        is_one_more = old and old.kustomization.key in self.head.kustomizations.keys() - {key}
+        return None if is_one_more else old
+
+    def predecessor(self, manifest: Manifest) -> Manifest | None:
+        """The base's version of an object, also under another hash, name or namespace."""
+        if change := self._by_manifest.get(manifest):
+            return (
+                change.before
+                or self._gone.get(_unhashed(manifest))
+                or self._gone.get(_body(manifest))
+            )
+        return manifest
+
+    @cached_property
+    def _by_manifest(self) -> dict[Manifest, ObjectChange]:
+        return {each.manifest: each for each in self.objects}
+
+    @cached_property
+    def _gone(self) -> dict[object, Manifest]:
+        gone = [each.manifest for each in self.objects if not each.after]
+        return {key(each): each for key in (_body, _unhashed) for each in gone}
+
+    def nearest_on_base(self, key: str) -> Rendering | None:
+        """The Kustomization on the base or, if it is not there, its nearest ancestor that is."""
+        if self.base is None:
+            return None
+        if found := self.head.on_base(self.head.kustomizations[key]):
+            return found
+        parent = self.head.kustomizations[key].parent
+        return self.nearest_on_base(parent.key) if parent else None
+
+    @property
+    def reached(self) -> Iterator[Manifest]:
+        """All that the head renders for the diff anyway."""
+        for each in (*self.after.values(), *(release.after for release in self.releases)):
+            yield from each.manifests.values() if each else ()
+
+    def with_action(self, *actions: Action) -> Iterator[ObjectChange]:
+        return (change for change in self.objects if change.action in actions)
+
+
+def _unhashed(manifest: Manifest) -> object:
+    return manifest.id._replace(name=without_hash(manifest.id.name))
+
+
+def _body(manifest: Manifest) -> object:
+    return as_json(manifest.data | {"metadata": None})
+
+
+def compare_cluster(
+    base: ClusterView | None, head: ClusterView, everything: bool, history: History | None
+) -> Change:
+    keys = reach.all_keys(base, head) if everything else reach.reached(base, head)
+    for side in filter(None, (base, head)):
+        side.prefetch(side.kustomizations[key] for key in keys if key in side.kustomizations)
+    before, after = _renderings(base, keys), _renderings(head, keys)
+    own = list(_changes(before, after, head))
+    releases = compare_releases(base, head, (before, after), own, everything, history)
+    objects = _with_dependants([*own, *chart_changes(releases)])
+    return Change(base, head, before, after, tuple(objects), everything, releases, history)
+
+
+def _renderings(view: ClusterView | None, keys: list[str]) -> dict[str, Rendering]:
+    if view is None:
+        return {}
+    known = view.kustomizations
+    return {key: view.render(known[key]) for key in keys if key in known}
+
+
+def _changes(
+    before: dict[str, Rendering], after: dict[str, Rendering], head: ClusterView
+) -> Iterator[ObjectChange]:
+    old = {
+        (key, i): m
+        for key, each in before.items()
+        if each.is_shown
+        for i, m in each.manifests.items()
+    }
+    new = {
+        (key, i): m
+        for key, each in after.items()
+        if each.is_shown
+        for i, m in each.manifests.items()
+    }
+    left = {place[1]: manifest for place, manifest in old.items() if place not in new}
+    arrived = {identity for key, identity in new.keys() - old.keys()}
+    namesakes = {identity._replace(namespace=""): identity for identity in left.keys() - arrived}
+    for key, identity in new:
+        former = namesakes.get(identity._replace(namespace="")) if identity in arrived else None
+        if former and former in left and is_namespaced(left[former], head) is False:
+            old[key, identity] = left.pop(former)
+    for place, manifest in new.items():
+        previous = old.get(place) or left.get(manifest.id)
+        if previous is None and not is_ignored(manifest.data):
+            yield ObjectChange(Action.ADDED, None, manifest)
+        elif previous and _differ(previous, manifest):
+            yield ObjectChange(Action.CHANGED, previous, manifest)
+    for identity, manifest in left.items():
+        action = None if identity in arrived else prune_outcome(manifest, head)
+        # Another Kustomization that has it too puts it back.
+        if action and not head.owners(identity):
+            yield ObjectChange(action, manifest, None)
+
+
+def _differ(before: Manifest, after: Manifest) -> bool:
+    if before.owner.key != after.owner.key:
+        return True
+    same_metadata = before.owner.spec.get("commonMetadata") == after.owner.spec.get(
+        "commonMetadata"
+    )
+    if same_metadata and before.document.text == after.document.text:
+        return False
+    return comparable(before) != comparable(after)
+
+
+def _with_dependants(changes: list[ObjectChange]) -> list[ObjectChange]:
+    """A deleted Namespace or CRD takes along even what is protected from pruning."""
+    deleted = [each.manifest for each in changes if each.action is Action.REMOVED]
+    namespaces = {each.id.name for each in deleted if each.id.group_kind == NAMESPACE}
+    kinds = {
+        (text_at(each.data, "spec", "group"), text_at(each.data, "spec", "names", "kind"))
+        for each in deleted
+        if each.id.kind == "CustomResourceDefinition"
+    }
+    return [
+        replace(each, action=Action.REMOVED)
+        if each.action is Action.ORPHANED
+        and (each.id.namespace in namespaces or each.id.group_kind in kinds)
+        else each
+        for each in changes
+    ]

@@ -1,0 +1,225 @@
+"""The text of one object's diff, without what would bury the rest."""
+
+import re
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from typing import Any, NamedTuple
+
+from ci_bot.core import markers
+from ci_bot.core.objects import Json, list_at, map_at, text_at
+from ci_bot.core.text import count, printable
+from ci_bot.core.yaml.printing import as_yaml
+
+_CONTEXT = 3
+_KEY = re.compile(r"( *(?:- )*)([^\s:\"][^:]*|\"[^\"]*\"):(?: \|[-+2]*)?$")
+_VERSION_LABELS = ("helm.sh/chart", "chart", "app.kubernetes.io/version")
+# A CRD's diff that is longer is summarised.
+_LONGEST_CRD_DIFF = 60
+_MOST_FIELDS = 40
+_CHILDREN = ("properties", "items", "additionalProperties")
+
+
+def readable(data: Json | None) -> list[str]:
+    """Lines of YAML, with masks still in them."""
+    return as_yaml(_spelled_out(data)).split("\n")[:-1] if data is not None else []
+
+
+def unified(before: Json | None, after: Json | None) -> str:
+    old, new = readable(before), readable(after)
+    lines = list(_hunks(old, new))
+    if before is not None and after is not None:
+        lines = _with_masks_told_apart(lines)
+    return markers.for_people("\n".join(lines).replace(markers.unknown("random"), "<random>"))
+
+
+def _spelled_out(value: Any) -> Any:
+    """Without control characters, so that every text of several lines can be a block."""
+    if isinstance(value, dict):
+        return {key: _spelled_out(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_spelled_out(each) for each in value]
+    if isinstance(value, str) and not value.isprintable():
+        return "".join(
+            part if part in "\n\t" else printable(part) for part in re.split("([\n\t])", value)
+        )
+    return value
+
+
+def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
+    # Matching is quadratic at worst, so it gets only what lies between the equal ends.
+    start = max(_common(old, new) - _CONTEXT, 0)
+    end = max(
+        min(_common(old[::-1], new[::-1]), min(len(old), len(new)) - start - _CONTEXT) - _CONTEXT, 0
+    )
+    a, b = old[start : len(old) - end], new[start : len(new) - end]
+    matcher = SequenceMatcher(None, a, b, autojunk=len(a) + len(b) > 2000)
+    for group in matcher.get_grouped_opcodes(_CONTEXT):
+        (_, a1, _, b1, _), (_, _, a2, _, b2) = group[0], group[-1]
+        ranges = f"-{_range(start + a1, a2 - a1)} +{_range(start + b1, b2 - b1)}"
+        yield f"@@ {ranges} @@ {_path_to(new, start + b1)}".rstrip()
+        for tag, i1, i2, j1, j2 in group:
+            yield from ((" " if tag == "equal" else "-") + line for line in a[i1:i2])
+            yield from ("+" + line for line in b[j1:j2] if tag != "equal")
+
+
+def _common(old: list[str], new: list[str]) -> int:
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(old), len(new)))
+
+
+def _range(start: int, length: int) -> str:
+    return f"{start + bool(length)},{length}"
+
+
+def _path_to(lines: list[str], index: int) -> str:
+    """The keys that a line stands under."""
+    keys: list[str] = []
+    depth = _depth(lines[index]) if index < len(lines) else 0
+    for line in reversed(lines[:index]):
+        if not depth:
+            break
+        if line and _depth(line) < depth and (key := _KEY.match(line)):
+            keys.append(key[2])
+            depth = _depth(line)
+    return ".".join(reversed(keys))
+
+
+def _depth(line: str) -> int:
+    return len(line) - len(line.lstrip(" -"))
+
+
+def _with_masks_told_apart(lines: list[str]) -> list[str]:
+    """Two masked values look the same, so say which is which."""
+    masks = {
+        sign: {
+            mask[0]
+            for line in lines
+            if line[0] in (sign, " ")
+            for mask in markers.MASK.finditer(line)
+        }
+        for sign in "+-"
+    }
+
+    def worded(line: str) -> str:
+        age, other = ("old", masks["+"]) if line[0] == "-" else ("new", masks["-"])
+
+        def word(mask: re.Match[str]) -> str:
+            return mask[0] if mask[0] in other else f"<{age} secret {mask[1]}".rstrip() + ">"
+
+        return markers.MASK.sub(word, line) if line[0] in "+-" else line
+
+    return [worded(line) for line in lines]
+
+
+class Diff(NamedTuple):
+    text: str
+    note: str = ""
+    hidden_labels: int = 0
+    # Hidden labels are all that changes in its pods, which are replaced none the less.
+    restarts: bool = False
+
+
+def folded_diff(before: Json | None, after: Json | None, from_chart: bool) -> Diff:
+    old, new, hidden = _without_version_labels(before, after) if from_chart else (before, after, 0)
+    restarts = bool(hidden) and _pods_differ(before, after) and not _pods_differ(old, new)
+    text = unified(old, new) if old != new or not hidden else ""
+    lines = text.count("\n") + 1
+    if text_at(after or before, "kind") != "CustomResourceDefinition" or lines <= _LONGEST_CRD_DIFF:
+        return Diff(text, "", hidden, restarts)
+    outline = unified(_without_schemas(old), _without_schemas(new))
+    if old is None or new is None:
+        return Diff(outline, f"Its schemas are left out: {count(lines, 'line')} in all.")
+    fields, counts = _schema_summary(old, new)
+    summary = [outline] * bool(outline) + ["@@ schema @@", *fields] * bool(fields)
+    return Diff("\n".join(summary), f"A summary of {count(lines, 'line')}: {counts}.", hidden)
+
+
+def _without_version_labels(before: Any, after: Any) -> tuple[Any, Any, int]:
+    """Both sides without the version labels that differ, and how many those were."""
+    if isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+        folded = [_without_version_labels(*pair) for pair in zip(before, after, strict=True)]
+        return [f[0] for f in folded], [f[1] for f in folded], sum(f[2] for f in folded)
+    if before == after or not (isinstance(before, dict) and isinstance(after, dict)):
+        return before, after, 0
+    old, new, hidden = dict(before), dict(after), 0
+    for key in old.keys() & new.keys():
+        # These cannot be changed, so a label in them is no noise.
+        if key not in ("selector", "volumeClaimTemplates", "labels"):
+            old[key], new[key], inner = _without_version_labels(old[key], new[key])
+            hidden += inner
+    labels = map_at(old, "labels"), map_at(new, "labels")
+    shared = [name for name in _VERSION_LABELS if name in labels[0] and name in labels[1]]
+    if moved := [name for name in shared if labels[0][name] != labels[1][name]]:
+        for side, own in zip((old, new), labels, strict=True):
+            side["labels"] = {name: value for name, value in own.items() if name not in shared}
+    return old, new, hidden + len(moved)
+
+
+def _pods_differ(before: Json | None, after: Json | None) -> bool:
+    return map_at(before, "spec", "template") != map_at(after, "spec", "template")
+
+
+def _without_schemas(crd: Json | None) -> Json | None:
+    if crd is None:
+        return None
+    versions = [
+        {key: value for key, value in map_at(each).items() if key in ("name", "served", "storage")}
+        for each in list_at(crd, "spec", "versions")
+    ]
+    return crd | {"spec": map_at(crd, "spec") | {"versions": versions}}
+
+
+def _schema_summary(before: Json, after: Json) -> tuple[list[str], str]:
+    """Lines in the form of a diff, one for each field, and a sentence with the counts."""
+    old, new = dict(_fields(before)), dict(_fields(after))
+    removed, added = _outermost(old.keys() - new.keys()), _outermost(new.keys() - old.keys())
+    shared = sorted(old.keys() & new.keys())
+    changed = [path for path in shared if _rules(old[path]) != _rules(new[path])]
+    reworded = sum(old[p].get("description") != new[p].get("description") for p in shared)
+    lines = [f"-{_name(path)}" for path in removed]
+    for path in changed:
+        was, now = _rules(old[path]), _rules(new[path])
+        keys = sorted(key for key in was | now if was.get(key) != now.get(key))
+        lines += [f"-{_name(path)} {_told(was, keys)}", f"+{_name(path)} {_told(now, keys)}"]
+    lines += [f"+{_name(path)}" for path in added]
+    if len(lines) > _MOST_FIELDS:
+        lines[_MOST_FIELDS:] = [f" … and {len(lines) - _MOST_FIELDS:,} more lines"]
+    counts = {"removed": len(removed), "changed": len(changed), "added": len(added)}
+    parts = [f"{count(number, 'field')} {verb}" for verb, number in counts.items() if number]
+    parts += [f"{count(reworded, 'description')} reworded"] * bool(reworded)
+    return [printable(line) for line in lines], ", ".join(parts) or "no field changes"
+
+
+def _fields(crd: Json) -> Iterator[tuple[tuple[str, ...], Json]]:
+    for version in list_at(crd, "spec", "versions"):
+        yield from _below(map_at(version, "schema", "openAPIV3Schema"), (text_at(version, "name"),))
+
+
+def _below(schema: Json, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Json]]:
+    yield path, schema
+    for name, inner in map_at(schema, "properties").items():
+        yield from _below(map_at(inner), (*path, name))
+    for key in _CHILDREN[1:]:
+        if map_at(schema, key):
+            yield from _below(schema[key], (*path, "*"))
+
+
+def _outermost(paths: set[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    return sorted(path for path in paths if path[:-1] not in paths)
+
+
+def _rules(schema: Json) -> Json:
+    return {
+        key: value
+        for key, value in schema.items()
+        if key != "description" and not (key in _CHILDREN and isinstance(value, dict))
+    }
+
+
+def _name(path: tuple[str, ...]) -> str:
+    return f"{path[0]}: {'.'.join(path[1:]) or '(all)'}"
+
+
+def _told(rules: Json, keys: list[str]) -> str:
+    text = ", ".join(f"{key}: {rules.get(key, 'unset')}" for key in keys)
+    return f"({text if len(text) < 100 else text[:99] + '…'})"

@@ -1,0 +1,181 @@
+"""Which HelmReleases a change reaches, and what becomes of their objects."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from ci_bot.core.objects import value_at
+from ci_bot.core.report import Action
+from ci_bot.engine.diff.masking import comparable
+from ci_bot.engine.diff.object_change import ObjectChange
+from ci_bot.engine.history import History
+from ci_bot.engine.manifest import HELM_RELEASE, FromChart, Manifest
+from ci_bot.engine.pruning import prune_outcome
+from ci_bot.engine.rendering import Release, Rendering
+from ci_bot.engine.view import ClusterView
+from ci_bot.flux.helm import release as rules
+
+_WORKING_PARTS = ("templates/", "crds/", "charts/", "values.yaml", "Chart.yaml")
+_COMMENT_LINE = re.compile(rb"^[ \t]*(#.*|\{\{-? ?/\*.*\*/ ?-?\}\}[ \t]*)?\r?\n", re.M)
+
+
+@dataclass(frozen=True)
+class ReleaseChange:
+    before: Release | None
+    after: Release | None
+
+    @property
+    def alters_inputs(self) -> bool:
+        """Whether helm gets another chart, other values or other post-renderers."""
+        old, new = (
+            side
+            and (
+                side.values.data,
+                side.loaded.chart.tree.files if side.loaded else side.request and side.request.spec,
+                value_at(side.manifest.data, "spec", "postRenderers"),
+            )
+            for side in (self.before, self.after)
+        )
+        return old != new
+
+    @property
+    def chart_is_stale(self) -> bool:
+        """The chart's files change, but source-controller packages it only for a new version."""
+        old, new = self.before, self.after
+        if not (old and new and old.loaded and new.loaded and old.request and new.request):
+            return False
+        return (
+            new.request.source.kind in ("GitRepository", "Bucket")
+            and new.request.spec == old.request.spec
+            and new.request.spec.get("reconcileStrategy") != "Revision"
+            and new.loaded.version == old.loaded.version
+            and _matters(old, new, new.loaded.chart.tree.changed_paths(old.loaded.chart.tree))
+        )
+
+    def crds_left_behind(self) -> list[Manifest]:
+        """Those of crds/ that the chart now has in another form, and the upgrade will not apply."""
+        old, new = self.before, self.after
+        if not (old and new and old.ok and new.ok):
+            return []
+        policy = rules.crd_policy(new.manifest.data, "upgrade")
+        if policy == "CreateReplace":
+            return []
+        return [
+            each
+            for each in filter(is_from_crds_folder, new.manifests.values())
+            if (
+                differ(old.manifests[each.id], each)
+                if each.id in old.manifests
+                else policy == "Skip"
+            )
+        ]
+
+
+def compare_releases(
+    base: ClusterView | None,
+    head: ClusterView,
+    sides: tuple[dict[str, Rendering], dict[str, Rendering]],
+    objects: Iterable[ObjectChange],
+    everything: bool,
+    history: History | None,
+) -> tuple[ReleaseChange, ...]:
+    if not any(side.candidates(HELM_RELEASE[1]) for side in (base, head) if side):
+        return ()
+    from ci_bot.engine.diff.release_reach import reached_releases
+
+    pairs = reached_releases(base, head, sides, list(objects), everything)
+    # What becomes of one that is gone from git decides whether its chart matters.
+    pairs = [(old, new) for old, new in pairs if new or (old and _is_deleted(old, head))]
+    if base:
+        base.releases.start_charts(old for old, _ in pairs if old)
+    head.releases.render_all(new for _, new in pairs if new)
+    if base:
+        base.releases.render_all(old for old, _ in pairs if old)
+    return tuple(
+        _as_installed(
+            history,
+            base.releases.render(old) if base and old else None,
+            head.releases.render(new) if new else None,
+        )
+        for old, new in pairs
+    )
+
+
+def _as_installed(
+    history: History | None, old: Release | None, new: Release | None
+) -> ReleaseChange:
+    """A release that fails on the base still runs what it last installed."""
+    if history and old and old.status == "failed" and (new is None or new.ok):
+        old = history.last_installed(old) or old
+    return ReleaseChange(old, new)
+
+
+def chart_changes(releases: Iterable[ReleaseChange]) -> Iterator[ObjectChange]:
+    """By id across releases, since an object can move from one to another."""
+    releases = list(releases)
+    old = {i: m for each in releases if each.before for i, m in each.before.manifests.items()}
+    new = {i for each in releases if each.after for i in each.after.manifests}
+    for each in releases:
+        left_behind = each.crds_left_behind()
+        own = each.before.manifests if each.before else {}
+        for manifest in each.after.manifests.values() if each.after else ():
+            previous = own.get(manifest.id) or old.get(manifest.id)
+            if manifest in left_behind or _is_skipped(each, manifest):
+                continue
+            if previous is None:
+                yield ObjectChange(Action.ADDED, None, manifest)
+            elif differ(previous, manifest):
+                yield ObjectChange(Action.CHANGED, previous, manifest)
+        if each.before and _shows_removals(each.before, each.after):
+            gone = (m for m in each.before.manifests.values() if m.id not in new)
+            abandoned = each.after is None and rules.is_suspended(each.before.manifest.data)
+            yield from (_removal(m, abandoned) for m in gone if not rules.is_hook(m.data))
+
+
+def differ(before: Manifest, after: Manifest) -> bool:
+    return before.document.text != after.document.text and comparable(before) != comparable(after)
+
+
+def is_from_crds_folder(manifest: Manifest) -> bool:
+    return isinstance(manifest.made, FromChart) and manifest.made.from_crds_folder
+
+
+def _matters(before: Release, after: Release, paths: set[str]) -> bool:
+    """Whether these files of a chart change in more than documentation and comments."""
+    working = (p for p in paths if p.startswith(_WORKING_PARTS) and not p.endswith(".md"))
+    if any(_without_comments(before, path) != _without_comments(after, path) for path in working):
+        return True
+    old, new = ({i: m.data for i, m in side.manifests.items()} for side in (before, after))
+    return bool(paths) and before.values.data == after.values.data and old != new
+
+
+def _without_comments(release: Release, path: str) -> bytes | None:
+    assert release.loaded
+    tree = release.loaded.chart.tree
+    return _COMMENT_LINE.sub(b"", tree.read(path)) if path in tree.files else None
+
+
+def _is_skipped(change: ReleaseChange, manifest: Manifest) -> bool:
+    assert change.after
+    policy = rules.crd_policy(change.after.manifest.data, "install")
+    return change.before is None and policy == "Skip" and is_from_crds_folder(manifest)
+
+
+def _is_deleted(release: Manifest, head: ClusterView) -> bool:
+    return prune_outcome(release, head) is Action.REMOVED
+
+
+def _shows_removals(before: Release, after: Release | None) -> bool:
+    """Neither a failure nor values that have moved out of sight are a deletion."""
+    if after is None:
+        return True
+    hidden = [{each.source for each in side.values.absent} for side in (before, after)]
+    known_before = set(before.values.unknown_names)
+    return after.ok and hidden[1] <= hidden[0] and known_before >= set(after.values.unknown_names)
+
+
+def _removal(manifest: Manifest, abandoned: bool) -> ObjectChange:
+    stays = abandoned or is_from_crds_folder(manifest) or rules.is_kept(manifest.data)
+    return ObjectChange(Action.ORPHANED if stays else Action.REMOVED, manifest, None)

@@ -1,0 +1,131 @@
+"""While the target branch is broken, a cluster runs the last commit that built."""
+
+import posixpath
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from functools import cache, partial
+
+from ci_bot.core.git.history import parents_and_paths
+from ci_bot.core.git.repository import Repository
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.objects import text_at
+from ci_bot.core.report import is_among
+from ci_bot.engine.builds.plan import Plan
+from ci_bot.engine.manifest import Kustomization, Manifest
+from ci_bot.engine.rendering import LastBuilt, Release, Rendering
+from ci_bot.engine.view import ClusterView
+from ci_bot.flux.artifact import clean
+
+MOST_COMMITS = 200
+# Of those, how many are tried. Each is one more walk of the cluster.
+MOST_TRIES = 12
+
+
+class History:
+    def __init__(
+        self,
+        base: ClusterView,
+        repository: Repository,
+        tip: str,
+        walked: Callable[[Tree], ClusterView],
+    ) -> None:
+        self._base = base
+        self._repository = repository
+        self._tip = tip
+        self._walked = cache(lambda commit: walked(repository.tree(commit)))
+
+    @property
+    def why_not_found(self) -> str:
+        if self._repository.is_shallow:
+            return (
+                "This clone is too shallow to hold the last commit that built: run "
+                "`git fetch --unshallow origin`."
+            )
+        return (
+            f"It did not build before any of its last {MOST_TRIES} edits, within the last "
+            f"{MOST_COMMITS} commits."
+        )
+
+    def last_built(self, failed: Rendering) -> Rendering | None:
+        """As if the base had rendered it."""
+        owner = failed.kustomization
+        paths = self._inputs(owner)
+        for variable in self._base.variables(owner).by_name.values():
+            paths |= self._inputs(variable.holder.owner) if variable.holder else set()
+        for earlier in self._before_edits_of(paths):
+            found = earlier.rendered(owner.key)
+            if found is None or (found.plan and not found.is_shown):
+                return None
+            if found.status != "failed" and found.plan:
+                plan = self._with_todays_lines(found.plan)
+                manifests = {
+                    i: replace(m, owner=owner, plan=plan) for i, m in found.manifests.items()
+                }
+                return replace(
+                    found,
+                    kustomization=owner,
+                    plan=plan,
+                    manifests=manifests,
+                    last_built=LastBuilt(
+                        earlier.tree, manifests, _folders_read(earlier, owner.key)
+                    ),
+                )
+        return None
+
+    def last_installed(self, failed: Release) -> "Release | None":
+        manifest = failed.manifest
+        holders = [manifest, *(layer.holder for layer in failed.values.layers)]
+        if failed.request and isinstance(
+            source := self._base.find(failed.request.source), Manifest
+        ):
+            holders.append(source)
+        paths = {path for each in holders for path in self._inputs(each.owner)}
+        paths.update(failed.loaded.inputs if failed.loaded else ())
+        for earlier in self._before_edits_of(paths):
+            found = earlier.find(manifest.id)
+            if not isinstance(found, Manifest):
+                return None
+            if (release := earlier.releases.render(found)).status != "failed":
+                return release
+        return None
+
+    def recently_edited(self) -> list[str]:
+        """The Kustomizations whose files the last few commits have edited."""
+        edited = {path for _, paths in self._steps()[:MOST_TRIES] for path in paths}
+        plans = {key: self._base.prepared(k).plan for key, k in self._base.kustomizations.items()}
+        return [key for key, p in plans.items() if p and edited & p.in_repository(p.inputs)]
+
+    def _steps(self) -> list[tuple[str, list[str]]]:
+        log = partial(parents_and_paths, self._repository, self._tip, MOST_COMMITS)
+        return self._base.cluster.workshop.outside.once(("log", self._tip), log)
+
+    def _inputs(self, kustomization: Kustomization) -> set[str]:
+        """The files and folders that it and its ancestors are built from."""
+        paths = {clean(text_at(kustomization.spec, "path"))}
+        if plan := self._base.prepared(kustomization).plan:
+            paths |= plan.in_repository([*plan.inputs, *(r.target for r in plan.reads.missing)])
+        return paths | self._inputs(kustomization.parent) if kustomization.parent else paths
+
+    def _before_edits_of(self, paths: Collection[str]) -> Iterator[ClusterView]:
+        steps = self._steps()
+        parents = [parent for parent, edited in steps if any(is_among(p, paths) for p in edited)]
+        return map(self._walked, parents[:MOST_TRIES])
+
+    def _with_todays_lines(self, plan: Plan) -> Plan:
+        """A finding may point only into files that the base still has as they were."""
+        origins = {
+            path: origin
+            for path, blob in plan.inputs.items()
+            if (origin := plan.artifact.origin(path)) and self._base.tree.files.get(origin) == blob
+        }
+        return replace(plan, artifact=replace(plan.artifact, origins=origins))
+
+
+def _folders_read(view: ClusterView, key: str) -> set[str]:
+    keys, folders = {key}, set[str]()
+    for each in view.kustomizations.values():  # parents come first
+        if each.key in keys or (each.parent and each.parent.key in keys):
+            keys.add(each.key)
+            plan = view.prepared(each).plan
+            folders.update(map(posixpath.dirname, plan.in_repository(plan.inputs) if plan else ()))
+    return folders

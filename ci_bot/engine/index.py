@@ -1,0 +1,229 @@
+"""The objects of one cluster. It builds only those that it is asked about."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from enum import Enum, auto
+from typing import NamedTuple, Self
+
+from ci_bot.core.objects import CRD, ObjectId, text_at
+from ci_bot.engine.builds.builder import Build
+from ci_bot.engine.builds.contents import ANY_KIND
+from ci_bot.engine.builds.salvage import Salvage
+from ci_bot.engine.cluster import Cluster
+from ci_bot.engine.faults import PathNotFound
+from ci_bot.engine.manifest import KUSTOMIZATION, Fault, Kustomization, Manifest
+from ci_bot.engine.rendering import Prepared, Rendering
+
+
+class Missing(Enum):
+    # No Kustomization that could hold it does. It may still be made outside git, or by a chart.
+    ABSENT = auto()
+    # Something that could hold it failed, or was not checked.
+    UNKNOWN = auto()
+
+
+class Built(NamedTuple):
+    """kustomize's output, which needs no variables."""
+
+    build: Build
+    faults: tuple[Fault, ...] = ()
+    salvage: Salvage | None = None
+
+
+class ObjectIndex(ABC):
+    def __init__(self, cluster: Cluster, previous: Self | None) -> None:
+        self.cluster, self.name, self.tree = cluster, cluster.name, cluster.tree
+        self.previous = previous
+        # The Kustomizations that an earlier walk saw fail.
+        self.failing: Collection[str] = ()
+        # Those to take from the last commit that built, as the change repairs them.
+        self.repaired: Collection[str] = ()
+        self.clear()
+
+    @abstractmethod
+    def built(self, kustomization: Kustomization) -> Built: ...
+
+    @abstractmethod
+    def _render(self, kustomization: Kustomization) -> Rendering: ...
+
+    def clear(self) -> None:
+        self.kustomizations: dict[str, Kustomization] = {}
+        self._prepared: dict[str, Prepared] = {}
+        self._by_kind: dict[str, list[Kustomization]] = defaultdict(list)
+        self._candidates: dict[tuple[str, str], list[Kustomization]] = {}
+        self._renderings: dict[str, Rendering] = {}
+        # Asking about every object in turn must not search every Kustomization each time.
+        self._unrendered: dict[str, dict[str, Kustomization]] = defaultdict(dict)
+        self._holders: dict[ObjectId, list[Manifest]] = defaultdict(list)
+        self._order: dict[str, int] = {}
+        self._in_progress: set[str] = set()
+        # These may keep objects of any kind from an earlier commit.
+        self._broken: set[str] = set()
+
+    def add(self, kustomization: Kustomization, prepared: Prepared) -> None:
+        self.kustomizations[kustomization.key] = kustomization
+        self._prepared[kustomization.key] = prepared
+        self._order[kustomization.key] = len(self._order)
+        self._candidates.clear()
+        kinds = prepared.plan.kinds if prepared.plan else frozenset()
+        key, base = kustomization.key, self.previous
+        is_known = key in self.failing or key in self.repaired or (base and key in base.failing)
+        if is_known or (prepared.is_broken and self.fails_on_base(kustomization)):
+            self._broken.add(kustomization.key)
+            kinds = frozenset({ANY_KIND})
+        for kind in kinds:
+            self._by_kind[kind].append(kustomization)
+            self._unrendered[kind][kustomization.key] = kustomization
+
+    def prepared(self, kustomization: Kustomization) -> Prepared:
+        return self._prepared[kustomization.key]
+
+    def prefetch(self, kustomizations: Iterable[Kustomization]) -> None:
+        """Start builds that will be asked for, so that they run side by side."""
+        for prepared in map(self.prepared, kustomizations):
+            if prepared.plan and not prepared.faults:
+                self.cluster.workshop.builder.start(prepared.plan)
+
+    def render(self, kustomization: Kustomization) -> Rendering:
+        key = kustomization.key
+        if key not in self._renderings:
+            self._in_progress.add(key)
+            self._renderings[key] = rendering = self._render(self.kustomizations[key])
+            self._in_progress.remove(key)
+            for kind in (ANY_KIND, *(rendering.plan.kinds if rendering.plan else ())):
+                self._unrendered[kind].pop(key, None)
+            for identity, manifest in rendering.manifests.items():
+                self._holders[identity].append(manifest)
+        return self._renderings[key]
+
+    def rendered(self, key: str) -> Rendering | None:
+        """None if the cluster has no such Kustomization."""
+        return self.render(self.kustomizations[key]) if key in self.kustomizations else None
+
+    def render_all(self) -> list[Rendering]:
+        self.prefetch(self.kustomizations.values())
+        return [self.render(each) for each in self.kustomizations.values()]
+
+    def was_rendered(self, kustomization: Kustomization) -> bool:
+        return kustomization.key in self._renderings
+
+    def is_rendering(self, kustomization: Kustomization) -> bool:
+        return kustomization.key in self._in_progress
+
+    def find(self, wanted: ObjectId) -> Manifest | Missing:
+        """The object, from the Kustomization nearest to the root that has it."""
+        found = next(self._holding(wanted), None)
+        if found:
+            return found
+        return Missing.ABSENT if self.sees_all(wanted.kind, wanted.name) else Missing.UNKNOWN
+
+    def owners(self, wanted: ObjectId) -> list[Manifest]:
+        """The object as each Kustomization that has it renders it."""
+        waiting = self._unrendered[wanted.kind] | self._unrendered[ANY_KIND]
+        possible = self._able_to_hold(waiting.values(), wanted.kind, wanted.name)
+        self.prefetch(possible)
+        for each in possible:
+            if not self.is_rendering(each) and self.has_built(each, wanted.kind, wanted.name):
+                self.render(each)
+        return sorted(self._holders.get(wanted, ()), key=lambda each: self._order[each.owner.key])
+
+    def of_kind(
+        self, group: str, kind: str, within: list[Kustomization] | None = None
+    ) -> list[Manifest]:
+        """Without what charts make."""
+        candidates = self.candidates(kind) if within is None else within
+        self.prefetch(candidates)
+        return [
+            manifest
+            for each in candidates
+            if not self.is_rendering(each) and self.has_built(each, kind)
+            for manifest in self.render(each).manifests.values()
+            if manifest.id.group_kind == (group, kind)
+        ]
+
+    def crd_in_git(self, group: str, kind: str) -> Manifest | None:
+        for crd in self.of_kind(*CRD):
+            if (
+                crd.id.name.partition(".")[2] == group
+                and text_at(crd.data, "spec", "names", "kind") == kind
+            ):
+                return crd
+        return None
+
+    def has_api(self, group: str, version: str) -> bool:
+        """Whether the cluster's files define an API, or use it. Builds nothing."""
+        plans = (each.plan for each in self._prepared.values() if each.plan)
+        names = (group, f"{group}/{version}")
+        return any(not plan.api_groups.isdisjoint(names) for plan in plans)
+
+    def candidates(self, kind: str, name: str = "") -> list[Kustomization]:
+        """The Kustomizations whose files could give such an object. Builds nothing."""
+        if (kind, name) not in self._candidates:
+            possible = dict.fromkeys([*self._by_kind[kind], *self._by_kind[ANY_KIND]])
+            self._candidates[kind, name] = self._able_to_hold(possible, kind, name)
+        return self._candidates[kind, name]
+
+    def _able_to_hold(
+        self, possible: Iterable[Kustomization], kind: str, name: str
+    ) -> list[Kustomization]:
+        plans = ((each, self._prepared[each.key].plan) for each in possible)
+        return [
+            each
+            for each, plan in plans
+            if each.key in self._broken or (plan and plan.may_hold(kind, name))
+        ]
+
+    def sees_all(self, kind: str, name: str = "", *, apart_from: Collection[str] = ()) -> bool:
+        """Whether everything that could hold such an object is rendered."""
+        return all(each.key in apart_from for each in self.blind_spots(kind, name))
+
+    def blind_spots(self, kind: str, name: str = "") -> Iterator[Kustomization]:
+        """The Kustomizations that may have such an object, or a child with one, out of sight."""
+        for key, prepared in self._prepared.items():
+            if any(not isinstance(fault, PathNotFound) for fault in prepared.faults):
+                yield self.kustomizations[key]
+        for wanted, named in ((kind, name), (KUSTOMIZATION[1], "")):
+            for each in self.candidates(wanted, named):
+                if self.is_rendering(each) or self.render(each).may_hide(wanted):
+                    yield each
+
+    def failures(self) -> set[str]:
+        """As far as it has been rendered."""
+        return self._broken | {k for k, each in self._renderings.items() if each.status == "failed"}
+
+    def on_base(self, kustomization: Kustomization) -> Rendering | None:
+        """The base's Kustomization of this name or, failing that, the one with its files."""
+        base = self.previous
+        if base is None or kustomization.key in base.kustomizations:
+            return base.rendered(kustomization.key) if base else None
+        alike = (
+            each
+            for each in base.kustomizations.values()
+            if (each.source, each.spec.get("path"))
+            == (kustomization.source, kustomization.spec.get("path"))
+        )
+        return next(map(base.render, alike), None)
+
+    def fails_on_base(self, kustomization: Kustomization) -> bool:
+        """A fault that the change brings is the answer. Any other is built around."""
+        if self.cluster.side == "base":
+            return True
+        before = self.on_base(kustomization)
+        return before is not None and not before.ok
+
+    def has_built(self, kustomization: Kustomization, kind: str, name: str = "") -> bool:
+        build, faults, _ = self.built(kustomization)
+        if build.may_give(kind, name):
+            return True
+        may_keep = bool(faults) or kustomization.key in self.repaired
+        if not may_keep or self.is_rendering(kustomization):
+            return False
+        return any(each.kind == kind for each in self.render(kustomization).manifests)
+
+    def _holding(self, wanted: ObjectId) -> Iterator[Manifest]:
+        for each in self.candidates(wanted.kind, wanted.name):
+            if self.is_rendering(each) or not self.has_built(each, wanted.kind, wanted.name):
+                continue
+            if found := self.render(each).manifests.get(wanted):
+                yield found

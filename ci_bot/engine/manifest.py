@@ -1,0 +1,267 @@
+"""A Kustomization, and an object that it renders."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from ci_bot.core import markers
+from ci_bot.core.findings import Location, Side
+from ci_bot.core.objects import FieldPath, Json, ObjectId, map_at, text_at
+from ci_bot.core.text import code
+from ci_bot.core.yaml.parser import YamlError
+from ci_bot.engine.builds.documents import Document, document
+from ci_bot.engine.builds.plan import Plan
+from ci_bot.flux import metadata
+from ci_bot.flux.helm import release as helm_release
+from ci_bot.flux.helm.chart import Chart
+from ci_bot.flux.kustomization_file import BUILD_FIELDS
+from ci_bot.flux.substitution import Resolved, Use
+
+KUSTOMIZATION = (metadata.GROUP, "Kustomization")
+GIT_REPOSITORY = ("source.toolkit.fluxcd.io", "GitRepository")
+GENERATOR = ("source.extensions.fluxcd.io", "ArtifactGenerator")
+HELM_RELEASE = (helm_release.GROUP, "HelmRelease")
+RESOURCE_SET = ("fluxcd.controlplane.io", "ResourceSet")
+
+
+@dataclass(frozen=True, eq=False)
+class Kustomization:
+    # As the cluster holds it: after its parent's substitution and any webhook.
+    data: Json
+    side: Side
+    # The rendered object that defines it. A root that git does not define has only a place.
+    manifest: "Manifest | None" = None
+    declared_at: Location | None = None
+    parent: "Kustomization | None" = None
+
+    @cached_property
+    def id(self) -> ObjectId:
+        return ObjectId.of(self.data)
+
+    @cached_property
+    def key(self) -> str:
+        return self.id.qualified_name
+
+    @property
+    def label(self) -> str:
+        """The key, fit to be shown."""
+        return self.manifest.label.partition("/")[2] if self.manifest else self.key
+
+    @cached_property
+    def spec(self) -> Json:
+        return map_at(self.data, "spec")
+
+    @cached_property
+    def source(self) -> ObjectId:
+        reference = map_at(self.spec, "sourceRef")
+        namespace = text_at(reference, "namespace") or self.id.namespace
+        kind, name = text_at(reference, "kind"), text_at(reference, "name")
+        return ObjectId("source.toolkit.fluxcd.io", kind, namespace, name)
+
+    @cached_property
+    def secrets_in_build(self) -> frozenset[str]:
+        """Secret values that a parent substituted into the fields that shape this build."""
+        if not self.manifest or not self.manifest.secrets:
+            return frozenset()
+        real, masked = map_at(self.manifest.data, "spec"), map_at(self.manifest.masked, "spec")
+        reached = any(
+            real.get(name) != masked.get(name) for name in (*BUILD_FIELDS, "commonMetadata")
+        )
+        return self.manifest.secrets if reached else frozenset()
+
+
+@dataclass(frozen=True, eq=False)
+class FromChart:
+    release: "ReleaseInputs"
+    template: str
+    from_crds_folder: bool
+
+
+@dataclass(frozen=True, eq=False)
+class FromSet:
+    resource_set: "Manifest"
+    field: FieldPath  # its template
+
+
+@dataclass(frozen=True, eq=False)
+class Manifest:
+    owner: Kustomization
+    plan: Plan
+    # As kustomize printed it, and after substitution.
+    built: Document
+    document: Document
+    uses: tuple[Use, ...] = ()
+    # The text with a mask for each substituted Secret value, where there is one.
+    masked_text: str | None = None
+    # Secret values that may have come in some other way, and are found by their text.
+    hidden: frozenset[str] = field(default=frozenset())
+    # The HelmRelease whose chart made it.
+    release: "Manifest | None" = None
+    # What made it, if kustomize did not.
+    made: FromChart | FromSet | None = None
+
+    @property
+    def id(self) -> ObjectId:
+        return self.document.id
+
+    @property
+    def label(self) -> str:
+        """The id as Kind/namespace/name, fit to be shown."""
+        return markers.for_people(str(ObjectId.of(self.masked) if self.secrets else self.id))
+
+    @property
+    def resource_set(self) -> "Manifest | None":
+        return self.made.resource_set if isinstance(self.made, FromSet) else None
+
+    @property
+    def switch_group(self) -> str:
+        """The prefix of the `force` and `prune` annotations that its controller heeds."""
+        return RESOURCE_SET[0] if self.resource_set else metadata.GROUP
+
+    @property
+    def data(self) -> Json:
+        """After substitution, before Flux adds metadata. Shared: do not change it."""
+        return self.document.data
+
+    @cached_property
+    def secrets(self) -> frozenset[str]:
+        """The Secret values that went into it, for scrubbing whatever is said about it."""
+        return self.hidden.union(use.result for use in self.uses if use.secret and use.result)
+
+    @cached_property
+    def masked(self) -> Json:
+        """`data` with masks for values that came from Secrets. A Secret's own are still in it."""
+        data, hidden = self.data, self.hidden
+        if self.masked_text is not None:
+            try:
+                data = document(self.masked_text, True).data
+            except YamlError:
+                hidden = self.secrets
+        masked: Json = markers.hide(data, hidden) if hidden else data
+        return masked
+
+    def at(self, *path: str | int) -> "Field":
+        return Field(self, path)
+
+    def guesses(self, value: object) -> bool:
+        """Whether a value may be a default that a variable outside git overrides."""
+        assumed = (use for use in self.uses if use.resolved is Resolved.ASSUMED_DEFAULT)
+        return any(use.result.lower() in str(value).lower() for use in assumed)
+
+    def applied(self) -> Json:
+        """As it is sent to the cluster, apart from decryption and the clean-up."""
+        # For a chart's object, `built` has a random value where `data` has a marker.
+        data = self.built.data if self.release else self.data
+        return self.with_common_metadata(self.with_owner(data))
+
+    def with_owner(self, data: Json) -> Json:
+        if self.release:
+            return metadata.with_metadata(data, helm_release.owner_labels(self.release.data), {})
+        if isinstance(self.made, FromSet):
+            maker, prefix = self.made.resource_set.id, f"resourceset.{RESOURCE_SET[0]}"
+            labels = {f"{prefix}/name": maker.name, f"{prefix}/namespace": maker.namespace}
+            return metadata.with_metadata(data, labels, {})
+        owner = self.owner.id
+        labels = {metadata.OWNER_NAME: owner.name, metadata.OWNER_NAMESPACE: owner.namespace}
+        return metadata.with_metadata(data, labels, {})
+
+    def with_common_metadata(self, data: Json) -> Json:
+        common = {} if self.made else map_at(self.owner.spec, "commonMetadata")
+        return metadata.with_metadata(data, map_at(common, "labels"), map_at(common, "annotations"))
+
+
+class Field(NamedTuple):
+    manifest: Manifest
+    path: FieldPath
+
+
+class Fault:
+    """Why something gives no output."""
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    value: str  # a marker, if it cannot be known
+    secret: bool
+    # The object and field that set it. No object: a root outside git, or .ci-bot.yaml.
+    holder: Manifest | None
+    field: FieldPath = ()
+
+
+@dataclass(frozen=True)
+class ChartRequest:
+    """Which chart is wanted: a HelmChart's spec, or a source that is a chart itself."""
+
+    holder: Manifest
+    field: FieldPath
+    source: ObjectId
+
+    @property
+    def spec(self) -> Json:
+        return map_at(self.holder.data, *self.field)
+
+    @property
+    def is_whole_source(self) -> bool:
+        return self.field == ("spec", "chartRef")
+
+
+@dataclass(frozen=True)
+class LoadedChart:
+    chart: Chart
+    # As Chart.yaml has it, without Flux's suffix.
+    version: str
+    # The files and folders of this repository that went into it.
+    inputs: tuple[str, ...] = ()
+
+
+class ValuesLayer(NamedTuple):
+    """Some of the values, and the field that holds them."""
+
+    data: Json
+    holder: Manifest
+    field: FieldPath
+    # The field's text is one value, which lands at this path.
+    target: FieldPath = ()
+
+
+class AbsentValues(NamedTuple):
+    """An entry of `valuesFrom` whose content git does not show."""
+
+    position: int
+    source: ObjectId
+    optional: bool
+    encrypted: bool
+
+
+@dataclass
+class Values:
+    data: Json = field(default_factory=dict)
+    # Later ones win.
+    layers: list[ValuesLayer] = field(default_factory=list)
+    absent: list[AbsentValues] = field(default_factory=list)
+    secrets: set[str] = field(default_factory=set)
+    # Variables whose value is a marker or an assumed default.
+    unknown_names: list[str] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+
+    @property
+    def is_certain(self) -> bool:
+        return not self.absent and not self.unknown_names
+
+
+@dataclass(eq=False)
+class ReleaseInputs:
+    manifest: Manifest  # the HelmRelease
+    values: Values
+    request: ChartRequest | None = None
+    loaded: LoadedChart | None = None
+
+
+def named(manifest: Manifest) -> str:
+    return code(spaced(manifest))
+
+
+def spaced(manifest: Manifest) -> str:
+    """Kind namespace/name"""
+    return manifest.label.replace("/", " ", 1)

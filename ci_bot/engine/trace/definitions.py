@@ -1,0 +1,66 @@
+"""Where a variable that is undefined here is set instead, or was."""
+
+import re
+from typing import NamedTuple
+
+from ci_bot.core.findings import Location
+from ci_bot.core.matching import nearest
+from ci_bot.core.text import code
+from ci_bot.engine.manifest import Variable
+from ci_bot.engine.rendering import Rendering
+from ci_bot.engine.trace.locate import locate_variable
+from ci_bot.engine.view import ClusterView
+
+
+class Lead(NamedTuple):
+    """What was probably meant, so that escaping the variable would only hide the mistake."""
+
+    advice: str
+    location: Location | None = None
+
+
+def lead_for(view: ClusterView, rendering: Rendering, name: str) -> Lead | None:
+    defined, before = rendering.variables.by_name, _on_base(view, rendering)
+    if name in before:
+        successor = nearest(name, defined.keys() - before.keys())
+        what = f"renames it to {code(successor)}" if successor else "removes it"
+        at = locate_variable(defined[successor] if successor else before[name])
+        return Lead(f"This change {what}. Define it again, or change its uses too.", at)
+    parent = rendering.kustomization.parent
+    while parent:
+        if inherited := view.render(parent).variables.by_name.get(name):
+            advice = (
+                f"{code(parent.label)} has it, but variables are not inherited. Pass it down with "
+                f"{code(f'{name}: ${{{name}}}')} under this Kustomization's `postBuild.substitute`."
+            )
+            return Lead(advice, locate_variable(inherited))
+        parent = parent.parent
+    if at := setting_of(view, name):
+        return Lead(f"It is set in {code(at.file)}, but not here. Define it in `postBuild`.", at)
+    return None
+
+
+def setting_of(view: ClusterView, name: str) -> Location | None:
+    """Any line of the repository that looks as if it sets the variable, for any cluster."""
+    return view.cluster.workshop.once(("setting", view.tree, name), lambda: _search(view, name))
+
+
+def _on_base(view: ClusterView, rendering: Rendering) -> dict[str, Variable]:
+    before = view.previous and view.previous.rendered(rendering.kustomization.key)
+    return before.variables.by_name if before else {}
+
+
+def _search(view: ClusterView, name: str) -> Location | None:
+    tree = view.tree
+    word = re.escape(name.encode(errors="replace"))
+    in_yaml = re.compile(
+        rb"""^ +(?:["']?%b["']?: +["']?[^\s$"']|- ["']?%b=)""" % (word, word), re.M
+    )
+    in_env = re.compile(rb"^%b=" % word, re.M)
+    for path in tree.containing(name, tree.ending_in(".yaml", ".yml", ".env")):
+        content = tree.read(path)
+        is_env = path.endswith(".env")
+        holds_variables = is_env or re.search(rb"substitute:|ConfigMap|Secret|literals:", content)
+        if holds_variables and (found := (in_env if is_env else in_yaml).search(content)):
+            return Location(path, content.count(b"\n", 0, found.start()) + 1, view.cluster.side)
+    return None

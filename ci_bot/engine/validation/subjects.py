@@ -1,0 +1,220 @@
+"""Which objects are validated, in what form, and against which schema."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from ci_bot.core.errors import CiBotError
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.memo import memoized
+from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at
+from ci_bot.core.yaml.values import load_maps
+from ci_bot.engine.builds.documents import Document
+from ci_bot.engine.diff.cluster_change import Change
+from ci_bot.engine.manifest import HELM_RELEASE, Manifest
+from ci_bot.engine.validation.judge import Candidate
+from ci_bot.engine.view import ClusterView
+from ci_bot.flux.artifact import clean
+from ci_bot.flux.metadata import has_switch, is_encrypted, is_ignored
+from ci_bot.kube.schemas.catalog import KindSchema, defined_kind, flux_crds
+from ci_bot.kube.schemas.served import (
+    NoSchema,
+    Unserved,
+    Versions,
+    find_schema,
+    is_built_in,
+    parse_version,
+)
+from ci_bot.kube.schemas.validation import validate
+from ci_bot.kube.schemas.violations import Applier, Flaw, Violation
+
+_ENDINGS = (".yaml", ".yml", ".json")
+
+
+class Kinds:
+    """One cluster, on one side of the change."""
+
+    def __init__(self, view: ClusterView, folders_on_disk: tuple[Path, ...]) -> None:
+        self.view = view
+        self._folders_on_disk = folders_on_disk
+        self._definitions: dict[tuple[str, str], Manifest | Json | None] = {}
+        self.versions = Versions(
+            parse_version(view.cluster.settings.kubernetes_version),
+            (2, view.cluster.controller.minor),
+        )
+
+    def schema(self, data: Json) -> KindSchema | Unserved | NoSchema:
+        api_version, kind = text_at(data, "apiVersion"), text_at(data, "kind")
+        found = self.definition(api_version.rpartition("/")[0], kind)
+        crd = found.data if isinstance(found, Manifest) else found
+        return find_schema(api_version, kind, self.versions, crd)
+
+    def definition(self, group: str, kind: str) -> Manifest | Json | None:
+        """The CRD that the cluster applies, or else one from a folder."""
+        if is_built_in(group, kind):
+            return None
+        if (group, kind) not in self._definitions:
+            found = self._applied(group, kind) or self._in_folders(group, kind)
+            self._definitions[group, kind] = found
+        return self._definitions[group, kind]
+
+    def _applied(self, group: str, kind: str) -> Manifest | None:
+        if shipped := flux_crds(group).get(kind):
+            # Nearly every change has a Flux object. Knowing the name spares most builds.
+            return next(iter(self.view.owners(ObjectId.of(shipped))), None)
+        found = self.view.crd(group, kind)
+        return found if isinstance(found, Manifest) else None
+
+    def _in_folders(self, group: str, kind: str) -> Json | None:
+        words = (group.encode(), kind.encode())
+        likely = (text for text in self._files if all(word in text for word in words))
+        return next((c for c in _crds(likely) if defined_kind(c) == (group, kind)), None)
+
+    @cached_property
+    def _files(self) -> list[bytes]:
+        tree = self.view.cluster.settings_tree
+        in_git = [
+            tree.read(path) for path in _files_in(tree, self.view.cluster.settings.crd_folders)
+        ]
+        on_disk = [text for folder in self._folders_on_disk for text in _on_disk(folder)]
+        return in_git + on_disk + self.view.named_crds.files
+
+
+def changed_in_folders(base: Tree, head: Tree, folders: tuple[str, ...]) -> set[tuple[str, str]]:
+    """The kinds whose files in the repository's folders of CRDs have changed."""
+    changed = [
+        path for path in _files_in(head, folders) if base.files.get(path) != head.files[path]
+    ]
+    return {defined_kind(crd) for crd in _crds(map(head.read, changed))}
+
+
+def _files_in(tree: Tree, folders: tuple[str, ...]) -> list[str]:
+    paths = (path for folder in folders for path in tree.files_under(clean(folder)))
+    return [path for path in paths if path.endswith(_ENDINGS)]
+
+
+@memoized
+def _on_disk(folder: Path) -> list[bytes]:
+    files = sorted(path for path in folder.rglob("*") if path.suffix in _ENDINGS)
+    try:
+        return [path.read_bytes() for path in files if path.is_file()]
+    except OSError as error:
+        raise CiBotError(f"Cannot read the CRDs in {error.filename}: {error.strerror}.") from None
+
+
+def _crds(files: Iterable[bytes]) -> Iterator[Json]:
+    for content in files:
+        yield from _crds_in(content)
+
+
+@memoized
+def _crds_in(content: bytes) -> list[Json]:
+    objects = [each for data in load_maps(content) for each in list_at(data, "items") or [data]]
+    return [data for data in objects if ObjectId.of(data)[:2] == CRD]
+
+
+@dataclass(frozen=True)
+class Subject:
+    manifest: Manifest
+    # What the cluster holds now. The very same manifest, if the change leaves it alone.
+    before: Manifest | None
+    # False if it is only looked at because everything is.
+    affected: bool = True
+    # The change alters the CRD of its kind.
+    redefined: bool = False
+
+    @property
+    def is_forced(self) -> bool:
+        if self.manifest.release:
+            return False
+        sides = filter(None, (self.manifest, self.before))
+        holders = [side.with_common_metadata(side.data) for side in sides]
+        if maker := self.manifest.resource_set:
+            holders.append(maker.with_common_metadata(maker.data))
+        elif self.manifest.owner.spec.get("force") is True:
+            return True
+        group = self.manifest.switch_group
+        return any(has_switch(each, "force", "enabled", group) for each in holders)
+
+    @property
+    def updates(self) -> Manifest | None:
+        """The object that it is applied over. Helm deletes a hook before it runs it again."""
+        is_hook = text_at(self.manifest.data, "metadata", "annotations", "helm.sh/hook")
+        return None if self.manifest.release and is_hook else self.before
+
+
+def subjects(change: Change, head: Kinds, base: Kinds | None) -> list[Subject]:
+    found = {each.after: Subject(each.after, each.before) for each in change.objects if each.after}
+    for manifest in _of_redefined_kinds(change):
+        subject = found.get(manifest, Subject(manifest, manifest))
+        found[manifest] = replace(subject, redefined=True)
+    upgraded = base is not None and base.versions != head.versions
+    if change.everything or upgraded:
+        for rendering in change.after.values():
+            for manifest in rendering.current:
+                affected = upgraded and manifest.id.group.endswith(".fluxcd.io")
+                if affected or change.everything:
+                    found.setdefault(manifest, Subject(manifest, manifest, affected))
+    for release in (each.after for each in change.releases if each.after and change.everything):
+        for manifest in release.manifests.values():
+            found.setdefault(manifest, Subject(manifest, manifest, affected=False))
+    # CRDs go first: the server has to drop a kind to try out that kind's definition.
+    return sorted(filter(_is_sent, found.values()), key=lambda s: s.manifest.id.group_kind != CRD)
+
+
+def _of_redefined_kinds(change: Change) -> Iterator[Manifest]:
+    head, base = change.head, change.base
+    crds = [(each.before, each.after) for each in change.objects if each.id.group_kind == CRD]
+    touched = {defined_kind(new.data) for _, new in crds if new}
+    # Looking into charts is dear, so a new CRD or a new label on one is not enough for that.
+    altered = {
+        defined_kind(new.data)
+        for old, new in crds
+        if old and new and old.data.get("spec") != new.data.get("spec")
+    }
+    if base:
+        folders = head.cluster.settings.crd_folders
+        altered |= changed_in_folders(
+            base.cluster.settings_tree, head.cluster.settings_tree, folders
+        )
+    for kind in sorted(touched | altered):
+        yield from (each for each in head.of_kind(*kind) if head.render(each.owner).is_shown)
+    if altered and head.candidates(HELM_RELEASE[1]):
+        yield from head.made_by_charts(altered)
+
+
+def _is_sent(subject: Subject) -> bool:
+    if subject.manifest.made:
+        return True
+    data = subject.manifest.with_common_metadata(subject.manifest.data)
+    return not is_ignored(data) and not (subject.before and has_switch(data, "ssa", "IfNotPresent"))
+
+
+def version_of(manifest: Manifest, schema: KindSchema) -> Candidate:
+    if manifest.release:
+        return _of_document(manifest.document, schema, Applier.HELM)
+    if not manifest.owner.spec.get("commonMetadata"):
+        return _of_document(manifest.document, schema, Applier.KUSTOMIZATION)
+    data = manifest.with_common_metadata(manifest.data)
+    version = _of_data(data, schema, Applier.KUSTOMIZATION)
+    # One entry that is no string has cost the object all of its own.
+    lost = [
+        Violation(Flaw.LABEL_TYPE, ("metadata", place, key), "a string", refused=False)
+        for place in ("labels", "annotations")
+        for key, value in map_at(manifest.data, "metadata", place).items()
+        if not isinstance(value, str | None) and map_at(data, "metadata", place).get(key) != value
+    ]
+    violations = (*lost, *version.validation.violations)
+    return replace(version, validation=replace(version.validation, violations=violations))
+
+
+@memoized
+def _of_document(document: Document, schema: KindSchema, applier: Applier) -> Candidate:
+    return _of_data(document.data, schema, applier)
+
+
+def _of_data(data: Json, schema: KindSchema, applier: Applier) -> Candidate:
+    if is_encrypted(data):  # whether it will be decrypted is another rule's matter
+        data = {key: value for key, value in data.items() if key != "sops"}
+    return Candidate(data, schema, applier, validate(data, schema, applier))

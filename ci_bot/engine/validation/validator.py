@@ -1,0 +1,69 @@
+"""What the checks of one review share: the server, folders of CRDs, and results so far."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from ci_bot.engine.view import ClusterView
+from ci_bot.kube.apiserver.server import ApiServer, ServerUnavailable
+from ci_bot.kube.schemas.versions import Version, parse_version
+
+if TYPE_CHECKING:
+    from ci_bot.kube.apiserver.questions import Question, Trial, TrialResult, Verdict
+    from ci_bot.kube.apiserver.session import Session
+
+
+class Validator:
+    def __init__(self, server: ApiServer | None = None, crd_folders: tuple[Path, ...] = ()) -> None:
+        self._server = server
+        self._session: Session | None = None
+        self._started: set[Version | None] = set()
+        self.crd_folders = crd_folders
+        # Why the server gives no verdicts, once that has happened.
+        self.failure = ""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        if self._session:
+            self._session.close(tidy=error is None)
+
+    def expect(self, view: ClusterView) -> None:
+        """Something has changed there: have its server start while the builds go on."""
+        version = kubernetes_version(view)
+        if self._server and version not in self._started:
+            self._started.add(version)
+            self._server.start(version)
+
+    def ask(self, view: ClusterView, question: "Question") -> "Verdict | None":
+        if not self._server:
+            return None
+        from ci_bot.kube.apiserver.session import Session
+
+        self._session = self._session or Session(self._server)
+        try:
+            return self._session.ask(replace(question, kubernetes=kubernetes_version(view)))
+        except ServerUnavailable as failure:
+            self.failure = str(failure)
+            return None
+
+    def try_policies(self, view: ClusterView, trial: "Trial") -> "TrialResult | None":
+        if not self._server:
+            return None
+        from ci_bot.kube.apiserver.session import Session
+
+        self._session = self._session or Session(self._server)
+        try:
+            return self._session.try_policies(trial, kubernetes_version(view))
+        except ServerUnavailable as failure:
+            self.failure = str(failure)
+            return None
+
+    @property
+    def has_server(self) -> bool:
+        return self._server is not None
+
+
+def kubernetes_version(view: ClusterView) -> Version | None:
+    return parse_version(view.cluster.settings.kubernetes_version)

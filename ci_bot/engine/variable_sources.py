@@ -1,0 +1,146 @@
+"""Finds the ConfigMaps and Secrets that substituteFrom names, as the cluster will have them."""
+
+from dataclasses import replace
+
+from ci_bot.core.objects import ObjectId, map_at, text_at
+from ci_bot.core.report import Action
+from ci_bot.engine.builds.documents import document
+from ci_bot.engine.index import ObjectIndex
+from ci_bot.engine.manifest import RESOURCE_SET, Manifest
+from ci_bot.engine.pruning import prune_outcome
+from ci_bot.engine.variables import Gone
+from ci_bot.flux.expressions import ExpressionError
+from ci_bot.flux.secrets import without_hash
+from ci_bot.flux.substitution import Scope, substitute
+
+_Answer = Manifest | Gone | None
+
+# Kinds whose controller makes a Secret or ConfigMap, and the field that names it if not their own.
+_PRODUCERS = {
+    ("external-secrets.io", "ExternalSecret"): ("spec", "target", "name"),
+    ("external-secrets.io", "ClusterExternalSecret"): (
+        "spec",
+        "externalSecretSpec",
+        "target",
+        "name",
+    ),
+    ("bitnami.com", "SealedSecret"): ("spec", "template", "metadata", "name"),
+    ("onepassword.com", "OnePasswordItem"): (),
+    ("secrets.hashicorp.com", "VaultStaticSecret"): ("spec", "destination", "name"),
+    ("secrets.hashicorp.com", "VaultDynamicSecret"): ("spec", "destination", "name"),
+    ("secrets.doppler.com", "DopplerSecret"): ("spec", "managedSecret", "name"),
+    ("secrets.infisical.com", "InfisicalSecret"): ("spec", "managedSecretReference", "secretName"),
+    ("cert-manager.io", "Certificate"): ("spec", "secretName"),
+    ("trust.cert-manager.io", "Bundle"): (),
+    ("infra.contrib.fluxcd.io", "Terraform"): ("spec", "writeOutputsToSecret", "name"),
+}
+# Kinds that hold whole objects, in any shape.
+_TEMPLATES = (RESOURCE_SET, ("isindir.github.com", "SopsSecret"))
+
+
+class VariableSources:
+    """While a cluster is walked, an answer may come from a Kustomization that is not found yet.
+
+    So the walk is repeated with what `settle` learns at its end, until no answer changes.
+    """
+
+    def __init__(self, index: ObjectIndex, previous: "VariableSources | None") -> None:
+        self._previous = previous
+        self._index = index
+        self._learned: dict[ObjectId, _Answer] = {}
+        self._given: dict[ObjectId, _Answer] = {}
+        self._walking = True
+
+    def look_up(self, wanted: ObjectId) -> _Answer:
+        if not self._walking:
+            return self._answer(wanted)
+        if wanted not in self._given:
+            known = self._learned
+            self._given[wanted] = known[wanted] if wanted in known else self._in_git(wanted)
+        return self._given[wanted]
+
+    def restart(self) -> None:
+        self._given, self._walking = {}, True
+
+    def settle(self) -> bool:
+        """Whether the answers given during the walk were right."""
+        self._walking = False
+        self._learned = {wanted: self._answer(wanted) for wanted in self._given}
+        return all(
+            _essence(self._learned[w]) == _essence(given) for w, given in self._given.items()
+        )
+
+    def _answer(self, wanted: ObjectId) -> _Answer:
+        if found := self._in_git(wanted):
+            return found
+        live = self._previous.look_up(wanted) if self._previous else None
+        if isinstance(live, Manifest) and prune_outcome(live, self._index) is not Action.REMOVED:
+            return live
+        hashed = self._with_hash(wanted)
+        deleted = live if isinstance(live, Manifest) else None
+        if (deleted or hashed) and not self.may_be_produced(wanted):
+            return Gone(deleted, hashed)
+        return None
+
+    def _in_git(self, wanted: ObjectId) -> Manifest | None:
+        index = self._index
+        for each in index.candidates(wanted.kind, wanted.name):
+            if not index.has_built(each, wanted.kind, wanted.name):
+                continue
+            if not index.is_rendering(each):
+                if found := index.render(each).manifests.get(wanted):
+                    return self._as_filled(found)
+                continue
+            # It takes variables from its own output, which the cluster has from an earlier pass.
+            plan, documents = index.prepared(each).plan, index.built(each).build.documents
+            for built in documents:
+                if plan and built.id == wanted:
+                    return _with_unknown_values(Manifest(each, plan, built, built))
+        return None
+
+    def _as_filled(self, found: Manifest) -> Manifest | None:
+        """The operator fills what a ResourceSet makes from another object, if it is told to."""
+        notes = map_at(found.data, "metadata", "annotations") if found.made else {}
+        if copied := text_at(notes, f"{RESOURCE_SET[0]}/copyFrom"):
+            namespace, _, name = copied.partition("/")
+            original = self._index.find(found.id._replace(namespace=namespace, name=name))
+            return original if isinstance(original, Manifest) and not original.made else None
+        return None if f"{RESOURCE_SET[0]}/convertKubeConfigFrom" in notes else found
+
+    def _with_hash(self, wanted: ObjectId) -> Manifest | None:
+        for each in self._index.candidates(wanted.kind, wanted.name):
+            plan, documents = (
+                self._index.prepared(each).plan,
+                self._index.built(each).build.documents,
+            )
+            for built in documents:
+                unhashed = built.id._replace(name=without_hash(built.id.name))
+                if plan and built.id != wanted and unhashed == wanted:
+                    return Manifest(each, plan, built, built)
+        return None
+
+    def may_be_produced(self, wanted: ObjectId) -> bool:
+        """Whether a controller in the cluster could make this ConfigMap or Secret."""
+        for kind, field in _PRODUCERS.items():
+            for producer in self._index.of_kind(*kind):
+                name = (field and text_at(producer.data, *field)) or producer.id.name
+                if name == wanted.name:
+                    return True
+        templates = (each for kind in _TEMPLATES for each in self._index.of_kind(*kind))
+        return any(wanted.name in each.document.text for each in templates)
+
+
+def _with_unknown_values(manifest: Manifest) -> Manifest:
+    try:
+        text = substitute(manifest.built.text, Scope({}, open=True)).text
+    except ExpressionError:
+        return manifest
+    return (
+        replace(manifest, document=document(text, True))
+        if text != manifest.built.text
+        else manifest
+    )
+
+
+def _essence(answer: _Answer) -> object:
+    return answer.document.text if isinstance(answer, Manifest) else type(answer)

@@ -1,0 +1,210 @@
+"""Follows a cluster from its root through every Kustomization, to any depth."""
+
+import dataclasses
+from collections.abc import Iterator
+
+from ci_bot.core.config.settings import FILE_NAME
+from ci_bot.core.errors import OverLimit
+from ci_bot.core.markers import is_unknown
+from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
+from ci_bot.core.text import code
+from ci_bot.engine.artifacts.preparation import prepare, start_downloads
+from ci_bot.engine.builds.documents import parse_together
+from ci_bot.engine.builds.patching import PatchFailed, patched
+from ci_bot.engine.cluster import OwnSource, Root, instance_root, instance_spec
+from ci_bot.engine.faults import SourceNotFound
+from ci_bot.engine.manifest import KUSTOMIZATION, Kustomization, Manifest
+from ci_bot.engine.view import ClusterView
+from ci_bot.flux import controller
+from ci_bot.flux.artifact import clean
+
+# A root settles in three passes: without its variables, with them, and once more to confirm.
+_MOST_PASSES = 12
+_MOST_DEPTH = 100
+_MOST_KUSTOMIZATIONS = 10_000
+
+
+def walk(view: ClusterView) -> ClusterView:
+    """The root, its source, the controller and variable sources are all defined by the output
+    that depends on them. So start from a guess, and repeat until the output confirms it."""
+    state = _Walk(view)
+    for passes_left in reversed(range(_MOST_PASSES)):
+        view.clear()
+        view.variable_sources.restart()
+        state.place([state.root])
+        if passes_left and state.learn():
+            continue
+        state.descend()
+        settled = view.variable_sources.settle()
+        if not passes_left or (not state.learn() and settled):
+            break
+    return view
+
+
+class _Walk:
+    def __init__(self, view: ClusterView) -> None:
+        self._view = view
+        self._instance: Json | None = None
+        self._failed_patches: dict[str, str] = {}
+        self._start_from(view.cluster.root)
+
+    def _start_from(self, root: Root) -> None:
+        view = self._view
+        objects = [root.kustomization, *([root.source] if root.source else [])]
+        patches = list_at(root.instance, "kustomize", "patches")
+        kinds = {"", *(text_at(each, "kind") for each in objects)}
+        relevant = [
+            p for p in patches if map_at(p, "target") and text_at(p, "target", "kind") in kinds
+        ]
+        data, *source = self._patched(objects, relevant, "FluxInstance")
+        self._instance = root.instance
+        at = None if view.cluster.fleet else root.declared_at
+        self.root = Kustomization(self._admitted([data])[0], view.cluster.side, None, at)
+        view.cluster.own_source = OwnSource(self.root.source, map_at(source, 0, "spec"))
+        view.cluster.controller = controller.configured(
+            controller.of_instance(root.instance or {}), view.cluster.settings
+        )
+
+    def place(
+        self, kustomizations: list[Kustomization], *, last: bool = True
+    ) -> list[Kustomization]:
+        """Plan each. Returns those that wait for a source that has not been found yet."""
+        cluster, waiting = self._view, []
+        cluster.cluster.failed_patches = self._failed_patches
+        start_downloads(cluster.sources, kustomizations)
+        for each in kustomizations:
+            prepared = prepare(cluster.sources, each)
+            if not last and any(isinstance(fault, SourceNotFound) for fault in prepared.faults):
+                waiting.append(each)
+            else:
+                cluster.add(each, prepared)
+        return waiting
+
+    def descend(self) -> None:
+        view = self._view
+        seen = {self.root.key}
+        opened: set[str] = set()
+        waiting: list[Kustomization] = []
+        for _ in range(_MOST_DEPTH):
+            parents = [k for k in view.candidates(KUSTOMIZATION[1]) if k.key not in opened]
+            view.prefetch(parents)
+            opened.update(parent.key for parent in parents)
+            for child in (child for parent in parents for child in self._children(parent)):
+                if child.key not in seen:
+                    seen.add(child.key)
+                    waiting.append(child)
+            if len(seen) > _MOST_KUSTOMIZATIONS:
+                self._refuse(f"number over {_MOST_KUSTOMIZATIONS:,}")
+                return
+            still_waiting = self.place(waiting, last=False)
+            if len(still_waiting) == len(waiting):
+                self.place(waiting)
+                return
+            waiting = still_waiting
+        self._refuse(f"nest over {_MOST_DEPTH} deep")
+
+    def _refuse(self, breach: str) -> None:
+        name = code(self._view.name)
+        hint = "Look for one that renders its own folder under a new name."
+        self._view.cluster.excuse(OverLimit(f"The Kustomizations of {name} {breach}. {hint}"))
+
+    def _children(self, parent: Kustomization) -> Iterator[Kustomization]:
+        view = self._view
+        if not view.has_built(parent, KUSTOMIZATION[1]):
+            return
+        rendered = view.render(parent).manifests.values()
+        manifests = [each for each in rendered if each.id.group_kind == KUSTOMIZATION]
+        parse_together([each.document for each in manifests])
+        admitted = self._admitted([each.with_common_metadata(each.data) for each in manifests])
+        for manifest, data in zip(manifests, admitted, strict=True):
+            yield Kustomization(data, view.cluster.side, manifest, parent=parent)
+
+    def _admitted(self, objects: list[Json]) -> list[Json]:
+        """After the patches that stand in for a mutating webhook."""
+        patches = [
+            {
+                "patch": each.patch,
+                "target": {"kind": "Kustomization", **dataclasses.asdict(each.target)},
+            }
+            for each in self._view.cluster.settings.patches
+        ]
+        return self._patched(objects, patches, FILE_NAME)
+
+    def _patched(self, objects: list[Json], patches: list[Json], whose: str) -> list[Json]:
+        try:
+            return patched(self._view.cluster.workshop, objects, patches)
+        except PatchFailed as error:
+            self._failed_patches[whose] = str(error)
+            return objects
+
+    def learn(self) -> bool:
+        """Take what the output says about the root. Returns whether that changed anything."""
+        return self._learn_instance() or any(
+            [self._learn_root(), self._learn_source(), self._learn_controller()]
+        )
+
+    def _learn_instance(self) -> bool:
+        """A FluxInstance may be patched or substituted on its way from its file."""
+        cluster, at = self._view, self._view.cluster.root.declared_at
+        if self._instance is None or at is None:
+            return False
+        for each in cluster.kustomizations.values():
+            plan = cluster.prepared(each).plan
+            if not plan or at.file not in plan.inputs:
+                continue
+            for manifest in cluster.render(each).manifests.values():
+                is_instance = manifest.id.kind in ("FluxInstance", "HelmRelease")
+                spec = instance_spec(manifest.data) if is_instance else {}
+                path = text_at(spec, "sync", "path")
+                if spec.get("sync") and spec != self._instance:
+                    path = cluster.cluster.root.path if _is_variable(path) else clean(path)
+                    self._start_from(instance_root(manifest.data, path, at))
+                    return True
+                if spec.get("sync"):
+                    return False
+        return False
+
+    def _learn_root(self) -> bool:
+        own = self._view.render(self.root).manifests.get(self.root.id)
+        if own is None:
+            return False
+        data = self._admitted([own.data])[0]
+        if _is_variable(text_at(data, "spec", "path")):
+            data = data | {"spec": map_at(data, "spec") | {"path": self.root.spec.get("path")}}
+        if data == self.root.data and self.root.manifest:
+            return False
+        self.root = Kustomization(data, self._view.cluster.side, own, self.root.declared_at)
+        return True
+
+    def _learn_source(self) -> bool:
+        cluster, known = self._view, self._view.cluster.own_source
+        found = cluster.find(self.root.source)
+        if isinstance(found, Manifest):
+            cluster.cluster.own_source = OwnSource(found.id, map_at(found.data, "spec"), found)
+        elif known.id != self.root.source:
+            cluster.cluster.own_source = OwnSource(self.root.source, {})
+        return (known.id, known.spec) != (
+            cluster.cluster.own_source.id,
+            cluster.cluster.own_source.spec,
+        )
+
+    def _learn_controller(self) -> bool:
+        cluster, known = self._view, self._view.cluster.controller
+        if self._instance is not None:
+            return False
+        for each in cluster.candidates("Deployment"):
+            plan = cluster.prepared(each).plan
+            if not plan or not plan.mentions("Deployment", controller.NAME):
+                continue
+            for built in cluster.built(each).build.documents:
+                if built.id == ObjectId("apps", "Deployment", built.id.namespace, controller.NAME):
+                    found = controller.of_deployment(built.data)
+                    cluster.cluster.controller = controller.configured(
+                        found, cluster.cluster.settings
+                    )
+                    return cluster.cluster.controller != known
+        return False
+
+
+def _is_variable(path: str) -> bool:
+    return "${" in path or is_unknown(path)

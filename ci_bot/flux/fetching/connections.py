@@ -1,0 +1,120 @@
+"""One HTTP exchange with an address that the policy has passed, over pooled connections."""
+
+import ssl
+import time
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import urllib3
+from urllib3 import exceptions
+
+from ci_bot.core.config.sources import Credential
+from ci_bot.core.errors import CiBotError
+from ci_bot.core.text import code
+from ci_bot.flux.fetching import failures
+from ci_bot.flux.fetching.failures import ConnectionRefused, NoAnswer, Unavailable, Unreachable
+from ci_bot.flux.fetching.http import Http, Response, basic
+from ci_bot.flux.fetching.policy import Url
+
+
+class Connections:
+    def __init__(self, http: Http) -> None:
+        self._http, self._settings = http, http.settings
+        self._managers: dict[str, urllib3.PoolManager] = {}
+
+    def close(self) -> None:
+        for manager in self._managers.values():
+            manager.clear()
+
+    def send(self, method: str, url: Url, address: str, headers: dict[str, str]) -> Response:
+        proxy = self._http.proxy(url)
+        tls: dict[str, Any] = {}
+        if url.scheme == "https":
+            tls = {"server_hostname": url.host, "ssl_context": self._trust}
+        pool = self._manager(proxy).connection_from_host(address, url.port, url.scheme, tls)
+        deadline = time.monotonic() + self._settings.download_seconds
+        try:
+            answer = pool.urlopen(
+                method,
+                str(url) if proxy and url.scheme == "http" else url.target,
+                headers=headers | (_proxy_headers(proxy) if url.scheme == "http" else {}),
+                retries=False,
+                redirect=False,
+                assert_same_host=False,
+                timeout=self._settings.timeout_seconds,
+                preload_content=False,
+            )
+            body = self._read(answer, url, deadline, decode="Accept-Encoding" in headers)
+        except exceptions.HTTPError as error:
+            raise self._explained(error, url) from None
+        if answer.status in (408, 429) or answer.status >= 500:
+            raise Unreachable(
+                f"{code(url.authority)} answered with HTTP {answer.status}", "Try again later."
+            )
+        return Response(url, answer.status, {k.lower(): v for k, v in answer.headers.items()}, body)
+
+    def _read(
+        self, answer: urllib3.BaseHTTPResponse, url: Url, deadline: float, decode: bool
+    ) -> bytes:
+        body = bytearray()
+        while chunk := answer.read1(1 << 16, decode_content=decode):
+            body += chunk
+            if len(body) > self._settings.max_download_bytes:
+                answer.close()
+                raise self._http.too_large(url)
+            if time.monotonic() > deadline:
+                answer.close()
+                raise self._http.too_slow(url)
+        answer.release_conn()
+        return bytes(body)
+
+    def _explained(self, error: exceptions.HTTPError, url: Url) -> Unavailable:
+        host = code(url.authority)
+        if isinstance(error, exceptions.ProxyError):
+            return NoAnswer(f"the proxy did not connect to {host}", "Check the proxy.")
+        if isinstance(error, exceptions.SSLError):
+            return failures.Untrusted(
+                f"no trusted TLS connection to {host} could be made",
+                f"If it has a private authority, name that in {self._settings.name('ca_file')}.",
+            )
+        if isinstance(error.__cause__, ConnectionRefusedError):
+            return ConnectionRefused(f"{host} refused the connection", "Try again when it is up.")
+        if isinstance(error, exceptions.NewConnectionError):
+            return NoAnswer(f"there is no route to {host}", "Let ci-bot reach this host.")
+        if isinstance(error, exceptions.TimeoutError):
+            return NoAnswer(
+                f"{host} did not answer within {self._settings.timeout_seconds:g} s",
+                f"Try again, or raise {self._settings.name('timeout_seconds')}.",
+            )
+        return Unreachable(f"the connection to {host} broke off", "Try again.")
+
+    def _manager(self, proxy: str) -> urllib3.PoolManager:
+        if proxy not in self._managers:
+            self._managers[proxy] = (
+                urllib3.ProxyManager(proxy, proxy_headers=_proxy_headers(proxy), maxsize=8)
+                if proxy
+                else urllib3.PoolManager(num_pools=50, maxsize=8)
+            )
+        return self._managers[proxy]
+
+    @cached_property
+    def _trust(self) -> ssl.SSLContext:
+        context = ssl.create_default_context()
+        for file in self._settings.ca_files:
+            try:
+                context.load_verify_locations(file)
+            except OSError as error:
+                raise CiBotError(
+                    f"Cannot read certificates from {file}: {error}. "
+                    f"Correct {self._settings.name('ca_file')}."
+                ) from error
+        return context
+
+
+def _proxy_headers(proxy: str) -> dict[str, str]:
+    parts = urlsplit(proxy)
+    if not parts.username:
+        return {}
+    account = Credential("", unquote(parts.username), unquote(parts.password or ""))
+    return {"Proxy-Authorization": basic(account)}

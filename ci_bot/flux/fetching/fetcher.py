@@ -1,0 +1,214 @@
+"""Everything that one review fetches."""
+
+import hashlib
+from dataclasses import replace
+from functools import cached_property, partial
+
+from ci_bot.core.config.sources import SourceSettings
+from ci_bot.core.git.blobs import Blobs
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.text import code
+from ci_bot.flux.fetching import archives, helm_index
+from ci_bot.flux.fetching.cache import Downloads
+from ci_bot.flux.fetching.failures import (
+    Broken,
+    Denied,
+    FetchFailed,
+    MissingOrHidden,
+    NotFound,
+    Unavailable,
+    Unreachable,
+)
+from ci_bot.flux.fetching.files import body_of, current_file
+from ci_bot.flux.fetching.git import GitServer, submodule_urls
+from ci_bot.flux.fetching.git_remote import over_http
+from ci_bot.flux.fetching.http import Http
+from ci_bot.flux.fetching.oci import Registry
+from ci_bot.flux.fetching.policy import Policy, Resolver, Url, refuse_reserved_name, system_resolver
+from ci_bot.flux.fetching.remote_bases import (
+    RemoteBase,
+    has_file_ending,
+    may_be_file,
+    parse_remote_base,
+)
+from ci_bot.flux.fetching.semver import SemVer
+from ci_bot.flux.sources import Fetched, GitRef, OciRef, RemoteFiles
+
+_CHART_LAYERS = ("application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip")
+_DEEPEST_SUBMODULE = 10
+
+
+class Fetcher:
+    """Safe across threads. Every method raises `FetchFailed`, and the same one when asked again."""
+
+    def __init__(
+        self,
+        settings: SourceSettings,
+        blobs: Blobs,
+        resolver: Resolver = system_resolver,
+        *,
+        anonymous: bool = False,
+    ) -> None:
+        self.settings = settings.without_credentials() if anonymous else settings
+        self._blobs = blobs
+        self._resolver = resolver
+        self._as_user = settings.own_machine and not anonymous
+        self._http = Http(self.settings, Policy(self.settings, resolver))
+        self._downloads = Downloads(self._scope(), settings.offline)
+        self._once = self._downloads.once
+
+    def git(self, url: str, ref: GitRef, submodules: bool = False, depth: int = 0) -> Fetched:
+        server = GitServer(self._http, self._downloads, url, self._as_user)
+        commit = server.resolve(ref)
+        tree = self._once(("tree", url, commit), lambda: server.tree(commit, self._blobs))
+        if submodules and tree.submodules:
+            key = ("with submodules", url, commit, depth)
+            return Fetched(self._once(key, lambda: self._with_submodules(tree, url, depth)), commit)
+        return Fetched(tree, commit)
+
+    def _with_submodules(self, tree: Tree, url: str, depth: int) -> Tree:
+        if depth >= _DEEPEST_SUBMODULE:
+            raise Unavailable(f"its submodules are nested more than {_DEEPEST_SUBMODULE} deep")
+        files, symlinks = dict(tree.files), set(tree.symlinks)
+        for path, address in submodule_urls(tree, url).items():
+            inner = self.git(address, GitRef(tree.submodules[path]), True, depth + 1).tree
+            files |= {f"{path}/{name}": blob for name, blob in inner.files.items()}
+            symlinks |= {f"{path}/{name}" for name in inner.symlinks}
+            archives.check_size(0, len(files), self.settings)
+        return Tree(files, tree.blobs, frozenset(symlinks))
+
+    def oci(self, url: str, ref: OciRef, media_type: str = "", insecure: bool = False) -> Fetched:
+        def pull() -> Fetched:
+            layer = self._registry(url, insecure).pull(ref, (media_type,) if media_type else ())
+            return Fetched(self._unpacked(layer.content), layer.digest)
+
+        return self._once(("artifact", url, ref, media_type, insecure), pull)
+
+    def chart(self, repository: str, name: str, version: str, insecure: bool = False) -> Fetched:
+        """A chart of a Helm repository, HTTP or OCI. The tree starts at the chart's folder."""
+
+        def pull() -> Fetched:
+            if repository.startswith("oci://"):
+                url = f"{repository.rstrip('/')}/{name}"
+                chosen, archive = self._oci_chart(url, version, insecure)
+            else:
+                chosen, archive = self._indexed_chart(repository, name, version)
+            return Fetched(chart_folder(self._unpacked(archive)), chosen)
+
+        return self._once(("chart", repository, name, version, insecure), pull)
+
+    def file(self, url: str) -> bytes:
+        address = Url.parse(url)
+        return self._once(address, lambda: current_file(self._http, self._downloads, address))
+
+    def remote(self, entry: str) -> RemoteFiles:
+        """As kustomize-controller gets it: as a file or by git, with no credentials."""
+        return self._once(("remote", entry), lambda: self._anonymous._remote(entry))
+
+    def unpack(self, archive: bytes) -> Tree:
+        """A packaged chart that lies in a repository."""
+        return chart_folder(self._unpacked(archive))
+
+    def close(self) -> None:
+        self._http.close()
+        if "_anonymous" in self.__dict__:
+            self._anonymous.close()
+
+    @cached_property
+    def _anonymous(self) -> "Fetcher":
+        return Fetcher(self.settings, self._blobs, self._resolver, anonymous=True)
+
+    def _scope(self) -> str:
+        if self.settings.own_machine:
+            return "user" if self._as_user else "user without credentials"
+        rights = [(c.host, c.username, c.password) for c in self.settings.credentials]
+        return hashlib.sha256(repr((rights, self.settings.allow)).encode()).hexdigest()
+
+    def _remote(self, entry: str) -> RemoteFiles:
+        base = None if has_file_ending(entry) and may_be_file(entry) else parse_remote_base(entry)
+        ways = [partial(self._remote_file, entry)] if may_be_file(entry) else []
+        if base:
+            ways.insert(may_be_file(entry, likely=True), partial(self._remote_folder, base))
+        if not ways:
+            raise Broken("it is not a URL that kustomize-controller can fetch")
+        try:
+            return ways[0]()
+        except FetchFailed as failure:
+            if len(ways) == 1 or isinstance(failure, Unreachable):
+                raise
+            try:
+                return ways[1]()
+            except (MissingOrHidden, Unavailable) as second:
+                # Where there is no such file, what git says is the more telling.
+                by_git = base and not base.explicit and isinstance(second, Unavailable)
+                raise (second if by_git else failure) from None
+
+    def _remote_file(self, url: str) -> RemoteFiles:
+        content = self.file(url)
+        if content.lstrip()[:15].lower().startswith((b"<!doctype", b"<html", b"<?xml")):
+            raise Denied(
+                f"{code(Url.parse(url).authority)} sends a web page, such as one to sign in"
+            )
+        name = Url.parse(url).target.partition("?")[0].rpartition("/")[2][-100:].strip(".")
+        return RemoteFiles(Tree.of({name or "file": content}, self._blobs), name or "file")
+
+    def _remote_folder(self, base: RemoteBase) -> RemoteFiles:
+        if base.over_ssh:
+            refuse_reserved_name(over_http(base.repository).host)
+            raise Denied("SSH asks for credentials")
+        tree = self.git(base.repository, GitRef(loose=base.ref), base.submodules).tree
+        if not tree.is_folder(base.folder):
+            raise Broken(f"it has no folder {code(base.folder)} at {code(base.ref)}")
+        return RemoteFiles(tree, base.folder)
+
+    def _registry(self, url: str, insecure: bool) -> Registry:
+        key = ("registry", url, insecure)
+        return self._once(key, lambda: Registry(self._http, self._downloads, url, insecure))
+
+    def _oci_chart(self, url: str, version: str, insecure: bool) -> tuple[str, bytes]:
+        exact = OciRef(tag=version.replace("+", "_"))
+        ref = exact if SemVer.parse(version) else OciRef(semver=version or "*")
+        registry = self._registry(url, insecure)
+        try:
+            layer = registry.pull(ref, _CHART_LAYERS)
+        except NotFound as failure:
+            if ref is not exact:
+                raise
+            try:  # 1.2.3 is also a range, which v1.2.3 and 1.2.3+build satisfy
+                layer = registry.pull(OciRef(semver=version), _CHART_LAYERS)
+            except FetchFailed:
+                raise failure from None
+        return layer.tag.replace("_", "+"), layer.content
+
+    def _indexed_chart(self, repository: str, name: str, version: str) -> tuple[str, bytes]:
+        url = Url.parse(repository)
+        refuse_reserved_name(url.host)
+        chosen, location, pin = helm_index.locate(self._http, self._downloads, url, name, version)
+        if location.startswith("oci://"):
+            return chosen, self._oci_chart(location.removesuffix(f":{chosen}"), chosen, False)[1]
+        address = Url.parse(location)
+        archive = self._downloads.fixed(
+            ("chart", location, pin),
+            lambda: self._archive(address),
+        )
+        return chosen, archive
+
+    def _archive(self, url: Url) -> bytes:
+        content = body_of(self._http, self._http.request(url), url)
+        if not content.startswith(b"\x1f\x8b"):
+            raise Unavailable(f"{code(url.authority)} sent no chart, perhaps a sign-in page")
+        return content
+
+    def _unpacked(self, archive: bytes) -> Tree:
+        return Tree.of(archives.unpack(archive, self.settings), self._blobs)
+
+
+def chart_folder(package: Tree) -> Tree:
+    """Helm drops the first folder of every path in a package, whatever its name."""
+    files = {path.partition("/")[2]: blob for path, blob in package.files.items() if "/" in path}
+    if "Chart.yaml" not in files:
+        raise Broken("the archive is not a packaged Helm chart: it has no `Chart.yaml`")
+    if any(path.rpartition("/")[0] in files for path in files):
+        raise Broken("the archive holds one name both as a file and as a folder")
+    files.pop(".helmignore", None)  # it was applied when the chart was packaged
+    return replace(package, files=files)

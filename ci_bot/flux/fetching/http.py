@@ -1,0 +1,161 @@
+"""HTTP within the policy: pinned addresses, checked redirects, limits and retries."""
+
+import base64
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import urljoin
+
+from ci_bot.core.config.sources import MEBIBYTE, Credential, SourceSettings
+from ci_bot.core.text import code
+from ci_bot.flux.fetching import failures
+from ci_bot.flux.fetching.failures import Denied, NoAnswer, TooLarge, Unavailable, Unreachable
+from ci_bot.flux.fetching.policy import Policy, Url, refuse_reserved_name
+
+if TYPE_CHECKING:
+    from ci_bot.flux.fetching.connections import Connections
+
+T = TypeVar("T")
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_MOST_REDIRECTS = 10
+_FIRST_PAUSE = 0.2
+
+
+@dataclass(frozen=True)
+class Response:
+    url: Url  # after redirects
+    status: int
+    headers: Mapping[str, str]  # names in lower case
+    body: bytes
+
+
+def basic(credential: Credential) -> str:
+    pair = f"{credential.username}:{credential.password}"
+    return f"Basic {base64.b64encode(pair.encode()).decode()}"
+
+
+class Http:
+    def __init__(self, settings: SourceSettings, policy: Policy) -> None:
+        self.settings = settings
+        self.policy = policy
+        self._given_up: dict[str, NoAnswer] = {}
+
+    def request(
+        self,
+        url: Url,
+        headers: Mapping[str, str] | None = None,
+        *,
+        method: str = "GET",
+        authorization: str | None = None,
+    ) -> Response:
+        """`authorization` replaces the credentials of the URL's own host; "" sends none."""
+        start = url.origin
+        for _ in range(_MOST_REDIRECTS):
+            sent = {"Host": url.authority, "User-Agent": "ci-bot", **(headers or {})}
+            if authorization is not None:
+                if authorization and url.origin == start:
+                    sent["Authorization"] = authorization
+            elif credential := self.policy.credential(url):
+                sent["Authorization"] = basic(credential)
+            response = self._retried_request(method, url, sent)
+            if response.status not in _REDIRECTS or "location" not in response.headers:
+                return response
+            url = _redirected(url, response.headers["location"])
+        raise Unavailable(f"{code(start)} redirects in a circle")
+
+    def retried(self, origin: str, attempt: Callable[[], T]) -> T:
+        """A host that stayed silent is not waited for again in this review."""
+        if self.settings.offline:
+            raise failures.Offline
+        for number in range(self.settings.attempts - 1):
+            if origin in self._given_up:
+                break
+            try:
+                return attempt()
+            except Unreachable:
+                time.sleep(_FIRST_PAUSE * 2**number)
+        if origin in self._given_up:
+            raise self._given_up[origin]
+        try:
+            return attempt()
+        except NoAnswer as failure:
+            raise self._given_up.setdefault(origin, failure) from None
+
+    def refusal(self, response: Response) -> Unavailable:
+        """The failure for an answer that is neither the content nor "not found"."""
+        if response.status in (401, 403):
+            return self.denial(response.url)
+        return Unavailable(f"{code(response.url.authority)} answered with HTTP {response.status}")
+
+    def denial(self, url: Url) -> Denied:
+        host = code(url.authority)
+        setting = self.settings.name("credentials")
+        if self.policy.credential(url):
+            message = f"{host} did not accept the credentials"
+            return failures.CredentialsRefused(message, f"Correct them in {setting}.")
+        hint = f"Add credentials for {host} to {setting}."
+        if self.settings.fork:
+            hint = "A fork gets none. To check this, push the change to a branch of the repository."
+        return Denied(f"{host} asks for credentials", hint)
+
+    def too_large(self, url: Url) -> TooLarge:
+        most = self.settings.max_download_bytes / MEBIBYTE
+        return TooLarge(
+            f"the download from {code(url.authority)} is larger than {most:g} MiB",
+            f"Raise {self.settings.name('max_download_mib')}.",
+        )
+
+    def too_slow(self, url: Url) -> Unavailable:
+        seconds = self.settings.download_seconds
+        return failures.Garbled(
+            f"the download from {code(url.authority)} took longer than {seconds:g} s",
+            f"Raise {self.settings.name('download_seconds')}.",
+        )
+
+    def proxy(self, url: Url) -> str:
+        if self.settings.proxy or not self.settings.own_machine:
+            return self.settings.proxy
+        import urllib.request  # slow to import
+
+        if url.is_loopback or urllib.request.proxy_bypass(url.authority):
+            return ""
+        proxy = urllib.request.getproxies().get(url.scheme, "")
+        return proxy if not proxy or "://" in proxy else f"http://{proxy}"
+
+    def close(self) -> None:
+        if "_connections" in vars(self):
+            self._connections.close()
+
+    @cached_property
+    def _connections(self) -> "Connections":
+        from ci_bot.flux.fetching.connections import Connections  # slow to import
+
+        return Connections(self)
+
+    def _retried_request(self, method: str, url: Url, headers: dict[str, str]) -> Response:
+        refuse_reserved_name(url.host)
+        return self.retried(url.origin, lambda: self._attempt(method, url, headers))
+
+    def _attempt(self, method: str, url: Url, headers: dict[str, str]) -> Response:
+        if self.proxy(url):
+            # The proxy looks the name up itself, and may be the only one who can.
+            if not (self.settings.own_machine or self.policy.names(url)):
+                self.policy.addresses(url)
+            return self._connections.send(method, url, url.host, headers)
+        *others, last = self.policy.addresses(url)[:4]
+        for address in others:
+            try:
+                return self._connections.send(method, url, address, headers)
+            except NoAnswer:
+                continue
+        return self._connections.send(method, url, last, headers)
+
+
+def _redirected(url: Url, location: str) -> Url:
+    try:
+        return Url.parse(urljoin(str(url), location))
+    except (ValueError, failures.Broken):
+        raise Unavailable(f"{code(url.authority)} redirects to an invalid URL") from None

@@ -1,0 +1,162 @@
+"""Which addresses may be reached, and which credentials may go there."""
+
+import socket
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from urllib.parse import quote, urlsplit
+
+from ci_bot.core.config.sources import Credential, SourceSettings
+from ci_bot.core.text import code
+from ci_bot.flux.fetching.failures import Broken, NoAnswer, NotAllowed, UnknownHost
+from ci_bot.flux.sources import without_user
+
+# A host's addresses. Raises socket.gaierror.
+Resolver = Callable[[str], Sequence[str]]
+
+_PORTS = {"http": 80, "https": 443}
+_NAT64 = ip_network("64:ff9b::/96")
+_URL_CHARACTERS = "%/:=&?~+!$,;'@()*[]"
+# Docker Hub is one registry under several names.
+_DOCKER_HUB = {"docker.io", "index.docker.io", "registry-1.docker.io", "auth.docker.io"}
+
+
+@dataclass(frozen=True)
+class Url:
+    """Parsed once, so that what is checked is what is connected to. It keeps no user name."""
+
+    scheme: str
+    host: str
+    port: int
+    target: str  # path and query
+
+    @classmethod
+    def parse(cls, text: str) -> "Url":
+        try:
+            parts = urlsplit(text.strip())
+            host = (parts.hostname or "").rstrip(".").encode("idna").decode()
+            port = parts.port or _PORTS.get(parts.scheme, 0)
+        except ValueError:
+            host, port = "", 0
+        if not host or host.strip("abcdefghijklmnopqrstuvwxyz0123456789.-_:"):
+            raise Broken(f"{code(without_user(text))} is not a valid URL")
+        if parts.scheme not in _PORTS:
+            raise NotAllowed(f"ci-bot does not fetch over {code(parts.scheme)}")
+        target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+        return cls(parts.scheme, host, port, quote(target, _URL_CHARACTERS, errors="replace"))
+
+    @property
+    def authority(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return host if self.port == _PORTS[self.scheme] else f"{host}:{self.port}"
+
+    @property
+    def origin(self) -> str:
+        return f"{self.scheme}://{self.authority}"
+
+    @property
+    def is_loopback(self) -> bool:
+        address = _address(self.host)
+        return self.host == "localhost" or bool(address and address.is_loopback)
+
+    def __str__(self) -> str:
+        return self.origin + self.target
+
+
+def system_resolver(host: str) -> list[str]:
+    found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    return list(dict.fromkeys(str(entry[4][0]) for entry in found))
+
+
+def refuse_reserved_name(host: str) -> None:
+    """Names under .invalid never resolve, so nobody needs to be asked."""
+    if f".{host}".endswith(".invalid"):
+        raise UnknownHost(f"the host {code(host)} does not resolve")
+
+
+class Policy:
+    def __init__(self, settings: SourceSettings, resolver: Resolver = system_resolver) -> None:
+        self._settings = settings
+        self._resolver = resolver
+
+    def addresses(self, url: Url) -> list[str]:
+        """The addresses that a connection for this URL may use."""
+        refuse_reserved_name(url.host)
+        if self._settings.own_machine or self.names(url):
+            return self._resolve(url.host)
+        networks = self._networks(url.scheme)
+        if url.scheme == "http" and not networks:
+            raise _not_allowed(url, "uses plain HTTP")
+        allowed = [
+            address
+            for address in self._resolve(url.host)
+            if (url.scheme == "https" and _is_public(ip_address(address)))
+            or any(ip_address(address) in ip_network(network, False) for network in networks)
+        ]
+        if not allowed:
+            reason = "uses plain HTTP" if url.scheme == "http" else "is not a public address"
+            raise _not_allowed(url, reason)
+        return allowed
+
+    def names(self, url: Url) -> bool:
+        """Whether the allow-list has this host by name."""
+        return any(
+            fnmatchcase(url.authority, entry.replace("[", "[[]"))
+            or entry == f"{url.host}:{url.port}"
+            for entry in self._entries(url.scheme)
+        )
+
+    def credential(self, url: Url) -> Credential | None:
+        """A password never crosses a network in clear, unless the allow-list says so."""
+        if url.scheme == "http" and not (url.is_loopback or self.names(url)):
+            return None
+        hosts = {url.authority, f"{url.host}:{url.port}"}
+        if url.authority in _DOCKER_HUB:
+            hosts |= _DOCKER_HUB
+        return next((c for c in self._settings.credentials if c.host.lower() in hosts), None)
+
+    def _entries(self, scheme: str) -> list[str]:
+        return [
+            entry.lower().rpartition("://")[2].rstrip("/")
+            for entry in self._settings.allow
+            if scheme == "https" or entry.lower().startswith("http://")
+        ]
+
+    def _networks(self, scheme: str) -> list[str]:
+        return [entry for entry in self._entries(scheme) if "/" in entry]
+
+    def _resolve(self, host: str) -> list[str]:
+        if _address(host):
+            return [host]
+        try:
+            return list(self._resolver(host))
+        except socket.gaierror as error:
+            if error.errno == socket.EAI_AGAIN:
+                raise NoAnswer(f"the look-up of {code(host)} got no answer") from None
+            raise UnknownHost(f"the host {code(host)} does not resolve") from None
+
+
+def _not_allowed(url: Url, reason: str) -> NotAllowed:
+    entry = url.origin if url.scheme == "http" else url.authority
+    return NotAllowed(
+        f"{code(url.origin)} {reason}", f"Add {code(entry)} to `sources.allow` in `app.yaml`."
+    )
+
+
+def _address(host: str) -> IPv4Address | IPv6Address | None:
+    try:
+        return ip_address(host)
+    except ValueError:
+        return None
+
+
+def _is_public(address: IPv4Address | IPv6Address) -> bool:
+    if isinstance(address, IPv6Address):
+        if address in _NAT64:
+            return _is_public(IPv4Address(int(address) & 0xFFFFFFFF))
+        if inner := address.ipv4_mapped or address.sixtofour:
+            return _is_public(inner)
+        if address.is_site_local:
+            return False
+    return address.is_global and not (address.is_multicast or address.is_reserved)

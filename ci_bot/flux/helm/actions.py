@@ -1,0 +1,34 @@
+"""Finds the actions of a Go template, to change words in them and leave all else alone."""
+
+import re
+from collections.abc import Callable
+
+from ci_bot.core.git.tree import Tree
+
+_QUOTED = r""""(?:\\.|[^"\\\n])*+"|`[^`]*+`|'(?:\\.|[^'\\\n])*+'|/\*.*?\*/"""
+_PIECES = re.compile(f"({_QUOTED})", re.S)
+
+
+def split_actions(text: str, left: str = "{{", right: str = "}}") -> list[str]:
+    """Plain text and the insides of actions, in turn. An action that never ends stays text."""
+    inside = re.compile(rf"(?:{_QUOTED}|(?!{re.escape(right)}).)*+", re.S)
+    pieces, position = [], 0
+    while (start := text.find(left, position)) >= 0:
+        action = inside.match(text, start + len(left))
+        if not action or action.end() == len(text):
+            break
+        pieces += [text[position:start], action[0]]
+        position = action.end() + len(right)
+    return [*pieces, text[position:]]
+
+
+def outside_quotes(action: str, change: Callable[[str], str]) -> str:
+    pieces = _PIECES.split(action)
+    return "".join(piece if number % 2 else change(piece) for number, piece in enumerate(pieces))
+
+
+def templates_of(chart: Tree) -> dict[str, str]:
+    """The text of each template, the subcharts' included."""
+    paths = [path for path in chart.files if "/templates/" in f"/{path}"]
+    chart.blobs.load(chart.files[path] for path in paths)
+    return {path: chart.text(path) for path in paths}

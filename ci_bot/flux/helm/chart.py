@@ -1,0 +1,137 @@
+"""A chart as source-controller packages it."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+
+import yaml
+
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.matching import matches_path
+from ci_bot.core.objects import Json, list_at, text_at
+from ci_bot.core.yaml.parser import YamlError
+from ci_bot.core.yaml.printing import as_json
+from ci_bot.core.yaml.values import load
+from ci_bot.flux.helm.values import merge
+
+_VERSION_LINE = re.compile(r"(?m)^version:.*$")
+
+
+@dataclass(frozen=True)
+class Dependency:
+    name: str
+    version: str
+    repository: str
+
+    @property
+    def folder(self) -> str | None:
+        """Where a local one lies, from the chart's own folder."""
+        if self.repository and not self.repository.startswith("file://"):
+            return None
+        return self.repository.removeprefix("file://") or f"charts/{self.name}"
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    tree: Tree  # starts at the chart's folder
+    # The path in this repository of each file that lies there.
+    origins: Mapping[str, str] = field(default_factory=dict)
+    # The files of this repository that replace its values.yaml, each with its blob id.
+    values_files: tuple[tuple[str, str], ...] = ()
+
+    @cached_property
+    def metadata(self) -> Json:
+        return self._read("Chart.yaml")
+
+    @property
+    def name(self) -> str:
+        return text_at(self.metadata, "name")
+
+    @property
+    def version(self) -> str:
+        return text_at(self.metadata, "version")
+
+    def file_of(self, template: str) -> str | None:
+        """helm starts a template's name with the chart's, and calls a subchart by its alias."""
+        path = template.partition("/")[2]
+        if path in self.tree.files:
+            return path
+        ending = "/templates/" + path.rpartition("/templates/")[2]
+        return next((each for each in self.tree.files if each.endswith(ending)), None)
+
+    def missing_dependencies(self) -> list[Dependency]:
+        """Those that are not in charts/ already, at the locked version if there is a lock."""
+        files = ("Chart.lock", "requirements.lock", "Chart.yaml", "requirements.yaml")
+        lists = (list_at(self._read(file), "dependencies") for file in files)
+        present = {
+            text_at(self._read(f"{folder}/Chart.yaml"), "name")
+            for folder in self.tree.entries("charts")
+        }
+        listed = (
+            Dependency(*(text_at(entry, key) for key in ("name", "version", "repository")))
+            for entry in next(filter(None, lists), [])
+        )
+        return [each for each in dict.fromkeys(listed) if each.name not in present]
+
+    def packed_subcharts(self) -> list[str]:
+        in_charts = self.tree.entries("charts")
+        return [path for path in in_charts if path.endswith(".tgz") and path in self.tree.files]
+
+    def with_subchart(self, subchart: "Chart", instead_of: str = "") -> "Chart":
+        name = re.sub(r"[^\w.-]", "-", subchart.name).lstrip("._")[:100] or "chart"
+        folder = f"charts/{name}"
+        while self.tree.is_folder(folder) or folder in self.tree.files:
+            folder += "-again"
+        files = {path: blob for path, blob in self.tree.files.items() if path != instead_of}
+        files |= {f"{folder}/{path}": blob for path, blob in subchart.tree.files.items()}
+        origins = {f"{folder}/{path}": origin for path, origin in subchart.origins.items()}
+        return Chart(Tree(files, self.tree.blobs), {**self.origins, **origins})
+
+    def with_values(self, files: Iterable[Json]) -> "Chart":
+        """`valuesFiles` replace the chart's own values.yaml."""
+        merged: Json = reduce(merge, files, {})
+        return replace(self, tree=self.tree.with_files({"values.yaml": as_json(merged)}))
+
+    def with_version_suffix(self, suffix: str) -> "Chart":
+        version = f"{self.version.partition('+')[0]}+{suffix}"
+        line = f"version: {as_json(version)}"
+        text, found = _VERSION_LINE.subn(lambda _: line, self.tree.text("Chart.yaml"))
+        text = text if found else as_json(self.metadata | {"version": version})
+        return replace(self, tree=self.tree.with_files({"Chart.yaml": text}))
+
+    def _read(self, path: str) -> Json:
+        """Scalars stay text: the version 1.10 is not a number."""
+        try:
+            if path in self.tree.files and isinstance(load(self.tree.read(path)), dict):
+                return dict(next(yaml.load_all(self.tree.read(path), yaml.CBaseLoader)))
+        except (YamlError, yaml.YAMLError):
+            pass
+        return {}
+
+
+def chart_in(
+    tree: Tree, folder: str, origin: Callable[[str], str | None] = lambda _: None
+) -> Chart:
+    """The chart in a folder, without what its .helmignore leaves out."""
+    paths = {path[len(folder) :].removeprefix("/"): path for path in tree.files_under(folder)}
+    ignore = paths.pop(".helmignore", None)
+    lines = (line.strip() for line in (tree.text(ignore) if ignore else "").split("\n"))
+    rules = [line for line in lines if line and not line.startswith("#")]
+    kept = {inner: path for inner, path in paths.items() if not _is_ignored(inner, rules)}
+    return Chart(
+        Tree({inner: tree.files[path] for inner, path in kept.items()}, tree.blobs),
+        {inner: found for inner, path in kept.items() if (found := origin(path))},
+    )
+
+
+def _is_ignored(path: str, rules: list[str], is_folder: bool = False) -> bool:
+    for rule in rules:
+        pattern = rule.removeprefix("!").removesuffix("/")
+        subject = path if "/" in pattern else posixpath.basename(path)
+        applies = is_folder or not rule.endswith("/")
+        # Unlike git's, a rule with ! leaves out everything that it does not match.
+        if (applies and matches_path(pattern.removeprefix("/"), subject)) != rule.startswith("!"):
+            return True
+    return "/" in path and _is_ignored(posixpath.dirname(path), rules, is_folder=True)

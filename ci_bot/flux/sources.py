@@ -1,0 +1,140 @@
+"""The kinds of source, which repository one names, and which revision it follows."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.objects import text_at
+
+GROUP = "source.toolkit.fluxcd.io"
+# Each kind of source, with the fields of its `ref`. Of those that are set, the first wins.
+REF_FIELDS = {
+    "GitRepository": ("commit", "name", "semver", "tag", "branch"),
+    "OCIRepository": ("digest", "semver", "tag"),
+    "HelmRepository": (),
+    "HelmChart": (),
+    "Bucket": (),
+}
+
+_URL = re.compile(
+    r"(?:[\w+]+://)?(?:[^@/]*@)?(?P<host>[^/:]+)(?::\d+(?=/))?[/:]*(?P<path>.*)", re.S
+)
+
+
+class Ref(NamedTuple):
+    kind: str  # branch, tag, semver, commit or ref
+    name: str
+
+    def __str__(self) -> str:
+        return f"{'version range' if self.kind == 'semver' else self.kind} {self.name}"
+
+
+def winning_ref(kind: str, spec: object) -> tuple[str, str]:
+    """The field of `ref` that counts, and its value. Both are empty if none is set."""
+    fields = ((name, text_at(spec, "ref", name)) for name in REF_FIELDS.get(kind, ()))
+    return next((each for each in fields if each[1]), ("", ""))
+
+
+def ref_of(spec: object) -> Ref:
+    """Of a GitRepository."""
+    field, name = winning_ref("GitRepository", spec)
+    return named_ref(name) if field == "name" else Ref(field or "branch", name or "master")
+
+
+def named_ref(name: str) -> Ref:
+    for prefix, kind in (("refs/heads/", "branch"), ("refs/tags/", "tag")):
+        if name.startswith(prefix):
+            return Ref(kind, name.removeprefix(prefix))
+    return Ref("ref", name)
+
+
+def repository_key(url: str) -> str:
+    """The same for the HTTPS and SSH addresses of one repository."""
+    if not (parts := _URL.fullmatch(url.strip().lower())):
+        return ""
+    host = parts["host"].removeprefix("ssh.").removeprefix("altssh.")
+    path = parts["path"].rstrip("/").removesuffix(".git")
+    # Azure DevOps and Bitbucket Server spell the path differently for each protocol.
+    path = re.sub(r"^(v3|scm)/", "", path).replace("/_git/", "/")
+    return f"{host}/{path}"
+
+
+@dataclass(frozen=True)
+class GitRef:
+    """A GitRepository's `spec.ref`. Of the fields that are set, the first counts."""
+
+    commit: str = ""
+    name: str = ""
+    semver: str = ""
+    tag: str = ""
+    branch: str = ""
+    # kustomize's `?ref=`: a commit, a tag, a branch or HEAD.
+    loose: str = ""
+
+    @classmethod
+    def of(cls, ref: object) -> "GitRef":
+        return cls(*(text_at(ref, key) for key in REF_FIELDS["GitRepository"]))
+
+    @property
+    def pinned(self) -> str:
+        """The commit, if no server has to be asked for it."""
+        commit = self.commit or self.loose
+        return commit.lower() if re.fullmatch(r"[0-9a-fA-F]{40}", commit) else ""
+
+    @property
+    def names(self) -> list[str]:
+        """The full names that it may stand for, unless it is a range."""
+        if self.loose:
+            return [self.loose, *(f"refs/{p}{self.loose}" for p in ("", "tags/", "heads/"))]
+        if self.name:
+            return [self.name]
+        return [f"refs/tags/{self.tag}" if self.tag else f"refs/heads/{self.branch or 'master'}"]
+
+    def __str__(self) -> str:
+        kinds = {
+            "commit": self.commit,
+            "ref": self.name or self.loose,
+            "tag that matches": self.semver,
+            "tag": self.tag,
+            "branch": self.branch or "master",
+        }
+        return next(f"{kind} {value}" for kind, value in kinds.items() if value)
+
+
+@dataclass(frozen=True)
+class OciRef:
+    """An OCIRepository's `spec.ref`. Of the fields that are set, the first counts."""
+
+    digest: str = ""
+    semver: str = ""
+    tag: str = ""
+    semver_filter: str = ""
+
+    @classmethod
+    def of(cls, ref: object) -> "OciRef":
+        return cls(*(text_at(ref, key) for key in (*REF_FIELDS["OCIRepository"], "semverFilter")))
+
+
+@dataclass(frozen=True)
+class Fetched:
+    tree: Tree
+    # A commit id, a manifest's digest or a chart's version.
+    revision: str
+
+
+@dataclass(frozen=True)
+class RemoteFiles:
+    """What a URL in a kustomization.yaml stands for: a file or a folder of the tree."""
+
+    tree: Tree
+    path: str
+
+
+def without_user(url: str) -> str:
+    """A URL that may be shown: what stands before an @ can be a token."""
+    scheme, separator, rest = url.partition("://")
+    authority, slash, path = rest.partition("/")
+    if scheme == "ssh" and ":" not in authority.rpartition("@")[0]:
+        return url
+    return scheme + separator + authority.rpartition("@")[2] + slash + path

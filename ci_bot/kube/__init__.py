@@ -1,0 +1,1 @@
+"""What Kubernetes accepts: its schemas, and a throw-away API server."""

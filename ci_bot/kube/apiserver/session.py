@@ -1,0 +1,163 @@
+"""One review's use of the servers: what would a cluster say to this change?"""
+
+from dataclasses import replace
+from typing import Self
+
+from ci_bot.core.objects import Json, text_at
+from ci_bot.kube.apiserver.admission import run_trial
+from ci_bot.kube.apiserver.causes import Cause, When, causes_of
+from ci_bot.kube.apiserver.client import Lease
+from ci_bot.kube.apiserver.questions import Question, Trial, TrialResult, Verdict
+from ci_bot.kube.apiserver.server import ApiServer, ServerUnavailable, emulated_version
+from ci_bot.kube.apiserver.store import NotServed, Store, digest
+from ci_bot.kube.apiserver.stored import is_crd, portable, without_conversion
+
+_ATTEMPTS = 2
+
+
+class Session:
+    """Holds one server at a time, from the first question until `close`, and leaves it empty."""
+
+    def __init__(self, server: ApiServer) -> None:
+        self._server = server
+        self._held: tuple[str, Lease, Store] | None = None
+        self._verdicts: dict[str, Verdict] = {}
+        self._outcomes: dict[str, TrialResult] = {}
+        self._crd_digests: dict[int, tuple[Json, str]] = {}
+        self._failure: ServerUnavailable | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        self.close(tidy=error is None)
+
+    def ask(self, question: Question) -> Verdict:
+        """Raises `ServerUnavailable`, and from then on does so at once."""
+        crds = [crd and self._crd_digest(crd) for crd in (question.crd, question.old_crd)]
+        key = digest(question.head, question.base, crds, emulated_version(question.kubernetes))
+        if key not in self._verdicts:
+            self._verdicts[key] = self._ask_twice(question)
+        return self._verdicts[key]
+
+    def try_policies(self, trial: Trial, kubernetes: tuple[int, int] | None) -> TrialResult:
+        """Raises `ServerUnavailable`."""
+        asked = [(q.head, q.base, q.crd and self._crd_digest(q.crd)) for q in trial.questions]
+        key = digest(trial.policies, trial.namespaces, asked, emulated_version(kubernetes))
+        if self._failure:
+            raise self._failure
+        if key not in self._outcomes:
+            try:
+                store = self._store(kubernetes)
+                assert self._held
+                self._outcomes[key] = run_trial(self._held[1].client, store, trial)
+            except ServerUnavailable:
+                self.close(tidy=False)
+                raise
+        return self._outcomes[key]
+
+    def close(self, *, tidy: bool = True) -> None:
+        """Without `tidy`, the server is replaced instead of emptied."""
+        if not self._held:
+            return
+        (_, lease, store), self._held = self._held, None
+        left_empty = False
+        try:
+            if tidy:
+                store.empty()
+                left_empty = True
+        except ServerUnavailable:
+            pass
+        finally:
+            lease.release(left_empty=left_empty)
+
+    def _crd_digest(self, crd: Json) -> str:
+        if id(crd) not in self._crd_digests:
+            self._crd_digests[id(crd)] = (crd, digest(crd))
+        return self._crd_digests[id(crd)][1]
+
+    def _ask_twice(self, question: Question) -> Verdict:
+        """A server that has died is replaced, so one more try is likely to work."""
+        attempts = 0
+        while not self._failure:
+            try:
+                return Verdict(_causes(self._store(question.kubernetes), question))
+            except NotServed:
+                return Verdict(served=False)
+            except ServerUnavailable as failure:
+                self.close(tidy=False)
+                attempts += 1
+                self._failure = failure if attempts == _ATTEMPTS else None
+        raise self._failure
+
+    def _store(self, kubernetes: tuple[int, int] | None) -> Store:
+        version = emulated_version(kubernetes)
+        if not self._held or self._held[0] != version:
+            self.close()  # waiting for one server while holding another could deadlock two reviews
+            lease = Lease(self._server.lease(kubernetes))
+            self._held = (version, lease, Store(lease.client))
+        return self._held[2]
+
+
+def _causes(store: Store, question: Question) -> tuple[Cause, ...]:
+    head, base = portable(question.head, question.base)
+    if question.crd:
+        store.serve(question.crd, _version(head))
+        if base and _version(base) != _version(head):
+            base = None  # only the cluster knows how one version becomes the other
+    updating = _update(store, head, base) if base and base != head else None
+    if updating == () and not question.old_crd and not is_crd(head):
+        return ()
+    creating = _dry_run(store, head)
+    if updating is None and base and question.old_crd and (creating or base != head):
+        updating = _update_across_crds(store, head, base, question)
+    if updating is None:
+        return creating
+    always = {(cause.path, cause.reason) for cause in creating}
+    on_update = [
+        cause if (cause.path, cause.reason) in always else replace(cause, when=When.UPDATE)
+        for cause in updating
+    ]
+    # Only the dry run of a new CRD has its conversion, so nothing there is excused.
+    otherwise = When.ALWAYS if is_crd(head) else When.CREATE
+    told = {(cause.path, cause.reason) for cause in updating}
+    on_create = [replace(c, when=otherwise) for c in creating if (c.path, c.reason) not in told]
+    return (*on_update, *on_create)
+
+
+def _dry_run(store: Store, data: Json) -> tuple[Cause, ...]:
+    answer = store.dry_run(data)
+    if answer.status in (401, 429, 503, 504) or b"etcdserver: " in answer.content[:200]:
+        if b"too large" not in answer.content:
+            raise ServerUnavailable(f"kube-apiserver answered with status {answer.status}")
+    elif answer.status == 404:
+        raise NotServed
+    return causes_of(answer, data)
+
+
+def _update(store: Store, head: Json, base: Json) -> tuple[Cause, ...] | None:
+    """None if the base cannot be stored."""
+    try:
+        with store.holding(base) as stored:
+            return _dry_run(store, without_conversion(head)) if stored else None
+    except NotServed:
+        return None
+
+
+def _update_across_crds(
+    store: Store, head: Json, base: Json, question: Question
+) -> tuple[Cause, ...] | None:
+    """The object was created under the old CRD, and is updated under the new one."""
+    assert question.crd
+    assert question.old_crd
+    try:
+        store.serve(question.old_crd, _version(base))
+        with store.holding(base) as stored:
+            store.serve(question.crd, _version(head), keep_objects=True)
+            return _dry_run(store, head) if stored else None
+    except NotServed:
+        return None
+
+
+def _version(data: Json) -> str:
+    return text_at(data, "apiVersion").rpartition("/")[2]

@@ -1,0 +1,205 @@
+"""What one server holds: dry runs, objects that are stored for a moment, and CRDs."""
+
+import contextlib
+import hashlib
+import json
+import time
+from collections.abc import Callable, Iterator
+from urllib.parse import quote
+
+from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
+from ci_bot.kube.apiserver.client import Answer, Client
+from ci_bot.kube.apiserver.server import ServerUnavailable
+from ci_bot.kube.apiserver.stored import bound_status, is_crd, may_be_stored, storable
+
+_APPLY = "?fieldManager=kustomize-controller&force=true"
+_AT_ONCE = "?propagationPolicy=Background&gracePeriodSeconds=0"
+_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+_AS_TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
+_PATIENCE_SECONDS = 30
+
+
+class NotServed(Exception):
+    """This server cannot be made to know the object's kind."""
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+class Store:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._built_in: dict[str, list[Json]] = {}
+        self._crds: dict[str, tuple[str, Json]] = {}  # by name: a digest, and what was sent
+        self._reduced: dict[tuple[int, str], tuple[Json, Json, str]] = {}  # CRDs are large
+        self._refused_crds: set[str] = set()
+        self._objects: set[str] = set()
+
+    def dry_run(self, data: Json) -> Answer:
+        if is_crd(data) and (path := self._path(data)) not in self._objects:
+            self._remove_crd(text_at(data, "metadata", "name"))
+            return self._apply(path, data, "&dryRun=All")
+        return self._apply(self._path(data), data, "&dryRun=All")
+
+    def put(self, data: Json) -> Answer:
+        """Store an object that the caller will remove itself."""
+        return self._apply(self._path(data), data)
+
+    @contextlib.contextmanager
+    def holding(self, data: Json) -> Iterator[bool]:
+        """Store an object for the length of the block. Yields whether that was possible."""
+        path = self._path(data)
+        if is_crd(data):
+            self._remove_rivals(data)
+        # The server's own objects, such as the Service `kubernetes`, must stay as they are.
+        if not may_be_stored(data) or self._client.request("GET", path).ok:
+            yield False
+            return
+        self._objects.add(path)
+        stored = self._apply(path, storable(data)).ok
+        if stored and is_crd(data):  # until then, even its scope may change
+            wait_until(lambda: _is_settled(self._client.request("GET", path).body))
+        if stored and (status := bound_status(data)):
+            merge = "application/merge-patch+json"
+            self._client.request("PATCH", f"{path}/status", {"status": status}, content_type=merge)
+        try:
+            yield stored
+        except NotServed:
+            self._delete(path)
+            raise
+        self._delete(path)
+
+    def serve(self, crd: Json, version: str, *, keep_objects: bool = False) -> None:
+        """Have the server judge a kind by this CRD from now on."""
+        name = text_at(crd, "metadata", "name")
+        if (id(crd), version) not in self._reduced:
+            reduced = _for_version(crd, version)
+            self._reduced[id(crd), version] = (crd, reduced, digest(reduced))
+        _, crd, mark = self._reduced[id(crd), version]
+        if name in self._crds and self._crds[name][0] == mark:
+            return
+        if mark in self._refused_crds:
+            raise NotServed
+        if not keep_objects:
+            self._remove_rivals(crd)
+        if not self._apply(f"{_CRDS}/{_segment(name)}", _marked(crd, mark)).ok:
+            if not keep_objects:
+                self._refused_crds.add(mark)
+            raise NotServed
+        self._crds[name] = (mark, crd)
+        collection = _collection(crd, version)
+        wait_until(
+            lambda: (
+                mark.encode() in self._client.request("GET", collection, accept=_AS_TABLE).content
+            )
+        )
+
+    def empty(self) -> None:
+        for path in list(self._objects):
+            self._delete(path)
+        for name in self._crds:  # all at once, since each takes a while
+            self._client.request("DELETE", f"{_CRDS}/{_segment(name)}")
+        for name in list(self._crds):
+            self._remove_crd(name)
+
+    def _apply(self, path: str, data: Json, options: str = "") -> Answer:
+        patch = "application/apply-patch+yaml"
+        return self._client.request("PATCH", f"{path}{_APPLY}{options}", data, content_type=patch)
+
+    def _delete(self, path: str) -> None:
+        answer = self._client.request("DELETE", path + _AT_ONCE)
+        if not answer.ok or text_at(answer.body, "kind") != "Status":
+            wait_until(lambda: self._client.request("GET", path).status in (400, 404))
+        self._objects.discard(path)
+
+    def _remove_crd(self, name: str) -> None:
+        if name in self._crds:
+            self._delete(f"{_CRDS}/{_segment(name)}")
+            del self._crds[name]
+
+    def _remove_rivals(self, crd: Json) -> None:
+        """A CRD is not served while another of its group has one of its names."""
+        self._remove_crd(text_at(crd, "metadata", "name"))
+        for name, (_, other) in list(self._crds.items()):
+            if _names(other) & _names(crd):
+                self._remove_crd(name)
+
+    def _path(self, data: Json) -> str:
+        api_version, identity = text_at(data, "apiVersion"), ObjectId.of(data)
+        prefix = "/".join(map(_segment, api_version.split("/")))
+        prefix = f"/apis/{prefix}" if identity.group else f"/api/{prefix}"
+        plural, namespaced = self._resource(prefix, identity)
+        if not identity.name or (namespaced and not identity.namespace):
+            raise NotServed
+        scope = f"/namespaces/{_segment(identity.namespace)}" if namespaced else ""
+        return f"{prefix}{scope}/{_segment(plural)}/{_segment(identity.name)}"
+
+    def _resource(self, prefix: str, identity: ObjectId) -> tuple[str, bool]:
+        for _, crd in self._crds.values():
+            names = map_at(crd, "spec", "names")
+            if (text_at(crd, "spec", "group"), names.get("kind")) == identity.group_kind:
+                return names["plural"], text_at(crd, "spec", "scope") == "Namespaced"
+        if prefix not in self._built_in:
+            self._built_in[prefix] = list_at(self._client.request("GET", prefix).body, "resources")
+        for resource in self._built_in[prefix]:
+            is_object = "/" not in resource["name"] and "patch" in resource["verbs"]
+            if is_object and resource["kind"] == identity.kind:
+                return resource["name"], resource["namespaced"]
+        raise NotServed
+
+
+def _segment(text: str) -> str:
+    return quote(text, safe="", errors="replace")
+
+
+def _is_settled(crd: Json) -> bool:
+    states = {(c["type"], c["status"]) for c in list_at(crd, "status", "conditions")}
+    return bool(states & {("Established", "True"), ("NamesAccepted", "False")})
+
+
+def _names(crd: Json) -> set[tuple[str, str]]:
+    names, group = map_at(crd, "spec", "names"), text_at(crd, "spec", "group")
+    return {(group, text_at(names, role).lower()) for role in ("kind", "plural")}
+
+
+def _collection(crd: Json, version: str) -> str:
+    parts = (text_at(crd, "spec", "group"), version, text_at(crd, "spec", "names", "plural"))
+    return "/apis/" + "/".join(map(_segment, parts))
+
+
+def _for_version(crd: Json, version: str) -> Json:
+    """All of a CRD that bears on its objects."""
+    spec = dict(map_at(crd, "spec"))
+    versions = [entry for entry in list_at(spec, "versions") if isinstance(entry, dict)]
+    if not any(entry.get("name") == version and entry.get("served") for entry in versions):
+        raise NotServed
+    if text_at(spec.pop("conversion", None), "strategy") == "Webhook":
+        # Without its webhook, storing an object as another version would lose fields.
+        versions = [entry | {"storage": True} for entry in versions if entry["name"] == version]
+    names = {role: text_at(spec, "names", role) for role in ("kind", "plural")}
+    metadata = {
+        "name": text_at(crd, "metadata", "name"),
+        "annotations": {"api-approved.kubernetes.io": "unapproved, only for a dry run"},
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": metadata,
+        "spec": spec | {"names": names, "versions": versions},
+    }
+
+
+def _marked(crd: Json, mark: str) -> Json:
+    """An old schema answers for a while after an update. A column shows when the new one does."""
+    columns = [{"name": mark, "type": "string", "jsonPath": ".metadata.name"}]
+    versions = [entry | {"additionalPrinterColumns": columns} for entry in crd["spec"]["versions"]]
+    return crd | {"spec": crd["spec"] | {"versions": versions}}
+
+
+def wait_until(done: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not done():
+        if time.monotonic() > deadline:
+            raise ServerUnavailable(f"kube-apiserver did not settle in {_PATIENCE_SECONDS} s")
+        time.sleep(0.01)

@@ -1,0 +1,177 @@
+"""Whether a cluster serves an API version, and what to use instead."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ci_bot.core.matching import ALIKE_FIELDS, nearest
+from ci_bot.core.objects import Json
+from ci_bot.kube.schemas import catalog
+from ci_bot.kube.schemas.catalog import KindSchema
+from ci_bot.kube.schemas.versions import Version as Version
+from ci_bot.kube.schemas.versions import parse_version as parse_version
+
+
+@dataclass(frozen=True)
+class Versions:
+    """What a cluster runs. None stands for the version that the shipped schemas are from."""
+
+    kubernetes: Version | None = None
+    flux: Version | None = None
+
+
+@dataclass(frozen=True)
+class Unserved:
+    """The cluster certainly does not know this API version and kind."""
+
+    # Such as "Kubernetes 1.25".
+    removed_in: str = ""
+    use_version: str = ""
+    use_kind: str = ""
+
+
+@dataclass(frozen=True)
+class NoSchema:
+    """The cluster may serve it, but we do not know its fields."""
+
+    # The product whose version differs from that of our schemas, if that is the reason.
+    product: str = ""
+
+
+# The minor version that stopped serving it, for all kinds or for one.
+_KUBERNETES_REMOVALS = {
+    "apps/v1beta1": 16,
+    "apps/v1beta2": 16,
+    "extensions/v1beta1": 16,
+    "extensions/v1beta1/Ingress": 22,
+    "admissionregistration.k8s.io/v1beta1/MutatingWebhookConfiguration": 22,
+    "admissionregistration.k8s.io/v1beta1/ValidatingWebhookConfiguration": 22,
+    "admissionregistration.k8s.io/v1beta1/ValidatingAdmissionPolicy": 34,
+    "admissionregistration.k8s.io/v1beta1/ValidatingAdmissionPolicyBinding": 34,
+    "apiextensions.k8s.io/v1beta1": 22,
+    "apiregistration.k8s.io/v1beta1": 22,
+    "certificates.k8s.io/v1beta1/CertificateSigningRequest": 22,
+    "coordination.k8s.io/v1beta1/Lease": 22,
+    "networking.k8s.io/v1beta1/Ingress": 22,
+    "networking.k8s.io/v1beta1/IngressClass": 22,
+    "rbac.authorization.k8s.io/v1beta1": 22,
+    "scheduling.k8s.io/v1beta1/PriorityClass": 22,
+    "storage.k8s.io/v1beta1/CSIDriver": 22,
+    "storage.k8s.io/v1beta1/CSINode": 22,
+    "storage.k8s.io/v1beta1/StorageClass": 22,
+    "storage.k8s.io/v1beta1/VolumeAttachment": 22,
+    "autoscaling/v2beta1": 25,
+    "batch/v1beta1": 25,
+    "discovery.k8s.io/v1beta1": 25,
+    "events.k8s.io/v1beta1": 25,
+    "node.k8s.io/v1beta1": 25,
+    "policy/v1beta1": 25,
+    "autoscaling/v2beta2": 26,
+    "flowcontrol.apiserver.k8s.io/v1beta1": 26,
+    "storage.k8s.io/v1beta1/CSIStorageCapacity": 27,
+    "flowcontrol.apiserver.k8s.io/v1beta2": 29,
+    "flowcontrol.apiserver.k8s.io/v1beta3": 32,
+}
+_FLUX_REMOVALS = {
+    "helm.toolkit.fluxcd.io/v2beta1": 7,
+    "image.toolkit.fluxcd.io/v1beta1": 7,
+    "kustomize.toolkit.fluxcd.io/v1beta1": 7,
+    "notification.toolkit.fluxcd.io/v1beta1": 7,
+    "source.toolkit.fluxcd.io/v1beta1": 7,
+    "helm.toolkit.fluxcd.io/v2beta2": 8,
+    "kustomize.toolkit.fluxcd.io/v1beta2": 8,
+    "source.toolkit.fluxcd.io/v1beta2": 8,
+    "image.toolkit.fluxcd.io/v1beta2": 9,
+    "notification.toolkit.fluxcd.io/v1beta2": 9,
+}
+_VERSION = re.compile(r"v(\d{1,4})(?:(alpha|beta)(\d{1,4}))?")
+
+
+def is_built_in(group: str, kind: str) -> bool:
+    """Whether no CRD can define this kind. The group of a CRD has a dot."""
+    return "." not in group or kind in catalog.built_in_kinds().get(group, {})
+
+
+def find_schema(
+    api_version: str, kind: str, versions: Versions, crd: Json | None = None
+) -> KindSchema | Unserved | NoSchema:
+    """`crd` is the cluster's own definition of the kind, which wins over a shipped one."""
+    group, _, version = api_version.rpartition("/")
+    if crd is not None:
+        return catalog.crd_schema(crd, version) or _unserved_by(crd, api_version)
+    if shipped := catalog.flux_crds(group):
+        return _flux_schema(shipped, api_version, kind, versions.flux)
+    if "." not in group or group in catalog.built_in_kinds():
+        return _kubernetes_schema(api_version, kind, versions.kubernetes)
+    if group == "kustomize.config.k8s.io":
+        return Unserved()  # a file for kustomize that was listed as a resource
+    return NoSchema()
+
+
+def _unserved_by(crd: Json, api_version: str) -> Unserved:
+    group = api_version.rpartition("/")[0]
+    minor = _FLUX_REMOVALS.get(api_version)
+    use = _best(f"{group}/{version}" for version in catalog.served_versions(crd))
+    return Unserved(f"Flux 2.{minor}" if minor else "", use)
+
+
+def _flux_schema(
+    shipped: dict[str, Json], api_version: str, kind: str, running: Version | None
+) -> KindSchema | Unserved | NoSchema:
+    ours = catalog.shipped_version("flux")
+    running, version = running or ours, api_version.rpartition("/")[2]
+    if kind not in shipped:
+        meant = nearest(kind, shipped, ALIKE_FIELDS)
+        return Unserved(use_kind=meant or "") if meant or running <= ours else NoSchema("Flux")
+    removed = _FLUX_REMOVALS.get(api_version)
+    if removed and running >= (2, removed):
+        return _unserved_by(shipped[kind], api_version)
+    if schema := catalog.crd_schema(shipped[kind], version):
+        return schema
+    served = catalog.served_versions(shipped[kind])
+    may_be_newer = running > ours and _maturity(version) > max(map(_maturity, served))
+    if removed or may_be_newer or (running < ours and "beta" in version):
+        return NoSchema("Flux")
+    return _unserved_by(shipped[kind], api_version)
+
+
+def _kubernetes_schema(
+    api_version: str, kind: str, running: Version | None
+) -> KindSchema | Unserved | NoSchema:
+    if schema := catalog.built_in_schema(api_version, kind):
+        return schema
+    group, _, version = api_version.rpartition("/")
+    ours, groups = catalog.shipped_version("kubernetes"), catalog.built_in_kinds()
+    homes = [group] if kind in groups.get(group, {}) else [g for g in groups if kind in groups[g]]
+    use = _best(f"{home}/{v}".lstrip("/") for home in homes for v in groups[home][kind])
+    removed = _KUBERNETES_REMOVALS.get(
+        f"{api_version}/{kind}", _KUBERNETES_REMOVALS.get(api_version)
+    )
+    if removed and (running or ours) >= (1, removed):
+        return Unserved(f"Kubernetes 1.{removed}", use)
+    meant = None if homes else nearest(kind, groups.get(group, {}), ALIKE_FIELDS)
+    if not removed and not meant and "." in group and not homes:
+        return NoSchema()  # a CRD may add a kind to such a group
+    # An API that is not stable yet gets new versions, and loses old ones, in any release.
+    plausible = group in groups and not meant and bool(_VERSION.fullmatch(version))
+    unsettled = plausible and (_is_prerelease(use) if homes else _is_prerelease(version))
+    was_prerelease = plausible and _is_prerelease(version) and running is not None
+    if removed or ((unsettled or was_prerelease) and running != ours):
+        return NoSchema("Kubernetes")
+    return Unserved(use_version=use, use_kind=meant or "")
+
+
+def _is_prerelease(api_version: str) -> bool:
+    return _maturity(api_version)[0] < 2
+
+
+def _maturity(api_version: str) -> tuple[int, int, int]:
+    """Kubernetes' own order of preference."""
+    found = _VERSION.fullmatch(api_version.rpartition("/")[2])
+    if not found:
+        return -1, 0, 0
+    return ("alpha", "beta", None).index(found[2]), int(found[1]), int(found[3] or 0)
+
+
+def _best(api_versions: Iterable[str]) -> str:
+    return max(api_versions, key=_maturity, default="")

@@ -1,1 +1,0 @@
-"""The values that every other package speaks in."""

@@ -1,1 +1,0 @@
-"""Finds clusters, walks their Kustomizations and caches builds."""

@@ -1,0 +1,179 @@
+"""One object of one cluster: what it ends up as, and what made it so."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from ci_bot.core import markers
+from ci_bot.core.errors import CiBotError
+from ci_bot.core.findings import Location
+from ci_bot.core.git.comparison import Comparison
+from ci_bot.core.matching import nearest
+from ci_bot.core.objects import dotted, text_at
+from ci_bot.core.text import code, listing
+from ci_bot.engine.diff.fleet_change import compare_fleet
+from ci_bot.engine.diff.hunks import readable
+from ci_bot.engine.diff.masking import shown
+from ci_bot.engine.manifest import HELM_RELEASE, FromChart, Kustomization, Manifest
+from ci_bot.engine.trace.locate import (
+    lineage,
+    locate,
+    locate_spec,
+    locate_use,
+    locate_variable,
+    texts_in,
+    written_by,
+)
+from ci_bot.engine.trace.writers import Writer
+from ci_bot.engine.view import ClusterView
+from ci_bot.flux.secrets import without_hash
+from ci_bot.flux.substitution import Resolved, Use
+from ci_bot.review.fixes import in_authors_files
+from ci_bot.review.pipeline import Options
+from ci_bot.review.redactor import Redactor
+
+
+class Explanation(NamedTuple):
+    message: str
+    location: Location | None
+
+
+def rendered(
+    comparison: Comparison, cluster: str, name: str, options: Options | None = None
+) -> str:
+    """The final manifest, with Secret values masked."""
+    with _found(comparison, cluster, name, options) as (_, manifest, redactor):
+        text = markers.for_people("\n".join(readable(manifest.with_owner(shown(manifest)))))
+        return redactor.text(text, manifest.label) + "\n"
+
+
+def why(
+    comparison: Comparison, cluster: str, name: str, options: Options | None = None
+) -> list[Explanation]:
+    with _found(comparison, cluster, name, options) as (view, manifest, redactor):
+        steps = [*_owners(manifest.owner), *_writers(manifest), *_variables(view, manifest)]
+    return [
+        Explanation(
+            redactor.text(markers.for_people(message), manifest.label),
+            at and in_authors_files(at, comparison),
+        )
+        for message, at in dict.fromkeys(steps)
+    ]
+
+
+@contextmanager
+def _found(
+    comparison: Comparison, cluster: str, name: str, options: Options | None
+) -> Iterator[tuple[ClusterView, Manifest, Redactor]]:
+    with (options or Options()).workshop(comparison) as workshop:
+        change = compare_fleet(comparison, workshop, names=[cluster])
+        if not change.clusters:
+            raise CiBotError(
+                f"{code(cluster)} does not follow the branch that this is merged into."
+            )
+        view = change.clusters[0].head
+        charts = (each.after for each in change.clusters[0].releases if each.after)
+        found = _object(view, name, [m for each in charts for m in each.manifests.values()])
+        releases = [view.releases.render(found)] if found.id.group_kind == HELM_RELEASE else []
+        yield view, found, Redactor(change, [found], releases)
+
+
+def _object(view: ClusterView, wanted: str, from_charts: list[Manifest]) -> Manifest:
+    """By Kind/namespace/name, Kind/name, namespace/name or the name alone."""
+    visible = [each for each in view.kustomizations.values() if view.sources.tenancy.may_show(each)]
+    view.prefetch(visible)
+    renderings = list(map(view.render, visible))
+    manifests = {m.label: m for each in renderings for m in each.manifests.values()}
+    manifests |= {m.label: m for m in from_charts}
+    asked = wanted.lower().replace(" ", "/")
+    matching = [label for label in manifests if asked in _spellings(label.lower())]
+    exact = [label for label in matching if label.lower() == asked]
+    if len(exact or matching) == 1:
+        return manifests[(exact or matching)[0]]
+    if matching:
+        raise CiBotError(f"{code(wanted)} could be {listing(matching, most=8)}. Name one of them.")
+    close = nearest(wanted, {form: label for label in manifests for form in _spellings(label)})
+    broken = [each.kustomization.label for each in renderings if not each.ok]
+    raise CiBotError(
+        f"{code(view.name)} has no object {code(wanted)}."
+        + (f" Did you mean {code(close)}?" if close else "")
+        + (f" It could be in {listing(broken)}, which gave no output." if broken else "")
+    )
+
+
+def _spellings(label: str) -> set[str]:
+    kind, *namespace, name = label.split("/")
+    names = {name, without_hash(name)}
+    return {
+        "/".join([*start, each])
+        for each in names
+        for start in ([], [kind], namespace, [kind, *namespace])
+    }
+
+
+def _owners(kustomization: Kustomization) -> Iterator[Explanation]:
+    if kustomization.parent:
+        yield from _owners(kustomization.parent)
+    path = (
+        "its path"
+        if kustomization.secrets_in_build
+        else code(text_at(kustomization.spec, "path") or ".")
+    )
+    yield Explanation(
+        f"Kustomization {code(kustomization.label)} builds {path}",
+        locate_spec(kustomization, "path"),
+    )
+
+
+def _writers(manifest: Manifest) -> Iterator[Explanation]:
+    if made := manifest.made:
+        maker = made.release.manifest if isinstance(made, FromChart) else made.resource_set
+        yield from _writers(maker)
+        yield Explanation(f"{code(maker.label.replace('/', ' ', 1))} makes it", locate(manifest))
+        return
+    own = lineage(manifest)
+    decided: dict[Writer, dict[str, None]] = {}
+    for path, _ in texts_in(manifest.built.data):
+        if (found := written_by(manifest, path)) and found.exact:
+            decided.setdefault(found.writer, {})[dotted(path)] = None
+    for index, writer in enumerate(own.writers if own else ()):
+        fields = [
+            f
+            for f in decided.get(writer, ())
+            if not any(o.startswith((f"{f}.", f"{f}[")) for o in decided[writer])
+        ]
+        if index == 0:
+            verb = "It is generated here" if writer.role == "generator" else "It is defined here"
+            yield Explanation(verb, writer.spot.location)
+        elif fields:
+            actor = "A patch" if writer.role == "patch" else code(writer.via)
+            yield Explanation(f"{actor} sets {listing(fields)}", writer.spot.location)
+        elif writer.role == "patch":
+            yield Explanation(
+                "A patch applies, but has the last word on no value", writer.spot.location
+            )
+    if manifest.owner.spec.get("commonMetadata"):
+        yield Explanation(
+            "`commonMetadata` adds labels or annotations",
+            locate_spec(manifest.owner, "commonMetadata"),
+        )
+
+
+def _variables(view: ClusterView, manifest: Manifest) -> Iterator[Explanation]:
+    variables = view.render(manifest.owner).variables.by_name
+    for use in (use for use in manifest.uses if use.needed):
+        variable = variables.get(use.name)
+        at = locate_variable(variable) if variable else locate_use(manifest, use)[1]
+        yield Explanation(f"{code('${' + use.name + '}')} {_outcome(manifest, use)}", at)
+
+
+def _outcome(manifest: Manifest, use: Use) -> str:
+    hidden = use.secret or manifest.id.kind == "Secret"
+    value = "a secret value" if hidden else code(use.result)
+    return {
+        Resolved.SET: f"gives {value}",
+        Resolved.DEFAULT: f"is not set, so its default gives {value}",
+        Resolved.ASSUMED_DEFAULT: f"gives its default, {value}, unless it is set outside git",
+        Resolved.UNKNOWN: "is encrypted, or set outside git",
+        Resolved.UNDEFINED: "is not defined, and gives nothing",
+    }[use.resolved]

@@ -1,0 +1,118 @@
+"""The whole pipeline: two trees in, a Report out."""
+
+import errno
+import time
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from ci_bot.core import memo
+from ci_bot.core.config.settings_file import SettingsFile
+from ci_bot.core.config.sources import OFFLINE, SourceSettings
+from ci_bot.core.git.comparison import Comparison
+from ci_bot.core.report import Report
+from ci_bot.core.tools.runner import ToolStopped
+from ci_bot.engine.clusters import settings_of
+from ci_bot.engine.context import BuildContext
+from ci_bot.engine.diff.changes import grouped_changes
+from ci_bot.engine.diff.fleet_change import FleetChange, compare_fleet
+from ci_bot.engine.diff.versions import version_changes
+from ci_bot.engine.validation.validator import Validator
+from ci_bot.kube.apiserver.server import ApiServer
+from ci_bot.review.account import account_of, inputs_of, states_of
+from ci_bot.review.checking import Checked, checked
+from ci_bot.review.fixes import as_the_author_sees, with_proven_fixes
+from ci_bot.review.redactor import Redactor
+
+
+@dataclass(frozen=True)
+class Options:
+    # Check what the change does not reach, too.
+    everything: bool = False
+    # Only these; all, if empty.
+    clusters: tuple[str, ...] = ()
+    offline: bool = False
+    # What may be fetched, and with which credentials. Nothing, unless the caller says so.
+    sources: SourceSettings = OFFLINE
+    # The caller owns it. Without one, the report says what was not checked.
+    apiserver: ApiServer | None = None
+    # Folders of CRDs on this machine, for every cluster.
+    crd_folders: tuple[Path, ...] = ()
+    # In place of the target branch's .ci-bot.yaml.
+    settings_file: SettingsFile | None = None
+    # Told how many builds are done, and of how many known so far.
+    on_progress: Callable[[int, int], None] | None = None
+    # Entered with the name of each stage.
+    stage: Callable[[str], AbstractContextManager[object]] = nullcontext
+
+    def workshop(self, comparison: Comparison | None = None) -> BuildContext:
+        return BuildContext(
+            replace(self.sources, offline=self.offline or self.sources.offline),
+            repository=comparison.repository if comparison else None,
+            base=comparison.base if comparison else None,
+            on_progress=self.on_progress,
+        )
+
+
+def review(comparison: Comparison, options: Options | None = None) -> Report:
+    options = options or Options()
+    started = time.monotonic()
+    memo.trim()
+    try:
+        report = _reviewed(comparison, options)
+    except (ToolStopped, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        from ci_bot.review.interruption import interrupted
+
+        cause = str(error) if isinstance(error, ToolStopped) else "The disk is full."
+        home = comparison.fleet.tree if comparison.fleet else comparison.base
+        report = interrupted(
+            comparison, (options.settings_file or settings_of(home)).settings, cause
+        )
+    return replace(report, seconds=time.monotonic() - started)
+
+
+def _reviewed(comparison: Comparison, options: Options) -> Report:
+    validator = Validator(options.apiserver, options.crd_folders)
+    with options.workshop(comparison) as workshop, validator:
+
+        def compared(
+            sides: Comparison, repaired: Mapping[str, Collection[str]] | None = None
+        ) -> FleetChange:
+            return compare_fleet(
+                sides,
+                workshop,
+                names=options.clusters,
+                everything=options.everything,
+                settings_file=options.settings_file,
+                on_reached=validator.expect if options.apiserver else None,
+                repaired=repaired,
+            )
+
+        def check(change: FleetChange) -> Checked:
+            return checked(change, validator, partial(compared, change.comparison))
+
+        with options.stage("render"):
+            change = compared(comparison)
+        with options.stage("check"):
+            change, findings, everything_found, rules = check(change)
+            findings = with_proven_fixes(
+                findings, comparison, lambda copy: check(compared(copy)).findings
+            )
+        report = Report(
+            comparison.revisions,
+            clusters=change.names,
+            findings=tuple(as_the_author_sees(findings, change)),
+            changes=grouped_changes(change.clusters),
+            unaffected=change.unaffected,
+            versions=version_changes(change.clusters),
+            kustomizations=tuple(states_of(change, findings)),
+            inputs=inputs_of(change),
+            rules=rules,
+            files=tuple(account_of(change, everything_found)),
+            transient=any(each.transient for each in everything_found),
+        )
+        return Redactor(change).report(report)

@@ -1,0 +1,109 @@
+"""Runs every check, and makes findings of their drafts."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from ci_bot.core import markers
+from ci_bot.core.findings import Finding
+from ci_bot.core.text import printable
+from ci_bot.engine.clusters import side_by_side
+from ci_bot.engine.rendering import Release, Rendering
+from ci_bot.engine.trace.edited import edited_child
+from ci_bot.engine.trace.secrecy import scrubbed
+from ci_bot.engine.validation.validator import Validator, kubernetes_version
+from ci_bot.engine.view import ClusterView
+from ci_bot.review.baseline import Baseline
+from ci_bot.rules.api import Change, Draft, FleetChange, all_rules, check, location_of
+
+
+def everything_found(fleet: FleetChange, validator: Validator) -> Iterator[Finding]:
+    """Each on one cluster, and before the repository's settings have their say."""
+    all_rules()  # before the threads start
+    found = [each for some in side_by_side(_on_cluster, fleet.clusters) for each in some]
+    found += map(finding_of, check.fleet.run(fleet))
+    # Clusters of one version in a row, since a server acts as one at a time.
+    for change in sorted(fleet.clusters, key=lambda c: kubernetes_version(c.head) or (0, 0)):
+        found += _findings(change.head, check.with_server.run(change, validator))
+    baselines = {each.name: Baseline(each) for each in fleet.clusters}
+    for finding in found:
+        for name in finding.clusters:
+            single = replace(finding, clusters=(name,))
+            yield baselines[name].unless_uncovered(single) if name in baselines else single
+        if not finding.clusters:
+            yield finding
+
+
+def failures_of(view: ClusterView, subject: Rendering | Release) -> list[Finding]:
+    """Why a Kustomization or a chart gives no output."""
+    if isinstance(subject, Release):
+        return _findings(view, check.release.run(view, subject))
+    return _findings(
+        view, (e.about(subject.kustomization) for e in check.failure.run(view, subject))
+    )
+
+
+def finding_of(draft: Draft) -> Finding:
+    rule, location, label = draft.rule, draft.location, draft.object.label if draft.object else None
+    related = dict.fromkeys(map(location_of, draft.related))
+    # An id must not let anyone try out guesses at a Secret's value.
+    secrets = {*(draft.object.secrets if draft.object else ())}
+    secrets.update(text for each in draft.owners for text in each.secrets_in_build)
+    subject = draft.key or draft.message
+    subject = scrubbed(subject, secrets) if secrets else subject
+    quoted = sorted(set(re.findall("`[^`]*`", markers.for_people(subject))))
+    return Finding(
+        rule.id,
+        rule.severity,
+        printable(draft.message),
+        printable(draft.hint),
+        location,
+        related=tuple(each for each in related if each and each != location),
+        clusters=draft.clusters,
+        kustomizations=tuple(dict.fromkeys(each.label for each in draft.owners)),
+        object=label,
+        new=draft.new,
+        unchecked=rule.unchecked,
+        unseen=draft.unseen,
+        transient=draft.transient,
+        subject=subject,
+        facts="" if draft.key else f"{label} {quoted}",
+        fix=draft.fix,
+    )
+
+
+def _on_cluster(change: Change) -> list[Finding]:
+    found: list[Finding] = []
+    baseline = Baseline(change)
+    for rendering in change.after.values():
+        after = _of_kustomization(change.head, rendering)
+        if change.base and not rendering.ok:
+            after = [_at_the_edit(each, change.base, change.head) for each in after]
+        found += baseline.of_kustomization(rendering, after, _of_kustomization)
+    for each in change.releases:
+        if each.after:
+            found += baseline.of_release(each, check.release.run, _findings)
+    return found + _findings(change.head, check.cluster.run(change))
+
+
+def _of_kustomization(view: ClusterView, rendering: Rendering) -> list[Finding]:
+    drafts = (
+        each.about(rendering.kustomization) for each in check.kustomization.run(view, rendering)
+    )
+    return failures_of(view, rendering) + _findings(view, drafts)
+
+
+def _findings(view: ClusterView, drafts: Iterable[Draft]) -> list[Finding]:
+    found = (finding_of(each.on(view.name)) for each in drafts)
+    return [replace(each, subject=_digest(each.subject)) for each in found]
+
+
+def _digest(subject: str) -> str:
+    """The ids of one cluster's findings were released with this step in them."""
+    return hashlib.sha256(ascii(markers.for_people(subject)).encode()).hexdigest()
+
+
+def _at_the_edit(finding: Finding, base: ClusterView, head: ClusterView) -> Finding:
+    at = finding.location
+    return replace(finding, location=at and edited_child(at, base.tree, head.tree))

@@ -1,0 +1,209 @@
+"""One finding for one cause, at the severity that the repository's settings give it."""
+
+from collections.abc import Iterable, Iterator, Set
+from dataclasses import replace
+
+from ci_bot.core.config.settings import RepositorySettings, RuleSetting
+from ci_bot.core.findings import Finding, Severity
+from ci_bot.core.matching import matches, matches_path
+from ci_bot.core.text import listing
+from ci_bot.engine.diff.fleet_change import FleetChange
+from ci_bot.flux.artifact import clean
+from ci_bot.review.contrast import with_contrast
+from ci_bot.rules.build.paths import SOURCE_FAILS
+from ci_bot.rules.coverage.hindrances import UNFINISHED
+from ci_bot.rules.coverage.kustomizations import SOURCE_NOT_CHECKED
+from ci_bot.rules.coverage.outside import CHART_NOT_CHECKED
+from ci_bot.rules.files.unread import FILE_NOT_READ
+from ci_bot.rules.helm.failures import CHART_NOT_FOUND
+from ci_bot.rules.pruning.deletions import DELETED_WHILE_USED, PRUNES_DATA
+from ci_bot.rules.references.revisions import SOURCE_NEVER_RESOLVES
+from ci_bot.rules.references.sources import SOURCE_MISSING
+from ci_bot.rules.substitution.failures import UNDEFINED_VARIABLE
+from ci_bot.rules.substitution.wrong_values import SCRIPT_VARIABLE_BLANKED
+from ci_bot.rules.validation.schema import API_NOT_SERVED, NAMESPACE_NOT_SPECIFIED, UNKNOWN_FIELD
+
+# Whatever the file says, a mistake in it must be heard.
+_FIXED = ("invalid-settings",)
+_FAILED_FETCHES = (SOURCE_FAILS.id, CHART_NOT_FOUND.id)
+# With these an object seems to be another one. Nothing is pruned after they have failed.
+_MISTAKEN_IDENTITY = (API_NOT_SERVED.id, NAMESPACE_NOT_SPECIFIED.id)
+
+
+def worth_reporting(found: Iterable[Finding], change: FleetChange) -> list[Finding]:
+    settled = (adjusted(each, change.settings) for each in found)
+    # An old error explains why nothing is applied. An old warning is only noise.
+    kept = [
+        e for e in settled if e and (e.new or e.severity is Severity.ERROR or change.everything)
+    ]
+    return sorted(with_contrast(grouped(without_echoes(kept, change)), change), key=_worst_first)
+
+
+def _worst_first(finding: Finding) -> tuple[object, ...]:
+    # A script that loses a variable may run `rm -rf /`.
+    rank = list(Severity).index(finding.severity), finding.rule != SCRIPT_VARIABLE_BLANKED.id
+    return not finding.new, rank, finding.location or ("", 0, ""), finding.message, finding.clusters
+
+
+def unless_values_are_unknown(change: FleetChange, finding: Finding) -> Finding:
+    """What a chart made without some of its values proves nothing about the real thing."""
+    if finding.severity is not Severity.ERROR or not finding.object:
+        return finding
+    clusters = (each for each in change.clusters if each.name in finding.clusters)
+    for release in (each.after for cluster in clusters for each in cluster.releases if each.after):
+        unsure = any(not each.optional for each in release.values.absent)
+        if unsure and any(m.label == finding.object for m in release.manifests.values()):
+            message = f"{finding.message} Values that git does not show may set this right."
+            return replace(
+                finding, severity=Severity.NOTICE, unchecked=True, message=message, fix=None
+            )
+    return finding
+
+
+def adjusted(finding: Finding, settings: RepositorySettings) -> Finding | None:
+    """For a finding on one cluster. None if it is switched off."""
+    severity: str = finding.severity
+    if finding.unchecked and settings.unchecked_blocks:
+        severity = Severity.ERROR
+    for setting in settings.rules:
+        if finding.rule not in _FIXED and _selects(setting, finding):
+            severity = setting.severity
+    return None if severity == "off" else replace(finding, severity=Severity(severity))
+
+
+def _selects(setting: RuleSetting, finding: Finding) -> bool:
+    file = finding.location.file if finding.location else None
+    in_paths = (
+        file and matches_path(f"{clean(path)}/**".lstrip("/"), file) for path in setting.paths
+    )
+    on_clusters = (matches(each, name) for each in setting.clusters for name in finding.clusters)
+    for_objects = (matches(each, finding.object or "") for each in setting.objects)
+    return (
+        matches(setting.rule, finding.rule)
+        and (not setting.paths or any(in_paths))
+        and (not setting.clusters or any(on_clusters))
+        and (not setting.objects or any(for_objects))
+    )
+
+
+def without_echoes(findings: list[Finding], change: FleetChange) -> list[Finding]:
+    """Drops what only follows from a new error. Each finding must be of one cluster."""
+    findings = list(_unless_explained(findings))
+    errors: dict[tuple[str, ...], list[Finding]] = {}
+    for each in findings:
+        if each.blocks and each.object:
+            errors.setdefault(each.clusters, []).append(each)
+    if not errors:
+        return findings
+    edited = change.comparison.changed_paths
+    running = {
+        (each.name, key)
+        for each in change.clusters
+        if each.base
+        for key in each.base.kustomizations
+    }
+
+    def is_echo(finding: Finding) -> bool:
+        was_running = all((*finding.clusters, key) in running for key in finding.kustomizations)
+        return any(
+            _repeats(finding, error) or (was_running and _of_a_refused_spec(finding, error, edited))
+            for error in errors.get(finding.clusters, ())
+        )
+
+    return [each for each in findings if not (each.new and is_echo(each))]
+
+
+def _unless_explained(findings: list[Finding]) -> Iterator[Finding]:
+    errors = (each for each in findings if each.blocks and not each.unchecked)
+    failing = {(each.clusters, key) for each in errors for key in each.kustomizations}
+    hopeless = {(e.location, e.clusters) for e in findings if e.rule == SOURCE_NEVER_RESOLVES.id}
+    unseen: set[str] = set()
+    kept = []
+    for each in findings:
+        is_failing = any((each.clusters, key) in failing for key in each.kustomizations)
+        if each.rule == UNFINISHED.id and is_failing and not each.transient:
+            continue
+        unseen.update(each.unseen if each.rule == UNFINISHED.id else ())
+        if each.rule not in _FAILED_FETCHES or (each.location, each.clusters) not in hopeless:
+            kept.append(each)
+    return (e for e in kept if e.rule != FILE_NOT_READ.id or _file(e) not in unseen)
+
+
+def _repeats(finding: Finding, error: Finding) -> bool:
+    match finding.rule:
+        case UNDEFINED_VARIABLE.id:
+            same = (finding.object, finding.location) == (error.object, error.location)
+            return same and not finding.blocks
+        case SOURCE_NOT_CHECKED.id:
+            return error.rule == SOURCE_MISSING.id and _is_about_its_owner(error, finding)
+        case CHART_NOT_CHECKED.id:
+            return error.rule == SOURCE_MISSING.id and finding.object == error.object
+        case PRUNES_DATA.id if error.rule == DELETED_WHILE_USED.id:
+            return finding.object == error.object and not finding.blocks
+        case PRUNES_DATA.id if error.rule in _MISTAKEN_IDENTITY and not finding.blocks:
+            files = {each.location and each.location.file for each in (finding, error)}
+            names = {(each.object or "").rpartition("/")[2] for each in (finding, error)}
+            return len(files) == len(names) == 1
+    return False
+
+
+def _of_a_refused_spec(finding: Finding, error: Finding, edited: Set[str]) -> bool:
+    """A Kustomization with a misspelt field never runs without that field: it stays as it was."""
+    return (
+        error.rule == UNKNOWN_FIELD.id
+        and finding.object != error.object
+        and _is_about_its_owner(error, finding)
+        and finding.location is not None
+        and finding.location.file not in edited
+        and all(each.file not in edited or each.file == _file(error) for each in finding.related)
+    )
+
+
+def _file(finding: Finding) -> str:
+    return finding.location.file if finding.location else ""
+
+
+def _is_about_its_owner(error: Finding, finding: Finding) -> bool:
+    return [error.object] == [f"Kustomization/{each}" for each in finding.kustomizations]
+
+
+def grouped(findings: Iterable[Finding]) -> list[Finding]:
+    alike: dict[object, list[Finding]] = {}
+    for each in findings:
+        alike.setdefault((*_kind_and_place(each), each.message), []).append(each)
+    # One line can fail in other words on each cluster, which has its own value for a variable.
+    variants: dict[object, list[list[Finding]]] = {}
+    for each in map(_one, alike.values()):
+        cause = (each.object or each.subject) if each.location else each.message
+        groups = variants.setdefault((*_kind_and_place(each), cause), [])
+        elsewhere = (
+            group for group in groups if all(_is_elsewhere(each, other) for other in group)
+        )
+        if group := next(elsewhere, None):
+            group.append(each)
+        else:
+            groups.append([each])
+    return [_one(group) for groups in variants.values() for group in groups]
+
+
+def _kind_and_place(finding: Finding) -> tuple[object, ...]:
+    return finding.rule, finding.severity, finding.new, finding.location
+
+
+def _is_elsewhere(one: Finding, other: Finding) -> bool:
+    return bool(one.clusters) and set(one.clusters).isdisjoint(other.clusters)
+
+
+def _one(group: list[Finding]) -> Finding:
+    first = group[0]
+    clusters = tuple(sorted({name for each in group for name in each.clusters}))
+    varies = clusters != first.clusters and any(each.message != first.message for each in group)
+    return replace(
+        first,
+        message=first.message + f" These are the details on {listing(first.clusters)}." * varies,
+        clusters=clusters,
+        kustomizations=tuple(dict.fromkeys(key for each in group for key in each.kustomizations)),
+        object=first.object if all(each.object == first.object for each in group) else None,
+        unseen=tuple(sorted({path for each in group for path in each.unseen})),
+        related=tuple(dict.fromkeys(place for each in group for place in each.related)),
+    )

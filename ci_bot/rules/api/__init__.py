@@ -1,0 +1,150 @@
+"""What a rule is made of. Beside it: `objects`, `lines`, `builds` and `validation`, to ask with.
+
+A rule imports these, `core` and `flux`. It neither masks Secret values nor adds clusters or lines:
+it yields drafts, and the review does the rest.
+"""
+
+import importlib
+import pkgutil
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any, Generic, ParamSpec
+
+from ci_bot.core.findings import Fix, Location, RuleText, Severity
+from ci_bot.engine.diff.cluster_change import Change
+from ci_bot.engine.diff.fleet_change import FleetChange
+from ci_bot.engine.manifest import Field, Kustomization, Manifest
+from ci_bot.engine.rendering import Release, Rendering
+from ci_bot.engine.trace.locate import locate
+from ci_bot.engine.validation.validator import Validator
+from ci_bot.engine.view import ClusterView
+
+_Asked = ParamSpec("_Asked")
+Place = Field | Location | None
+
+_rules: dict[str, "Rule"] = {}
+
+
+@dataclass(frozen=True)
+class Rule(RuleText):
+    # It says that something was not checked, rather than that it is wrong.
+    unchecked: bool = False
+    # The package that declares it, which is its section of the rules page.
+    subject: str = ""
+
+    def at(
+        self,
+        place: Place,
+        message: str,
+        hint: str = "",
+        *,
+        key: str = "",
+        object: Manifest | None = None,
+        related: Iterable[Place] = (),
+        fix: Fix | None = None,
+    ) -> "Draft":
+        """`key` tells this fault from the rule's others in the file, across pushes and releases.
+
+        Without one, the object and the names that the message quotes do.
+        """
+        manifest = object or (place.manifest if isinstance(place, Field) else None)
+        owners = (manifest.owner,) if manifest else ()
+        return Draft(self, place, message, hint, key, manifest, owners, tuple(related), fix)
+
+
+@dataclass(frozen=True)
+class Draft:
+    rule: Rule
+    place: Place
+    message: str
+    hint: str
+    key: str
+    object: Manifest | None
+    owners: tuple[Kustomization, ...]
+    related: tuple[Place, ...]
+    fix: Fix | None
+    # Only a check of the whole fleet names them itself.
+    clusters: tuple[str, ...] = ()
+    # False if the check has seen the same fault on the base.
+    new: bool = True
+    # The changed files that it leaves unchecked, and whether a passing fault is the cause.
+    unseen: tuple[str, ...] = ()
+    transient: bool = False
+
+    @property
+    def location(self) -> Location | None:
+        return location_of(self.place)
+
+    def about(self, *owners: Kustomization) -> "Draft":
+        return replace(self, owners=owners)
+
+    def on(self, *clusters: str) -> "Draft":
+        return replace(self, clusters=clusters)
+
+    def new_if(self, is_new: Any) -> "Draft":
+        return replace(self, new=bool(is_new))
+
+    def as_warning(self) -> "Draft":
+        return replace(self, rule=replace(self.rule, severity=Severity.WARNING))
+
+
+def location_of(place: Place) -> Location | None:
+    return locate(place.manifest, *place.path) if isinstance(place, Field) else place
+
+
+class Checks(Generic[_Asked]):
+    """Used as a decorator, it has a function run on each review."""
+
+    def __init__(self) -> None:
+        self._functions: list[Callable[_Asked, Iterable[Draft]]] = []
+
+    def __call__(
+        self, function: Callable[_Asked, Iterable[Draft]]
+    ) -> Callable[_Asked, Iterable[Draft]]:
+        self._functions.append(function)
+        self._functions.sort(key=lambda each: each.__module__)
+        return function
+
+    def run(self, *asked: _Asked.args, **named: _Asked.kwargs) -> list[Draft]:
+        all_rules()
+        return [draft for each in self._functions for draft in each(*asked, **named)]
+
+
+class check:  # noqa: N801
+    # Once for each cluster, and once for all of them.
+    cluster: Checks[[Change]] = Checks()
+    fleet: Checks[[FleetChange]] = Checks()
+    # One cluster at a time, since they share the throw-away API server.
+    with_server: Checks[[Change, Validator]] = Checks()
+    # On both sides of what the change reaches. What the base gives too is old.
+    kustomization: Checks[[ClusterView, Rendering]] = Checks()
+    release: Checks[[ClusterView, Release]] = Checks()
+    # As `kustomization`, for why one gives no output. `ci-bot build` runs these too.
+    failure: Checks[[ClusterView, Rendering]] = Checks()
+
+
+def _declared(
+    severity: Severity, unchecked: bool, id: str, *, summary: str, example: str, remedy: str
+) -> Rule:
+    assert id not in _rules, f"two rules have the id {id}"
+    subject = sys._getframe(1).f_globals["__package__"]
+    _rules[id] = Rule(id, severity, summary, example, remedy, unchecked, subject)
+    return _rules[id]
+
+
+error = partial(_declared, Severity.ERROR, False)
+warning = partial(_declared, Severity.WARNING, False)
+notice = partial(_declared, Severity.NOTICE, False)
+not_checked = partial(_declared, Severity.NOTICE, True)
+unfinished = partial(_declared, Severity.ERROR, True)
+
+
+@cache
+def all_rules() -> dict[str, Rule]:
+    """By id. A module below `ci_bot.rules` is found without being listed anywhere."""
+    package = importlib.import_module("ci_bot.rules")
+    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        importlib.import_module(module.name)
+    return dict(sorted(_rules.items()))

@@ -1,0 +1,22 @@
+"""From an object's field to the line that wrote it."""
+
+from ci_bot.engine.trace import expressions, made
+from ci_bot.engine.trace.absence import why_absent
+from ci_bot.engine.trace.definitions import lead_for, setting_of
+from ci_bot.engine.trace.locate import (
+    entry_spot,
+    locate,
+    locate_file,
+    locate_offset,
+    locate_reference,
+    locate_spec,
+    locate_use,
+    locate_variable,
+    replay,
+    spot,
+    texts_in,
+)
+from ci_bot.engine.trace.made import chart_location, value_location
+from ci_bot.engine.trace.replay import AppliedPatch, Lineage
+from ci_bot.engine.trace.secrecy import secrets_of, without_secrets_of
+from ci_bot.engine.trace.writers import Spot, Writer

@@ -1,0 +1,43 @@
+"""Clusters, Kustomizations, releases and their objects, as a rule sees them."""
+
+from ci_bot.engine import faults
+from ci_bot.engine.clusters import settings_of
+from ci_bot.engine.diff.coverage import (
+    behind_faults,
+    behind_object,
+    behind_release,
+    changed_files,
+    read_by,
+)
+from ci_bot.engine.diff.object_change import ObjectChange
+from ci_bot.engine.diff.readers import Reader, Readers, builds_of, files_read, reads, written_files
+from ci_bot.engine.diff.releases import ReleaseChange, is_from_crds_folder
+from ci_bot.engine.faults import (
+    BuildFailed,
+    NoApiVersion,
+    NotChecked,
+    PathNotFound,
+    RemoteFailed,
+    SameObjectTwice,
+    SetNotRendered,
+    SourceFailed,
+    SourceNotFound,
+    first_transient,
+)
+from ci_bot.engine.index import Missing
+from ci_bot.engine.manifest import (
+    GENERATOR,
+    HELM_RELEASE,
+    KUSTOMIZATION,
+    RESOURCE_SET,
+    Fault,
+    Kustomization,
+    Manifest,
+    Variable,
+    named,
+    spaced,
+)
+from ci_bot.engine.pruning import is_namespaced, prune_outcome
+from ci_bot.engine.rendering import Release, Rendering
+from ci_bot.engine.secret_values import is_password, put_into_secrets
+from ci_bot.engine.view import ClusterView

@@ -1,0 +1,83 @@
+"""What should have been checked, and was not: a passing fault or one on the base is in the way."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from ci_bot.core.text import code
+from ci_bot.rules.api import Draft, unfinished
+from ci_bot.rules.api.objects import (
+    ClusterView,
+    Kustomization,
+    NotChecked,
+    SourceFailed,
+    SourceNotFound,
+    first_transient,
+)
+
+UNFINISHED = unfinished(
+    "could-not-check",
+    summary="Something should have been checked, and was not",
+    example="a registry answers 503; the change edits a file that fails already",
+    remedy="wait for the next try, or repair the branch",
+)
+
+RUN_IT_AGAIN = "The bot tries again by itself. On the command line, run the check again."
+REPAIR_FIRST = "Repair the target branch first, or repair it in this change."
+
+
+class Hindrance(NamedTuple):
+    transient: bool
+    # A sentence, unless the finding gives the cause itself.
+    cause: str = ""
+
+
+def hindrance_to(view: ClusterView, kind: str, name: str = "") -> Hindrance | None:
+    """What keeps us from knowing whether a cluster has such an object, and should not."""
+    return first_hindrance(view, view.blind_spots(kind, name), kind)
+
+
+def first_hindrance(
+    view: ClusterView, blind_spots: Iterable[Kustomization], kind: str
+) -> Hindrance | None:
+    for each in blind_spots:
+        faults, name = view.prepared(each).faults, code(each.label)
+        if outage := first_transient(faults):
+            return Hindrance(True, f"Kustomization {name} could not be rendered. {outage.message}")
+        if faults and all(isinstance(fault, NotChecked) for fault in faults):
+            continue
+        rendering = view.render(each)
+        lacks_its_source = rendering.plan is None and isinstance(faults[0], SourceFailed)
+        hides_files = (
+            (lacks_its_source and view.sources.may_be_local(each.source))
+            or rendering.may_hide_in_git(kind)
+            or rendering.may_hide_in_git("Kustomization")
+        )
+        if rendering.status == "failed" and rendering.partial and hides_files:
+            return Hindrance(False, f"Kustomization {name} fails on the target branch.")
+    return None
+
+
+def hindered(draft: Draft, hindrance: Hindrance | None) -> Draft:
+    """A notice that something was not checked becomes an error, if it should have been."""
+    if hindrance is None:
+        return draft
+    remedy = RUN_IT_AGAIN if hindrance.transient else REPAIR_FIRST
+    own = "" if hindrance.cause or draft.hint.startswith("Try again") else draft.hint
+    about = draft.object.label if draft.object else tuple(e.label for e in draft.owners)
+    return replace(
+        draft,
+        rule=UNFINISHED,
+        transient=hindrance.transient,
+        message=f"{draft.message} {hindrance.cause}".strip(),
+        hint=f"{own} {remedy}".strip(),
+        # An override holds while the outage changes its words.
+        key=f"{draft.rule.id} {about}",
+        fix=None,
+    )
+
+
+def hindrance_of(view: ClusterView, fault: NotChecked) -> Hindrance | None:
+    if isinstance(fault, SourceNotFound) and fault.wanted:
+        return hindrance_to(view, fault.wanted.kind, fault.wanted.name)
+    return Hindrance(True) if fault.transient else None

@@ -1,0 +1,225 @@
+"""A HelmRelease cannot be installed."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ci_bot.core.findings import Location
+from ci_bot.core.git.tree import same_line
+from ci_bot.core.objects import FieldPath, dotted, list_at, map_at, value_at
+from ci_bot.core.text import code
+from ci_bot.flux.helm.failures import HelmFailure, ValuesViolation, values_in
+from ci_bot.rules.api import Draft, check, error
+from ci_bot.rules.api.lines import locate, made, spot, why_absent
+from ci_bot.rules.api.objects import ClusterView, Fault, Release, faults, named
+from ci_bot.rules.build.paths import SOURCE_FAILS
+
+CHART_NOT_FOUND = error(
+    "helm-chart-not-found",
+    summary="A chart, or a part of it, does not exist",
+    example="the repository has no such version; a dependency or values file is missing",
+    remedy="use a version or a path that the hint names",
+)
+VALUES_FROM = error(
+    "helm-values-from",
+    summary="What `valuesFrom` names is missing or unreadable",
+    example="it names a generated ConfigMap without its hash, or a missing key",
+    remedy="`disableNameSuffixHash`, or correct the entry",
+)
+TEMPLATE_FAILS = error(
+    "helm-template-fails",
+    summary="A chart's template fails",
+    example="a list of names where the chart wants a list of maps",
+    remedy="correct the value that it points at",
+)
+VALUES_SCHEMA = error(
+    "helm-values-schema",
+    summary="The values do not fit the chart's schema",
+    example="`50%` where `values.schema.json` wants a number",
+    remedy="correct the value that it points at",
+)
+POST_RENDERER_FAILS = error(
+    "helm-post-renderer-fails",
+    summary="A post-renderer fails",
+    example="a patch replaces a field that the chart no longer has",
+    remedy="update the patch",
+)
+
+_MOST_VIOLATIONS = 10
+_BLOCK = re.compile(r"\{\{-?\s*(range|with|if|define|block|end)\b([^}]*)")
+_DUMP = re.compile(r"(?:map\[|&?\w+\.\w+\{|\[patch: \"|from \[).*", re.S)
+
+
+@check.release
+def failed_releases(view: ClusterView, release: Release) -> Iterator[Draft]:
+    manifest = release.manifest
+    for draft in (each for fault in release.faults for each in _explained(view, release, fault)):
+        # A source's fault is the same for all who use it.
+        about = None if draft.rule is SOURCE_FAILS else manifest
+        yield replace(draft, object=about).about(manifest.owner)
+
+
+def _explained(view: ClusterView, release: Release, fault: Fault) -> Iterator[Draft]:
+    manifest = release.manifest
+    if isinstance(fault, faults.SourceFailed):
+        at = locate(fault.source, *fault.field) if fault.source else None
+        is_chart = fault.source is not None and fault.source.id.kind in ("HelmRelease", "HelmChart")
+        rule = CHART_NOT_FOUND if is_chart else SOURCE_FAILS
+        yield rule.at(at or made.chart_location(release, spot), fault.message, fault.hint)
+    elif isinstance(fault, faults.ChartFileMissing):
+        yield _missing_file(view, fault)
+    elif isinstance(fault, faults.ValuesFailed):
+        there = locate(fault.holder, *_field_of(fault)) if fault.holder else None
+        here = locate(manifest, *fault.field)
+        at = (there if fault.key else None) or here
+        yield VALUES_FROM.at(at, fault.message, fault.hint, related=(here, there))
+    elif isinstance(fault, faults.TemplateFailed) and fault.failure.violations:
+        for each in fault.failure.violations[:_MOST_VIOLATIONS]:
+            yield _violation(release, each)
+    elif isinstance(fault, faults.TemplateFailed):
+        yield _template_failure(view, release, fault.failure)
+    elif isinstance(fault, faults.OutputFailed):
+        yield _bad_output(release, fault)
+
+
+def _field_of(fault: faults.ValuesFailed) -> FieldPath:
+    assert fault.holder
+    place = "stringData" if fault.key in map_at(fault.holder.data, "stringData") else "data"
+    return (place, fault.key) if fault.key else ("metadata", "name")
+
+
+def _missing_file(view: ClusterView, fault: faults.ChartFileMissing) -> Draft:
+    what = "The values file" if "valuesFiles" in fault.field else "The chart"
+    cause, hint, related = "is not in the chart", "Its path starts at the chart's folder.", None
+    if fault.artifact:
+        absence = why_absent(view, fault.artifact, fault.path, is_folder=False)
+        cause, hint, related = absence.cause, absence.remedy, absence.location
+    return CHART_NOT_FOUND.at(
+        locate(fault.holder, *fault.field),
+        f"{what} {code(fault.path)} of {named(fault.holder)} {cause}.",
+        hint,
+        key=fault.path,
+        related=(related,),
+    )
+
+
+def _violation(release: Release, violation: ValuesViolation) -> Draft:
+    assert release.loaded
+    chart = release.loaded.chart
+    path = _scope_of(release, violation.chart) + violation.path
+    what = f"The value {code(dotted(path))}" if path else "The values"
+    schema = chart.origins.get("values.schema.json") if violation.chart == chart.name else None
+    return VALUES_SCHEMA.at(
+        made.value_location(release, path, spot) or _values_or_chart(release),
+        f"{what} of {named(release.manifest)} {'does' if path else 'do'} not fit the chart's "
+        f"`values.schema.json`: {code(violation.problem)}.",
+        f"Correct it for version {code(release.loaded.version)} of {code(chart.name)}.",
+        key=f"{dotted(path)} {violation.problem}",
+        related=(Location(schema, 1, release.manifest.owner.side) if schema else None,),
+    )
+
+
+def _template_failure(view: ClusterView, release: Release, failure: HelmFailure) -> Draft:
+    assert release.loaded
+    places = [made.template_location(release, *each) for each in reversed(failure.places)]
+    inner = next(filter(None, places), None) or _unreadable_file(release, failure)
+    paths = [] if failure.is_syntax_error else list(_suspects(release, failure))
+    found = ((path, made.value_location(release, path, spot)) for path in paths)
+    path, value = next((each for each in found if each[1]), (next(iter(paths), ()), None))
+    name, line = failure.places[-1] if failure.places else ("", 0)
+    where = f" in {code(f'{name}:{line}' if line else name)}" if name else ""
+    action = f" at {code(failure.action)}" if failure.action else ""
+    is_set = value_at(release.values.data, *path) is not None
+    hint = f"{'Check' if is_set else 'Set'} the value {code(dotted(path))}." if path else ""
+    at = value or (inner if inner and not path else _values_or_chart(release))
+    if path and not is_set and _is_new_line(view, inner):
+        at, hint = inner, f"Correct the name, or give {code(dotted(path))} a default."
+    elif path and not is_set and _hides_defaults(release):
+        hint = "`valuesFiles` replaces the chart's own `values.yaml`: list that file first."
+    return TEMPLATE_FAILS.at(
+        at,
+        f"The chart of {named(release.manifest)} fails{where}{action}: {code(failure.problem)}.",
+        hint or ("Correct the chart." if inner else "Compare the values with the chart's own."),
+        key=f"{release.manifest.label} {failure.action} {failure.problem}",
+        related=tuple(places),
+    )
+
+
+def _is_new_line(view: ClusterView, at: Location | None) -> bool:
+    """In a template that was there before."""
+    base = view.previous
+    if not at or not base or at.file not in base.tree.files:
+        return False
+    return same_line(view.tree, base.tree, at.file, at.line) is None
+
+
+def _hides_defaults(release: Release) -> bool:
+    files = list_at(release.request.spec, "valuesFiles") if release.request else []
+    return bool(files) and not any(posixpath.basename(str(e)) == "values.yaml" for e in files)
+
+
+def _unreadable_file(release: Release, failure: HelmFailure) -> Location | None:
+    """Of the files that helm reads before it runs any template."""
+    if failure.problem.startswith("values don't meet"):
+        name = "values.schema.json"
+    elif found := re.match(r"cannot load (\S+):|validation: chart", failure.problem):
+        name = found[1] or "Chart.yaml"
+    else:
+        return None
+    line = re.search(r"line (\d+):", failure.problem)
+    return made.template_location(release, f"chart/{name}", int(line[1]) if line else 1)
+
+
+def _suspects(release: Release, failure: HelmFailure) -> Iterator[FieldPath]:
+    """The values that a failure may be about, the likeliest first."""
+    assert release.loaded
+    chart = release.loaded.chart
+    for name, line in reversed(failure.places):
+        scope = tuple(re.findall(r"/charts/([^/]+)", name))
+        lines = made.template_text(chart, name).split("\n")[:line]
+        pieces = [failure.action, *lines[-1:], *_open_blocks("\n".join(lines))]
+        yield from (scope + path for piece in pieces for path in values_in(piece))
+    # helm does not say which helper called `required` or `fail`, but their message does.
+    words = failure.problem[:40]
+    for path in chart.tree.files if len(words) > 8 else ():
+        lines = chart.tree.text(path).split("\n") if path.endswith(".tpl") else []
+        yield from (each for line in lines if words in line for each in values_in(line))
+
+
+def _open_blocks(text: str) -> list[str]:
+    """What the `range`, `with` and `if` around the end of a text are about, innermost first."""
+    blocks: list[str] = []
+    for word, rest in _BLOCK.findall(text):
+        blocks = blocks[1:] if word == "end" else [rest, *blocks]
+    return blocks
+
+
+def _scope_of(release: Release, chart: str) -> FieldPath:
+    assert release.loaded
+    return () if chart == release.loaded.chart.name else (chart,)
+
+
+def _values_or_chart(release: Release) -> Location | None:
+    if map_at(release.manifest.data, "spec", "values"):
+        return locate(release.manifest, "spec", "values")
+    return made.chart_location(release, spot)
+
+
+def _bad_output(release: Release, fault: faults.OutputFailed) -> Draft:
+    manifest = release.manifest
+    if fault.post_renderer is not None:
+        said = " ".join(_DUMP.sub("…", fault.problem).split())
+        return POST_RENDERER_FAILS.at(
+            locate(manifest, "spec", "postRenderers", fault.post_renderer),
+            f"A post-renderer of {named(manifest)} fails: {code(said)}.",
+            "Compare its patches with the chart's objects, which have no namespace unless the "
+            "chart gives them one.",
+        )
+    return TEMPLATE_FAILS.at(
+        made.template_location(release, fault.template, 1) or _values_or_chart(release),
+        f"For {named(manifest)}, the output of {code(fault.template)} {fault.problem}.",
+        "Check the values that this template uses.",
+    )

@@ -1,0 +1,145 @@
+"""A HelmRelease applies, but does not do what its author would think."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ci_bot.core.findings import Location
+from ci_bot.core.objects import FieldPath, text_at
+from ci_bot.core.text import code, count, listing
+from ci_bot.core.yaml.nodes import parse
+from ci_bot.flux.helm import release as rules
+from ci_bot.rules.api import Change, Draft, check, notice, warning
+from ci_bot.rules.api.lines import chart_location, spot
+from ci_bot.rules.api.objects import Manifest, Release, ReleaseChange, is_from_crds_folder, named
+
+CHART_NOT_BUMPED = warning(
+    "helm-chart-not-bumped",
+    summary="A chart in git changes, and Flux will not deploy it",
+    example="a template is edited, and `Chart.yaml` keeps its version",
+    remedy="raise `version`, or set `reconcileStrategy: Revision`",
+)
+REINSTALLS = warning(
+    "helm-reinstalls",
+    summary="Helm will uninstall a release and install it anew",
+    example="its name, namespace or chart name changes, or its HelmRelease is renamed",
+    remedy="keep it, or protect the data; before a rename, merge `suspend: true`",
+)
+CRDS_NOT_UPGRADED = notice(
+    "helm-crds-not-upgraded",
+    summary="An upgrade leaves a chart's CRDs as they are",
+    example="the new version has other CRDs in `crds/`",
+    remedy="set `upgrade.crds: CreateReplace`",
+)
+
+
+@check.cluster
+def surprising_upgrades(change: Change) -> Iterator[Draft]:
+    for each in change.releases:
+        if each.before and each.after:
+            found = (*_reinstall(each.before, each.after), *_stale(each), *_old_crds(each))
+            yield from (one.about(each.after.manifest.owner) for one in found)
+        elif each.before and not rules.is_suspended(each.before.manifest.data):
+            yield from _renamed(each.before, change)
+
+
+def _renamed(old: Release, change: Change) -> Iterator[Draft]:
+    """Deleting a HelmRelease uninstalls its release, whoever else has taken that up."""
+    identity = rules.Identity.of(old.manifest.data)
+    deleted = {i for i, m in old.manifests.items() if not _outlives_its_release(m)}
+    for new in (each.after for each in change.releases if each.after and not each.before):
+        shared = deleted.intersection(new.manifests)
+        if not shared and rules.Identity.of(new.manifest.data) != identity:
+            continue
+        yield REINSTALLS.at(
+            new.manifest.at("metadata", "name"),
+            f"{named(new.manifest)} replaces {named(old.manifest)}, which Helm will uninstall. "
+            f"Its objects are deleted{_loss(old)}.",
+            "To hand them over, first merge `suspend: true` in the old HelmRelease.",
+            key=old.manifest.label,
+        )
+
+
+def _outlives_its_release(manifest: Manifest) -> bool:
+    data = manifest.data
+    return is_from_crds_folder(manifest) or rules.is_kept(data) or rules.is_hook(data)
+
+
+def _loss(release: Release) -> str:
+    claims = [m.id.name for m in release.manifests.values() if _is_lost_claim(m.data, m.id.kind)]
+    may_be_named = claims and not release.values.secrets
+    return f", the data in {listing(claims)} among them" if may_be_named else ""
+
+
+def _reinstall(before: Release, after: Release) -> Iterator[Draft]:
+    old, new = (rules.Identity.of(side.manifest.data) for side in (before, after))
+    named_outright = any(text_at(s.manifest.data, "spec", "releaseName") for s in (before, after))
+    shown = [rules.Identity.of(side.manifest.masked) for side in (before, after)]
+    field: FieldPath
+    if old.namespace != new.namespace:
+        what, field, pair = "namespace", ("targetNamespace",), [each.namespace for each in shown]
+    elif old.name != new.name:
+        field = ("releaseName" if named_outright else "targetNamespace",)
+        what, pair = "release name", [each.name for each in shown]
+    elif old.storage_namespace != new.storage_namespace:
+        what, field = "storage namespace", ("storageNamespace",)
+        pair = [each.storage_namespace for each in shown]
+    elif len(set(pair := _chart_names(before, after)) - {""}) == 2:
+        what, field = "chart", ("chart", "spec", "chart")
+        field = ("chartRef",) if after.request and after.request.is_whole_source else field
+    else:
+        return
+    loss = _loss(before)
+    yield REINSTALLS.at(
+        after.manifest.at("spec", *field),
+        f"Helm will uninstall {named(after.manifest)} and install it anew, since its {what} "
+        f"changes from {code(pair[0])} to {code(pair[1])}. Its objects are deleted first{loss}.",
+        "If that is not meant, keep the old one. To keep an object, first give it the annotation "
+        "`helm.sh/resource-policy: keep`.",
+        key=what,
+    )
+
+
+def _chart_names(before: Release, after: Release) -> list[str]:
+    if before.loaded and after.loaded:
+        return [before.loaded.chart.name, after.loaded.chart.name]
+    # In a Helm repository a chart is asked for by its name, so no download is needed.
+    requests = [side.request for side in (before, after)]
+    names = [text_at(r.spec, "chart") for r in requests if r and r.source.kind == "HelmRepository"]
+    return [name.rpartition("/")[2] for name in names] if after.status != "failed" else []
+
+
+def _is_lost_claim(data: dict[str, object], kind: str) -> bool:
+    return kind == "PersistentVolumeClaim" and not rules.is_kept(data)
+
+
+def _stale(change: ReleaseChange) -> Iterator[Draft]:
+    release = change.after
+    if not change.chart_is_stale or not release or not release.loaded:
+        return
+    chart, at = release.loaded.chart, chart_location(release, spot)
+    if origin := chart.origins.get("Chart.yaml"):
+        documents = parse(chart.tree.read("Chart.yaml")).documents
+        at = Location(origin, documents[0].line_of("version") if documents else 1)
+    yield CHART_NOT_BUMPED.at(
+        at,
+        f"The chart {code(chart.name)} changes, but its version stays "
+        f"{code(release.loaded.version)}, so Flux will not deploy the change.",
+        "Raise `version` in `Chart.yaml`, or set `reconcileStrategy: Revision` in the "
+        "HelmRelease's `spec.chart.spec`.",
+        key=chart.name,
+        related=(chart_location(release, spot),),
+    )
+
+
+def _old_crds(change: ReleaseChange) -> Iterator[Draft]:
+    assert change.after
+    if crds := change.crds_left_behind():
+        draft = CRDS_NOT_UPGRADED.at(
+            chart_location(change.after, spot),
+            f"The chart of {named(change.after.manifest)} changes {count(len(crds), 'CRD')} that "
+            f"the upgrade will not apply: {listing(each.id.name for each in crds)}.",
+            "Unless something else applies them, set `spec.upgrade.crds: CreateReplace`.",
+        )
+        yield replace(draft, object=change.after.manifest)

@@ -1,0 +1,223 @@
+"""A new or changed Helm value that makes no difference. The real helm is asked."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from typing import Any
+
+from ci_bot.core.findings import Location
+from ci_bot.core.markers import is_unknown
+from ci_bot.core.objects import FieldPath, Json, ObjectId, dotted, value_at
+from ci_bot.core.text import code
+from ci_bot.core.yaml.edits import has_anchor, rename_key
+from ci_bot.flux.helm.chart_keys import ChartKeys, paths_in
+from ci_bot.rules.api import Change, Draft, FleetChange, check, warning
+from ci_bot.rules.api.lines import spot, value_location
+from ci_bot.rules.api.objects import HELM_RELEASE, ClusterView, Release, named
+
+VALUE_UNUSED = warning(
+    "helm-value-unused",
+    summary="A new or changed Helm value has no effect; up to 12 are tried",
+    example="`replicaCont: 3`; `tag` in place of `image.tag`; `values` as a text",
+    remedy="use the key or the nesting that the message names",
+)
+
+# For one release. Each is one or two runs of helm.
+_MOST_EXPERIMENTS = 12
+# A shorter text may be in the output by chance.
+_TELLING = 8
+
+
+@check.fleet
+def unused_values(fleet: FleetChange) -> Iterator[Draft]:
+    """A line that several releases share is unused only if it is so in all of them."""
+    found: dict[Location, list[Draft]] = defaultdict(list)
+    releases = [(c, each.before, each.after) for c in fleet.clusters for each in c.releases]
+    idle: set[tuple[Release, FieldPath]] = set()
+    paths: dict[Location, FieldPath] = {}
+    for change, before, after in releases:
+        if not after or not after.ok or not after.loaded or (before and before.values.faults):
+            continue
+        trial = _Trial(change.head, before, after, ChartKeys(after.loaded.chart))
+        for path in trial.idle_paths():
+            at = value_location(after, path, spot)
+            if at and (draft := trial.finding(at, path)) and _is_written(fleet, after, path, at):
+                idle.add((after, path))
+                paths[at] = path
+                found[at].append(draft.on(change.name))
+    for at, findings in found.items():
+        path = paths[at]
+        sharers = (r for _, _, r in releases if r and value_at(r.values.data, *path) is not None)
+        if all((r, path) in idle or value_location(r, path, spot) != at for r in sharers):
+            yield from findings
+
+
+@check.cluster
+def values_that_are_no_map(change: Change) -> Iterator[Draft]:
+    """The CRD takes anything there, and helm-controller drops what it cannot read."""
+    for each in (
+        each for each in change.objects if each.after and each.id.group_kind == HELM_RELEASE
+    ):
+        old, new = (m and value_at(m.data, "spec", "values") for m in (each.before, each.after))
+        if new and new != old and isinstance(new, str | list) and not is_unknown(new):
+            shape, mark = ("text", "`|`") if isinstance(new, str) else ("list", "dashes")
+            yield VALUE_UNUSED.at(
+                each.manifest.at("spec", "values"),
+                f"`values` of {named(each.manifest)} is a {shape}, not a map, "
+                "so Flux ignores all of it.",
+                f"Write its keys directly under `values:`, without {mark}.",
+            )
+
+
+def _is_written(fleet: FleetChange, release: Release, path: FieldPath, at: Location) -> bool:
+    """Not an old line that reaches one more cluster, nor one that only holds a YAML anchor."""
+    trees = fleet.comparison
+    below = (path + each for each in paths_in(value_at(release.values.data, *path)))
+    places = list(filter(None, [at, *(value_location(release, each, spot) for each in below)]))
+    if any(has_anchor(trees.head, each) for each in places):
+        return False
+    if isinstance(value_at(release.values.data, *path), list):
+        return any(trees.writes_file(each.file) for each in places)
+    return any(trees.writes_line(each.file, each.line) for each in places)
+
+
+class _Trial:
+    def __init__(
+        self, view: ClusterView, before: Release | None, after: Release, keys: ChartKeys
+    ) -> None:
+        self._view, self._before, self._release, self._keys = view, before, after, keys
+        self._old = before.values.data if before else {}
+        self._new = after.values.data
+        self._output = _output(after)
+
+    def idle_paths(self) -> Iterator[FieldPath]:
+        if self._old == self._new or self._is_the_only_cause():
+            return
+        queue: deque[FieldPath] = deque((key,) for key in self._new)
+        experiments, gates = _MOST_EXPERIMENTS, set()
+        later: deque[FieldPath] = deque()
+        while (queue or later) and experiments:
+            # The chart's own keys are seldom the mistake, so they go last.
+            is_late = not queue
+            path = (queue or later).popleft()
+            value = value_at(self._new, *path)
+            if not self._is_worth_a_look(path, value):
+                continue
+            is_known = path in self._keys.known
+            if is_known and not is_late and not isinstance(value, dict):
+                later.append(path)
+            elif (is_known and isinstance(value, dict)) or self._shows(value):
+                queue += [(*path, key) for key in value] if isinstance(value, dict) else []
+            elif (gate := self._gate(path)) not in gates:
+                experiments -= 1
+                if self._is_idle(path, value):
+                    gates |= {gate} if gate and is_known else set()
+                    yield path
+                elif isinstance(value, dict):
+                    queue += ((*path, key) for key in value)
+
+    def _is_the_only_cause(self) -> bool:
+        """The usual edit: one value changes, the chart does not, and the output does."""
+        before, after = self._before, self._release
+        if not (before and before.ok and before.loaded and after.loaded):
+            return False
+        changed = [
+            path
+            for path in {*paths_in(self._new), *paths_in(self._old)}
+            if not isinstance(value := value_at(self._new, *path), dict)
+            and value != value_at(self._old, *path)
+        ]
+        specs = [side.manifest.data["spec"] | {"values": None} for side in (before, after)]
+        same_chart = before.loaded.chart.tree.files == after.loaded.chart.tree.files
+        alone = len(changed) == 1 and same_chart and specs[0] == specs[1]
+        return alone and _output(before) != self._output
+
+    def _is_worth_a_look(self, path: FieldPath, value: Any) -> bool:
+        layers = [e for e in self._release.values.layers if value_at(e.data, *path) is not None]
+        return (
+            value not in (None, {}, [], "", value_at(self._old, *path))
+            and value != value_at(self._keys.defaults, *path)
+            and not all(each.holder.id.kind == "Secret" for each in layers)
+            and not any(map(is_unknown, path))
+        )
+
+    def _shows(self, value: Any) -> bool:
+        if isinstance(value, dict | list):
+            return any(map(self._shows, value.values() if isinstance(value, dict) else value))
+        if not isinstance(value, str) or len(value) < _TELLING:
+            return False
+        by_default = value in repr(self._keys.defaults) or value in self._release.manifest.label
+        return not by_default and any(value in text for text in self._output.values())
+
+    def _is_idle(self, path: FieldPath, value: Any) -> bool:
+        """Another value is tried too, since this one may only repeat a template's default."""
+        variants = (_with(self._new, path, each) for each in (_different(value), None))
+        releases = (self._view.releases.with_values(self._release, each) for each in variants)
+        return all(each.ok and _output(each) == self._output for each in releases)
+
+    def _gate(self, path: FieldPath) -> FieldPath | None:
+        """The `enabled: false` above a value."""
+        for switch in ((*path[:length], "enabled") for length in range(1, len(path))):
+            own = value_at(self._new, *switch)
+            if (
+                switch != path
+                and (value_at(self._keys.defaults, *switch) if own is None else own) is False
+            ):
+                return switch
+        return None
+
+    def finding(self, at: Location, path: FieldPath) -> Draft | None:
+        keys, release = self._keys, self._release
+        is_known, gate, fix = path in keys.known, self._gate(path), None
+        may_be_real = is_known or keys.mentions(path[-1])
+        if may_be_real and not release.values.is_certain:
+            return None
+        if (is_known or not keys.sibling(path)) and not gate and keys.depends_on_the_cluster(path):
+            return None
+        if gate and value_at(self._new, *gate) is False and may_be_real:
+            return None  # switched off on purpose
+        if gate and may_be_real:
+            hint = f"It counts only with {code(dotted(gate) + ': true')}."
+        elif is_known:
+            hint = "The chart has this value, but does not use it with the others as they are."
+        elif (moved := keys.elsewhere(path, value_at(self._new, *path))) and (
+            moved[-1] == str(path[-1]).split(".")[-1] or not keys.sibling(path)
+        ):
+            hint = f"Check its nesting: the chart has {code(dotted(moved))}."
+        elif close := keys.sibling(path):
+            hint = f"Did you mean {code(dotted((*path[:-1], close)))}?"
+            fix = rename_key(self._view.tree, at, str(path[-1]), close)
+        else:
+            hint = "The chart has no such value. Compare it with the chart's `values.yaml`."
+        assert release.loaded
+        name = code(dotted(path))
+        return VALUE_UNUSED.at(
+            at,
+            f"The value {name} of {named(release.manifest)} has no effect: the chart "
+            f"{code(release.loaded.chart.name)} gives the same objects without it.",
+            hint,
+            object=release.manifest,
+            key=f"{release.manifest.label} {name}",
+            fix=fix,
+        )
+
+
+def _output(release: Release) -> dict[ObjectId, str]:
+    return {identity: each.document.text for identity, each in release.manifests.items()}
+
+
+def _with(values: Json, path: FieldPath, value: Any) -> Json:
+    """A copy with one value replaced. None leaves it out."""
+    key = str(path[0])
+    inner = _with(values[key], path[1:], value) if path[1:] else value
+    others = {name: each for name, each in values.items() if name != key}
+    return others if inner is None else values | {key: inner}
+
+
+def _different(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _different(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_different(each) for each in value]
+    if isinstance(value, bool):
+        return not value
+    return value + 1 if isinstance(value, int | float) else f"{value}x"

@@ -1,0 +1,225 @@
+"""A cluster's own ValidatingAdmissionPolicies, enforced on the change."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ci_bot.core.markers import is_unknown
+from ci_bot.core.objects import NAMESPACE, Json, ObjectId, list_at, map_at, text_at
+from ci_bot.core.text import code, listing
+from ci_bot.flux.metadata import is_ignored
+from ci_bot.rules.api import (
+    Change,
+    Draft,
+    check,
+    error,
+    not_checked,
+    warning,
+)
+from ci_bot.rules.api.lines import expressions, locate, secrets_of
+from ci_bot.rules.api.objects import ClusterView, Manifest, Release, named, spaced
+from ci_bot.rules.api.validation import (
+    Enforced,
+    Kinds,
+    KindSchema,
+    Question,
+    Subject,
+    Trial,
+    Validator,
+    enforced_in,
+    normally_runs,
+    subjects,
+    version_of,
+)
+from ci_bot.rules.coverage.hindrances import Hindrance, hindered
+
+ADMISSION_DENIED = error(
+    "admission-denied",
+    summary="An admission policy of the cluster denies an object",
+    example="a ValidatingAdmissionPolicy allows at most five replicas",
+    remedy="meet the policy, or narrow its binding",
+)
+ADMISSION_WARNS = warning(
+    "admission-warns",
+    summary="An admission policy of the cluster warns of an object",
+    example="a binding has `validationActions: [Warn]`",
+    remedy="meet the policy, or narrow its binding",
+)
+ADMISSION_NOT_CHECKED = not_checked(
+    "admission-not-checked",
+    summary="An admission policy could not be tried",
+    example="its parameters are not in git, or it asks who applies the object",
+    remedy="keep its parameters in git",
+)
+
+
+@dataclass(frozen=True)
+class _Answer:
+    subject: Subject
+    by: Enforced
+    message: str = ""
+    # Why nothing is known. Follows the policy's name.
+    doubt: str = ""
+
+
+@check.with_server
+def denials(change: Change, validator: Validator) -> Iterator[Draft]:
+    if not change.objects and not change.everything:
+        return
+    head = _Admission(change.head, validator, [r.after for r in change.releases if r.after])
+    if not head.policies:
+        return
+    said = list(head.hear(_subjects(change, head, validator)))
+    objections = [each for each in said if not each.doubt]
+    earlier = _earlier(change, validator, objections)
+    for each in objections:
+        manifest, before = each.subject.manifest, each.subject.before
+        expression = _validation(each)[1]
+        known = (manifest.id, each.by.key, each.by.denies, expression) in earlier
+        new = not known or bool(expressions.changed_fields(expression, manifest, before))
+        yield _objection(each).new_if(new)
+    outage = Hindrance(True) if validator.failure and normally_runs() else None
+    for doubt in _doubts([each for each in said if each.doubt]):
+        yield hindered(doubt, outage)
+
+
+def _subjects(change: Change, head: "_Admission", validator: Validator) -> list[Subject]:
+    base = Kinds(change.base, validator.crd_folders) if change.base else None
+    found = {each.manifest.id: each for each in subjects(change, head.kinds, base)}
+    edited = {each.id for each in change.objects}
+    fresh = [each for each in head.policies if any(part.id in edited for part in each.parts)]
+    relabelled = {each.name for each in edited if each[:2] == NAMESPACE}
+    by_namespace = [each for each in head.policies if relabelled and each.reads_namespace]
+    # Flux dry-runs every object on every pass, so a new policy also meets those that are there.
+    for rendering in change.head.render_all() if fresh or by_namespace else ():
+        for each in rendering.current:
+            meets = [*fresh, *(by_namespace if each.id.namespace in relabelled else ())]
+            if any(policy.may_match(each.id) for policy in meets) and not is_ignored(each.data):
+                found.setdefault(each.id, Subject(each, each))
+    return list(found.values())
+
+
+def _earlier(change: Change, validator: Validator, objections: list[_Answer]) -> set[object]:
+    """What the base's policies already say against the base's objects."""
+    existing = dict.fromkeys(each.subject.before for each in objections)
+    if not change.base or not any(existing):
+        return set()
+    base = _Admission(change.base, validator, [r.before for r in change.releases if r.before])
+    return {
+        (each.subject.manifest.id, each.by.key, each.by.denies, _validation(each)[1])
+        for each in base.hear([Subject(old, old) for old in existing if old])
+        if not each.doubt
+    }
+
+
+class _Admission:
+    """One cluster on one side of the change."""
+
+    def __init__(self, view: ClusterView, validator: Validator, releases: list[Release]) -> None:
+        self._view, self._validator = view, validator
+        self.kinds = Kinds(view, validator.crd_folders)
+        made = [manifest for each in releases for manifest in each.manifests.values()]
+        self.policies = enforced_in(view, made)
+
+    def hear(self, candidates: list[Subject]) -> Iterator[_Answer]:
+        cases = {
+            each: matching
+            for each in candidates
+            if (matching := [p for p in self.policies if p.may_match(each.manifest.id)])
+        }
+        questions = {each: q for each in cases if (q := self._question(each))}
+        tried = list(dict.fromkeys(p for each in questions for p in cases[each] if not p.doubt))
+        names = {each.manifest.id.namespace for each in questions} - {""}
+        needs_labels = any(each.reads_namespace for each in tried)
+        known = {name: self._namespace(name) if needs_labels else None for name in sorted(names)}
+        namespaces = {name: metadata or {} for name, metadata in known.items()}
+        trial = Trial([each.bound for each in tried], namespaces, list(questions.values()))
+        outcome = self._validator.try_policies(self._view, trial) if tried else None
+        answers = dict(zip(questions, outcome.objections, strict=True)) if outcome else {}
+        for subject, policies in cases.items():
+            manifest, objections = subject.manifest, answers.get(subject)
+            for policy in policies:
+                doubt = policy.doubt
+                if not doubt and (not outcome or objections is None):
+                    doubt = "needs the throw-away API server to take the object"
+                elif not doubt and outcome and tried.index(policy) in outcome.invalid:
+                    doubt = "the throw-away API server does not accept"
+                elif not doubt and policy.reads_namespace and known.get(manifest.id[2], {}) is None:
+                    doubt = "reads a Namespace that git does not show"
+                elif not doubt and expressions.reads_unknown(policy.text, manifest):
+                    doubt = "reads a value that is encrypted, or set outside git"
+                if doubt:
+                    yield _Answer(subject, policy, doubt=doubt)
+                    continue
+                own = (each for each in objections or () if tried[each.policy] is policy)
+                yield from (_Answer(subject, policy, each.message) for each in own)
+
+    def _question(self, subject: Subject) -> Question | None:
+        schema = self.kinds.schema(subject.manifest.data)
+        if not isinstance(schema, KindSchema):
+            return None
+        head = subject.manifest.with_owner(version_of(subject.manifest, schema).validation.sent)
+        old = subject.updates
+        base = old.with_owner(version_of(old, schema).validation.sent) if old else None
+        return Question(head, base, schema.crd)
+
+    def _namespace(self, name: str) -> Json | None:
+        found = self._view.find(ObjectId("", "Namespace", "", name))
+        if isinstance(found, Manifest):
+            metadata = map_at(found.applied(), "metadata")
+            return None if is_unknown(str(metadata)) else metadata
+        return None
+
+
+def _validation(said: _Answer) -> tuple[int | None, str]:
+    """Which of the policy's validations spoke, if that can be told, and what it reads."""
+    entries = list_at(said.by.bound.spec, "validations")
+    quoted = (
+        n
+        for n, each in enumerate(entries)
+        if text_at(each, "message").strip() == said.message
+        or text_at(each, "expression") in said.message
+    )
+    computed = [n for n, each in enumerate(entries) if text_at(each, "messageExpression")]
+    index = next(quoted, computed[0] if len(computed) == 1 else None)
+    if index is None:
+        return None, said.by.text
+    spec = map_at(said.by.policy.data, "spec")
+    own = text_at(spec, "validations", index, "expression")
+    variables = (text_at(each, "expression") for each in list_at(spec, "variables"))
+    return index, "\n".join([own, *variables]) if "variables" in own else own
+
+
+def _objection(said: _Answer) -> Draft:
+    manifest, before, policy = said.subject.manifest, said.subject.before, said.by.policy
+    index, expression = _validation(said)
+    entry = map_at(policy.data, "spec", "validations", index) if index is not None else {}
+    is_static = text_at(entry, "message").strip() == said.message
+    # A computed message, or an error, may quote the object.
+    has_secrets = any(secrets_of(each) for each in (manifest, before, policy) if each)
+    words = text_at(entry, "message") if has_secrets and not is_static else said.message
+    if said.message.startswith("failed expression: ") and entry:
+        words = "failed expression: " + " ".join(text_at(entry, "expression").split())
+    rule, verb = (ADMISSION_DENIED, "denies") if said.by.denies else (ADMISSION_WARNS, "warns of")
+    field = ("spec",) if index is None else ("spec", "validations", index)
+    return rule.at(
+        expressions.likeliest_line(expression, manifest, before),
+        f"The admission policy {code(policy.id.name)} {verb} {named(manifest)}"
+        + (f": {code(words)}." if words and not policy.secrets else "."),
+        "Change the object to meet the policy, or narrow the policy's binding.",
+        object=manifest,
+        key=f"{manifest.label} {policy.id.name} {index}",
+        related=(locate(policy, *field), locate(said.by.binding, "spec")),
+    )
+
+
+def _doubts(doubts: list[_Answer]) -> Iterator[Draft]:
+    groups: dict[tuple[Manifest, str], list[str]] = {}
+    for each in doubts:
+        groups.setdefault((each.by.policy, each.doubt), []).append(spaced(each.subject.manifest))
+    for (policy, doubt), names in groups.items():
+        yield ADMISSION_NOT_CHECKED.at(
+            locate(policy, "metadata", "name"),
+            f"The admission policy {code(policy.id.name)}, which {doubt}, was not checked against "
+            f"{listing(dict.fromkeys(names), most=3)}.",
+            key=f"{policy.id.name} {doubt}",
+        )

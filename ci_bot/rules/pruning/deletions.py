@@ -1,0 +1,271 @@
+"""What Flux deletes, or leaves behind, when objects leave git."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from ci_bot.core.objects import CRD, NAMESPACE, value_at
+from ci_bot.core.report import Action
+from ci_bot.core.text import code, count, listing
+from ci_bot.flux.helm.release import Identity, is_suspended
+from ci_bot.flux.metadata import deletes_its_objects, is_ignored, is_protected, prunes
+from ci_bot.flux.secrets import without_hash
+from ci_bot.rules.api import (
+    Change,
+    Draft,
+    check,
+    error,
+    notice,
+    warning,
+)
+from ci_bot.rules.api.lines import locate, locate_spec
+from ci_bot.rules.api.objects import (
+    HELM_RELEASE,
+    KUSTOMIZATION,
+    ClusterView,
+    Kustomization,
+    Manifest,
+    Missing,
+    is_namespaced,
+    named,
+    spaced,
+)
+from ci_bot.rules.api.validation import defined_kind
+from ci_bot.rules.coverage.hindrances import hindered, hindrance_to
+
+PRUNES_DATA = warning(
+    "prunes-data",
+    summary="Flux will delete an object that holds data",
+    example="a Namespace, claim, volume, CRD or StatefulSet leaves git",
+    remedy="to keep it, first merge `kustomize.toolkit.fluxcd.io/prune: disabled`",
+)
+PRUNES_KUSTOMIZATION = warning(
+    "prunes-kustomization",
+    summary="Flux will delete a Kustomization and all that it holds",
+    example="a Kustomization's file is removed",
+    remedy="to keep them, first merge `deletionPolicy: Orphan`",
+)
+PRUNES_ROOT = warning(
+    "prunes-root",
+    summary="The root Kustomization deletes itself",
+    example="a new `kustomization.yaml` in a cluster's folder leaves out `flux-system`",
+    remedy="list `flux-system`",
+)
+PRUNE_RACE = warning(
+    "prune-race",
+    summary="Pruning is switched off too late to protect an object",
+    example="`prune: false` and the removal come in one change",
+    remedy="merge them one after the other",
+)
+ORPHANED = notice(
+    "orphaned",
+    summary="An object leaves git, and stays in the cluster",
+    example="an object leaves a Kustomization that does not prune",
+    remedy="delete it by hand",
+)
+
+# The kinds whose loss matters, and what goes with them.
+COSTLY = {
+    NAMESPACE: "with everything in it",
+    ("", "PersistentVolumeClaim"): "with its data, unless its volume is set to be retained",
+    ("", "PersistentVolume"): "with its data, unless it is set to be retained",
+    CRD: "with every object of that kind",
+    ("apps", "StatefulSet"): "with its pods",
+}
+_MOST_NAMED_ALONE = 3
+DELETED_WHILE_USED = error(
+    "deleted-while-used",
+    summary="A Namespace or CRD is deleted from under objects that stay",
+    example="`shop` is deleted, and git still has a ConfigMap in it",
+    remedy="keep it, or remove those too",
+)
+
+# Kubernetes, or whatever installs Flux, keeps these.
+_KEPT = ("default", "flux-system", "kube-node-lease", "kube-public", "kube-system")
+
+
+def protection(manifest: Manifest) -> str:
+    """The annotation that keeps an object from being deleted."""
+    if manifest.release:
+        return "`helm.sh/resource-policy: keep`"
+    return f"`{manifest.switch_group}/prune: disabled`"
+
+
+@check.cluster
+def deleted_data(change: Change) -> Iterator[Draft]:
+    groups: dict[tuple[Kustomization, str], list[Manifest]] = {}
+    for each in change.with_action(Action.REMOVED):
+        if each.id.group_kind in COSTLY:
+            groups.setdefault((each.manifest.owner, each.id.kind), []).append(each.manifest)
+    for (owner, kind), manifests in groups.items():
+        consequence = COSTLY[manifests[0].id.group_kind]
+        annotation = protection(manifests[0])
+        keep_it = f"To keep it, first merge a change that gives it the annotation {annotation}."
+        if len(manifests) > _MOST_NAMED_ALONE:
+            names = listing(each.label.partition("/")[2] for each in manifests)
+            message = f"Deletes {count(len(manifests), kind)}, each {consequence}: {names}."
+            yield PRUNES_DATA.at(locate(manifests[0]), message, keep_it).about(owner)
+            continue
+        for gone in manifests:
+            message = f"Deletes {named(gone)}, {consequence}."
+            draft = PRUNES_DATA.at(gone.at(), message, keep_it)
+            yield draft.about(owner)
+
+
+@check.cluster
+def deleted_kustomizations(change: Change) -> Iterator[Draft]:
+    """One warning for the topmost of those removed, with all that goes below it."""
+    held: dict[Kustomization, list[Manifest]] = {}
+    for each in change.with_action(Action.REMOVED):
+        if top := topmost_removed(change, each.manifest.owner):
+            held.setdefault(top, []).append(each.manifest)
+    for top, manifests in held.items():
+        kinds = Counter(each.id.kind for each in manifests)
+        yield PRUNES_KUSTOMIZATION.at(
+            locate(top.manifest, "metadata", "name") if top.manifest else None,
+            f"Deletes Kustomization {code(top.label)} and all that it holds: {listing(kinds)}.",
+            "To keep the objects, first merge `deletionPolicy: Orphan` in its spec.",
+            key=top.label,
+        ).about(top)
+
+
+@check.cluster
+def deleted_root(change: Change) -> Iterator[Draft]:
+    for each in change.with_action(Action.REMOVED):
+        root = each.manifest.owner
+        if root.parent is None and each.id == root.id:
+            along = ", and with it all that it applies" * deletes_its_objects(root.spec)
+            yield PRUNES_ROOT.at(
+                locate(each.manifest),
+                f"The root Kustomization {code(root.label)} no longer renders itself, so Flux "
+                f"deletes it{along}.",
+                "List its folder, usually `flux-system`, in the cluster's `kustomization.yaml`. To "
+                "hand it over to something else, first merge `prune: false` in its spec.",
+            ).about(root)
+
+
+def topmost_removed(change: Change, owner: Kustomization | None) -> Kustomization | None:
+    top = None
+    while owner and owner.key not in change.head.kustomizations:
+        top, owner = owner, owner.parent
+    return top
+
+
+@check.cluster
+def orphans(change: Change) -> Iterator[Draft]:
+    # A generated object leaves its predecessor behind at every edit; that is no news.
+    successors = {without_hash(each.manifest.label) for each in change.with_action(Action.ADDED)}
+    groups: dict[Kustomization, list[Manifest]] = {}
+    for each in change.with_action(Action.ORPHANED):
+        if without_hash(each.manifest.label) not in successors:
+            groups.setdefault(each.manifest.owner, []).append(each.manifest)
+    still_running = {each.id for some in groups.values() for each in some if _runs(each)}
+    for owner, manifests in groups.items():
+        if not _is_below(owner, still_running):
+            yield from (each.about(owner) for each in _orphaned(change, owner, manifests))
+
+
+def _runs(manifest: Manifest) -> bool:
+    return manifest.id.group_kind == KUSTOMIZATION
+
+
+def _is_below(owner: Kustomization | None, identities: Iterable[object]) -> bool:
+    return owner is not None and (owner.id in identities or _is_below(owner.parent, identities))
+
+
+def _orphaned(change: Change, owner: Kustomization, manifests: list[Manifest]) -> Iterator[Draft]:
+    successor = change.head.kustomizations.get(owner.key)
+    exposed = [each for each in manifests if not (each.made or is_protected(each.data))]
+    if successor and exposed and prunes(owner.spec):
+        yield PRUNE_RACE.at(
+            locate_spec(successor, "prune"),
+            f"Flux may still delete {listing(map(spaced, exposed))}: {code(owner.label)} can see "
+            "this commit before its parent has switched its pruning off.",
+            "Merge `prune: false` first, and remove the objects in a later change.",
+            key=owner.label,
+        )
+        manifests = [each for each in manifests if each not in exposed]
+    for each in filter(_runs, manifests):
+        yield ORPHANED.at(
+            each.at(),
+            f"{named(each)} stays, since its parent does not prune it. It goes on applying its "
+            "path, and fails if that is gone.",
+            "Delete it in the cluster after the merge.",
+        )
+    if left := [each for each in manifests if not _runs(each)]:
+        verbs = "stays, but is" if len(left) == 1 else "stay, but are"
+        yield ORPHANED.at(
+            locate(left[0]),
+            f"{listing(map(spaced, left))} {verbs} no longer managed.",
+            "Delete by hand what is no longer wanted.",
+        )
+
+
+@check.cluster
+def deleted_while_used(change: Change) -> Iterator[Draft]:
+    removed = [e.manifest for e in change.with_action(Action.REMOVED)]
+    removed = [each for each in removed if each.id.group_kind in (NAMESPACE, CRD)]
+    # A chart that was not rendered may be the new home of any of them.
+    if not removed or not all(each.after.ok for each in change.releases if each.after):
+        return
+    arrivals = {each.id for each in change.objects if each.after}
+    for gone in (each for each in removed if each.id not in arrivals):
+        is_namespace = gone.id.group_kind == NAMESPACE
+        users = (_residents if is_namespace else _instances)(change.head, gone)
+        if not (applied := _applied_beside(gone, users)):
+            continue
+        draft = _finding(gone, applied, "in it" if is_namespace else "of its kind")
+        if _stays_away(change.head, gone):
+            yield draft
+        elif hindrance := hindrance_to(change.head, gone.id.kind, gone.id.name):
+            message = (
+                f"Deletes {named(gone)}, which is in use, and may or may not have another home."
+            )
+            yield hindered(replace(draft, message=message), hindrance)
+
+
+def _residents(view: ClusterView, namespace: Manifest) -> list[Manifest]:
+    name = namespace.id.name
+    if name in _KEPT:
+        return []
+    around = list(view.around(name))
+    releases = (each.data for each in around if each.id.group_kind == HELM_RELEASE)
+    if any(
+        value_at(each, "spec", "install", "createNamespace") and Identity.of(each).namespace == name
+        for each in releases
+    ):
+        return []
+    return [each for each in around if each.id.namespace == name and is_namespaced(each, view)]
+
+
+def _instances(view: ClusterView, crd: Manifest) -> list[Manifest]:
+    group, kind = defined_kind(crd.data)
+    return [] if group.endswith(".toolkit.fluxcd.io") else view.of_kind(group, kind)
+
+
+def _applied_beside(gone: Manifest, users: Iterable[Manifest]) -> list[Manifest]:
+    return [
+        each
+        for each in users
+        if each.owner.spec.get("kubeConfig") == gone.owner.spec.get("kubeConfig")
+        and not is_suspended(each.owner.data)
+        and not is_ignored(each.data)
+    ]
+
+
+def _stays_away(view: ClusterView, gone: Manifest) -> bool:
+    is_crd = gone.id.group_kind == CRD
+    found = view.crd(*defined_kind(gone.data)) if is_crd else view.find(gone.id)
+    return found is Missing.ABSENT
+
+
+def _finding(gone: Manifest, users: list[Manifest], relation: str) -> Draft:
+    first, *others = users
+    more = f" and {count(len(others), 'other object')}" if others else ""
+    return DELETED_WHILE_USED.at(
+        gone.at(),
+        f"Deletes {named(gone)} and every object {relation}, but git still has "
+        f"{named(first)}{more}. Flux then fails to apply {'them' if others else 'it'}.",
+        f"Keep the {gone.id.kind}, or remove the objects {relation} too.",
+        related=tuple(locate(each) for each in users[:3]),
+    )

@@ -1,0 +1,198 @@
+"""Objects that change hands, or have two owners."""
+
+from collections.abc import Iterable, Iterator
+
+from ci_bot.core.objects import ObjectId, value_at
+from ci_bot.core.report import Action
+from ci_bot.core.text import code, listing
+from ci_bot.flux.helm.release import is_hook
+from ci_bot.flux.metadata import (
+    deletes_its_objects,
+    dependencies_of,
+    has_switch,
+    is_ignored,
+    is_protected,
+    prunes,
+)
+from ci_bot.rules.api import Change, Draft, check, warning
+from ci_bot.rules.api.lines import locate, locate_spec
+from ci_bot.rules.api.objects import (
+    ClusterView,
+    Kustomization,
+    Manifest,
+    ObjectChange,
+    is_from_crds_folder,
+    named,
+    prune_outcome,
+    spaced,
+)
+from ci_bot.rules.pruning.deletions import COSTLY, protection
+
+UNPROTECTED_MOVE = warning(
+    "unprotected-move",
+    summary="An object may be deleted on its way to a new owner",
+    example="a claim moves to another Kustomization, or its Kustomization is renamed",
+    remedy="first merge `prune: false` or `deletionPolicy: Orphan` on the old one",
+)
+TWO_OWNERS = warning(
+    "two-owners",
+    summary="Two Kustomizations or charts apply the same object",
+    example="two Kustomizations apply one Namespace",
+    remedy="keep it in one",
+)
+
+
+@check.cluster
+def unprotected_moves(change: Change) -> Iterator[Draft]:
+    """The old owner deletes what it no longer has, unless the new one has claimed it by then."""
+    groups: dict[tuple[Kustomization, Kustomization], list[Manifest]] = {}
+    for each in change.objects:
+        if not each.moved or not each.before or each.before.made or each.manifest.made:
+            continue
+        if _may_be_deleted(change.head, each):
+            groups.setdefault((each.before.owner, each.manifest.owner), []).append(each.manifest)
+    for (old, new), manifests in groups.items():
+        manifests.sort(key=lambda each: each.id.group_kind not in COSTLY)
+        names = listing(map(spaced, manifests))
+        loss = " A claim loses its data." * any(
+            m.id.kind == "PersistentVolumeClaim" for m in manifests
+        )
+        at = locate(manifests[0])
+        if old.key in change.head.kustomizations:
+            cause = f"moves from {code(old.label)} to {code(new.label)}"
+            annotation = protection(manifests[0])
+            first = f"`prune: false` on {code(old.label)}, or the annotation {annotation}"
+        else:
+            cause = f"passes from {code(old.label)}, which is removed, to {code(new.label)}"
+            first = f"`deletionPolicy: Orphan` on {code(old.label)}"
+            if change.base and new.key not in change.base.kustomizations and new.manifest:
+                at = locate(new.manifest, "metadata", "name")
+        yield UNPROTECTED_MOVE.at(
+            at,
+            f"Flux may delete and re-create what {cause}: {names}.{loss}",
+            f"First merge {first}, and make this change after that has been applied.",
+            key=f"{old.label} {new.label}",
+            related=(locate_spec(old, "prune"),),
+        ).about(new)
+
+
+@check.cluster
+def moves_of_resource_sets(change: Change) -> Iterator[Draft]:
+    """Into a ResourceSet, out of one, or to one of another name: the same race."""
+    sides = (*change.before.values(), *change.after.values())
+    if not any(m.made for each in sides for m in each.manifests.values()):
+        return
+    now = {i: m for each in change.after.values() for i, m in each.manifests.items()}
+    groups: dict[tuple[str, str], list[tuple[Manifest, Manifest]]] = {}
+    for old in (m for each in change.before.values() for m in each.manifests.values()):
+        new = now.get(old.id)
+        if not new or not (old.made or new.made) or _applier(old) == _applier(new):
+            continue
+        is_kept = _applier(old) in map(_applier, change.head.owners(old.id))
+        if not is_kept and prune_outcome(old, change.head) is Action.REMOVED:
+            groups.setdefault((_applier(old), _applier(new)), []).append((old, new))
+    for (source, destination), pairs in groups.items():
+        pairs.sort(key=lambda pair: pair[0].id.group_kind not in COSTLY)
+        old, new = pairs[0]
+        yield UNPROTECTED_MOVE.at(
+            locate(new.resource_set or new, "metadata", "name"),
+            f"Flux may delete and re-create what passes from {code(source)} to "
+            f"{code(destination)}: {listing(spaced(each) for _, each in pairs)}.",
+            f"First merge the annotation {protection(old)} on the objects, and make this change "
+            "after that has been applied.",
+            key=f"{source} {destination}",
+        ).about(new.owner)
+
+
+@check.cluster
+def removals_from_one_owner(change: Change) -> Iterator[Draft]:
+    """The owner that lets go of a shared object deletes it, if it was the last to apply it."""
+    moved = {each.before for each in change.objects if each.moved}
+    for key, rendering in change.before.items():
+        after = change.after.get(key)
+        kept = after.manifests if after else {}
+        for old in rendering.manifests.values() if rendering.is_shown else ():
+            if old.id.group_kind not in COSTLY or old.id in kept or old in moved:
+                continue
+            others = change.head.owners(old.id)
+            if (
+                others
+                and _contend(others[0], old)
+                and prune_outcome(old, change.head) is Action.REMOVED
+            ):
+                yield UNPROTECTED_MOVE.at(
+                    old.at(),
+                    f"Flux may delete {named(old)}, {COSTLY[old.id.group_kind]}. "
+                    f"{code(others[0].owner.label)} still has it, but {code(old.owner.label)} "
+                    "prunes it if it was the last to apply it.",
+                    f"First merge the annotation {protection(old)} on every copy.",
+                )
+
+
+def _may_be_deleted(head: ClusterView, move: ObjectChange) -> bool:
+    assert move.before
+    old, new = move.before.owner, move.manifest.owner
+    if is_protected(move.before.data):
+        return False
+    successor = head.kustomizations.get(old.key)
+    if successor is None:
+        removed = old.manifest is not None and prune_outcome(old.manifest, head) is Action.REMOVED
+        return removed and deletes_its_objects(old.spec)
+    # It may see the commit with the spec that it has now, so that one must wait for the new owner.
+    waits = all(new.id in dependencies_of(each.data) for each in (old, successor))
+    may_prune = prunes(old.spec) or prunes(successor.spec)
+    return may_prune and not (waits and old.source == new.source)
+
+
+@check.cluster
+def two_owners(change: Change) -> Iterator[Draft]:
+    """Of the charts, only those that the change reaches are looked into."""
+    charted = _by_id(m for e in change.releases if e.after for m in e.after.manifests.values())
+    was_charted = _by_id(
+        m for e in change.releases if e.before for m in e.before.manifests.values()
+    )
+    arrivals = (e.manifest for e in change.objects if e.action is Action.ADDED or e.moved)
+    everything = (m for each in change.after.values() for m in each.manifests.values())
+    manifests = {each.id: each for each in (everything if change.everything else arrivals)}
+    for identity, manifest in manifests.items():
+        copies = [*change.head.owners(identity), *charted.get(identity, ())]
+        if len(copies) < 2 or len(copies := [e for e in copies if _contend(e, manifest)]) < 2:
+            continue
+        former = (change.predecessor(manifest) or manifest).id
+        old = [*change.base.owners(former), *was_charted.get(former, ())] if change.base else []
+        known = set(map(_applier, old))
+        copies.sort(key=lambda each: _applier(each) not in known)
+        draft = TWO_OWNERS.at(
+            locate(copies[-1]),
+            f"{named(manifest)} is applied by {listing(sorted(map(_applier, copies)))}. Each pass "
+            "overwrites the other's labels and fields, and removing it from one can delete it.",
+            "Keep it in one place." if identity in charted else "Keep it in one Kustomization.",
+            object=manifest,
+            related=tuple(locate(each) for each in copies[:-1]),
+        )
+        yield draft.about(copies[-1].owner).new_if(len(copies) > len(known))
+
+
+def _by_id(from_charts: Iterable[Manifest]) -> dict[ObjectId, list[Manifest]]:
+    found: dict[ObjectId, list[Manifest]] = {}
+    for each in from_charts:
+        found.setdefault(each.id, []).append(each)
+    return found
+
+
+def _applier(manifest: Manifest) -> str:
+    maker = manifest.release or manifest.resource_set
+    return spaced(maker) if maker else manifest.owner.label
+
+
+def _contend(one: Manifest, other: Manifest) -> bool:
+    if one.release:
+        yields = is_from_crds_folder(one) or is_hook(one.data)
+    else:
+        yields = is_ignored(one.data) or has_switch(one.data, "ssa", "IfNotPresent")
+    return not yields and _destination(one) == _destination(other)
+
+
+def _destination(manifest: Manifest) -> object:
+    applier = manifest.release.data if manifest.release else manifest.owner.data
+    return value_at(applier, "spec", "kubeConfig")

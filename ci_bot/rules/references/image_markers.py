@@ -1,0 +1,145 @@
+"""`$imagepolicy` markers that name no policy. They are comments, so no diff shows them."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ci_bot.core.findings import Location
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.objects import ObjectId
+from ci_bot.core.report import Action
+from ci_bot.core.text import code, count
+from ci_bot.core.yaml.edits import comments, edit_comment
+from ci_bot.core.yaml.values import load_maps
+from ci_bot.rules.api import Draft, FleetChange, check, location_of, warning
+from ci_bot.rules.api.lines import locate
+from ci_bot.rules.api.objects import ClusterView, Readers, written_files
+from ci_bot.rules.references.table import IMAGES
+from ci_bot.rules.references.targets import near_miss
+
+BROKEN_IMAGE_MARKER = warning(
+    "broken-image-marker",
+    summary="An `$imagepolicy` comment will never be updated",
+    example="it is malformed, or names a policy that no cluster has",
+    remedy="correct the marker, or add the policy",
+)
+
+_KIND = "ImagePolicy"
+_MARKER = re.compile(r'#\s*\{\s*"\$imagepolicy"\s*:\s*"([^"]*)"\s*\}')
+_WELL_FORMED = re.compile(r"([^:]+):([^:]+)(:(name|tag|digest))?")
+_EFFECT = "image automation will never update this line"
+
+
+class _Marker(NamedTuple):
+    text: str
+    at: Location
+
+    @property
+    def policy(self) -> ObjectId | None:
+        parts = _WELL_FORMED.fullmatch(self.text)
+        return ObjectId(IMAGES, _KIND, parts[1], parts[2]) if parts else None
+
+
+@check.fleet
+def broken_markers(fleet: FleetChange) -> Iterator[Draft]:
+    readers = Readers(fleet)
+    for draft in (*_of_deleted_policies(fleet, readers), *_newly_written(fleet, readers)):
+        users = (
+            each
+            for place in map(location_of, (draft.place, *draft.related))
+            if place
+            for each in readers.of(place.file)
+        )
+        yield draft.on(*sorted({each.cluster.name for each in users}))
+
+
+def _markers(tree: Tree, paths: Iterable[str]) -> Iterator[_Marker]:
+    manifests = (
+        path for path in sorted(paths) if path.endswith((".yaml", ".yml")) and path in tree.files
+    )
+    for path in tree.containing("$imagepolicy", manifests):
+        lines = tree.text(path).split("\n")
+        for number, comment in comments(tree.text(path)).items():
+            # On a line of its own, it marks nothing.
+            if (found := _MARKER.match(comment)) and lines[number - 1].strip() != comment.strip():
+                yield _Marker(found[1], Location(path, number))
+
+
+def _may_exist(clusters: list[ClusterView], policy: ObjectId) -> bool:
+    """Often one cluster runs the automation for all, so any cluster's policy will do."""
+    return any(each.named(policy) or each.could_hide(policy) for each in clusters)
+
+
+def _of_deleted_policies(fleet: FleetChange, readers: Readers) -> Iterator[Draft]:
+    head = fleet.comparison.head
+    removed = (each for change in fleet.clusters for each in change.with_action(Action.REMOVED))
+    gone = {each.id: each.manifest for each in removed if each.id.group_kind == (IMAGES, _KIND)}
+    if not gone:
+        return
+    files = head.ending_in(".yaml", ".yml")
+    markers = list(_markers(head, {p for each in gone for p in head.containing(each.name, files)}))
+    for policy, manifest in gone.items():
+        places = [each.at for each in markers if each.policy == policy and readers.of(each.at.file)]
+        if places and not _may_exist(readers.whole_fleet, policy):
+            others = f", nor {count(len(places) - 1, 'other')}" if places[1:] else ""
+            yield BROKEN_IMAGE_MARKER.at(
+                places[0],
+                f"This marker names {_named(policy)}, which this change renames or deletes, so "
+                f"{_EFFECT}{others}.",
+                "Change the marker too, or keep the policy.",
+                key=str(policy),
+                related=(*places, locate(manifest, "metadata", "name")),
+            )
+
+
+def _newly_written(fleet: FleetChange, readers: Readers) -> Iterator[Draft]:
+    base, head = fleet.comparison.base, fleet.comparison.head
+    written = written_files(fleet)
+    markers = list(_markers(head, written))
+    earlier = base.changed_paths(head) if markers else ()
+    known = {each.text for each in _markers(base, earlier)}
+    for marker in (each for each in markers if each.text not in known and readers.of(each.at.file)):
+        policy, clusters = marker.policy, readers.whole_fleet
+        if policy is None:
+            yield BROKEN_IMAGE_MARKER.at(
+                marker.at,
+                f"The marker {code(marker.text)} is malformed, so {_EFFECT}.",
+                "Write `NAMESPACE:POLICY`, and after it `:name`, `:tag` or `:digest` if the line "
+                "holds only that part.",
+            )
+        elif not _may_exist(clusters, policy) and not _is_explained(fleet, readers, policy):
+            yield from _unknown_policy(head, clusters, marker, policy)
+
+
+def _is_explained(fleet: FleetChange, readers: Readers, policy: ObjectId) -> bool:
+    """The change deletes the policy, or adds it in a file that nothing reads."""
+    head = fleet.comparison.head
+    unread = (
+        p for p in written_files(fleet) if p.endswith((".yaml", ".yml")) and not readers.of(p)
+    )
+    unlisted = (ObjectId.of(each) for path in unread for each in load_maps(head.read(path)))
+    return any(each.id == policy for change in fleet.clusters for each in change.objects) or any(
+        (each.kind, each.name) == (_KIND, policy.name) for each in unlisted
+    )
+
+
+def _unknown_policy(
+    tree: Tree, clusters: list[ClusterView], marker: _Marker, policy: ObjectId
+) -> Iterator[Draft]:
+    policies = [each for cluster in clusters for each in cluster.of_kind(IMAGES, _KIND)]
+    meant = near_miss(policy, policies)
+    # Policies in that namespace may all come from somewhere else.
+    if meant or any(each.id.namespace == policy.namespace for each in policies):
+        right = f"{meant.id.namespace}:{meant.id.name}" if meant else ""
+        wrong = f"{policy.namespace}:{policy.name}"
+        yield BROKEN_IMAGE_MARKER.at(
+            marker.at,
+            f"This marker names {_named(policy)}, which no cluster has, so {_EFFECT}.",
+            f"Did you mean {code(right)}?" if right else "Add the policy, or correct the name.",
+            key=str(policy),
+            fix=edit_comment(tree, marker.at, f'"{wrong}', f'"{right}') if right else None,
+        )
+
+
+def _named(policy: ObjectId) -> str:
+    return code(f"{_KIND} {policy.qualified_name}")

@@ -1,0 +1,178 @@
+"""Whether what a reference names will be in the cluster, and what was meant if not."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+from ci_bot.core.findings import Location
+from ci_bot.core.matching import LIKE_A_TYPO, nearest, typo_likeness
+from ci_bot.core.objects import ObjectId, list_at, text_at
+from ci_bot.core.report import Action
+from ci_bot.core.text import code
+from ci_bot.flux.helm.release import Identity
+from ci_bot.flux.secrets import without_hash
+from ci_bot.rules.api import Change
+from ci_bot.rules.api.lines import locate
+from ci_bot.rules.api.objects import (
+    HELM_RELEASE,
+    KUSTOMIZATION,
+    ClusterView,
+    Manifest,
+    SourceNotFound,
+    named,
+    prune_outcome,
+)
+from ci_bot.rules.coverage.hindrances import Hindrance, first_hindrance
+from ci_bot.rules.references.table import Link, Table
+
+GroupKind = tuple[str, str]
+
+_MADE_BY_KUBERNETES = {
+    ("ServiceAccount", "default"),
+    ("ConfigMap", "kube-root-ca.crt"),
+    ("Service", "kubernetes"),
+}
+_COPIED = ("reflector.v1.k8s.emberstack.com", "replicator.v1.mittwald.de", "kubed.appscode.com")
+
+
+@dataclass(frozen=True)
+class MissingTarget:
+    # False if the target could still come from somewhere that git does not show.
+    certain: bool
+    new: bool
+    # Follows "which" in a sentence.
+    cause: str = "does not exist"
+    advice: str = ""
+    location: Location | None = None
+    # Something by nearly that name exists.
+    near_miss: bool = False
+    # Others on the target branch name it too, which suggests that it is made outside git.
+    relied_on: bool = False
+    # What keeps it from being certain, and should not.
+    hindrance: Hindrance | None = None
+
+
+def deleted(change: Change, kinds: Collection[GroupKind]) -> set[ObjectId]:
+    return {each.id for each in change.with_action(Action.REMOVED) if each.id.group_kind in kinds}
+
+
+def judge(
+    change: Change, link: Link, table: Table, other_kinds: Collection[GroupKind] = ()
+) -> MissingTarget | None:
+    """None if the target will be there."""
+    head, base, target = change.head, change.base, link.target
+    found = head.find(target)
+    if isinstance(found, Manifest) or _is_root(head, target):
+        return None
+    if base and isinstance(live := base.find(target), Manifest):
+        if prune_outcome(live, head) is not Action.REMOVED:
+            return None
+        added = (
+            e.manifest
+            for e in change.with_action(Action.ADDED)
+            if e.id.group_kind == target.group_kind
+        )
+        advice = (
+            advice_for(target, _names(added)) or "Remove the reference too, or keep what it names."
+        )
+        return MissingTarget(
+            True, True, "this change deletes", advice, locate(live, "metadata", "name")
+        )
+    kinds = {target.group_kind, *other_kinds}
+    known = _names(each for kind in sorted(kinds) for each in head.of_kind(*kind))
+    if (own := head.cluster.own_source.id)[:2] in kinds:
+        known.setdefault(own, code(f"{own.kind} {own.qualified_name}"))
+    advice = advice_for(target, known)
+    relied_on = base is not None and any(
+        each.id != link.manifest.id and target in (other.target for other in table.links(each))
+        for each in base.of_kind(*link.manifest.id.group_kind)
+    )
+    # A Kustomization without its source gives no output, but cannot hold that source itself.
+    starved = (
+        {link.manifest.id.qualified_name} if link.manifest.id.group_kind == KUSTOMIZATION else set()
+    )
+    starved |= starved_of(head, target)
+    blind = [each for each in head.blind_spots(target.kind, target.name) if each.key not in starved]
+    hindrance = first_hindrance(head, blind, target.kind) if link.new and not relied_on else None
+    return MissingTarget(
+        not blind and not relied_on,
+        link.new,
+        advice=advice,
+        near_miss=bool(advice),
+        relied_on=relied_on,
+        hindrance=hindrance,
+    )
+
+
+def starved_of(view: ClusterView, source: ObjectId) -> set[str]:
+    """The Kustomizations that give no output for want of this source."""
+    return {
+        key
+        for key in view.kustomizations
+        for fault in view.prepared(view.kustomizations[key]).faults
+        if isinstance(fault, SourceNotFound) and fault.wanted == source
+    }
+
+
+def _is_root(view: ClusterView, target: ObjectId) -> bool:
+    """The root and its source exist even where git does not define them."""
+    return target in (view.cluster.own_source.id, next(iter(view.kustomizations.values())).id)
+
+
+def _names(manifests: Iterable[Manifest]) -> dict[ObjectId, str]:
+    return {each.id: named(each) for each in manifests}
+
+
+def advice_for(target: ObjectId, known: Mapping[ObjectId, str]) -> str:
+    """`known` has the objects that could be meant, with their names as they may be shown."""
+    for each in sorted(known, key=lambda each: each.kind != target.kind):
+        if each.name == target.name and each.kind == target.kind:
+            return f"There is {known[each]}: give the reference that `namespace`."
+        if each.name == target.name:
+            return f"There is {known[each]}, but this reference names a {target.kind}."
+    same_kind = {each.name: each for each in known if each.kind == target.kind}
+    close = nearest(target.name, same_kind)
+    return f"Did you mean {known[same_kind[close]]}?" if close else ""
+
+
+def is_made_by_kubernetes(target: ObjectId) -> bool:
+    return (target.kind, target.name) in _MADE_BY_KUBERNETES
+
+
+def near_miss(target: ObjectId, others: Iterable[Manifest]) -> Manifest | None:
+    """The object that was probably meant: a slip of a letter or two, or the wrong namespace."""
+    scores = {}
+    for each in (each for each in others if each.id.kind == target.kind):
+        name = without_hash(each.id.name)
+        if each.id.namespace == target.namespace or name == target.name:
+            scores[each] = 1.0 if name == target.name else typo_likeness(name, target.name)
+    best = max(scores, key=scores.__getitem__, default=None)
+    if best is None or scores[best] < LIKE_A_TYPO:
+        return None
+    return None if any(word in best.document.text for word in _COPIED) else best
+
+
+def may_be_made_by(change: Change, target: ObjectId, makers: Iterable[Manifest]) -> bool:
+    releases = {each.after.manifest.id: each.after for each in change.releases if each.after}
+    for each in makers:
+        if each.id.group_kind != HELM_RELEASE:
+            if _may_create(each, target):
+                return True
+        elif Identity.of(each.data).namespace == target.namespace:
+            release = releases.get(each.id)
+            if not release or not release.ok or not release.values.is_certain:
+                return True
+    return False
+
+
+def _may_create(maker: Manifest, target: ObjectId) -> bool:
+    if maker.id.namespace not in ("", target.namespace) or maker.id.kind == target.kind:
+        return False
+    if maker.id.group_kind == ("apps", "StatefulSet") and target.kind == "PersistentVolumeClaim":
+        claims = list_at(maker.data, "spec", "volumeClaimTemplates")
+        starts = (f"{text_at(each, 'metadata', 'name')}-{maker.id.name}-" for each in claims)
+        return target.name.startswith(tuple(starts))
+    group = maker.id.group
+    if "." not in group or group.endswith((".k8s.io", ".toolkit.fluxcd.io")):
+        return maker.id.kind == "Gateway" and maker.id.name in target.name
+    # An operator names what it makes after its own object, or as that object says.
+    return maker.id.name in target.name or target.name in maker.document.text

@@ -1,0 +1,285 @@
+"""Post-build substitution fails, or quietly does what nobody meant."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ci_bot.core.matching import nearest
+from ci_bot.core.objects import dotted, value_at
+from ci_bot.core.text import code
+from ci_bot.core.yaml.edits import set_value
+from ci_bot.core.yaml.nodes import parse
+from ci_bot.core.yaml.parser import YamlError
+from ci_bot.core.yaml.values import load
+from ci_bot.flux.expressions import ExpressionError, errors_in
+from ci_bot.flux.secrets import without_hash
+from ci_bot.flux.substitution import OPT_OUT, Resolved, Use, substitute
+from ci_bot.rules.api import Draft, check, error, warning
+from ci_bot.rules.api.lines import (
+    lead_for,
+    locate,
+    locate_offset,
+    locate_spec,
+    locate_use,
+    locate_variable,
+)
+from ci_bot.rules.api.objects import ClusterView, Manifest, Rendering, faults, named
+
+SUBSTITUTION_SYNTAX = error(
+    "substitution-syntax",
+    summary="Flux cannot parse a `${…}` expression",
+    example="`${FILES[@]}` in a script",
+    remedy="write `$${FILES[@]}`, or switch substitution off for the object",
+)
+SUBSTITUTION_BREAKS_YAML = error(
+    "substitution-breaks-yaml",
+    summary="A variable's value breaks the YAML around it",
+    example='`host: "${HOST}"` with `*.example.com`: kustomize drops the quotes',
+    remedy="define `quote: '\"'` and write `${quote}${HOST}${quote}`",
+)
+UNDEFINED_IN_STRICT_MODE = error(
+    "undefined-variable-strict",
+    summary="An undefined variable fails a cluster with strict substitution",
+    example="a dashboard's `${DS_PROMETHEUS}` on Flux 2.9, where that is the default",
+    remedy="define it, or write `$${DS_PROMETHEUS}`",
+)
+UNDEFINED_VARIABLE = warning(
+    "undefined-variable",
+    summary="An undefined variable becomes nothing",
+    example="a dashboard's `${DS_PROMETHEUS}` becomes nothing",
+    remedy="define it, or write `$${DS_PROMETHEUS}`",
+)
+VARIABLE_SOURCE_MISSING = error(
+    "variable-source-missing",
+    summary="What `substituteFrom` names will not exist",
+    example="the ConfigMap that `substituteFrom` names is renamed, or gets a hash",
+    remedy="use the new name; `disableNameSuffixHash: true`",
+)
+BAD_VARIABLE_NAME = error(
+    "bad-variable-name",
+    summary="A key of a variable source is no valid variable name",
+    example="the key `ca.crt` in a `substituteFrom` ConfigMap, used or not",
+    remedy="move the key to another object",
+)
+
+_OPT_OUT = f"the annotation `{OPT_OUT}: disabled`"
+_FORCES_DOUBLE_QUOTES = re.compile(" \n| $|\t|[\U00010000-\U0010ffff]")
+
+
+@check.failure
+def failed_substitution(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
+    for fault in rendering.faults:
+        match fault:
+            case faults.BadExpression():
+                yield _bad_expression(view, fault)
+            case faults.BrokenBySubstitution():
+                yield _broken_yaml(view, rendering, fault)
+            case faults.UndefinedVariable():
+                yield _undefined(view, rendering, fault.manifest, fault.use, strict=True)
+            case faults.VariableSourceMissing():
+                yield _source_missing(rendering, fault)
+            case faults.BadVariableName(variable=variable):
+                yield BAD_VARIABLE_NAME.at(
+                    locate_variable(variable) or locate_spec(rendering.kustomization, "postBuild"),
+                    f"{code(variable.name)} is not a valid variable name, which fails the "
+                    "Kustomization even if nothing uses it.",
+                    "Use only letters, digits and `_`, or move the key to an object that "
+                    "`substituteFrom` does not name.",
+                    related=(locate_spec(rendering.kustomization, "postBuild"),),
+                )
+
+
+def blanked_variables(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
+    """Without strict mode, an undefined variable becomes nothing."""
+    failing = {f.use.name for f in rendering.faults if isinstance(f, faults.UndefinedVariable)}
+    for manifest in rendering.manifests.values():
+        undefined = [u for u in manifest.uses if u.resolved is Resolved.UNDEFINED and u.needed]
+        for use in {use.name: use for use in reversed(undefined)}.values():
+            if use.name not in failing and not _is_only_described(manifest, use):
+                yield _undefined(view, rendering, manifest, use, strict=False)
+
+
+def _is_only_described(manifest: Manifest, use: Use) -> bool:
+    """Flux's own CRDs explain substitution, with examples."""
+    is_crd = manifest.id.kind == "CustomResourceDefinition"
+    return is_crd and locate_use(manifest, use)[0][-1:] == ("description",)
+
+
+def _bad_expression(view: ClusterView, fault: faults.BadExpression) -> Draft:
+    """One for an object: the first that the change brings or, failing that, the first."""
+    manifest, known = fault.manifest, _bad_on_base(view, fault.manifest)
+    brought = (each for each in errors_in(manifest.built.text) if each.expression not in known)
+    error = next(brought, fault.error)
+    written = error.expression
+    path, at = locate_offset(manifest, error.start, written)
+    secret = manifest.id.kind == "Secret" or bool(manifest.secrets)
+    shown = "${…}" if secret else written
+    draft = SUBSTITUTION_SYNTAX.at(
+        at,
+        f"Flux cannot substitute {code(shown)} in {named(manifest)}: {error.problem}.",
+        f"If it is meant for the application, write {code('$' + shown)}, or give the object "
+        f"{_OPT_OUT}.",
+        object=manifest,
+        key=f"{_stable_name(manifest)} {dotted(path)} {written}",
+        fix=None if secret else set_value(view.tree, at, written, f"${written}"),
+    )
+    return draft.new_if(written not in known)
+
+
+def _bad_on_base(view: ClusterView, manifest: Manifest) -> set[str]:
+    before = view.previous and view.previous.rendered(manifest.owner.key)
+    return {
+        error.expression
+        for fault in (before.faults if before else ())
+        if isinstance(fault, faults.BadExpression)
+        and _stable_name(fault.manifest) == _stable_name(manifest)
+        for error in errors_in(fault.manifest.built.text)
+    }
+
+
+def _undefined(
+    view: ClusterView, rendering: Rendering, manifest: Manifest, use: Use, *, strict: bool
+) -> Draft:
+    written = use.expression.text if manifest.id.kind != "Secret" else f"${{{use.name}}}"
+    _, at = locate_use(manifest, use)
+    lead = lead_for(view, rendering, use.name)
+    close = nearest(use.name, rendering.variables.by_name)
+    advice = (f"Did you mean {code(close)}? Otherwise define" if close else "Define") + (
+        f" it in `postBuild`, or write {code('$' + written)} if it is meant for the application."
+    )
+    outcome = (
+        "strict substitution fails the Kustomization" if strict else "Flux replaces it with nothing"
+    )
+    return (UNDEFINED_IN_STRICT_MODE if strict else UNDEFINED_VARIABLE).at(
+        at,
+        f"{code(written)} is not defined, so {outcome}.",
+        lead.advice if lead else advice,
+        object=manifest,
+        key=f"{_stable_name(manifest)} {use.name}",
+        related=(
+            lead.location if lead else None,
+            locate_spec(rendering.kustomization, "postBuild"),
+        ),
+        fix=None
+        if lead or close or manifest.id.kind == "Secret"
+        else set_value(view.tree, at, written, f"${written}"),
+    )
+
+
+def _stable_name(manifest: Manifest) -> str:
+    """A generated object's hash changes with every edit, which must not make an old fault new."""
+    return without_hash(manifest.label)
+
+
+def _source_missing(rendering: Rendering, fault: faults.VariableSourceMissing) -> Draft:
+    at = locate_spec(rendering.kustomization, "postBuild", "substituteFrom", fault.index, "name")
+    wanted = code(f"{fault.wanted.kind} {fault.wanted.qualified_name}")
+    if fault.hashed:
+        message = f"`substituteFrom` names {wanted}, but kustomize adds a hash to that name."
+        hint = "Set `options: {disableNameSuffixHash: true}` on its generator."
+    else:
+        message = (
+            f"`substituteFrom` names {wanted}, which this change renames or removes, so Flux "
+            "deletes it."
+        )
+        hint = "Name the new one here, keep the old one, or mark the entry `optional: true`."
+    other = fault.hashed or fault.deleted
+    related = (locate(other, "metadata", "name"),) if other else ()
+    return VARIABLE_SOURCE_MISSING.at(at, message, hint, key=wanted, related=related)
+
+
+def _broken_yaml(
+    view: ClusterView, rendering: Rendering, fault: faults.BrokenBySubstitution
+) -> Draft:
+    manifest = fault.manifest
+    use = _breaking_use(rendering, fault)
+    if use is None:
+        return SUBSTITUTION_BREAKS_YAML.at(
+            manifest.at(),
+            f"{named(manifest)} is no longer valid YAML after substitution: {fault.error.problem}.",
+            "Check the values of its variables for quotes, `: ` and ` #`.",
+        )
+    path, at = locate_use(manifest, use)
+    variable = rendering.variables.by_name.get(use.name)
+    visible = not use.secret and manifest.id.kind != "Secret" and use.result
+    value = (
+        f"The value {code(use.result)}"
+        if visible
+        else "The value"
+        if use.result
+        else "The empty value"
+    )
+    why, hint = _quoting_advice(manifest, use)
+    if use.resolved is Resolved.UNDEFINED:
+        lead = lead_for(view, rendering, use.name)
+        why, hint = "It is not defined.", lead.advice if lead else "Define it in `postBuild`."
+    trigger = _FORCES_DOUBLE_QUOTES.search(str(value_at(manifest.built.data, *path)))
+    return SUBSTITUTION_BREAKS_YAML.at(
+        at,
+        f"{value} of {code('${' + use.name + '}')} breaks the YAML of {named(manifest)} at "
+        f"{code(dotted(path))}. {why}",
+        hint,
+        object=manifest,
+        key=f"{_stable_name(manifest)} {dotted(path)} {use.name}",
+        related=(
+            locate_variable(variable) if variable else None,
+            locate(manifest, *path, containing=trigger[0]) if trigger else None,
+        ),
+    )
+
+
+def _breaking_use(rendering: Rendering, fault: faults.BrokenBySubstitution) -> Use | None:
+    """The use that breaks the text when every later variable is given a harmless value."""
+    manifest, scope = fault.manifest, rendering.variables.scope
+    uses = [use for use in manifest.uses if use.needed]
+    names = list(dict.fromkeys(use.name for use in uses))
+    # A quote character only makes sense together with its partner.
+    names = [name for name in names if scope.values.get(name) not in ('"', "'")]
+    for index, name in enumerate(names):
+        harmless = dict.fromkeys(names[index + 1 :], "x")
+        try:
+            load(
+                substitute(
+                    manifest.built.text, replace(scope, values={**scope.values, **harmless})
+                ).text
+            )
+        except YamlError as error:
+            line = (
+                error.context_line
+                if error.context_line <= error.line and "scalar" in error.context
+                else error.line
+            )
+            text = manifest.built.text
+            own = (use for use in uses if use.name == name)
+            return min(
+                own, key=lambda use: abs(text.count("\n", 0, use.expression.start) + 1 - line)
+            )
+        except ExpressionError:
+            return None
+    return None
+
+
+def _quoting_advice(manifest: Manifest, use: Use) -> tuple[str, str]:
+    line = manifest.built.text.count("\n", 0, use.expression.start) + 1
+    nodes = (node for root in parse(manifest.built.text).documents for _, node in root.walk())
+    styles = (
+        n.style
+        for n in nodes
+        if n.shape == "scalar" and n.line <= line <= n.last_line and "${" in n.text
+    )
+    style = next(styles, "")
+    if style == '"':
+        return (
+            "kustomize prints this text in double quotes, because it has a tab, an emoji or a "
+            "space at the end of a line; a quote or a backslash in the value then breaks it.",
+            "Remove the trailing space, tab or emoji from the text.",
+        )
+    if style == "'":
+        return (
+            "kustomize prints this text in single quotes, which a `'` in the value ends.",
+            "Write `''` for each `'` in the value, or make the text a block of several lines.",
+        )
+    return (
+        "kustomize removes any quotes around a variable, so Flux reads the value as YAML syntax.",
+        "Define the variable `quote: '\"'`, and put `${quote}` before and after the whole text.",
+    )

@@ -1,0 +1,263 @@
+"""Goes through the objects of each cluster, and reports what it would refuse."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from ci_bot.core import markers
+from ci_bot.core.differences import by_names, differences
+from ci_bot.core.findings import Severity
+from ci_bot.core.objects import FieldPath, map_at, text_at, value_at
+from ci_bot.core.yaml.edits import set_value
+from ci_bot.flux.secrets import without_hash
+from ci_bot.rules.api import Change, Draft, check
+from ci_bot.rules.api.lines import locate, locate_spec
+from ci_bot.rules.api.objects import Manifest
+from ci_bot.rules.api.validation import (
+    Blame,
+    Candidate,
+    Cause,
+    FieldValue,
+    Flaw,
+    Kinds,
+    KindSchema,
+    NoSchema,
+    Problem,
+    Subject,
+    Unserved,
+    Validator,
+    Violation,
+    When,
+    flux_crds,
+    judge,
+    overlap,
+    shipped_version,
+    subjects,
+    version_of,
+)
+from ci_bot.rules.coverage import unverified
+from ci_bot.rules.ordering.dependencies import crds_that_never_arrive
+from ci_bot.rules.validation import server as server_words
+from ci_bot.rules.validation import variables
+from ci_bot.rules.validation import variables as variable_words
+from ci_bot.rules.validation.schema import (
+    API_NOT_SERVED,
+    DEFAULT_NOT_SUBSTITUTED,
+    FAILS_WHEN_RECREATED,
+    HELM_MAY_REFUSE,
+    SCHEMA_NOT_CHECKED,
+    Words,
+    unserved,
+    violated,
+)
+
+# Helm lets these pass as long as it applies a release on the client's side.
+_HELM_TOLERATES = (Flaw.UNKNOWN_FIELD, Flaw.DUPLICATE, Flaw.NULL)
+
+
+@check.with_server
+def refusals(change: Change, validator: Validator) -> Iterator[Draft]:
+    if change.after or change.releases or change.head.cluster.settings.crd_folders:
+        yield from _ClusterCheck(change, validator).findings()
+
+
+class _ClusterCheck:
+    def __init__(self, change: Change, validator: Validator) -> None:
+        self._change = change
+        self._validator = validator
+        self._ask = partial(validator.ask, change.head)
+        self._head = Kinds(change.head, validator.crd_folders)
+        self._base = Kinds(change.base, validator.crd_folders) if change.base else None
+        self._without_schema: dict[NoSchema, list[Subject]] = defaultdict(list)
+        self._without_verdict: list[Subject] = []
+
+    def findings(self) -> Iterator[Draft]:
+        checked = subjects(self._change, self._head, self._base)
+        for subject in checked:
+            yield from self._of_object(subject)
+        for reason, some in self._without_schema.items():
+            yield from unverified.without_schema(self._change, self._head, reason, some)
+        yield from unverified.without_verdict(self._validator, self._without_verdict)
+        if self._base:
+            yield from crds_that_never_arrive(self._head, self._base, checked)
+        yield from unverified.unknown_namespaces(self._change, checked)
+
+    def _of_object(self, subject: Subject) -> Iterator[Draft]:
+        data, reported = subject.manifest.data, []
+        if markers.is_unknown(data.get("apiVersion")) or markers.is_unknown(data.get("kind")):
+            return
+        schema = self._head.schema(data)
+        if isinstance(schema, NoSchema):
+            self._without_schema[schema].append(subject)
+        elif isinstance(schema, Unserved):
+            yield self._unserved(subject, schema)
+        else:
+            for problem, new in self._problems(subject, version_of(subject.manifest, schema)):
+                reported.append(problem.path)
+                # What the change has edited is not to blame for an old fault.
+                blamed = subject if new else replace(subject, before=None)
+                if found := finding(self._head, blamed, problem):
+                    yield found.new_if(new)
+        yield from self._unused_defaults(subject, reported)
+
+    def _problems(self, subject: Subject, head: Candidate) -> Iterator[tuple[Problem, bool]]:
+        """Each with whether the change brings it."""
+        before = subject.before
+        base = self._on_base(before) if subject.affected else None
+        judgement = judge(head, base if subject.updates else None, self._ask)
+        if judgement.incomplete:
+            self._without_verdict.append(subject)
+        before = before or self._change.predecessor(subject.manifest)
+        base = base or (self._on_base(before) if subject.affected and judgement.problems else None)
+        if not (before and base and judgement.problems):
+            yield from ((problem, subject.affected) for problem in judgement.problems)
+            return
+        old = {fault_in(before, each) for each in judge(base, None, self._ask).problems}
+        # What the server could not read on the base has hidden all else that is wrong there.
+        was_hidden = not base.validation.readable and base.schema is head.schema
+        changed = list(differences(base.data, head.data)) if was_hidden else []
+        problems = list(judgement.problems)
+        if was_hidden and not head.validation.readable:
+            problems += self._behind_unreadable_fields(subject, head, base, problems)
+        for problem in problems:
+            known = problem.when is not When.UPDATE and fault_in(subject.manifest, problem) in old
+            uncovered = was_hidden and not any(overlap(problem.path, path) for path in changed)
+            if not (uncovered and problem not in judgement.problems):
+                yield problem, not (known or uncovered)
+
+    def _behind_unreadable_fields(
+        self, subject: Subject, head: Candidate, base: Candidate, known: list[Problem]
+    ) -> list[Problem]:
+        """What the server says once the fields that keep it from reading the object are gone."""
+        update = base.readable() if subject.updates else None
+        found = judge(head.readable(), update, self._ask).problems
+        return [each for each in found if not any(overlap(each.path, k.path) for k in known)]
+
+    def _on_base(self, before: Manifest | None) -> Candidate | None:
+        schema = self._base.schema(before.data) if before and self._base else None
+        return version_of(before, schema) if before and isinstance(schema, KindSchema) else None
+
+    def _unserved(self, subject: Subject, answer: Unserved) -> Draft:
+        manifest, before = subject.manifest, subject.before
+        field = FieldValue(manifest, ("kind" if answer.use_kind else "apiVersion",))
+        message, hint, replacement = unserved(field, answer)
+        at = locate(manifest, *field.path)
+        api_version = text_at(manifest.data, "apiVersion")
+        found = API_NOT_SERVED.at(
+            at,
+            message,
+            hint,
+            object=manifest,
+            key=f"{manifest.label} {api_version}",
+            fix=set_value(self._change.head.tree, at, *replacement) if replacement else None,
+        )
+        if before and self._base and text_at(before.data, "apiVersion") == api_version:
+            return found.new_if(not isinstance(self._base.schema(before.data), Unserved))
+        return found
+
+    def _unused_defaults(self, subject: Subject, reported: list[FieldPath]) -> Iterator[Draft]:
+        manifest, before = subject.manifest, subject.before
+        if self._change.head.render(manifest.owner).variables.active:
+            return
+        for field, placeholder in variable_words.unused_defaults(manifest):
+            if not any(overlap(field.path, path) for path in reported):
+                found = DEFAULT_NOT_SUBSTITUTED.at(
+                    manifest.at(*field.path),
+                    f"In {field.name}, {variable_words.left_alone(manifest, placeholder)}",
+                    variable_words.NEEDS_A_VARIABLE,
+                    key=f"{manifest.label} {placeholder}",
+                    related=(locate_spec(manifest.owner, "postBuild"),),
+                )
+                old = before and any(
+                    placeholder == p for _, p in variable_words.unused_defaults(before)
+                )
+                yield found.new_if(not old)
+
+
+def fault_in(manifest: Manifest, problem: Problem) -> str:
+    """The same for the same fault on both sides, whatever the object's name. Holds no secret."""
+    about, field = problem.about, FieldValue(manifest, problem.path)
+    kind = about.fault.name if isinstance(about, Violation) else about.reason
+    value = "" if kind == Flaw.UNKNOWN_FIELD.name else field.shown
+    refused = bool(problem.consequence) or not isinstance(about, Violation) or about.refused
+    path = ".".join(by_names(manifest.masked, problem.path))
+    return f"{path} {kind} {value} {refused}"
+
+
+def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
+    blame, about = Blame(kinds.view, subject, problem), problem.about
+    if isinstance(about, Cause):
+        words = server_words.refused(blame, about)
+    else:
+        words = violated(blame, about)
+    if words is None:
+        return None
+    words = _in_context(kinds, blame, variables.caused_by_variables(blame, words))
+    manifest = subject.manifest
+    crd = kinds.definition(*manifest.id.group_kind) if subject.redefined else None
+    return words.rule.at(
+        blame.location,
+        words.message,
+        words.hint,
+        object=manifest,
+        key=markers.mask_all(
+            f"{without_hash(manifest.label)} {fault_in(manifest, problem)}", manifest.hidden
+        ),
+        related=(*blame.related, locate(crd, "spec") if isinstance(crd, Manifest) else None),
+        fix=words.fix,
+    )
+
+
+def _in_context(kinds: Kinds, blame: Blame, words: Words) -> Words:
+    subject, problem, about = blame.subject, blame.problem, blame.problem.about
+    if isinstance(about, Violation) and (product := _may_be_newer(kinds, subject, about)):
+        return Words(
+            SCHEMA_NOT_CHECKED,
+            f"{blame.field.name} was not checked: the cluster's {product} may allow it.",
+            "Check its spelling, or name a folder with its CRDs under `crd_folders`."
+            if product == "Flux"
+            else "Check its spelling.",
+        )
+    if words.rule.severity is not Severity.ERROR:
+        return words
+    if problem.when is When.CREATE:
+        message = f"{words.message} The object that exists is excused, but could not be made again."
+        return words._replace(rule=FAILS_WHEN_RECREATED, message=message)
+    if isinstance(about, Violation) and about.fault in _HELM_TOLERATES and _is_lenient(blame):
+        message = (
+            f"{words.message} Helm refuses this if it applies the release on the server's side."
+        )
+        return words._replace(rule=HELM_MAY_REFUSE, message=message)
+    invalid = about.triggers_force if isinstance(about, Cause) else not about.unreadable
+    if invalid and problem.when is When.ALWAYS and subject.before and subject.is_forced:
+        warning = "With `force`, Flux deletes the object that exists, and cannot replace it."
+        return words._replace(message=f"{words.message} {warning}")
+    if subject.before is subject.manifest and subject.affected:
+        return words._replace(message=f"{words.message} This change alters the kind's schema.")
+    return words
+
+
+def _may_be_newer(kinds: Kinds, subject: Subject, violation: Violation) -> str:
+    """The product, if the cluster may have more of it than our schemas know."""
+    group, kind = subject.manifest.id.group_kind
+    could_be_added = violation.fault is Flaw.UNKNOWN_FIELD or "one of" in violation.expected
+    if not could_be_added or violation.meant_field or violation.meant_value:
+        return ""
+    if kinds.definition(group, kind):
+        return ""
+    product = "Flux" if kind in flux_crds(group) else "Kubernetes"
+    if group == "notification.toolkit.fluxcd.io" and violation.path[-1] == "kind":
+        return product  # other controllers have their kinds patched into these CRDs
+    running = kinds.versions.flux if product == "Flux" else kinds.versions.kubernetes
+    return product if running and running > shipped_version(product.lower()) else ""
+
+
+def _is_lenient(blame: Blame) -> bool:
+    """A release that exists may be from before Flux applied on the server's side."""
+    release, base = blame.subject.manifest.release, blame.view.previous
+    if not release:
+        return False
+    if base and base.owners(release.id):
+        return map_at(release.data, "spec", "upgrade").get("serverSideApply") != "enabled"
+    return value_at(release.data, "spec", "install", "serverSideApply") is False

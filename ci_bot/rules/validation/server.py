@@ -1,0 +1,103 @@
+"""Puts what the API server said into words, and what `force` makes of it."""
+
+import re
+
+from ci_bot.core.objects import text_at, value_at
+from ci_bot.rules.api.objects import named
+from ci_bot.rules.api.validation import Blame, Cause, Subject, When
+from ci_bot.rules.validation.schema import (
+    FORCED_RECREATION,
+    FORCED_RECREATION_LOSES_DATA,
+    IMMUTABLE_FIELD,
+    MISSING_FIELD,
+    REJECTED_BY_APISERVER,
+    Words,
+)
+
+_HINTS = {
+    "NotFound": "Define what it refers to, or correct the name.",
+    "does not match template": "Give the pod template every label that the selector asks for.",
+    "limit of": "Lower the request, or raise the limit.",
+    "a valid label": "Use letters, digits, `-`, `_` and `.`, or make it an annotation.",
+    "expected exactly 5 fields": "Write minute, hour, day, month and weekday, without seconds.",
+}
+_NEVER_CHANGES = re.compile("immutable|(may not|cannot) change|updates to .* are forbidden")
+
+
+def refused(blame: Blame, cause: Cause) -> Words | None:
+    field = blame.field
+    if blame.problem.when is When.UPDATE:
+        return _unchangeable(blame, cause)
+    if cause.reason == "Required":
+        why = f": {field.retold(cause.detail)}" if cause.detail else ""
+        return Words(MISSING_FIELD, f"{field.name} is required{why}.", "Add it.")
+    what = f"{field.name}, which is {field.shown}" if field.shown else field.name
+    reason = field.retold(cause.detail or cause.reason)
+    hints = (hint for words, hint in _HINTS.items() if words in f"{cause.reason} {cause.detail}")
+    hint = next(hints, "Change the value so that it meets this rule.")
+    message = f"The API server rejects {what if field.path else 'it'}: {reason}."
+    return Words(REJECTED_BY_APISERVER, message, hint)
+
+
+def _unchangeable(blame: Blame, cause: Cause) -> Words | None:
+    if cause.path[:2] == ("status", "storedVersions") and not blame.subject.is_forced:
+        return Words(
+            IMMUTABLE_FIELD,
+            "A CRD cannot drop a version that its objects have been stored in: "
+            f"{blame.field.retold(cause.detail)}.",
+            "Keep the old version, with `storage: false`. Remove it only after migrating the "
+            "objects and taking it out of `status.storedVersions` in the cluster.",
+        )
+    subject, never = blame.subject, _NEVER_CHANGES.search(cause.detail)
+    sides = filter(None, (subject.manifest, subject.before))
+    is_default = not never and all(value_at(side.data, *cause.path) is None for side in sides)
+    changed = f"{blame.culprit.name} {'is immutable' if never else 'cannot change like this'}"
+    if is_default:
+        changed = f"This clashes with the default that the cluster stored for {blame.field.name}"
+    if subject.is_forced and cause.triggers_force:
+        return _recreated(subject, changed)
+    message = f"{changed}: the API server rejects this update"
+    message += f" with {blame.field.retold(cause.detail)}." if cause.detail else "."
+    if data := lost_data(subject):
+        hint = (
+            f"Undo the change, or make an object of another name. Deleting this one loses {data}."
+        )
+    elif is_default:
+        hint = "Write that default into the manifest in one change, and replace it in the next."
+    elif subject.manifest.release:
+        hint = "Undo the change, or delete the object just before the upgrade."
+    else:
+        hint = (
+            f"Rename the object, or give it the annotation `{subject.manifest.switch_group}/force: "
+            "enabled` so that Flux deletes it and creates it again."
+        )
+    return Words(IMMUTABLE_FIELD, message, hint)
+
+
+def _recreated(subject: Subject, changed: str) -> Words | None:
+    message = (
+        f"{changed}, so with `force` Flux deletes {named(subject.manifest)} and creates it again"
+    )
+    if data := lost_data(subject):
+        hint = "Undo the change, or copy the data to an object of another name first."
+        return Words(FORCED_RECREATION_LOSES_DATA, f"{message}, which loses {data}.", hint)
+    if subject.manifest.id.group_kind == ("batch", "Job"):
+        return None  # the usual way to run one again
+    return Words(FORCED_RECREATION, f"{message}.", "Expect a short interruption.")
+
+
+def lost_data(subject: Subject) -> str:
+    """What goes when the object that the cluster holds is deleted."""
+    data = (subject.before or subject.manifest).data
+    match subject.manifest.id.group_kind:
+        case ("", "PersistentVolumeClaim"):
+            return "its volume's data, unless the volume is retained"
+        case ("", "PersistentVolume"):
+            policy = text_at(data, "spec", "persistentVolumeReclaimPolicy")
+            return "its data" if policy == "Delete" else ""
+        case ("apps", "StatefulSet"):
+            policy = text_at(data, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
+            return "its claims and their data" if policy == "Delete" else ""
+        case ("apiextensions.k8s.io", "CustomResourceDefinition"):
+            return "every object of its kind"
+    return ""

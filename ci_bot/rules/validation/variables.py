@@ -1,0 +1,145 @@
+"""Problems that substitution causes, by what it does or by not running."""
+
+import re
+from collections.abc import Iterator
+
+from ci_bot.core.findings import Fix
+from ci_bot.core.matching import nearest
+from ci_bot.core.text import code
+from ci_bot.core.yaml.edits import rewrite_value
+from ci_bot.flux.substitution import Resolved, opts_out
+from ci_bot.rules.api.lines import texts_in
+from ci_bot.rules.api.objects import Manifest
+from ci_bot.rules.api.validation import Blame, FieldValue, Flaw, Violation, type_name
+from ci_bot.rules.validation.schema import (
+    LABELS_LOST,
+    SUBSTITUTION_CHANGES_TYPE,
+    SUBSTITUTION_NOT_RUN,
+    Words,
+    loss,
+)
+
+# kustomize leaves this alone, and Flux turns it into a quote. The variable need not exist.
+QUOTE = "${quote:='}"
+_PLACEHOLDER = re.compile(r"(?<!\$)\$\{(\w+)[^}]*\}")
+_WITH_DEFAULT = re.compile(r"(?<!\$)\$\{\w+:=[^}]*\}")
+# Text for some other program, which may well use the same syntax.
+_FOR_OTHERS = {"args", "command", "data", "stringData", "patch", "script"}
+
+NEEDS_A_VARIABLE = (
+    "Define any one variable under `postBuild.substitute`, such as `CLUSTER: name`, or write the "
+    "value itself."
+)
+
+
+def caused_by_variables(blame: Blame, plain: Words) -> Words:
+    """`plain` is what would be said if the value were written out."""
+    about, value = blame.problem.about, blame.culprit.value
+    if isinstance(about, Violation) and about.fault is Flaw.UNKNOWN_FIELD:
+        return plain
+    if blame.use:
+        wanted_text = isinstance(about, Violation) and about.expected == "a string"
+        wanted_text &= blame.use.resolved is not Resolved.UNDEFINED or value is not None
+        return _changed_type(blame, plain) if wanted_text else _with_origin(blame, plain)
+    left = _PLACEHOLDER.search(value) if isinstance(value, str) else None
+    if not left or blame.variables.active or blame.subject.manifest.release:
+        return plain
+    shown = f"${{{left[1]}}}" if blame.culprit.is_secret else left[0]
+    return Words(
+        SUBSTITUTION_NOT_RUN,
+        f"{blame.culprit.name} is rejected, because {left_alone(blame.culprit.manifest, shown)}",
+        NEEDS_A_VARIABLE,
+    )
+
+
+def left_alone(manifest: Manifest, placeholder: str) -> str:
+    return (
+        f"{code(placeholder)} stays as it is: Kustomization {code(manifest.owner.label)} defines "
+        "no variable in `postBuild`, so Flux substitutes nothing, not even defaults."
+    )
+
+
+def unused_defaults(manifest: Manifest) -> Iterator[tuple[FieldValue, str]]:
+    """Call it only where no substitution runs."""
+    if manifest.release or ":=" not in manifest.document.text or opts_out(manifest.data):
+        return
+    for path, text in texts_in(manifest.data):
+        found = _WITH_DEFAULT.search(text)
+        if found and "\n" not in text and _FOR_OTHERS.isdisjoint(path):
+            field = FieldValue(manifest, path)
+            if not field.is_secret:
+                yield field, found[0]
+
+
+def _origin(blame: Blame) -> str:
+    assert blame.use
+    name = code(blame.use.name)
+    if blame.use.resolved is Resolved.UNDEFINED:
+        return f"{name} is not defined."
+    if blame.use.resolved is not Resolved.SET:
+        return f"{name} is not set, so its default is used."
+    return (
+        f"{name} is set at {code(blame.set_at)}." if blame.set_at else f"{name} is set outside git."
+    )
+
+
+def _with_origin(blame: Blame, plain: Words) -> Words:
+    assert blame.use
+    source = f"The value comes from {code('${' + blame.use.name + '}')}."
+    words = plain._replace(message=f"{plain.message} {source} {_origin(blame)}")
+    if blame.use.resolved is Resolved.UNDEFINED:
+        return words._replace(hint=_define(blame))
+    return words
+
+
+def _define(blame: Blame) -> str:
+    assert blame.use
+    close = nearest(blame.use.name, blame.variables.by_name)
+    start = f"Did you mean {code(close)}? Otherwise define" if close else "Define"
+    return f"{start} {code(blame.use.name)} in `postBuild`, or give it a default."
+
+
+def _changed_type(blame: Blame, plain: Words) -> Words:
+    assert blame.use
+    field, name = blame.field, blame.use.name
+    placeholder = f"${{{name}}}"
+    message = (
+        f"{field.name} must be a string, but {code(placeholder)} makes it "
+        f"{type_name(field.value)}: kustomize removes the quotes before Flux substitutes. "
+        + _origin(blame)
+    )
+    whole = placeholder if field.is_secret or len(field.written) > 60 else field.written
+    hint = f"Write {code(QUOTE + whole + QUOTE)}, which puts quotes back"
+    quoted = f'"{QUOTE}{field.written}{QUOTE}"'
+    fix = rewrite_value(blame.view.tree, blame.written_at, field.written.__eq__, quoted)
+    if _is_only_used_alone(blame):
+        example = "…" if field.is_secret or not field.shown else blame.use.result
+        hint += ", or put quotes inside the value: " + code(f"{name}: \"'{example}'\"")
+        fix = _quotes_inside(blame) if blame.location == blame.set_at else fix
+    if plain.rule is LABELS_LOST:
+        return Words(plain.rule, f"{message} {loss(field)}", f"{hint}.", fix)
+    return Words(SUBSTITUTION_CHANGES_TYPE, message, f"{hint}.", fix)
+
+
+def _quotes_inside(blame: Blame) -> Fix | None:
+    variable = blame.variable
+    if not variable or variable.secret:
+        return None
+    return rewrite_value(
+        blame.view.tree, blame.set_at, variable.value.__eq__, f"\"'{variable.value}'\""
+    )
+
+
+def _is_only_used_alone(blame: Blame) -> bool:
+    """Inside longer text, quotes in a value would stay. Others may use one from a ConfigMap."""
+    variable, owner = blame.variable, blame.subject.manifest.owner
+    if not variable or variable.holder is not owner.manifest or not variable.value:
+        return False
+    mention = re.compile(rf"\$\{{#?{re.escape(variable.name)}\b")
+    return all(
+        text == f"${{{variable.name}}}"
+        for manifest in blame.view.render(owner).manifests.values()
+        if any(use.name == variable.name for use in manifest.uses)
+        for _, text in texts_in(manifest.built.data)
+        if mention.search(text)
+    )

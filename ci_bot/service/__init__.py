@@ -1,0 +1,1 @@
+"""The bot as a service: the receiver, the store, the conversation and `doctor`."""

@@ -1,0 +1,147 @@
+"""From the outcome of a review to the status, and the notes that explain it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ci_bot.core.errors import CiBotError, Transient
+from ci_bot.core.findings import Finding, Severity
+from ci_bot.core.report import Report
+from ci_bot.core.text import code
+from ci_bot.forges.model import Annotation, State, Status
+from ci_bot.report import markdown
+from ci_bot.report.headline import headline
+from ci_bot.report.messages import unmarked
+from ci_bot.report.wording import explanation
+from ci_bot.service.store.records import Override, Record
+
+# Stands among a record's errors for a review that gave no result, so that it can be overridden.
+NO_RESULT = "could-not-run"
+_LONGEST_DETAILS = 60_000
+_MOST_DETAILED = 50
+_MOST_LOGGED = 3
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Why there is no report."""
+
+    title: str
+    messages: tuple[str, ...]
+    can_override: bool = True
+    # It may pass by itself, as an outage does.
+    transient: bool = False
+
+
+Outcome = Report | Problem
+
+
+def could_not_run(reason: str, prefix: str, transient: bool = False) -> Problem:
+    recheck = code(f"{prefix} recheck")
+    if transient:
+        retry = f"The bot tries again by itself. Comment {recheck} to have it do so now."
+    else:
+        retry = f"Push a commit, or comment {recheck}, to try again."
+    messages = (*filter(None, reason.split("\n")), retry)
+    return Problem("Could not check this commit", messages, transient=transient)
+
+
+def stopped_by(error: CiBotError, prefix: str) -> Problem:
+    return could_not_run(str(error), prefix, isinstance(error, Transient))
+
+
+def from_fork(prefix: str, commit: str) -> Problem:
+    remedy = (
+        "Rendering runs tools on the fork's files. Someone with write access can read the change, "
+        f"then comment {code(f'{prefix} recheck {commit[:12]}')} to have this commit checked."
+    )
+    return Problem("Not checked: this change comes from a fork", (remedy,), can_override=False)
+
+
+def unconfined(prefix: str) -> Problem:
+    why = (
+        "The bot's machine has no Landlock, so it cannot confine the tools that would read the "
+        "fork's files. Push the change to a branch of this repository, or have a maintainer "
+        f"comment {code(f'{prefix} override REASON')}."
+    )
+    return Problem("Not checked: forks are not rendered here", (why,))
+
+
+def errors(outcome: Outcome) -> list[str]:
+    if isinstance(outcome, Problem):
+        return [NO_RESULT] if outcome.can_override else []
+    return sorted({finding.identity for finding in outcome.findings if finding.blocks})
+
+
+def obstacle(outcome: Outcome) -> str:
+    """What kept a review from its answer, for the log."""
+    if isinstance(outcome, Problem):
+        return outcome.messages[0]
+    return " ".join(finding.message for finding in outcome.unfinished[:_MOST_LOGGED])
+
+
+def status(
+    outcome: Outcome, overrides: Sequence[Override | None] = (), url: str = "", *, advisory: bool
+) -> Status:
+    if isinstance(outcome, Problem):
+        passed, shown = False, []
+        description = unmarked(f"{outcome.title}. {outcome.messages[0]}")[:1000]
+    else:
+        passed, description = outcome.verdict == "pass", headline(outcome)
+        shown = [f for f in outcome.findings if f.new and f.severity is not Severity.NOTICE]
+    if users := _overriders(errors(outcome), overrides):
+        passed, description = True, f"Overridden by {', '.join(users)}: {description}"
+    if advisory and not passed:
+        passed, description = True, f"Advisory, would fail: {description}"
+    shown = shown[:_MOST_DETAILED]
+    annotations = tuple(filter(None, map(_annotation, shown)))
+    state = State.SUCCESS if passed else State.FAILURE
+    return Status(state, description, url, _details(shown), annotations)
+
+
+def notes(record: Record) -> list[str]:
+    messages = []
+    if record.override and record.errors:
+        who, why = code(record.override.user), code(record.override.reason)
+        messages.append(
+            f"Overridden by {who}, for this commit and these errors only: {why}"
+            if record.excuses(record.errors)
+            else f"The override by {who} no longer holds, since it did not cover all these errors."
+        )
+    if record.advisory and record.errors:
+        messages.append("The bot is only advisory here, so this does not block the merge.")
+    elif record.detached and not record.advisory:
+        messages.append(
+            "The forge refused the bot's status for this commit, so this result does not block "
+            "the merge. The bot needs write access to the project in which the commit is checked."
+        )
+    if record.caveat:
+        messages.append(record.caveat)
+    if record.withheld:
+        messages.append(
+            "The status stays pending, which blocks no merge into this branch. A pass would still "
+            "count after a change of target, until the bot had seen that."
+        )
+    return messages
+
+
+def _overriders(found: list[str], overrides: Sequence[Override | None]) -> list[str]:
+    """Who accepted these errors. Nobody, unless each of them is covered."""
+    used = [each for each in overrides if each and not set(each.errors).isdisjoint(found)]
+    covered = {error for each in used for error in each.errors}
+    return sorted({each.user for each in used}) if covered.issuperset(found) else []
+
+
+def _annotation(finding: Finding) -> Annotation | None:
+    if not finding.location or finding.location.side != "head":
+        return None
+    return Annotation(finding.location, finding.severity, finding.rule, explanation(finding))
+
+
+def _details(findings: list[Finding]) -> str:
+    text = ""
+    for finding in findings:
+        longer = f"{text}\n\n{markdown.finding(finding)}".strip()
+        if len(longer.encode()) > _LONGEST_DETAILS:
+            break
+        text = longer
+    return text

@@ -1,0 +1,138 @@
+"""What the bot remembers of a merge request. Losing it costs a review, and any override."""
+
+import time
+
+from pydantic import BaseModel, Field
+from redis import Redis
+
+from ci_bot.core.config.service import ForgeName
+from ci_bot.forges.model import MergeRequest, Pipeline, State, Status
+from ci_bot.service.store import pages
+
+_KEPT = 180 * 24 * 3600
+_MINUTE = 60
+
+
+class Override(BaseModel):
+    user: str
+    reason: str
+    errors: list[str]  # identities
+
+
+class Record(BaseModel):
+    """About one head commit: a push starts a new record, so what was granted lapses."""
+
+    version: int = 1
+    head: str
+    target_branch: str
+    # The target's tip at the review.
+    base: str = ""
+    # Only in records of earlier releases. A list of paths misses what a result needs to be absent.
+    inputs: list[str] | None = None
+    # For a tenant, its fleet's tip at the review.
+    fleet: str = ""
+    status: Status | None = None
+    pipeline: Pipeline | None = None
+    # The forge refused the status.
+    detached: bool = False
+    # Why the forge is never shown a pass, if it is not.
+    caveat: str = ""
+    # No cluster follows its target, and nothing there waits for the status.
+    withheld: bool = False
+    # What is shown in place of its status, if anything is.
+    held: str = ""
+    errors: list[str] = []
+    # Since when people have been able to see this commit with these errors.
+    since: float = Field(default_factory=time.time)
+    override: Override | None = None
+    # Someone with write access let this commit of a fork be rendered.
+    trusted: bool = False
+    # The merge train commit that was last checked.
+    train: str = ""
+    # The status was made to pass whatever the result.
+    advisory: bool = False
+    # The review met a fault that may pass, such as an outage, so it is tried again.
+    provisional: bool = False
+    report_id: str = Field(default_factory=pages.new_id)
+
+    def settles(self, request: MergeRequest) -> bool:
+        """Whether it holds the result for the merge request as it is now."""
+        same = (self.head, self.target_branch) == (request.head, request.target_branch)
+        return same and self.status is not None and self.status.state is not State.PENDING
+
+    @property
+    def is_refused(self) -> bool:
+        """It fails only because it comes from a fork that has not been let in."""
+        return bool(self.status and self.status.state is State.FAILURE and not self.errors)
+
+    def excuses(self, errors: list[str]) -> bool:
+        return bool(errors and self.override and set(errors) <= set(self.override.errors))
+
+
+class Branch(BaseModel):
+    """About a branch that is watched."""
+
+    version: int = 1
+    # The last commit that was given a status.
+    tip: str
+    # While the branch is broken: its last sound commit, and those that brought errors.
+    sound: str = ""
+    culprits: list[str] = []
+    # For each of those, the identities of its errors.
+    errors: dict[str, list[str]] = {}
+    # Of the default branch: the other branches that its clusters follow.
+    followed: list[str] = []
+    provisional: bool = False
+    # Of the tip's report.
+    report_id: str = ""
+
+
+class Records:
+    """Those of one repository."""
+
+    def __init__(self, valkey: Redis, forge: ForgeName, repository: str) -> None:
+        self._valkey = valkey
+        self._scope = f"{forge}:{repository.lower()}"
+
+    def get(self, number: int) -> Record | None:
+        stored = self._valkey.get(self._key(number))
+        return Record.model_validate_json(stored) if stored else None
+
+    def put(self, number: int, record: Record) -> None:
+        with self._valkey.pipeline() as steps:
+            steps.set(self._key(number), record.model_dump_json(), ex=_KEPT)
+            steps.sadd(self._head_key(record.head), number)
+            steps.expire(self._head_key(record.head), _KEPT)
+            steps.execute()
+
+    def with_head(self, commit: str) -> dict[int, Record]:
+        numbers = sorted(map(int, self._valkey.sscan_iter(self._head_key(commit))))
+        return {n: record for n in numbers if (record := self.get(n)) and record.head == commit}
+
+    def forget(self, number: int) -> None:
+        if record := self.get(number):
+            self._valkey.srem(self._head_key(record.head), number)
+        self._valkey.delete(self._key(number))
+
+    def branch(self, name: str) -> Branch | None:
+        stored = self._valkey.get(f"ci-bot:branch:{self._scope}:{name}")
+        return Branch.model_validate_json(stored) if stored else None
+
+    def put_branch(self, name: str, branch: Branch) -> None:
+        self._valkey.set(f"ci-bot:branch:{self._scope}:{name}", branch.model_dump_json(), ex=_KEPT)
+
+    def count_command(self, user: str, comment: str) -> int:
+        """Which of the user's commands in the last minute this is, from 1. Safe to repeat."""
+        key, now = f"ci-bot:commands:{self._scope}:{user}", time.time()
+        with self._valkey.pipeline() as steps:
+            steps.zremrangebyscore(key, 0, now - _MINUTE)
+            steps.zadd(key, {comment: now}, nx=True)
+            steps.expire(key, _MINUTE)
+            steps.zrank(key, comment)
+            return int(steps.execute()[-1]) + 1
+
+    def _head_key(self, commit: str) -> str:
+        return f"ci-bot:head:{self._scope}:{commit}"
+
+    def _key(self, number: int) -> str:
+        return f"ci-bot:record:{self._scope}:{number}"

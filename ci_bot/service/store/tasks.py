@@ -1,0 +1,154 @@
+"""The queue. A job's one argument is a `Task` as JSON."""
+
+import logging
+import random
+import time
+from datetime import timedelta
+
+from pydantic import BaseModel, ConfigDict, Field
+from redis import Redis
+from rq import Queue, Retry
+from rq.serializers import JSONSerializer
+from rq.utils import now
+
+from ci_bot.core.config.service import ForgeName
+from ci_bot.forges.events import Event, Kind
+
+log = logging.getLogger(__name__)
+
+# Workers take from the second only when the first is empty.
+QUEUES = ("ci-bot", "ci-bot-background")
+_BACKGROUND = (Kind.REFRESH, Kind.PUSH, Kind.SWEEP, Kind.WATCH)
+# Queued jobs name it, so it must stay importable under this name.
+JOB = "workers.jobs.run"
+# How often RQ starts a job again whose process died. The last starts only report the failure.
+RESTARTS = 5
+_WEEK = 7 * 24 * 3600
+_REPOSITORIES = "ci-bot:repositories"
+_JOB_KEY = "rq:job:"
+_PICKED_UP_WITHIN = timedelta(seconds=1)
+_LONGEST_WAIT = 300
+# About a day's worth. After that only sweeps try, and they skip what has been deleted.
+_MOST_ATTEMPTS = 300
+
+
+def back_off(tries: int) -> float:
+    """Seconds to wait: 2, 4, 8 and so on, spread so that jobs that failed together part."""
+    return min(2.0**tries, _LONGEST_WAIT) * random.uniform(1, 1.1)
+
+
+class Task(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    version: int = 1
+    forge: ForgeName
+    event: Event
+    delivery: str = ""
+    received: float = Field(default_factory=time.time)
+    failures: int = 0
+    # How often it has made way for other jobs.
+    turns: int = 0
+    # How many reviews in a row have met a passing fault.
+    attempts: int = 0
+
+    @property
+    def subject(self) -> str:
+        """What it is about. One worker at a time handles a subject."""
+        event = self.event
+        number = event.number if event.kind is not Kind.QUEUE else 0
+        name = number or event.commit or (f"branch:{event.branch}" if event.branch else "all")
+        return f"{self.forge}:{event.repository.lower()}:{name}"
+
+    def then(self, kind: Kind, **ids: object) -> "Task":
+        """A task that follows from this one."""
+        event = Event.model_validate({"kind": kind, "repository": self.event.repository, **ids})
+        return Task(forge=self.forge, event=event, delivery=self.delivery)
+
+
+class Tasks:
+    def __init__(self, valkey: Redis) -> None:
+        self._valkey = valkey
+        self.queues = [Queue(name, valkey, serializer=JSONSerializer) for name in QUEUES]
+
+    def add(self, task: Task, delay: float = 0) -> None:
+        queue = self.queues[task.event.kind in _BACKGROUND]
+        argument = task.model_dump(mode="json", exclude_defaults=True) | {"version": task.version}
+        options = {
+            "description": f"{task.event.kind} {task.subject}",
+            "retry": Retry(RESTARTS),
+            "job_timeout": -1,  # the worker's parent keeps the time, where no `except` can hide it
+            "result_ttl": 0,
+            "failure_ttl": _WEEK,
+        }
+        if delay > 0:
+            queue.enqueue_in(timedelta(seconds=delay), JOB, argument, **options)
+        else:
+            queue.enqueue(JOB, argument, **options)
+
+    def add_once(self, task: Task, delay: float) -> None:
+        """Run after `delay`, which stands for every further one of its kind and subject."""
+        key = f"ci-bot:burst:{task.event.kind}:{task.subject}"
+        if not self._valkey.exists(key):
+            self.add(task, delay)
+            # The scheduler rounds down to whole seconds, and the key must not outlive the wait.
+            if delay > 1:
+                self._valkey.set(key, 1, px=int((delay - 1) * 1000))
+
+    def try_again(self, task: Task, reason: str) -> None:
+        """For a review that met a passing fault. A merge request's status stays up meanwhile."""
+        if task.attempts >= _MOST_ATTEMPTS:
+            return
+        again = task
+        if task.event.kind in (Kind.LOOK, Kind.RERUN, Kind.REFRESH):
+            again = task.then(Kind.REFRESH, number=task.event.number)
+        attempts = task.attempts + 1
+        wait = back_off(attempts)
+        log.warning("Could not check, and trying again in %.0f s. %s", wait, reason)
+        counts = {"attempts": attempts, "failures": 0, "turns": 0}
+        self.add_once(again.model_copy(update=counts), wait)
+
+    def is_anyone_waiting(self) -> bool:
+        """Whether a job that people wait for has found no worker, and has not had a turn yet."""
+        return any(
+            job.enqueued_at
+            and now() - job.enqueued_at > _PICKED_UP_WITHIN
+            and not job.args[0].get("turns")
+            for job in self.queues[0].get_jobs(0, 50)
+        )
+
+    def strays(self) -> set[str]:
+        """Jobs that have left their queue and not started, as when a worker dies in between."""
+        listed = {job_id for queue in self.queues for job_id in queue.job_ids}
+        keys = self._valkey.scan_iter(f"{_JOB_KEY}*", count=5000, _type="hash")
+        others = {key.decode().removeprefix(_JOB_KEY) for key in keys} - listed
+        return {
+            each for each in others if self._valkey.hget(_JOB_KEY + each, "status") == b"queued"
+        }
+
+    def put_back(self, job_id: str) -> None:
+        origin = self._valkey.hget(_JOB_KEY + job_id, "origin")
+        for queue in (queue for queue in self.queues if queue.name.encode() == origin):
+            if self._valkey.set(f"ci-bot:stray:{job_id}", 1, nx=True, ex=60):
+                queue.push_job_id(job_id, at_front=True)
+
+    def was_delivered(self, forge: ForgeName, delivery: str) -> bool:
+        return bool(self._valkey.exists(f"ci-bot:delivery:{forge}:{delivery}"))
+
+    def mark_delivered(self, task: Task) -> None:
+        """Only once the task is queued, or a redelivery after a failure would be dropped."""
+        self.add_repository(task.forge, task.event.repository)
+        if task.delivery:
+            self._valkey.set(f"ci-bot:delivery:{task.forge}:{task.delivery}", 1, ex=_WEEK)
+
+    def repositories(self, forge: ForgeName) -> set[str]:
+        """Those that have sent a webhook."""
+        entries = (
+            entry.decode().partition(":") for entry in self._valkey.sscan_iter(_REPOSITORIES)
+        )
+        return {repository for name, _, repository in entries if name == forge}
+
+    def add_repository(self, forge: ForgeName, repository: str) -> None:
+        self._valkey.sadd(_REPOSITORIES, f"{forge}:{repository.lower()}")
+
+    def forget_repository(self, forge: ForgeName, repository: str) -> None:
+        self._valkey.srem(_REPOSITORIES, f"{forge}:{repository.lower()}")

@@ -1,1 +1,0 @@
-from tests.support.service import valkey, valkey_url  # noqa: F401
