@@ -27,7 +27,7 @@ def look(desk: Desk) -> None:
     if event.kind is Kind.LOOK and desk.is_settled(request, record):
         if _is_not_shown(desk, request, record):
             _reattach(desk, request, record)
-    else:
+    elif not _was_refreshed(desk, request, record):
         Review(desk, request, record).run()
     if request.train and request.train.commit != record.train:
         train = {"commit": request.train.commit, "ref": request.train.ref}
@@ -69,6 +69,12 @@ def _wait_for_pipeline(desk: Desk, request: MergeRequest, record: Record) -> flo
     if not desk.forge.pipeline_wait or request.pipeline or request.train or record.status:
         return 0
     return desk.task.received + desk.forge.pipeline_wait - time.time()
+
+
+def _was_refreshed(desk: Desk, request: MergeRequest, record: Record) -> bool:
+    """While workers are behind, pushes and sweeps ask for the same refresh many times."""
+    is_final = desk.is_settled(request, record) and not record.provisional
+    return desk.task.event.kind is Kind.REFRESH and is_final and record.started > desk.task.received
 
 
 def _is_not_shown(desk: Desk, request: MergeRequest, record: Record) -> bool:

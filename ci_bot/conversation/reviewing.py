@@ -33,6 +33,7 @@ class Review:
 
     def run(self) -> None:
         desk, request, prefix = self.desk, self.request, self.desk.settings.commands.prefix
+        self.record.started = time.time()
         if refusal := desk.refusal(request, self.record):
             self.conclude(refusal)
             return

@@ -44,6 +44,8 @@ class Record(BaseModel):
     errors: list[str] = []
     # Since when people have been able to see this commit with these errors.
     since: float = Field(default_factory=time.time)
+    # When the last review began to read the forge.
+    started: float = 0
     override: Override | None = None
     # Someone with write access let this commit of a fork be rendered.
     trusted: bool = False

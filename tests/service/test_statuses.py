@@ -187,6 +187,18 @@ def test_a_result_is_refreshed_when_main_starts_to_use_what_it_removes(project, 
     assert [each["state"] for each in project.statuses[request.head]].count("pending") == 1
 
 
+@on("token")
+def test_one_review_serves_every_refresh_that_was_asked_for_before_it(project, desk):
+    project.open(DOCS_ONLY)
+    first, second = desk(Kind.REFRESH, number=1), desk(Kind.REFRESH, number=1)
+    run(first)
+    project.forge.calls.clear()
+
+    run(second)
+
+    assert project.forge.calls == [f"GET /api/v3/repos/{project.path}/pulls/1"]
+
+
 @on("app")
 def test_a_branch_that_no_cluster_follows_gets_a_pass_only_if_it_waits_for_one(project, desk):
     project.required = {"main": ["ci-bot"]}
