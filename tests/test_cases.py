@@ -1,6 +1,7 @@
 """Runs each case in tests/cases. They share one API server, so `check` is called in process."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,7 @@ from ci_bot.core.git.repository import open_repository
 from ci_bot.report import codequality, html, markdown, sarif, terminal
 from ci_bot.report import json as json_format
 from ci_bot.review.pipeline import Options, review
+from ci_bot.rules.api import all_rules
 from tests.support.cases import Case, object_id, report_faults
 from tests.support.kubernetes import shared_server
 from tests.support.repos import ci_bot
@@ -36,3 +38,13 @@ def test_case(case, tmp_path):
             for step in want["path"]:
                 value = value[step]
             assert (value, type(value)) == (want["equals"], type(want["equals"]))
+
+
+def test_every_rule_is_named_by_a_case_or_a_test():
+    findings = (want for case in Case.all() for want in case.header["expect"].get("findings", []))
+    in_cases = {want["rule"] for want in findings}
+    tests = "".join(path.read_text() for path in Path(__file__).parent.rglob("test_*.py"))
+
+    untested = [rule for rule in all_rules() if rule not in in_cases and f'"{rule}"' not in tests]
+
+    assert untested == [], "add a case for each: see tests/cases/README.md"

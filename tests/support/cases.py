@@ -72,7 +72,7 @@ def _matches(want, got):
     text = f"{got['message']} {got['hint']} {got['object']}"
     return (
         got["severity"] == want["severity"]
-        and got["rule"] == want.get("rule", got["rule"])
+        and got["rule"] == want["rule"]
         and got["new"] == want.get("new", True)
         and set(got["clusters"]) == set(want.get("clusters", got["clusters"]))
         and ("at" not in want or any(_is_at(got, place) for place in want["at"]))
