@@ -15,7 +15,7 @@ from ci_bot.core.git.repository import open_repository
 from ci_bot.core.objects import ObjectId, map_at
 from ci_bot.core.tools.programs import KUSTOMIZE
 from ci_bot.engine.clusters import clusters_of
-from ci_bot.engine.diff.fleet_change import compare_fleet
+from ci_bot.engine.diff.comparing import compare_fleet
 from ci_bot.flux.secrets import as_value
 from ci_bot.review.pipeline import review
 from tests.support.data import outside_data

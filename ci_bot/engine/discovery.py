@@ -120,7 +120,7 @@ class _Search:
             own = {p for p in paths if self._tree.is_folder(p) and file in self._plan(p).inputs}
             for data, at in self._objects(file) if own else ():
                 folder = clean(text_at(data, "spec", "path"))
-                is_flux = ObjectId.of(data)[:2] == KUSTOMIZATION
+                is_flux = ObjectId.of(data).group_kind == KUSTOMIZATION
                 if is_flux and folder in own and self._is_root(data, folder, file):
                     yield Root(folder, _seed(folder, data), at)
 

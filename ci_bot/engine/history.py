@@ -93,7 +93,7 @@ class History:
         """The Kustomizations whose files the last few commits have edited."""
         edited = {path for _, paths in self._steps()[:MOST_TRIES] for path in paths}
         plans = {key: self._base.prepared(k).plan for key, k in self._base.kustomizations.items()}
-        return [key for key, p in plans.items() if p and edited & p.in_repository(p.inputs)]
+        return [key for key, p in plans.items() if p and edited & p.files_read]
 
     def _steps(self) -> list[tuple[str, list[str]]]:
         log = partial(parents_and_paths, self._repository, self._tip, MOST_COMMITS)
@@ -127,5 +127,5 @@ def _folders_read(view: ClusterView, key: str) -> set[str]:
         if each.key in keys or (each.parent and each.parent.key in keys):
             keys.add(each.key)
             plan = view.prepared(each).plan
-            folders.update(map(posixpath.dirname, plan.in_repository(plan.inputs) if plan else ()))
+            folders.update(map(posixpath.dirname, plan.files_read if plan else ()))
     return folders

@@ -91,7 +91,7 @@ class Renderer:
         )
         expands = rendering.ok or is_old()
         rendering.faults[:0], rendering.salvage = faults, rest
-        if expands and any(each[:2] == RESOURCE_SET for each in rendering.manifests):
+        if expands and any(each.group_kind == RESOURCE_SET for each in rendering.manifests):
             from ci_bot.engine.set_expansion import expand_sets
 
             expand_sets(self.index, rendering)

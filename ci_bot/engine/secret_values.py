@@ -53,7 +53,7 @@ def named_as_passwords(manifest: Manifest) -> Iterator[str]:
 def put_into_secrets(release: Release) -> Iterator[tuple[FieldPath, str]]:
     """The values that a chart copies into a Secret. Of a whole file there, only the passwords."""
     held = {text for each in release.manifests.values() for text in own_values(each)}
-    for path, text in _texts(release.values.data) if held else ():
+    for path, text in _texts(release.values.data):
         is_whole = text in held and text not in release.manifest.label
         if is_whole or (is_password(path, text) and any(text in each for each in held)):
             yield path, text

@@ -54,7 +54,7 @@ def _behind_new_errors(change: Change, paths: set[str]) -> Iterator[tuple[str, s
         reason = f"Kustomization {code(rendering.kustomization.label)} fails."
         below = [each for each in change.before.values() if _is_hidden_by(change, each, rendering)]
         for plan in filter(None, (each.plan for each in (rendering, *below))):
-            files = plan.in_repository(plan.inputs)
+            files = plan.files_read
             yield from ((path, reason) for path in paths if is_among(path, files))
 
 

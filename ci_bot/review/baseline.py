@@ -107,7 +107,7 @@ class Baseline:
         parent = None if self.change.head.on_base(owner) else owner.parent
         if parent and path_at and not self._was_listed(parent.key, path_at.file):
             return False
-        if plan is None or file not in plan.in_repository(plan.inputs):
+        if plan is None or file not in plan.files_read:
             return True
 
         def is_old(reference: Reference) -> bool:

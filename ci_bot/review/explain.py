@@ -11,7 +11,7 @@ from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.matching import nearest
 from ci_bot.core.objects import dotted, text_at
 from ci_bot.core.text import code, listing
-from ci_bot.engine.diff.fleet_change import compare_fleet
+from ci_bot.engine.diff.comparing import compare_fleet
 from ci_bot.engine.diff.hunks import readable
 from ci_bot.engine.diff.masking import shown
 from ci_bot.engine.manifest import HELM_RELEASE, FromChart, Kustomization, Manifest

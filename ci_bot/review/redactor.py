@@ -43,7 +43,7 @@ class Redactor:
         for release in releases:
             self._manifests += (release.manifest, *release.manifests.values())
             values = {text for _, text in secret_values.put_into_secrets(release)}
-            for layer in release.values.layers if values else ():
+            for layer in release.values.layers:
                 self._in_clear[layer.holder.label] |= values
         for each in self._manifests:
             found = {*secret_values.slipped_values(each), *secret_values.named_as_passwords(each)}

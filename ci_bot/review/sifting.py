@@ -200,7 +200,8 @@ def _one(group: list[Finding]) -> Finding:
     varies = clusters != first.clusters and any(each.message != first.message for each in group)
     return replace(
         first,
-        message=first.message + f" These are the details on {listing(first.clusters)}." * varies,
+        message=first.message
+        + (f" These are the details on {listing(first.clusters)}." if varies else ""),
         clusters=clusters,
         kustomizations=tuple(dict.fromkeys(key for each in group for key in each.kustomizations)),
         object=first.object if all(each.object == first.object for each in group) else None,

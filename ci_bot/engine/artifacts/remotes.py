@@ -100,7 +100,11 @@ def _fault(cluster: Cluster, reference: Reference, failure: FetchFailed) -> Faul
         return NotChecked("remote", message, _USE_A_SOURCE, reference)
     # One that is in use already evidently works from the cluster's network.
     if isinstance(failure, Denied | UnknownHost) and _is_new(cluster, reference):
-        laptop = " Whatever works on a laptop, it has no credentials." * isinstance(failure, Denied)
+        laptop = (
+            " Whatever works on a laptop, it has no credentials."
+            if isinstance(failure, Denied)
+            else ""
+        )
         message = f"{start}: {failure.message}.{laptop}"
         return RemoteFailed(reference, message, f"Check the URL. {_USE_A_SOURCE}")
     message = f"The remote {_shown(reference)} could not be fetched: {failure.message}."

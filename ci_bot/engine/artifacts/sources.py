@@ -98,7 +98,11 @@ class Sources:
 
     def _mapped(self, wanted: ObjectId) -> str | None:
         for mapped in self._cluster.settings.sources:
-            if (mapped.kind, mapped.namespace or wanted.namespace, mapped.name) == wanted[1:]:
+            if (mapped.kind, mapped.namespace or wanted.namespace, mapped.name) == (
+                wanted.kind,
+                wanted.namespace,
+                wanted.name,
+            ):
                 return mapped.path
         return None
 

@@ -1,7 +1,7 @@
 """A build, described in full before it runs."""
 
 import hashlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -103,6 +103,13 @@ class Plan:
                 found |= fresh
                 waiting += fresh
         return found.intersection(self.inputs)
+
+    @property
+    def files_read(self) -> Set[str]:
+        """By their paths in the repository."""
+        return (
+            self.inputs.keys() if self.artifact.origins is None else self.in_repository(self.inputs)
+        )
 
     def in_repository(self, paths: Collection[str]) -> set[str]:
         """Where the repository has these files of the artifact."""

@@ -140,7 +140,7 @@ class Releases:
             release.values.data,
             identity.name,
             identity.namespace,
-            full + ".0" * (full.count(".") < 2),
+            full + (".0" if full.count(".") < 2 else ""),
             (*questions.built_in(), *served),
             crds=rules.installs_crds(data),
             hooks=not all(map_at(data, "spec", a).get("disableHooks") for a in rules.ACTIONS),

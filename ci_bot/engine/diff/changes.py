@@ -117,7 +117,7 @@ def with_release_notes(
         if notes.get(label):  # the HelmRelease itself has no diff to carry it
             first, *rest = kept or [max(own, key=lambda each: each[1].restarts)[0]]
             kept = [_noted(first, notes[label]), *rest]
-        changes += [_noted(each, _STALE * (label in stale)) for each in kept]
+        changes += [_noted(each, (_STALE if label in stale else "")) for each in kept]
     return changes
 
 
@@ -127,7 +127,7 @@ def _hidden(own: list[tuple[ObjectDiff, Diff]]) -> str:
         return ""
     objects = count(sum(bool(diff.hidden_labels) for _, diff in own), "object")
     restarted = [change.object.replace("/", " ", 1) for change, diff in own if diff.restarts]
-    effect = f" They restart the pods of {listing(restarted, 3)}." * bool(restarted)
+    effect = f" They restart the pods of {listing(restarted, 3)}." if restarted else ""
     return f"Hidden: {count(labels, 'chart-version label')} on {objects} of the chart.{effect}"
 
 

@@ -25,8 +25,7 @@ def read_by(view: ClusterView, paths: set[str]) -> set[str]:
     plans = {view.prepared(each).plan for each in view.kustomizations.values()}
     found = {path for path in paths if path == FILE_NAME or f"/{path}".endswith(f"/{IGNORE_FILE}")}
     for plan in filter(None, plans):
-        is_plain = plan.artifact.origins is None
-        found |= paths.intersection(plan.inputs if is_plain else plan.in_repository(plan.inputs))
+        found |= paths & plan.files_read
         for submodule in paths.intersection(view.tree.submodules):
             found |= {submodule for each in plan.inputs if is_among(each, [submodule])}
     root = view.cluster.root.declared_at

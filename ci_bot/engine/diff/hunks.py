@@ -130,7 +130,7 @@ def folded_diff(before: Json | None, after: Json | None, from_chart: bool) -> Di
     if old is None or new is None:
         return Diff(outline, f"Its schemas are left out: {count(lines, 'line')} in all.")
     fields, counts = _schema_summary(old, new)
-    summary = [outline] * bool(outline) + ["@@ schema @@", *fields] * bool(fields)
+    summary = filter(None, [outline, "@@ schema @@" if fields else "", *fields])
     return Diff("\n".join(summary), f"A summary of {count(lines, 'line')}: {counts}.", hidden)
 
 
@@ -186,7 +186,7 @@ def _schema_summary(before: Json, after: Json) -> tuple[list[str], str]:
         lines[_MOST_FIELDS:] = [f" … and {len(lines) - _MOST_FIELDS:,} more lines"]
     counts = {"removed": len(removed), "changed": len(changed), "added": len(added)}
     parts = [f"{count(number, 'field')} {verb}" for verb, number in counts.items() if number]
-    parts += [f"{count(reworded, 'description')} reworded"] * bool(reworded)
+    parts += [f"{count(reworded, 'description')} reworded"] if reworded else []
     return [printable(line) for line in lines], ", ".join(parts) or "no field changes"
 
 

@@ -136,8 +136,8 @@ def _charts_of(tree: Tree, path: str) -> Iterator[str]:
 
 
 def _with_dependants(tree: Tree, charts: set[str]) -> set[str]:
-    lists = [p for p in tree.files if p.endswith(("Chart.yaml", "requirements.yaml"))] * bool(
-        charts
+    lists = (
+        [p for p in tree.files if p.endswith(("Chart.yaml", "requirements.yaml"))] if charts else []
     )
     names = [posixpath.basename(each) for each in charts]
     texts = {path: tree.text(path) for path in lists}

@@ -97,7 +97,8 @@ def _renamed(view: ClusterView, artifact: Artifact, path: str) -> Absence | None
             return Absence(cause, "Use the new name here too.", Location(file, 1, "base"), meant)
     guess = _misspelt(after, path)
     return Absence(
-        "is deleted by this change" + ", and git keeps no empty folder" * (files != [path]),
+        "is deleted by this change"
+        + (", and git keeps no empty folder" if files != [path] else ""),
         guess.remedy
         if guess.meant and guess.meant not in before.files and not before.is_folder(guess.meant)
         else "Remove what refers to it, or bring it back.",
@@ -129,7 +130,7 @@ def _misspelt(tree: Tree, path: str) -> Absence:
                 "does not exist", "Correct the path, commit the file, or remove the entry."
             )
         meant = entries.get(name) or entries[close or name]
-    only_case = " (letter case counts)" * (meant.lower() == path.lower())
+    only_case = " (letter case counts)" if meant.lower() == path.lower() else ""
     if normalize("NFC", meant) == normalize("NFC", path) and meant != path:
         cause = "does not exist: git spells the accents of its name in another way, as macOS can"
         return Absence(cause, f"Rename {code(meant)} to a name without accents.", meant=meant)

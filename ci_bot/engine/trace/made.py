@@ -18,6 +18,8 @@ from ci_bot.flux.secrets import as_value
 Finder = Callable[..., Spot | None]
 # Shorter values are equal to another by chance.
 _TELLING = 4
+# `replicas` and `replicaCount` share this many letters.
+_STEM = 6
 _PRINTS_A_VALUE = re.compile(r"[ -]*([\w./-]+): *\{\{-? *\$?\.Values\.([\w.]+) *-?\}\}\s*")
 _PRINTS_AN_INPUT = re.compile(r"<<-? *inputs\.(\w+)")
 
@@ -97,15 +99,17 @@ def _value_behind(
 ) -> Location | None:
     """A chart copies values, so look for one that is equal and is named most alike."""
     value, keys = value_at(manifest.data, *path), _keys(path)
+    if not keys:
+        return None
     best, chosen = 0, None
-    for own, each in walk(release.values.data) if keys else ():
+    for own, each in walk(release.values.data):
         pairs = zip(reversed(_keys(own)), reversed(keys), strict=False)
         alike = next((n for n, (a, b) in enumerate(pairs) if a != b), min(len(keys), len(own)))
         text = as_value(each)
         equal = each == value or bool(text and text == as_value(value))
         telling = isinstance(each, dict | list) or len(text) >= _TELLING
         part = len(text) >= _TELLING and text in as_value(value)
-        related = bool(own) and str(keys[-1]).lower()[:6] in str(own[-1]).lower()
+        related = bool(own) and str(keys[-1]).lower()[:_STEM] in str(own[-1]).lower()
         score = 2 * alike + 3 if equal and (alike or related or (telling and each)) else int(part)
         if score > best and keys[-1] not in ("apiVersion", "kind", "chart", "helm.sh/chart"):
             best, chosen = score, own

@@ -61,7 +61,8 @@ class Enforced:
         spec = _rewritten(spec, lambda text: _on_one_line(text, params))
         named = text_at(self.binding.data, "spec", "paramRef", "namespace")
         if self.params and self.params.id.namespace and not named:
-            own = f"has(request.namespace) && request.namespace == {_literal(self.params.id[2])}"
+            namespace = _literal(self.params.id.namespace)
+            own = f"has(request.namespace) && request.namespace == {namespace}"
             condition = {"name": "ci-bot-parameters", "expression": own}
             spec["matchConditions"] = [*list_at(spec, "matchConditions"), condition]
         return Bound(spec, map_at(self.binding.data, "spec", "matchResources"))
@@ -104,7 +105,7 @@ def enforced_in(view: ClusterView, from_charts: list[Manifest]) -> list[Enforced
 
 def _with_params(view: ClusterView, policy: Manifest, binding: Manifest) -> Iterator[Enforced]:
     whole = Enforced(policy, binding)
-    kind = ObjectId.of(map_at(policy.data, "spec", "paramKind"))[:2]
+    kind = ObjectId.of(map_at(policy.data, "spec", "paramKind")).group_kind
     reference = map_at(binding.data, "spec", "paramRef")
     if _WHO_ASKS.search(whole.text):
         yield Enforced(policy, binding, doubt="depends on who applies the object")

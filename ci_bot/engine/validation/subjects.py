@@ -111,7 +111,7 @@ def _crds(files: Iterable[bytes]) -> Iterator[Json]:
 @memoized
 def _crds_in(content: bytes) -> list[Json]:
     objects = [each for data in load_maps(content) for each in list_at(data, "items") or [data]]
-    return [data for data in objects if ObjectId.of(data)[:2] == CRD]
+    return [data for data in objects if ObjectId.of(data).group_kind == CRD]
 
 
 @dataclass(frozen=True)

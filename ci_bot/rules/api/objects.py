@@ -9,8 +9,8 @@ from ci_bot.engine.diff.coverage import (
     changed_files,
     read_by,
 )
+from ci_bot.engine.diff.fleet_change import Reader, builds_of
 from ci_bot.engine.diff.object_change import ObjectChange
-from ci_bot.engine.diff.readers import Reader, Readers, builds_of, files_read, reads, written_files
 from ci_bot.engine.diff.releases import ReleaseChange, is_from_crds_folder
 from ci_bot.engine.faults import (
     BuildFailed,

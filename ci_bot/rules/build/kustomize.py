@@ -151,9 +151,9 @@ def failed_builds(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
     ]
     yield from evident
     places = {each.location for each in evident if each.location}
-    for each in rest.failures if rest else ():
-        if not rest or each.doubtful:
-            continue
+    certain = [each for each in rest.failures if not each.doubtful] if rest else []
+    for each in certain:
+        assert rest
         failure = _Failure(view, rendering, plan, each.error, each.culprit)
         files = plan.in_repository(rest.files_behind(each.culprit.entry))
         is_said = any(at.file in files or at == failure.entry.location for at in places)

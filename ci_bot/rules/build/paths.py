@@ -118,7 +118,9 @@ def _missing(view: ClusterView, plan: Plan, reference: Reference, at: Location |
     fix = None
     if absence.meant:
         relative = posixpath.relpath(f"/{absence.meant}", f"/{reference.folder}")
-        relative = "./" * (reference.written.startswith("./") and relative[0] != ".") + relative
+        relative = (
+            "./" if reference.written.startswith("./") and relative[0] != "." else ""
+        ) + relative
         fix = set_value(view.tree, at, reference.written, relative)
     return FILE_NOT_FOUND.at(
         at,

@@ -172,7 +172,9 @@ def _doubts(before: Release | None, after: Release | None) -> Iterator[tuple[Rul
     release = after or before
     assert release
     faults = [each for each in (*release.faults, *release.doubts) if isinstance(each, NotChecked)]
-    for fault in faults if release.status != "failed" else ():
+    if release.status == "failed":
+        return
+    for fault in faults:
         yield (VALUES_NOT_CHECKED if fault.cause == "value" else CHART_NOT_CHECKED), fault
     if not after or not after.ok:
         return

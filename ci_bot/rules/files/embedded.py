@@ -50,8 +50,9 @@ def broken_files(change: Change) -> Iterator[Draft]:
     earlier = {without_hash(str(each.id)): each.before for each in maps if each.before}
     for after in (each.after for each in maps if each.after and not each.after.release):
         before = earlier.get(without_hash(str(after.id)))
-        for key in map_at(before.data, "data") if before else ():
-            assert before
+        if before is None:
+            continue
+        for key in map_at(before.data, "data"):
             old, new = text_at(before.data, "data", key), text_at(after.data, "data", key)
             if old != new and new.strip() and not is_ciphertext(new):
                 found = _compared(after, key, old, new)

@@ -15,7 +15,7 @@ from ci_bot.flux import kustomization_file
 from ci_bot.rules.api import FleetChange
 from ci_bot.rules.api.builds import Plan, kinds_in
 from ci_bot.rules.api.lines import replay
-from ci_bot.rules.api.objects import Reader, Readers, builds_of
+from ci_bot.rules.api.objects import Reader
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Advice:
     deliberate: bool = False
 
 
-def advice_for(fleet: FleetChange, readers: Readers, path: str, listers: list[str]) -> Advice:
+def advice_for(fleet: FleetChange, path: str, listers: list[str]) -> Advice:
     base, head = fleet.comparison.base, fleet.comparison.head
     if listers:
         hint = f"{code(listers[0])} lists it, but no cluster reads that file either."
@@ -38,12 +38,12 @@ def advice_for(fleet: FleetChange, readers: Readers, path: str, listers: list[st
         return Advice(f"Rename it to end in {code(ending.lower())}: Flux finds only lower case.")
     is_folder = posixpath.basename(path) in kustomization_file.NAMES
     target = posixpath.dirname(path) if is_folder else path
-    best = _likeliest(readers, target, kinds_in(head.read(path)))
+    best = _likeliest(fleet, target, kinds_in(head.read(path)))
     if not best:
         folder = code(f"./{posixpath.dirname(path)}")
         return Advice(f"List it in a kustomization, or add a Kustomization with the path {folder}.")
     file, users = next(iter(best.items()))
-    clusters = tuple(sorted({each.cluster.name for some in best.values() for each in some}))
+    clusters = tuple(sorted({each.view.name for some in best.values() for each in some}))
     entry = posixpath.relpath(f"/{target}", f"/{posixpath.dirname(file)}")
     if line := _commented_out(head, file, entry):
         hint = f"Its entry in {code(file)} is commented out: bring that back, or delete the file."
@@ -60,11 +60,11 @@ def advice_for(fleet: FleetChange, readers: Readers, path: str, listers: list[st
     return Advice(hint, at, clusters, fix if re.fullmatch(r"[\w./-]+", entry) else None)
 
 
-def _likeliest(readers: Readers, target: str, kinds: frozenset[str]) -> dict[str, list[Reader]]:
+def _likeliest(fleet: FleetChange, target: str, kinds: frozenset[str]) -> dict[str, list[Reader]]:
     """The live kustomization files that list what is most like the target, with their builds."""
     folder, name = posixpath.split(target)
     builds: dict[Plan, list[Reader]] = defaultdict(list)
-    for each in builds_of(readers.reviewed):
+    for each in fleet.builds:
         builds[each.plan].append(each)
     users: dict[str, list[Reader]] = defaultdict(list)
     kinship: dict[str, int] = defaultdict(int)

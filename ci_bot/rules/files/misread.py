@@ -18,7 +18,6 @@ from ci_bot.flux.kustomization_file import NAMES, read
 from ci_bot.flux.secrets import as_value
 from ci_bot.rules.api import Draft, FleetChange, check, warning
 from ci_bot.rules.api.builds import FileRole
-from ci_bot.rules.api.objects import Readers, written_files
 
 KUSTOMIZATION_MISREAD = warning(
     "kustomization-misread",
@@ -39,17 +38,17 @@ _PATTERN_AFTER_MARK = re.compile(rb"\xef\xbb\xbf[^#\s]")
 
 @check.fleet
 def misread_kustomizations(fleet: FleetChange) -> Iterator[Draft]:
-    base, head, readers = fleet.comparison.base, fleet.comparison.head, Readers(fleet)
-    for path in (each for each in written_files(fleet) if posixpath.basename(each) in NAMES):
+    base, head = fleet.comparison.base, fleet.comparison.head
+    for path in (each for each in fleet.written_files if posixpath.basename(each) in NAMES):
         if not (slips := list(_slips(head, path))):
             continue
         # Where it fails a build, that error says the same.
-        users = readers.of(path)
-        if not users or not all(each.cluster.render(each.kustomization).ok for each in users):
+        users = fleet.readers_of(path)
+        if not users or not all(each.view.render(each.kustomization).ok for each in users):
             continue
         versions = [path] if path in base.files else _moved_from(fleet, path)
         old = {each.key for version in versions for each in _slips(base, version)}
-        clusters = tuple(sorted({each.cluster.name for each in users}))
+        clusters = tuple(sorted({each.view.name for each in users}))
         yield from (each.on(*clusters) for each in slips if each.key not in old)
 
 
@@ -119,14 +118,14 @@ def _general(path: FieldPath) -> str:
 
 @check.fleet
 def partly_read_files(fleet: FleetChange) -> Iterator[Draft]:
-    base, head, readers = fleet.comparison.base, fleet.comparison.head, Readers(fleet)
-    for path in written_files(fleet):
+    base, head = fleet.comparison.base, fleet.comparison.head
+    for path in fleet.written_files:
         if not (loss := _loss(head, path)):
             continue
         name = posixpath.basename(path)
         clusters = {
-            each.cluster.name
-            for each in readers.of(path)
+            each.view.name
+            for each in fleet.readers_of(path)
             if name in NAMES or (path, FileRole.RESOURCE) in each.plan.reads.files
         }
         names = fleet.names if name == IGNORE_FILE else tuple(sorted(clusters))

@@ -16,15 +16,7 @@ from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import clean
 from ci_bot.rules.api import Draft, FleetChange, check, warning
 from ci_bot.rules.api.builds import of_kustomization
-from ci_bot.rules.api.objects import (
-    KUSTOMIZATION,
-    ClusterView,
-    Readers,
-    builds_of,
-    files_read,
-    reads,
-    written_files,
-)
+from ci_bot.rules.api.objects import KUSTOMIZATION, ClusterView, builds_of
 from ci_bot.rules.files.listing import advice_for
 
 FILE_NOT_READ = warning(
@@ -47,19 +39,19 @@ _VARIABLE = re.compile(r"\$\{[^}]*\}|⟦\w+⟧")
 
 @check.fleet
 def unread_files(fleet: FleetChange) -> Iterator[Draft]:
-    head, readers = fleet.comparison.head, Readers(fleet)
-    written = [path for path in written_files(fleet) if path.endswith(_SUFFIXES)]
-    reviewed = {each.plan for each in builds_of(readers.reviewed)} if written else set()
+    head = fleet.comparison.head
+    written = [path for path in fleet.written_files if path.endswith(_SUFFIXES)]
+    reviewed = {each.plan for each in fleet.builds} if written else set()
     suspects = [
         path
         for path in written
-        if not any(reads(plan, path) for plan in reviewed)
+        if not any(path in plan.files_read for plan in reviewed)
         and _is_for_a_cluster(head, path)
         and _says_something_new(fleet, path)
     ]
     if not suspects or _breaks_a_build(fleet):
         return
-    clusters = readers.whole_fleet
+    clusters = fleet.every_cluster
     live = _live_files(clusters)
     was_live = _live_files([each.base for each in fleet.clusters if each.base])
     paths = [*_paths_named_by(head, written), *_paths_not_followed(clusters)]
@@ -77,7 +69,7 @@ def unread_files(fleet: FleetChange) -> Iterator[Draft]:
             or (listers and not all(map(_shows_every_kustomization, clusters)))
         ):
             continue
-        advice = advice_for(fleet, readers, path, listers)
+        advice = advice_for(fleet, path, listers)
         if advice.deliberate:
             continue
         # Two fixes to one list would replace the same line.
@@ -169,7 +161,7 @@ def _live_files(clusters: list[ClusterView]) -> set[str]:
     roots = {
         each.cluster.root.declared_at.file for each in clusters if each.cluster.root.declared_at
     }
-    return roots.union(*map(files_read, {each.plan for each in builds_of(clusters)}))
+    return roots.union(*(each.plan.files_read for each in builds_of(clusters)))
 
 
 def _is_among_live_files(base: Tree, path: str, live: set[str]) -> bool:
@@ -210,7 +202,7 @@ def _paths_named_by(tree: Tree, files: list[str]) -> Iterator[str]:
     for file in files:
         if b"path" in (content := tree.read(file)) and KUSTOMIZATION[0].encode() in content:
             objects = (
-                each for each in load_maps(content) if ObjectId.of(each)[:2] == KUSTOMIZATION
+                each for each in load_maps(content) if ObjectId.of(each).group_kind == KUSTOMIZATION
             )
             yield from (text_at(each, "spec", "path") for each in objects)
 

@@ -49,6 +49,8 @@ POST_RENDERER_FAILS = error(
 )
 
 _MOST_VIOLATIONS = 10
+# The start of a message is enough to find it by, unless it is so short that any line may have it.
+_TELLING_START, _TOO_COMMON = 40, 8
 _BLOCK = re.compile(r"\{\{-?\s*(range|with|if|define|block|end)\b([^}]*)")
 _DUMP = re.compile(r"(?:map\[|&?\w+\.\w+\{|\[patch: \"|from \[).*", re.S)
 
@@ -183,9 +185,11 @@ def _suspects(release: Release, failure: HelmFailure) -> Iterator[FieldPath]:
         pieces = [failure.action, *lines[-1:], *_open_blocks("\n".join(lines))]
         yield from (scope + path for piece in pieces for path in values_in(piece))
     # helm does not say which helper called `required` or `fail`, but their message does.
-    words = failure.problem[:40]
-    for path in chart.tree.files if len(words) > 8 else ():
-        lines = chart.tree.text(path).split("\n") if path.endswith(".tpl") else []
+    words = failure.problem[:_TELLING_START]
+    if len(words) <= _TOO_COMMON:
+        return
+    for path in chart.tree.containing(words, chart.tree.ending_in(".tpl")):
+        lines = chart.tree.text(path).split("\n")
         yield from (each for line in lines if words in line for each in values_in(line))
 
 

@@ -62,8 +62,10 @@ def unmatched_images(fleet: FleetChange) -> Iterator[Draft]:
                 continue
             draft = _unmatched(fleet, after, entry, spot, meant)
             found[spot.location].append(draft.on(change.name))
+    if not found:
+        return
     # A new entry in a shared file is in order if any build has its image.
-    for _, _, rendering in builds if fresh else ():
+    for _, _, rendering in builds:
         idle = _idle(rendering)
         for entry in (each for each in _entries(rendering) if each not in idle):
             if (at := _spot(rendering, entry).location) in fresh:

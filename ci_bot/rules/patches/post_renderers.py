@@ -16,6 +16,8 @@ from ci_bot.rules.patches.targets import PATCH_MATCHES_NOTHING
 
 # Each is one more build.
 _MOST_EXPERIMENTS = 20
+# `target:` itself, and its usual fields.
+_LINES_OF_A_TARGET = 4
 
 
 class _Patch(NamedTuple):
@@ -49,8 +51,10 @@ def idle_patches(fleet: FleetChange) -> Iterator[Draft]:
                 lost_its_target = is_old and _selected(each.before, patch.target)
                 if lost_its_target or (not is_old and _is_written(fleet, patch.location)):
                     suspects.append(patch)
+    if not suspects or fleet.narrowed:
+        return
     uses: dict[Location | None, list[_Patch]] = defaultdict(list)
-    for patch in every if suspects and not fleet.narrowed else ():
+    for patch in every:
         uses[patch.location].append(patch)
     for at in islice(dict.fromkeys(each.location for each in suspects), _MOST_EXPERIMENTS):
         if uses[at] and all(map(_is_idle, uses[at])):
@@ -82,7 +86,9 @@ def _selected(release: Release | None, target: Json) -> list[Lineage]:
 def _is_written(fleet: FleetChange, at: Location | None) -> bool:
     """Not a shared patch that reaches one more release."""
     writes = fleet.comparison.writes_line
-    return at is not None and any(writes(at.file, at.line + below) for below in range(4))
+    return at is not None and any(
+        writes(at.file, at.line + below) for below in range(_LINES_OF_A_TARGET)
+    )
 
 
 def _is_idle(patch: _Patch) -> bool:

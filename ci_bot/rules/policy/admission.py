@@ -87,7 +87,7 @@ def _subjects(change: Change, head: "_Admission", validator: Validator) -> list[
     found = {each.manifest.id: each for each in subjects(change, head.kinds, base)}
     edited = {each.id for each in change.objects}
     fresh = [each for each in head.policies if any(part.id in edited for part in each.parts)]
-    relabelled = {each.name for each in edited if each[:2] == NAMESPACE}
+    relabelled = {each.name for each in edited if each.group_kind == NAMESPACE}
     by_namespace = [each for each in head.policies if relabelled and each.reads_namespace]
     # Flux dry-runs every object on every pass, so a new policy also meets those that are there.
     for rendering in change.head.render_all() if fresh or by_namespace else ():
@@ -143,7 +143,11 @@ class _Admission:
                     doubt = "needs the throw-away API server to take the object"
                 elif not doubt and outcome and tried.index(policy) in outcome.invalid:
                     doubt = "the throw-away API server does not accept"
-                elif not doubt and policy.reads_namespace and known.get(manifest.id[2], {}) is None:
+                elif (
+                    not doubt
+                    and policy.reads_namespace
+                    and known.get(manifest.id.namespace, {}) is None
+                ):
                     doubt = "reads a Namespace that git does not show"
                 elif not doubt and expressions.reads_unknown(policy.text, manifest):
                     doubt = "reads a value that is encrypted, or set outside git"

@@ -111,7 +111,11 @@ def _broken(case: _Case, answer: cel.Answer) -> Draft:
     if isinstance(answer, str):
         # The library may quote a value.
         is_safe = answer == TOO_COSTLY or not secrets_of(manifest)
-        message += f" The rule gives no result{f': {code(answer)}' * is_safe}."
+        message += (
+            f" The rule gives no result: {code(answer)}."
+            if is_safe
+            else " The rule gives no result."
+        )
         hint = hint or (
             "Simplify the rule, or narrow its `match`."
             if answer == TOO_COSTLY

@@ -134,7 +134,7 @@ def deleted_root(change: Change) -> Iterator[Draft]:
     for each in change.with_action(Action.REMOVED):
         root = each.manifest.owner
         if root.parent is None and each.id == root.id:
-            along = ", and with it all that it applies" * deletes_its_objects(root.spec)
+            along = ", and with it all that it applies" if deletes_its_objects(root.spec) else ""
             yield PRUNES_ROOT.at(
                 locate(each.manifest),
                 f"The root Kustomization {code(root.label)} no longer renders itself, so Flux "

@@ -54,8 +54,10 @@ def unprotected_moves(change: Change) -> Iterator[Draft]:
     for (old, new), manifests in groups.items():
         manifests.sort(key=lambda each: each.id.group_kind not in COSTLY)
         names = listing(map(spaced, manifests))
-        loss = " A claim loses its data." * any(
-            m.id.kind == "PersistentVolumeClaim" for m in manifests
+        loss = (
+            " A claim loses its data."
+            if any(m.id.kind == "PersistentVolumeClaim" for m in manifests)
+            else ""
         )
         at = locate(manifests[0])
         if old.key in change.head.kustomizations:
@@ -111,7 +113,7 @@ def removals_from_one_owner(change: Change) -> Iterator[Draft]:
     for key, rendering in change.before.items():
         after = change.after.get(key)
         kept = after.manifests if after else {}
-        for old in rendering.manifests.values() if rendering.is_shown else ():
+        for old in rendering.current:
             if old.id.group_kind not in COSTLY or old.id in kept or old in moved:
                 continue
             others = change.head.owners(old.id)

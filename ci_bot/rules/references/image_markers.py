@@ -13,7 +13,7 @@ from ci_bot.core.yaml.edits import comments, edit_comment
 from ci_bot.core.yaml.values import load_maps
 from ci_bot.rules.api import Draft, FleetChange, check, location_of, warning
 from ci_bot.rules.api.lines import locate
-from ci_bot.rules.api.objects import ClusterView, Readers, written_files
+from ci_bot.rules.api.objects import ClusterView
 from ci_bot.rules.references.table import IMAGES
 from ci_bot.rules.references.targets import near_miss
 
@@ -42,15 +42,14 @@ class _Marker(NamedTuple):
 
 @check.fleet
 def broken_markers(fleet: FleetChange) -> Iterator[Draft]:
-    readers = Readers(fleet)
-    for draft in (*_of_deleted_policies(fleet, readers), *_newly_written(fleet, readers)):
+    for draft in (*_of_deleted_policies(fleet), *_newly_written(fleet)):
         users = (
             each
             for place in map(location_of, (draft.place, *draft.related))
             if place
-            for each in readers.of(place.file)
+            for each in fleet.readers_of(place.file)
         )
-        yield draft.on(*sorted({each.cluster.name for each in users}))
+        yield draft.on(*sorted({each.view.name for each in users}))
 
 
 def _markers(tree: Tree, paths: Iterable[str]) -> Iterator[_Marker]:
@@ -70,7 +69,7 @@ def _may_exist(clusters: list[ClusterView], policy: ObjectId) -> bool:
     return any(each.named(policy) or each.could_hide(policy) for each in clusters)
 
 
-def _of_deleted_policies(fleet: FleetChange, readers: Readers) -> Iterator[Draft]:
+def _of_deleted_policies(fleet: FleetChange) -> Iterator[Draft]:
     head = fleet.comparison.head
     removed = (each for change in fleet.clusters for each in change.with_action(Action.REMOVED))
     gone = {each.id: each.manifest for each in removed if each.id.group_kind == (IMAGES, _KIND)}
@@ -79,8 +78,10 @@ def _of_deleted_policies(fleet: FleetChange, readers: Readers) -> Iterator[Draft
     files = head.ending_in(".yaml", ".yml")
     markers = list(_markers(head, {p for each in gone for p in head.containing(each.name, files)}))
     for policy, manifest in gone.items():
-        places = [each.at for each in markers if each.policy == policy and readers.of(each.at.file)]
-        if places and not _may_exist(readers.whole_fleet, policy):
+        places = [
+            each.at for each in markers if each.policy == policy and fleet.readers_of(each.at.file)
+        ]
+        if places and not _may_exist(fleet.every_cluster, policy):
             others = f", nor {count(len(places) - 1, 'other')}" if places[1:] else ""
             yield BROKEN_IMAGE_MARKER.at(
                 places[0],
@@ -92,14 +93,16 @@ def _of_deleted_policies(fleet: FleetChange, readers: Readers) -> Iterator[Draft
             )
 
 
-def _newly_written(fleet: FleetChange, readers: Readers) -> Iterator[Draft]:
+def _newly_written(fleet: FleetChange) -> Iterator[Draft]:
     base, head = fleet.comparison.base, fleet.comparison.head
-    written = written_files(fleet)
+    written = fleet.written_files
     markers = list(_markers(head, written))
     earlier = base.changed_paths(head) if markers else ()
     known = {each.text for each in _markers(base, earlier)}
-    for marker in (each for each in markers if each.text not in known and readers.of(each.at.file)):
-        policy, clusters = marker.policy, readers.whole_fleet
+    for marker in (
+        each for each in markers if each.text not in known and fleet.readers_of(each.at.file)
+    ):
+        policy, clusters = marker.policy, fleet.every_cluster
         if policy is None:
             yield BROKEN_IMAGE_MARKER.at(
                 marker.at,
@@ -107,15 +110,15 @@ def _newly_written(fleet: FleetChange, readers: Readers) -> Iterator[Draft]:
                 "Write `NAMESPACE:POLICY`, and after it `:name`, `:tag` or `:digest` if the line "
                 "holds only that part.",
             )
-        elif not _may_exist(clusters, policy) and not _is_explained(fleet, readers, policy):
+        elif not _may_exist(clusters, policy) and not _is_explained(fleet, policy):
             yield from _unknown_policy(head, clusters, marker, policy)
 
 
-def _is_explained(fleet: FleetChange, readers: Readers, policy: ObjectId) -> bool:
+def _is_explained(fleet: FleetChange, policy: ObjectId) -> bool:
     """The change deletes the policy, or adds it in a file that nothing reads."""
     head = fleet.comparison.head
     unread = (
-        p for p in written_files(fleet) if p.endswith((".yaml", ".yml")) and not readers.of(p)
+        p for p in fleet.written_files if p.endswith((".yaml", ".yml")) and not fleet.readers_of(p)
     )
     unlisted = (ObjectId.of(each) for path in unread for each in load_maps(head.read(path)))
     return any(each.id == policy for change in fleet.clusters for each in change.objects) or any(

@@ -89,23 +89,22 @@ def _deleted(change: Change, gone: Manifest, links: list[Link]) -> Draft:
 
 
 def _to_absent(change: Change, table: Table) -> Iterator[Draft]:
-    nearby: dict[str, dict[tuple[str, ...], Manifest]] = defaultdict(dict)
+    nearby: dict[str, dict[str, Manifest]] = defaultdict(dict)
     for manifest in change.reached:
-        nearby[manifest.id.kind][manifest.id[2:]] = manifest
+        nearby[manifest.id.kind][manifest.id.qualified_name] = manifest
     for each in change.objects:
         if not each.after or change.was_hidden(each.after.owner.key):
             continue
         links = {link.target: link for link in reversed(list(table.links(each.after)))}
         old = {link.field: link.target for link in table.links(each.before)} if each.before else {}
         for target, link in links.items():
-            if target in old.values() or target[2:] in nearby[target.kind]:
+            if target in old.values() or target.qualified_name in nearby[target.kind]:
                 continue
             others = list(nearby[target.kind].values())
             if replaced := old.get(link.field):
                 others += filter(None, [change.head.named(replaced)])
             # What the object names too was not meant by another of its references.
-            taken = {name[1:] for name in links}
-            meant = near_miss(target, (m for m in others if m.id[1:] not in taken))
+            meant = near_miss(target, (m for m in others if not any(map(m.id.is_named_by, links))))
             if _is_absent(change, table, link, is_a_slip=meant is not None):
                 yield _absent(change, link, meant)
 
@@ -119,7 +118,9 @@ def _is_absent(change: Change, table: Table, link: Link, *, is_a_slip: bool) -> 
         return False
     if head.could_hide(target):
         return False
-    if not is_a_slip and not (head.candidates(target.kind) and head.sees_all(*target[1::2])):
+    if not is_a_slip and not (
+        head.candidates(target.kind) and head.sees_all(target.kind, target.name)
+    ):
         return False
     # Others that already rely on it suggest that it is made outside git.
     users = base.mentioning(table.kinds_that_name(target.kind), target.name) if base else ()
@@ -198,7 +199,9 @@ def _to_removed(change: Change, table: Table) -> Iterator[Link]:
 
 
 def _key_links(table: Table, manifest: Manifest | None) -> Iterator[Link]:
-    for link in table.links(manifest) if manifest else ():
+    if manifest is None:
+        return
+    for link in table.links(manifest):
         if link.target.group_kind in _HOLDERS and _key(link) and not is_unknown(_key(link)):
             yield link
 

@@ -138,7 +138,7 @@ def _is_mapped(view: ClusterView, source: ObjectId) -> bool:
 def _is_a_slip(view: ClusterView, link: Link) -> bool:
     target = link.target
     known = (view.cluster.own_source.id, *(each.id for each in view.of_kind(*target.group_kind)))
-    beside = (each for each in known if each[:3] == target[:3])
+    beside = (each for each in known if each._replace(name=target.name) == target)
     return any(is_a_typo_of(each.name, target.name) for each in beside)
 
 

@@ -79,7 +79,7 @@ def judge(
         )
     kinds = {target.group_kind, *other_kinds}
     known = _names(each for kind in sorted(kinds) for each in head.of_kind(*kind))
-    if (own := head.cluster.own_source.id)[:2] in kinds:
+    if (own := head.cluster.own_source.id).group_kind in kinds:
         known.setdefault(own, code(f"{own.kind} {own.qualified_name}"))
     advice = advice_for(target, known)
     relied_on = base is not None and any(

@@ -16,7 +16,6 @@ from ci_bot.core.text import code, listing
 from ci_bot.core.yaml.edits import rename_key, set_value
 from ci_bot.flux.sops import Sealed, Value, sealed_in
 from ci_bot.rules.api import Draft, FleetChange, check, error, warning
-from ci_bot.rules.api.objects import Readers, written_files
 
 SOPS_CANNOT_DECRYPT = error(
     "sops-cannot-decrypt",
@@ -36,10 +35,11 @@ _MAY_BE_SEALED = re.compile(r"sops|enc|secret|\.env$", re.I)
 
 @check.fleet
 def hand_edits(fleet: FleetChange) -> Iterator[Draft]:
-    readers = Readers(fleet)
-    for path in written_files(fleet):
-        users = readers.of(path)
-        for mac, sealed in sealed_in(fleet.comparison.head.read(path)).items() if users else ():
+    for path in fleet.written_files:
+        users = fleet.readers_of(path)
+        if not users:
+            continue
+        for mac, sealed in sealed_in(fleet.comparison.head.read(path)).items():
             draft = _damage(fleet, path, _original(fleet, path, mac), sealed)
             if not draft or _is_restored(fleet, path, mac, sealed):
                 continue

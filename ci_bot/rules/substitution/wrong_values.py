@@ -107,13 +107,14 @@ def _worded(at: Location | None, group: list[_Fallback]) -> Draft:
     hidden = any(e.manifest.id.kind == "Secret" or e.use.secret or e.idle.secret for e in group)
     values = sorted({each.idle.value for each in group})
     shown = not hidden and not any(map(is_unknown, [use.result, *values]))
-    unless = use.resolved is Resolved.ASSUMED_DEFAULT
+    to_what = f" to {listing(values)}" if shown else ""
+    where = " in git" if use.resolved is Resolved.ASSUMED_DEFAULT else ""
     settings = [locate_variable(each.idle) for each in group]
     old, new = (idle.name, use.name) if at in settings else (use.name, idle.name)
     draft = VARIABLE_FALLS_BACK.at(
         at,
-        f"{code(idle.name)} is set{f' to {listing(values)}' * shown} but not used, while "
-        f"{code(use.name)} is not set{' in git' * unless} and falls back to "
+        f"{code(idle.name)} is set{to_what} but not used, while "
+        f"{code(use.name)} is not set{where} and falls back to "
         f"{code(use.result) if shown else 'its default'}.",
         "Give the variable the same name where it is set and where it is used.",
         object=manifest if len({e.manifest.label for e in group}) == 1 else None,

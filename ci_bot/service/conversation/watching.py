@@ -8,7 +8,7 @@ from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.mirror import FetchFailed
 from ci_bot.core.report import Report
 from ci_bot.engine.clusters import NoCluster
-from ci_bot.engine.diff.fleet_change import NotATenant
+from ci_bot.engine.diff.comparing import NotATenant
 from ci_bot.forges.errors import ForgeError, Refused
 from ci_bot.forges.events import Kind
 from ci_bot.forges.model import Status

@@ -1,6 +1,6 @@
 import pytest
 
-from ci_bot.engine.diff.fleet_change import compare_fleet
+from ci_bot.engine.diff.comparing import compare_fleet
 from ci_bot.rules.references.objects import broken_links
 from tests.support.charts import from_repository, source
 from tests.support.objects import deployment
