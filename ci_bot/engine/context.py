@@ -1,7 +1,7 @@
 """What the two sides and all clusters of one review share, so that nothing is done twice."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -10,12 +10,13 @@ from ci_bot.core.config.sources import OFFLINE, SourceSettings
 from ci_bot.core.git.blobs import Blobs
 from ci_bot.core.git.repository import Repository
 from ci_bot.core.git.tree import Tree
-from ci_bot.core.objects import Json
+from ci_bot.core.objects import Json, ObjectId
 from ci_bot.core.tools.cache import Cache
 from ci_bot.core.tools.runner import cores
+from ci_bot.core.yaml.printing import as_yaml
 from ci_bot.engine.builds.builder import Builder
-from ci_bot.engine.builds.plan import Plan
-from ci_bot.engine.builds.planner import Planner
+from ci_bot.engine.builds.documents import Document
+from ci_bot.engine.builds.plan import Plan, Planner
 from ci_bot.flux.artifact import Artifact, archive
 from ci_bot.flux.fetching.cache import Once
 from ci_bot.flux.fetching.semver import Range
@@ -135,3 +136,28 @@ def _own_commit(repository: Repository, ref: GitRef) -> str | None:
     # The remote's copy first: that is the one which the cluster follows.
     names = (name.replace("refs/heads/", "refs/remotes/origin/", 1), name)
     return next((repository.commit(each) for each in names if each in listed), None)
+
+
+class PatchFailed(Exception):
+    pass
+
+
+def patched(workshop: BuildContext, objects: Sequence[Json], patches: Sequence[Json]) -> list[Json]:
+    if not objects or not patches:
+        return list(objects)
+    built = transformed(workshop, objects, {"patches": list(patches)})
+    results = {each.id: each.data for each in built}
+    return [results.get(ObjectId.of(each), each) for each in objects]
+
+
+def transformed(workshop: BuildContext, objects: Sequence[Json], steps: Json) -> list[Document]:
+    """`steps` has `patches` and `images`, as a Kustomization's spec does."""
+    if not objects:
+        return []
+    artifact = archive(Tree.of({"objects.yaml": "---\n".join(map(as_yaml, objects))}))
+    plan = workshop.plan(artifact, steps)
+    assert plan
+    build = workshop.builder.build(plan)
+    if build.error is not None:
+        raise PatchFailed(build.error)
+    return list(build.documents)

@@ -1,22 +1,41 @@
-"""The texts of a rendered object that are, or end up as, a Secret's values."""
+"""Which texts of an object, a chart or a source file are a Secret's values."""
 
+import base64
+import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+from ci_bot.core import markers
+from ci_bot.core.findings import Location
+from ci_bot.core.git.tree import Tree
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import FieldPath, text_at, value_at, walk
-from ci_bot.core.redaction import SHORTEST, is_valid_key, looks_like_a_password
-from ci_bot.engine.builds.reads import FileRole
+from ci_bot.core.objects import FieldPath, list_at, text_at, value_at, walk
+from ci_bot.core.redaction import HIDDEN, SHORTEST, is_valid_key, looks_like_a_password
+from ci_bot.core.yaml.edits import source_line
+from ci_bot.core.yaml.nodes import parse
+from ci_bot.engine.builds.plan import Plan
+from ci_bot.engine.builds.reads import FileRole, Reference
 from ci_bot.engine.manifest import HELM_RELEASE, Manifest, Variable
 from ci_bot.engine.rendering import Release, Rendering
-from ci_bot.flux.secrets import as_value, looks_like_a_secret, secret_values
+from ci_bot.flux.secrets import METADATA_FIELDS, as_value, looks_like_a_secret, secret_values
 
 _PASSWORD = r"pass(word|wd|phrase)|pwd?|token|api_?key|client_?secret"
 # With a chart's Secret as evidence, a vaguer name will do.
 _FOR_A_SECRET = re.compile(rf"({_PASSWORD}|pass|secret|(secret|access|private)_?key)$", re.I)
 _FOR_A_PASSWORD = re.compile(rf"(?!existing|use|automount).*({_PASSWORD})", re.I)
 _PLACEHOLDER = re.compile(r"\$[{(_A-Z]|\{\{|^/|^<.*>$")
+_SIGNS = re.compile(
+    r"""kind["']?: *["']?Secret(?!Store|Provider)|stringData|secretGenerator""", re.I
+)
+_OPERATION = re.compile(r"""\bop[\\"']*:""")
+_AT_DATA = re.compile(r"""\bpath[\\"']*:[\s\\"']*/?data\b""")
+# A reference to a Secret by name holds no value.
+_BY_NAME = re.compile(r"- kind: Secret\s+name:|- name: \S+\s+kind: Secret")
+_HARMLESS_KEY = re.compile(r"[\s-]*(apiVersion|kind|metadata|name|namespace|path|op|type|target):")
+_ONLY_VARIABLES = re.compile(r"""(\$\{\w+(:=['"])?\})+""")
+_SEPARATOR = re.compile(r"^---.*$", re.M)
+_SHORTEST_SECRET = 4
 
 
 def own_values(manifest: Manifest) -> Iterator[str]:
@@ -86,3 +105,91 @@ def _texts(values: Any) -> Iterator[tuple[FieldPath, str]]:
         text = "" if isinstance(value, bool) else as_value(value)
         if len(text) >= SHORTEST and not is_unknown(text) and not _PLACEHOLDER.search(text):
             yield path, text
+
+
+def secret_files(plan: Plan) -> set[str]:
+    """The artifact's files that feed a Secret without saying so themselves."""
+    files = plan.reads.paths(FileRole.SECRET_DATA)
+    folders = [plan.folder, *map(posixpath.dirname, plan.reads.kustomizations)]
+    for folder, fields in zip(folders, plan.all_fields, strict=True):
+        for patch in (*list_at(fields, "patches"), *list_at(fields, "patchesJson6902")):
+            if "Secret" in text_at(patch, "target", "kind") and text_at(patch, "path"):
+                files.add(
+                    Reference(FileRole.PATCH, text_at(patch, "path"), folder, None, ()).target
+                )
+    return files
+
+
+def excerpt(tree: Tree, location: Location, secret_paths: Collection[str]) -> str:
+    """The source line; with its value masked, or nothing, where it could be a Secret's."""
+    line = source_line(tree, location)
+    if line is None or location.file in secret_paths:
+        return ""
+    if not _could_hold_secrets(_document_around(tree.text(location.file), location.line)):
+        return line
+    for document in parse(tree.read(location.file)).documents:
+        for path, node in document.walk():
+            for key, value in node.pairs:
+                if key.line != location.line or line[: key.column].strip(" -"):
+                    continue
+                names = not path and key.text in ("apiVersion", "kind", "type")
+                in_metadata = path == ("metadata", "labels") or (
+                    path == ("metadata",) and key.text in METADATA_FIELDS
+                )
+                harmless = (in_metadata or names) and value.shape == "scalar"
+                if harmless or _ONLY_VARIABLES.fullmatch(value.text) or value.line > key.line:
+                    return line.partition(" #")[0]
+                return f"{line[: key.column]}{key.text}: {HIDDEN}" if is_valid_key(key.text) else ""
+    return ""
+
+
+def scrubbed(text: str, secrets: Iterable[str]) -> str:
+    """A tool's message without the given values, as they are or in base64."""
+    values = {value for value in secrets if len(value) >= _SHORTEST_SECRET}
+    encoded = {base64.b64encode(v.encode(errors="surrogateescape")).decode() for v in values}
+    return markers.for_people(markers.mask_all(text, values | encoded))
+
+
+def secrets_of(manifest: Manifest) -> set[str]:
+    """Every Secret value in a rendered object."""
+    values = set(manifest.secrets)
+    if manifest.id.kind == "Secret":
+        for key, (place, text) in secret_values(manifest.data).items():
+            values |= {text or "", str(manifest.data[place][key])}
+    return values - {""}
+
+
+def without_secrets_of(plan: Plan, said: str) -> str:
+    """For kustomize's words. A build that fails gives no Secret for the redactor to learn from."""
+    return scrubbed(said, _secrets_in_sources(plan))
+
+
+def _secrets_in_sources(plan: Plan) -> Iterator[str]:
+    """Whatever could be a Secret's value in a build's files, even if they do not parse."""
+    tree, whole = plan.artifact.tree, secret_files(plan)
+    texts = [(path in whole, tree.text(path)) for path in plan.reads.paths()]
+    texts += [(False, text_at(patch, "patch")) for patch in list_at(plan.fields, "patches")]
+    for all_secret, text in texts:
+        for document in _SEPARATOR.split(text):
+            if all_secret or _could_hold_secrets(document):
+                yield from _line_values(document, all_secret)
+
+
+def _line_values(text: str, all_secret: bool) -> Iterator[str]:
+    for line in text.splitlines():
+        if all_secret or not _HARMLESS_KEY.match(line):
+            value = re.split(r"=|: ", line.strip(), maxsplit=1)[-1].strip("-\"' ")
+            if not value.endswith((":", ".yaml", ".yml", ".env")):
+                yield value
+
+
+def _could_hold_secrets(text: str) -> bool:
+    patches_data = _AT_DATA.search(text) and _OPERATION.search(text)
+    return bool(patches_data or _SIGNS.search(_BY_NAME.sub("", text)))
+
+
+def _document_around(text: str, line: int) -> str:
+    lines = text.split("\n")
+    before, after = "\n".join(lines[: line - 1]), "\n".join(lines[line:])
+    own = lines[min(line, len(lines)) - 1]  # YAML also counts lines that end in CR alone
+    return "\n".join([_SEPARATOR.split(before)[-1], own, _SEPARATOR.split(after)[0]])

@@ -64,14 +64,14 @@ class ClusterView(ObjectIndex):
 
     def crd(self, group: str, kind: str) -> Manifest | Missing:
         """From git or, failing that, from a chart."""
-        from ci_bot.engine.charts.search import crd_in_charts
+        from ci_bot.engine.charts.releases import crd_in_charts
 
         if found := self.crd_in_git(group, kind) or crd_in_charts(self.releases, group, kind):
             return found
         return Missing.ABSENT if self.sees_all(CRD[1]) else Missing.UNKNOWN
 
     def made_by_charts(self, kinds: set[tuple[str, str]]) -> Iterator[Manifest]:
-        from ci_bot.engine.charts.search import made_by_charts
+        from ci_bot.engine.charts.releases import made_by_charts
 
         return made_by_charts(self.releases, kinds)
 

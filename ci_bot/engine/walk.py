@@ -10,8 +10,8 @@ from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.text import code
 from ci_bot.engine.artifacts.preparation import prepare, start_downloads
 from ci_bot.engine.builds.documents import parse_together
-from ci_bot.engine.builds.patching import PatchFailed, patched
 from ci_bot.engine.cluster import OwnSource, Root, instance_root, instance_spec
+from ci_bot.engine.context import PatchFailed, patched
 from ci_bot.engine.faults import SourceNotFound
 from ci_bot.engine.manifest import KUSTOMIZATION, Kustomization, Manifest
 from ci_bot.engine.view import ClusterView

@@ -8,7 +8,7 @@ from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.git.tree import same_line
 from ci_bot.core.yaml.edits import applied
 from ci_bot.engine.diff.fleet_change import FleetChange
-from ci_bot.engine.trace.secrecy import excerpt, secret_files
+from ci_bot.engine.secret_values import excerpt, secret_files
 
 # Each proof is one more review, though one that finds nearly everything built.
 _MOST_PROOFS = 10

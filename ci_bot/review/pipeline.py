@@ -16,10 +16,9 @@ from ci_bot.core.report import Report
 from ci_bot.core.tools.runner import ToolStopped
 from ci_bot.engine.clusters import settings_of
 from ci_bot.engine.context import BuildContext
-from ci_bot.engine.diff.changes import grouped_changes
+from ci_bot.engine.diff.changes import grouped_changes, version_changes
 from ci_bot.engine.diff.comparing import compare_fleet
 from ci_bot.engine.diff.fleet_change import FleetChange
-from ci_bot.engine.diff.versions import version_changes
 from ci_bot.engine.validation.validator import Validator
 from ci_bot.kube.apiserver.server import ApiServer
 from ci_bot.review.account import account_of, inputs_of, states_of

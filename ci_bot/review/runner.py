@@ -10,8 +10,8 @@ from ci_bot.core.findings import Finding
 from ci_bot.core.text import printable
 from ci_bot.engine.clusters import side_by_side
 from ci_bot.engine.rendering import Release, Rendering
+from ci_bot.engine.secret_values import scrubbed
 from ci_bot.engine.trace.edited import edited_child
-from ci_bot.engine.trace.secrecy import scrubbed
 from ci_bot.engine.validation.validator import Validator, kubernetes_version
 from ci_bot.engine.view import ClusterView
 from ci_bot.review.baseline import Baseline

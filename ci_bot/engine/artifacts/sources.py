@@ -6,8 +6,14 @@ from functools import partial
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import FieldPath, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.text import code
-from ci_bot.engine.artifacts.checkout import Checkout
-from ci_bot.engine.artifacts.fetching import DOWNLOADS, download, fault_of, ref_field, unknown_place
+from ci_bot.engine.artifacts.fetching import (
+    DOWNLOADS,
+    Checkout,
+    download,
+    fault_of,
+    ref_field,
+    unknown_place,
+)
 from ci_bot.engine.artifacts.tenancy import Tenancy
 from ci_bot.engine.faults import NotChecked, SourceFailed, SourceNotFound
 from ci_bot.engine.index import ObjectIndex

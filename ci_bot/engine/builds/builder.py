@@ -1,29 +1,42 @@
-"""Runs kustomize on a staged copy of just what a build reads."""
+"""Runs kustomize on a staged copy of just what a build reads, within limits."""
 
 import hashlib
 import json
 import os
 import re
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from ci_bot.core.errors import OverLimit
+from ci_bot.core.git.blobs import refuse_oversize
 from ci_bot.core.memo import memoized
+from ci_bot.core.text import code
+from ci_bot.core.tools import confine
 from ci_bot.core.tools.cache import Cache
 from ci_bot.core.tools.programs import KUSTOMIZE
 from ci_bot.core.tools.runner import cores, run_confined
 from ci_bot.core.tools.scratch import staged
+from ci_bot.core.yaml.parser import MOST_DEPTH, YamlError, YamlOverLimit
 from ci_bot.core.yaml.printing import as_json
-from ci_bot.engine.builds import limits
+from ci_bot.core.yaml.values import load_all
 from ci_bot.engine.builds.documents import Document, document, split_output
 from ci_bot.engine.builds.plan import Plan
+from ci_bot.engine.builds.reads import FileRole
 from ci_bot.engine.manifest import RESOURCE_SET
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import join
 
+MOST_OBJECTS = 20_000
+
+_ALIAS = re.compile(rb"\*(?<=[\s\[,]\*)[\w-]+[\s\],}]")
+# With fewer, a file cannot grow much more than a thousandfold.
+_MANY_ALIASES = 20
+# kustomize prints block style, so deep nesting shows at the start of a line.
+_SIGNS_OF_DEPTH = (" " * (MOST_DEPTH // 3), "- " * (MOST_DEPTH // 6))
 _NOT_FOUND = re.compile(r"(?:lstat|open) /([^:]+): no such file")
 # Errors are compared, and Go prints addresses that differ from run to run.
 _ADDRESS = re.compile(r"\b0x[0-9a-f]{9,}")
@@ -34,6 +47,49 @@ _GO_SETTINGS = {"GOGC": "off", "GOMEMLIMIT": "256MiB", "GOMAXPROCS": "1"}
 _NAME = ".ci-bot-merge-schema.json"
 _MERGING = {"patches", "patchesStrategicMerge", "transformers"}
 _LARGE = 8192
+
+
+def check_input(plan: Plan, files: Mapping[str, bytes]) -> None:
+    if plan.reads.anything and not confine.landlock_version():
+        raise OverLimit(
+            f"{_build(plan)} patches the configuration of a transformer or generator, which could "
+            "then name any file. That is built only where Landlock confines kustomize."
+        )
+    refuse_oversize({path: files[path] for path in plan.reads.paths()})
+    resources = plan.reads.paths(FileRole.RESOURCE)
+    _check_count(plan, sum(files[path].count(b"\nkind:") for path in resources))
+    for path in sorted(resources | plan.reads.paths(FileRole.PATCH, FileRole.PLUGIN)):
+        if len(_ALIAS.findall(files[path])) > _MANY_ALIASES and (error := _breach(files[path])):
+            raise OverLimit(
+                f"{code(f'{path}:{error.line}')} is past a limit: {error.problem}. Use fewer."
+            )
+
+
+def check_output(plan: Plan, output: str) -> None:
+    texts = output.split("\n---\n")
+    _check_count(plan, len(texts))
+    for text in texts:
+        if any(sign in text for sign in _SIGNS_OF_DEPTH) and (error := _breach(text)):
+            raise OverLimit(f"{_build(plan)} has an object that is {error.problem}. Flatten it.")
+
+
+def _check_count(plan: Plan, objects: int) -> None:
+    if objects > MOST_OBJECTS:
+        raise OverLimit(
+            f"{_build(plan)} has over {MOST_OBJECTS:,} objects. Split it into Kustomizations."
+        )
+
+
+def _breach(text: str | bytes) -> YamlOverLimit | None:
+    try:
+        list(load_all(text))
+    except YamlError as error:
+        return error if isinstance(error, YamlOverLimit) else None
+    return None
+
+
+def _build(plan: Plan) -> str:
+    return f"The build of {code(plan.folder or '.')}"
 
 
 @dataclass(frozen=True)
@@ -131,12 +187,12 @@ def _run(plan: Plan, paths: Iterable[str]) -> tuple[Document, ...] | str:
     tree.blobs.load(tree.files[path] for path in paths)
     files = {path: tree.read(path) for path in paths} | plan.written
     files |= files_for(plan)
-    limits.check_input(plan, files)
+    check_input(plan, files)
     with staged("build", files, (plan.folder, *plan.reads.folders)) as stage:
         arguments = ["build", "--load-restrictor", "LoadRestrictionsNone", str(stage / plan.folder)]
         outcome = run_confined(KUSTOMIZE.path(), arguments, stage, environment=_GO_SETTINGS)
     if outcome.ok:
-        limits.check_output(plan, outcome.stdout)
+        check_output(plan, outcome.stdout)
         return split_output(outcome.stdout)
     lines = outcome.stderr.replace(str(stage), "").splitlines()
     said = "\n".join(line for line in lines if not line.startswith("# Warning"))

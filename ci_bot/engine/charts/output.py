@@ -9,8 +9,7 @@ from ci_bot.core import markers
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.engine.builds.documents import Document, document
-from ci_bot.engine.builds.patching import PatchFailed, transformed
-from ci_bot.engine.context import BuildContext
+from ci_bot.engine.context import BuildContext, PatchFailed, transformed
 from ci_bot.engine.faults import OutputFailed, TemplateFailed
 from ci_bot.engine.manifest import Fault
 from ci_bot.flux.helm import randomness, release, secrecy

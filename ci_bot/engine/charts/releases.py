@@ -1,12 +1,13 @@
-"""The HelmReleases of one cluster. Each is rendered when it is first asked for."""
+"""The HelmReleases of one cluster. Each is rendered when it, or a kind in it, is asked for."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 
 from ci_bot.core.errors import OverLimit
-from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
+from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.text import code
 from ci_bot.core.yaml.printing import as_json, as_yaml
 from ci_bot.engine.artifacts.fetching import unknown_place
@@ -16,15 +17,28 @@ from ci_bot.engine.charts.loading import loader, request_of
 from ci_bot.engine.charts.output import ChartObject, ChartRun
 from ci_bot.engine.charts.values import doubted, gather_values
 from ci_bot.engine.faults import NotChecked, TemplateFailed
-from ci_bot.engine.manifest import ChartRequest, Fault, FromChart, LoadedChart, Manifest, Values
+from ci_bot.engine.index import ObjectIndex
+from ci_bot.engine.manifest import (
+    HELM_RELEASE,
+    ChartRequest,
+    Fault,
+    FromChart,
+    LoadedChart,
+    Manifest,
+    Values,
+)
 from ci_bot.engine.rendering import Release
 from ci_bot.engine.variable_sources import VariableSources
 from ci_bot.flux import metadata
 from ci_bot.flux.helm import release as rules
 from ci_bot.flux.helm.capabilities import Questions
 from ci_bot.flux.helm.template import Job
+from ci_bot.flux.metadata import is_ignored
 from ci_bot.kube.schemas import catalog
+from ci_bot.kube.schemas.catalog import defined_kind
 from ci_bot.kube.schemas.served import parse_version
+
+_COMMON_WORDS = {"io", "com", "org", "dev", "net", "k8s", "sigs", "networking"}
 
 
 class Releases:
@@ -214,3 +228,61 @@ def _edited(printed: Document, edit: Callable[[Json], Json]) -> Document:
 
 def _giving(fault: Fault) -> Callable[[], Fault]:
     return lambda: fault
+
+
+def crd_in_charts(releases: Releases, group: str, kind: str) -> Manifest | None:
+    """Asks the likeliest charts first."""
+    cluster = releases.index.cluster
+    if cluster.workshop.outside.has_nothing and not cluster.tree.ending_in("Chart.yaml", ".tgz"):
+        return None
+    for some in _by_likelihood(releases.index, group):
+        releases.start_charts(some)
+        for release in (e for e in some if _has_a_file_with(releases, e, CRD[1], group, kind)):
+            for each in _made_by(releases, release):
+                if each.id.kind == CRD[1] and defined_kind(each.data) == (group, kind):
+                    return each
+    return None
+
+
+def made_by_charts(releases: Releases, kinds: set[tuple[str, str]]) -> Iterator[Manifest]:
+    """Fetches every chart, but renders only those that name one of the kinds."""
+    index = releases.index
+    every = [
+        each
+        for each in index.of_kind(*HELM_RELEASE)
+        if index.render(each.owner).is_shown and not is_ignored(each.data)
+    ]
+    releases.start_charts(every)
+    for release in every:
+        values = ascii(releases.values(release).data)  # many charts take whole objects as values
+        if any(kind in values or _has_a_file_with(releases, release, kind) for _, kind in kinds):
+            yield from (each for each in _made_by(releases, release) if each.id.group_kind in kinds)
+
+
+def _by_likelihood(index: ObjectIndex, group: str) -> Iterator[list[Manifest]]:
+    words = [word for word in group.split(".") if word not in _COMMON_WORDS] + ["crd"]
+    named = re.compile("|".join(map(re.escape, words)))
+    holders = index.candidates(HELM_RELEASE[1])
+    plans = ((each, index.prepared(each).plan) for each in holders)
+    likely = [each for each, plan in plans if plan and any(map(named.search, plan.inputs))]
+    for kustomizations in (likely, holders):
+        releases = index.of_kind(*HELM_RELEASE, within=kustomizations)
+        yield [each for each in releases if named.search(each.id.name)]
+    yield releases
+
+
+def _has_a_file_with(releases: Releases, release: Manifest, *words: str) -> bool:
+    loaded = releases.chart(release)
+    if not isinstance(loaded, LoadedChart):
+        return False
+    paths = list(loaded.chart.tree.files)
+    for word in words:
+        paths = list(loaded.chart.tree.containing(word, paths))
+    return bool(paths)
+
+
+def _made_by(releases: Releases, release: Manifest) -> list[Manifest]:
+    try:
+        return list(releases.render(release).manifests.values())
+    except OverLimit:  # a chart that the change does not reach must not stop its review
+        return []

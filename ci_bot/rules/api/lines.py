@@ -1,8 +1,10 @@
 """From an object's field to the line that wrote it."""
 
-from ci_bot.engine.trace import expressions, made
+from ci_bot.engine.secret_values import secrets_of, without_secrets_of
+from ci_bot.engine.trace import made
 from ci_bot.engine.trace.absence import why_absent
 from ci_bot.engine.trace.definitions import lead_for, setting_of
+from ci_bot.engine.trace.edited import changed_fields, likeliest_line, reads_unknown
 from ci_bot.engine.trace.locate import (
     entry_spot,
     locate,
@@ -18,5 +20,4 @@ from ci_bot.engine.trace.locate import (
 )
 from ci_bot.engine.trace.made import chart_location, value_location
 from ci_bot.engine.trace.replay import AppliedPatch, Lineage
-from ci_bot.engine.trace.secrecy import secrets_of, without_secrets_of
 from ci_bot.engine.trace.writers import Spot, Writer

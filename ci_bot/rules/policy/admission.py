@@ -15,7 +15,7 @@ from ci_bot.rules.api import (
     not_checked,
     warning,
 )
-from ci_bot.rules.api.lines import expressions, locate, secrets_of
+from ci_bot.rules.api.lines import changed_fields, likeliest_line, locate, reads_unknown, secrets_of
 from ci_bot.rules.api.objects import ClusterView, Manifest, Release, named, spaced
 from ci_bot.rules.api.validation import (
     Enforced,
@@ -75,7 +75,7 @@ def denials(change: Change, validator: Validator) -> Iterator[Draft]:
         manifest, before = each.subject.manifest, each.subject.before
         expression = _validation(each)[1]
         known = (manifest.id, each.by.key, each.by.denies, expression) in earlier
-        new = not known or bool(expressions.changed_fields(expression, manifest, before))
+        new = not known or bool(changed_fields(expression, manifest, before))
         yield _objection(each).new_if(new)
     outage = Hindrance(True) if validator.failure and normally_runs() else None
     for doubt in _doubts([each for each in said if each.doubt]):
@@ -149,7 +149,7 @@ class _Admission:
                     and known.get(manifest.id.namespace, {}) is None
                 ):
                     doubt = "reads a Namespace that git does not show"
-                elif not doubt and expressions.reads_unknown(policy.text, manifest):
+                elif not doubt and reads_unknown(policy.text, manifest):
                     doubt = "reads a value that is encrypted, or set outside git"
                 if doubt:
                     yield _Answer(subject, policy, doubt=doubt)
@@ -206,7 +206,7 @@ def _objection(said: _Answer) -> Draft:
     rule, verb = (ADMISSION_DENIED, "denies") if said.by.denies else (ADMISSION_WARNS, "warns of")
     field = ("spec",) if index is None else ("spec", "validations", index)
     return rule.at(
-        expressions.likeliest_line(expression, manifest, before),
+        likeliest_line(expression, manifest, before),
         f"The admission policy {code(policy.id.name)} {verb} {named(manifest)}"
         + (f": {code(words)}." if words and not policy.secrets else "."),
         "Change the object to meet the policy, or narrow the policy's binding.",

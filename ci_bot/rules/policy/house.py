@@ -12,7 +12,7 @@ from ci_bot.core.text import code, printable
 from ci_bot.core.tools import cel
 from ci_bot.core.tools.cel_evaluator import TOO_COSTLY
 from ci_bot.rules.api import Change, Draft, FleetChange, Rule, check, not_checked
-from ci_bot.rules.api.lines import expressions, locate, secrets_of
+from ci_bot.rules.api.lines import changed_fields, likeliest_line, locate, reads_unknown, secrets_of
 from ci_bot.rules.api.objects import Manifest, named
 
 HOUSE_RULE_NOT_CHECKED = not_checked(
@@ -57,7 +57,7 @@ def broken_house_rules(fleet: FleetChange) -> Iterator[Draft]:
     earlier = dict(zip(edited, cel.evaluate([e.job(e.before) for e in edited]), strict=True))
     for case, answer in answers.items():
         expression = case.rule.expression
-        if expressions.reads_unknown(expression, case.manifest):
+        if reads_unknown(expression, case.manifest):
             draft = _not_checked(case)
         elif answer is not True:
             draft = _broken(case, answer)
@@ -65,7 +65,7 @@ def broken_house_rules(fleet: FleetChange) -> Iterator[Draft]:
             continue
         # An old breach is excused while the change leaves alone what the rule looks at.
         old = (draft.rule.unchecked and case.before) or earlier.get(case, True) is not True
-        new = not old or bool(expressions.changed_fields(expression, case.manifest, case.before))
+        new = not old or bool(changed_fields(expression, case.manifest, case.before))
         yield draft.new_if(new or case.after is None).on(case.change.name)
 
 
@@ -121,7 +121,7 @@ def _broken(case: _Case, answer: cel.Answer) -> Draft:
             if answer == TOO_COSTLY
             else "Set what the rule reads, or guard it there with `has()` or `?.`."
         )
-    at = expressions.likeliest_line(rule.expression, manifest, case.before)
+    at = likeliest_line(rule.expression, manifest, case.before)
     return Rule(rule.rule_id, Severity(rule.severity), rule.message, "", rule.hint).at(
         at if case.after else locate(manifest, "metadata", "name"),
         message,
@@ -133,7 +133,7 @@ def _broken(case: _Case, answer: cel.Answer) -> Draft:
 
 def _not_checked(case: _Case) -> Draft:
     return HOUSE_RULE_NOT_CHECKED.at(
-        expressions.likeliest_line(case.rule.expression, case.manifest, case.before),
+        likeliest_line(case.rule.expression, case.manifest, case.before),
         f"{named(case.manifest)} was not checked against {code(case.rule.rule_id)}, which reads a "
         "value that is encrypted, or set outside git.",
         "To check it, supply an example under `variables` in `.ci-bot.yaml`.",

@@ -1,0 +1,196 @@
+"""Walks each cluster on both sides of a change, and compares them."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from ci_bot.core.config.settings import FILE_NAME
+from ci_bot.core.config.settings_file import SettingsFile
+from ci_bot.core.errors import CiBotError
+from ci_bot.core.git.comparison import Comparison, HostFleet
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.objects import map_at
+from ci_bot.core.report import UnaffectedCluster
+from ci_bot.core.text import listing
+from ci_bot.engine.cluster import Cluster
+from ci_bot.engine.clusters import Member, chosen, members, settings_of, side_by_side
+from ci_bot.engine.context import BuildContext
+from ci_bot.engine.diff.cluster_change import Change, compare_cluster
+from ci_bot.engine.diff.fleet_change import FleetChange
+from ci_bot.engine.diff.reach import reaches_any
+from ci_bot.engine.history import History
+from ci_bot.engine.manifest import GIT_REPOSITORY
+from ci_bot.engine.view import ClusterView
+from ci_bot.engine.walk import walk
+from ci_bot.flux.sources import Ref, ref_of
+
+
+class NotATenant(CiBotError):
+    def __init__(self, names: Collection[str]) -> None:
+        which = f" named {listing(names)}" if names else ""
+        super().__init__(
+            f"No cluster{which} of the fleet has a GitRepository with this repository's URL, so "
+            "nothing was checked. Add one to the fleet, or correct `fleets` in `app.yaml`."
+        )
+
+
+_WORD = re.compile(r"[a-z0-9]+")
+
+
+def compare_fleet(
+    comparison: Comparison,
+    workshop: BuildContext,
+    *,
+    names: Collection[str] = (),
+    everything: bool = False,
+    settings_file: SettingsFile | None = None,
+    on_reached: Callable[[ClusterView], None] | None = None,
+    repaired: Mapping[str, Collection[str]] | None = None,
+) -> FleetChange:
+    """`repaired` names, for each cluster, the Kustomizations to compare as they last built."""
+    fleet = comparison.fleet
+    base, head = (fleet.tree, fleet.tree) if fleet else (comparison.base, comparison.head)
+    file = settings_file or settings_of(base)
+    settings = file.settings
+    before = members(base, file, workshop)
+    if not before and not settings_file:
+        # The change that first describes the clusters could not be checked otherwise.
+        file = settings_of(head)
+        before = members(base, file, workshop)
+    before = {
+        name: each
+        for name, each in before.items()
+        if base.is_folder(each.root.path) or not head.is_folder(each.root.path)
+    }
+    after = members(head, file, workshop)
+    # A change that breaks a root must not hide its cluster: the live one still reads the folder.
+    after = {n: m for n, m in before.items() if head.is_folder(m.root.path)} | after
+    if not fleet and not settings_file:
+        for name, (old, new) in _newly_named(comparison, file, after, workshop).items():
+            after[name] = new
+            before |= {name: old} if old else {}
+    sides = _Sides(comparison, workshop, before, after, everything, on_reached, repaired or {})
+    if fleet:
+        # Not `chosen`, whose error would list clusters that are none of the tenant's business.
+        results = side_by_side(sides.compare, [n for n in after if not names or n in names])
+        if not any(results):
+            raise NotATenant(names)
+    else:
+        wanted = chosen(before | after, names)
+        order = _likeliest_first(wanted, base.changed_paths(head))
+        by_name = dict(zip(order, side_by_side(sides.compare, order), strict=True))
+        results = [by_name[name] for name in wanted]
+    return FleetChange(
+        comparison,
+        settings,
+        tuple(each for each in results if isinstance(each, Change)),
+        tuple(each for each in results if isinstance(each, UnaffectedCluster)),
+        tuple(each for each in results if isinstance(each, ClusterView)),
+        everything,
+        narrowed=bool(names),
+    )
+
+
+def _newly_named(
+    comparison: Comparison, file: SettingsFile, known: dict[str, Member], workshop: BuildContext
+) -> dict[str, tuple[Member | None, Member]]:
+    """The clusters that the change adds to the settings. One more switches no check off."""
+    if FILE_NAME not in comparison.changed_paths:
+        return {}
+    proposed = settings_of(comparison.head)
+    settings = replace(file.settings, clusters=proposed.settings.clusters)
+    before, after = (
+        members(tree, replace(proposed, settings=settings), workshop)
+        for tree in (comparison.base, comparison.head)
+    )
+    paths = {each.root.path for each in known.values()}
+    return {
+        name: (before.get(name) if comparison.base.is_folder(each.root.path) else None, each)
+        for name, each in after.items()
+        if name not in known and each.root.path not in paths
+    }
+
+
+def _likeliest_first(names: list[str], paths: set[str]) -> list[str]:
+    """The builds of a cluster that the paths name then run while the other clusters are walked."""
+    words = set(_WORD.findall(" ".join(paths)))
+    return sorted(names, key=lambda name: -len(words.intersection(_WORD.findall(name))))
+
+
+@dataclass(frozen=True)
+class _Sides:
+    comparison: Comparison
+    workshop: BuildContext
+    before: dict[str, Member]
+    after: dict[str, Member]
+    everything: bool
+    on_reached: Callable[[ClusterView], None] | None
+    repaired: Mapping[str, Collection[str]]
+    histories: dict[str, History] = field(default_factory=dict)
+
+    def compare(self, name: str) -> Change | UnaffectedCluster | ClusterView | None:
+        base = self._walked(name, None, is_base=True) if name in self.before else None
+        if base and base.cluster.fleet:
+            base = self._on_its_own_branch(base, base.cluster.fleet)
+            sources = filter(base.sources.tenancy.names_the_tenant, base.of_kind(*GIT_REPOSITORY))
+            refs = [ref_of(map_at(each.data, "spec")) for each in sources]
+            if Ref("branch", base.cluster.target_branch) not in refs:
+                return UnaffectedCluster(name, str(refs[0])) if refs else None
+        elif base and not _is_affected(base):
+            return UnaffectedCluster(name, str(base.cluster.follows))
+        if base and name not in self.after:
+            return base
+        head = self._walked(name, base, is_base=False)
+        if not base and not _is_affected(head):
+            return UnaffectedCluster(name, str(head.cluster.follows))
+        if self.on_reached and (self.everything or reaches_any(base, head)):
+            self.on_reached(head)
+        return compare_cluster(base, head, self.everything, self.histories.get(name))
+
+    def _on_its_own_branch(self, cluster: ClusterView, fleet: HostFleet) -> ClusterView:
+        ref = cluster.cluster.follows
+        tree = fleet.on_branch(ref.name) if ref and ref.kind == "branch" else None
+        if tree is None or tree is fleet.tree:
+            return cluster
+        sides = replace(self, comparison=replace(self.comparison, fleet=replace(fleet, tree=tree)))
+        return sides._walked(cluster.name, None, is_base=True)
+
+    def _walked(self, name: str, previous: ClusterView | None, *, is_base: bool) -> ClusterView:
+        member = (self.before if is_base else self.after)[name]
+        if previous and not previous.cluster.follows_target:
+            member = replace(member, root=previous.cluster.root)
+        if member.settings.branch and self.comparison.lacks_branch(member.settings.branch):
+            # A mistake in the settings must not take the cluster out of every review.
+            member = replace(member, settings=replace(member.settings, branch=""))
+        walked = partial(self._walked_at, name, member, previous, is_base)
+        cluster = walked(self.comparison.base if is_base else self.comparison.head)
+        if is_base and (repository := self.comparison.repository):
+            # Only now, since the first passes of a walk can fail for want of a variable.
+            history = History(cluster, repository, self.comparison.revisions.base, walked)
+            self.histories[name], cluster.renderer.last_built = history, history.last_built
+            cluster.repaired = self.repaired.get(name, ())
+            cluster.failing = cluster.failures()
+            if cluster.failing or cluster.repaired:
+                walk(cluster)
+        return cluster
+
+    def _walked_at(
+        self, name: str, member: Member, previous: ClusterView | None, is_base: bool, tree: Tree
+    ) -> ClusterView:
+        cluster = Cluster(
+            name,
+            member.root,
+            tree,
+            self.workshop,
+            member.settings,
+            side="base" if is_base else "head",
+            target_branch=self.comparison.revisions.target_branch,
+            previous=previous.cluster if previous else None,
+            fleet=previous.cluster.fleet if previous else self.comparison.fleet,
+        )
+        return walk(ClusterView(cluster, previous))
+
+
+def _is_affected(cluster: ClusterView) -> bool:
+    return cluster.cluster.follows_target or cluster.sources.other_source_follows_target
