@@ -81,8 +81,8 @@ def own_objects(rendering):
 def test_a_fleet_is_found_and_rendered_as_flux_does(name, clone, tmp_path):
     checkout = clone(name)
     git(checkout, "checkout", "--force", "--detach", "origin/HEAD")
-    with open_repository(checkout) as repository, QUICK.workshop() as workshop:
-        clusters = clusters_of(repository.tree("HEAD"), workshop)
+    with open_repository(checkout) as repository, QUICK.context() as context:
+        clusters = clusters_of(repository.tree("HEAD"), context)
         renderings = [each for cluster in clusters for each in cluster.render_all() if each.plan]
         rendered = [each for each in renderings if each.ok]
         statuses = Counter(each.status for each in renderings)
@@ -112,8 +112,8 @@ def test_a_merged_change_passes_and_shows_what_flux_shows(name, tag, clone, tmp_
         report = review(comparison, QUICK)
         assert [each.message for each in report.findings if each.blocks] == []
 
-        with QUICK.workshop() as workshop:
-            change = compare_fleet(comparison, workshop, everything=THOROUGH)
+        with QUICK.context() as context:
+            change = compare_fleet(comparison, context, everything=THOROUGH)
             pairs = [
                 (cluster.name, before, after)
                 for cluster in change.clusters
@@ -145,8 +145,8 @@ def test_a_merged_change_passes_and_shows_what_flux_shows(name, tag, clone, tmp_
 def test_a_build_has_the_bytes_of_plain_kustomize(name, clone):
     checkout = clone(name)
     git(checkout, "checkout", "--force", "--detach", "origin/HEAD")
-    with open_repository(checkout) as repository, QUICK.workshop() as workshop:
-        clusters = clusters_of(repository.tree("HEAD"), workshop)
+    with open_repository(checkout) as repository, QUICK.context() as context:
+        clusters = clusters_of(repository.tree("HEAD"), context)
         prepared = (c.prepared(each) for c in clusters for each in c.kustomizations.values())
         plans = list({each.plan.digest: each.plan for each in prepared if not each.faults}.values())
         for plan in plans[:: 1 if THOROUGH else len(plans) // 6]:
@@ -156,5 +156,5 @@ def test_a_build_has_the_bytes_of_plain_kustomize(name, clone):
             plain = subprocess.run([KUSTOMIZE.path(), *command], capture_output=True, check=True)
             (checkout / top).unlink()
             git(checkout, "checkout", "--", ".")
-            ours = "---\n".join(each.text for each in workshop.builder.build(plan).documents)
+            ours = "---\n".join(each.text for each in context.builder.build(plan).documents)
             assert ours.encode() == plain.stdout, plan.folder

@@ -61,14 +61,14 @@ def command(repo: Path, force: bool, schema: bool, offline: bool) -> int:
         return 0
     with (
         open_repository(repo) as repository,
-        BuildContext(for_the_command_line(offline), repository=repository) as workshop,
+        BuildContext(for_the_command_line(offline), repository=repository) as context,
     ):
         file = repository.git.folder / FILE_NAME
         if file.exists() and not force:
             raise CiBotError(f"{file} exists already. To replace it, add --force.")
         tree = repository.working_tree().with_files({FILE_NAME: ""})
         try:
-            clusters = clusters_of(tree, workshop)
+            clusters = clusters_of(tree, context)
         except NoCluster:
             clusters = []
         file.write_text("\n".join(_starter(tree, clusters)) + "\n" + _OPTIONAL, encoding="utf-8")

@@ -96,14 +96,14 @@ class Cluster:
     name: str
     root: Root
     tree: Tree
-    workshop: BuildContext
+    context: BuildContext
     settings: ClusterSettings
     side: Side = "head"
     target_branch: str = ""
     # The same cluster on the base, which is what runs now.
     previous: "Cluster | None" = None
     # Where the cluster is defined, if `tree` is only a tenant's.
-    fleet: HostFleet | None = None
+    host: HostFleet | None = None
     # The walk learns these three from what the cluster renders.
     controller: Controller = field(default_factory=Controller)
     own_source: OwnSource = field(default_factory=lambda: OwnSource(ObjectId("", "", "", ""), {}))
@@ -123,14 +123,14 @@ class Cluster:
     @property
     def own_tree(self) -> Tree:
         """The root's files. A merge does not change them if the cluster follows another ref."""
-        if self.fleet:
-            return self.fleet.tree
+        if self.host:
+            return self.host.tree
         return self.previous.tree if self.previous and not self.follows_target else self.tree
 
     @property
     def settings_tree(self) -> Tree:
         """Holds the folders that the cluster's settings name."""
-        return self.fleet.tree if self.fleet else self.tree
+        return self.host.tree if self.host else self.tree
 
     def excuse(self, breach: OverLimit) -> NotChecked:
         """A breach ends the review, but not on the base: the change may be its repair."""

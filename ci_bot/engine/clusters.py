@@ -47,9 +47,9 @@ def settings_of(tree: Tree) -> SettingsFile:
     return read_settings(tree.read(FILE_NAME))
 
 
-def members(tree: Tree, file: SettingsFile, workshop: BuildContext) -> dict[str, Member]:
+def members(tree: Tree, file: SettingsFile, context: BuildContext) -> dict[str, Member]:
     settings = file.settings
-    found = _named(discover(tree, workshop)) if settings.discover else {}
+    found = _named(discover(tree, context)) if settings.discover else {}
     for name, own in settings.clusters.items():
         root = found.get(name)
         if own.path is not None:
@@ -67,17 +67,17 @@ def members(tree: Tree, file: SettingsFile, workshop: BuildContext) -> dict[str,
 
 
 def clusters_of(
-    tree: Tree, workshop: BuildContext, names: Collection[str] = ()
+    tree: Tree, context: BuildContext, names: Collection[str] = ()
 ) -> list[ClusterView]:
     """The clusters as one tree defines them, whichever ref each follows."""
     file = settings_of(tree)
     for mistake in file.mistakes:
         raise CiBotError(f"{FILE_NAME}:{mistake.line}: {mistake.message} {mistake.hint}")
-    found = members(tree, file, workshop)
+    found = members(tree, file, context)
 
     def walked(name: str) -> ClusterView:
         return walk(
-            ClusterView(Cluster(name, found[name].root, tree, workshop, found[name].settings))
+            ClusterView(Cluster(name, found[name].root, tree, context, found[name].settings))
         )
 
     return side_by_side(walked, chosen(found, names))

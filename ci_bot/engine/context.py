@@ -40,7 +40,7 @@ class BuildContext:
         on_progress: Callable[[int, int], None] | None = None,
     ) -> None:
         self.builder = Builder(on_progress)
-        self.outside = Downloader(sources, repository, base)
+        self.downloader = Downloader(sources, repository, base)
         # Apart from the builder's threads, which a chart's post-renderers wait for.
         self.templating = ThreadPoolExecutor(cores(), thread_name_prefix="helm")
         self._made: dict[Hashable, Any] = {}
@@ -52,7 +52,7 @@ class BuildContext:
 
     def __exit__(self, *_: object) -> None:
         self.templating.shutdown(cancel_futures=True)
-        self.outside.close()
+        self.downloader.close()
         self.builder.close()
 
     def once(self, key: Hashable, make: Callable[[], _Made]) -> _Made:
@@ -142,22 +142,22 @@ class PatchFailed(Exception):
     pass
 
 
-def patched(workshop: BuildContext, objects: Sequence[Json], patches: Sequence[Json]) -> list[Json]:
+def patched(context: BuildContext, objects: Sequence[Json], patches: Sequence[Json]) -> list[Json]:
     if not objects or not patches:
         return list(objects)
-    built = transformed(workshop, objects, {"patches": list(patches)})
+    built = transformed(context, objects, {"patches": list(patches)})
     results = {each.id: each.data for each in built}
     return [results.get(ObjectId.of(each), each) for each in objects]
 
 
-def transformed(workshop: BuildContext, objects: Sequence[Json], steps: Json) -> list[Document]:
+def transformed(context: BuildContext, objects: Sequence[Json], steps: Json) -> list[Document]:
     """`steps` has `patches` and `images`, as a Kustomization's spec does."""
     if not objects:
         return []
     artifact = archive(Tree.of({"objects.yaml": "---\n".join(map(as_yaml, objects))}))
-    plan = workshop.plan(artifact, steps)
+    plan = context.plan(artifact, steps)
     assert plan
-    build = workshop.builder.build(plan)
+    build = context.builder.build(plan)
     if build.error is not None:
         raise PatchFailed(build.error)
     return list(build.documents)

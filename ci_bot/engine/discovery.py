@@ -33,8 +33,8 @@ _VARIABLE = re.compile(r"\$\{(\w*)[^}]*\}")
 _SHARED_FOLDERS = ("base", "common", "shared", "template")
 
 
-def discover(tree: Tree, workshop: BuildContext) -> list[Root]:
-    return _Search(tree, workshop).roots()
+def discover(tree: Tree, context: BuildContext) -> list[Root]:
+    return _Search(tree, context).roots()
 
 
 def is_below_clusters(folder: str) -> bool:
@@ -42,9 +42,9 @@ def is_below_clusters(folder: str) -> bool:
 
 
 class _Search:
-    def __init__(self, tree: Tree, workshop: BuildContext) -> None:
-        self._workshop = workshop
-        self._artifact = workshop.artifact(tree)
+    def __init__(self, tree: Tree, context: BuildContext) -> None:
+        self._context = context
+        self._artifact = context.artifact(tree)
         self._tree = self._artifact.tree
         self._plan = cache(self._planned)
 
@@ -82,7 +82,7 @@ class _Search:
                 yield data, Location(file, max(*lines, chart_line))
 
     def _planned(self, folder: str) -> Plan:
-        plan = self._workshop.plan(self._artifact, {"path": folder})
+        plan = self._context.plan(self._artifact, {"path": folder})
         assert plan
         return plan
 
@@ -160,7 +160,7 @@ class _Search:
         plan = self._plan(folder)
         if plan.reads.remote or plan.reads.outside:
             return None
-        for built in self._workshop.builder.build(plan).documents:
+        for built in self._context.builder.build(plan).documents:
             if built.id.group_kind == KUSTOMIZATION and folder in self._folders_like(
                 _own_path(built.data)
             ):

@@ -97,7 +97,7 @@ class History:
 
     def _steps(self) -> list[tuple[str, list[str]]]:
         log = partial(parents_and_paths, self._repository, self._tip, MOST_COMMITS)
-        return self._base.cluster.workshop.outside.once(("log", self._tip), log)
+        return self._base.cluster.context.downloader.once(("log", self._tip), log)
 
     def _inputs(self, kustomization: Kustomization) -> set[str]:
         """The files and folders that it and its ancestors are built from."""

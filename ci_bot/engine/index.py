@@ -83,7 +83,7 @@ class ObjectIndex(ABC):
         """Start builds that will be asked for, so that they run side by side."""
         for prepared in map(self.prepared, kustomizations):
             if prepared.plan and not prepared.faults:
-                self.cluster.workshop.builder.start(prepared.plan)
+                self.cluster.context.builder.start(prepared.plan)
 
     def render(self, kustomization: Kustomization) -> Rendering:
         key = kustomization.key

@@ -42,7 +42,7 @@ class Renderer:
         plan, faults = self.index.prepared(kustomization)
         if plan is None:
             return Built(Build(), faults)
-        builder = self.index.cluster.workshop.builder
+        builder = self.index.cluster.context.builder
         try:
             if not faults:
                 if (build := builder.build(plan)).error is None:
@@ -51,7 +51,7 @@ class Renderer:
             only_unknown = all(isinstance(each, NotChecked) for each in faults)
             if not only_unknown and not self.index.fails_on_base(kustomization):
                 return Built(Build(), faults)
-            rest = self.index.cluster.workshop.outside.once(
+            rest = self.index.cluster.context.downloader.once(
                 ("salvage", plan), partial(salvage, builder, plan)
             )
         except OverLimit as breach:

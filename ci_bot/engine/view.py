@@ -27,8 +27,8 @@ class ClusterView(ObjectIndex):
         earlier = previous.variable_sources if previous else None
         self.variable_sources: VariableSources = VariableSources(self, earlier)
         self.renderer = Renderer(self, self.variable_sources)
-        outside, urls = cluster.workshop.outside, cluster.settings.crd_urls
-        self.named_crds = NamedCrds(outside, cluster.tree.blobs, urls)
+        downloader, urls = cluster.context.downloader, cluster.settings.crd_urls
+        self.named_crds = NamedCrds(downloader, cluster.tree.blobs, urls)
 
     def clear(self) -> None:
         super().clear()

@@ -58,7 +58,7 @@ class _Walk:
         ]
         data, *source = self._patched(objects, relevant, "FluxInstance")
         self._instance = root.instance
-        at = None if view.cluster.fleet else root.declared_at
+        at = None if view.cluster.host else root.declared_at
         self.root = Kustomization(self._admitted([data])[0], view.cluster.side, None, at)
         view.cluster.own_source = OwnSource(self.root.source, map_at(source, 0, "spec"))
         view.cluster.controller = controller.configured(
@@ -132,7 +132,7 @@ class _Walk:
 
     def _patched(self, objects: list[Json], patches: list[Json], whose: str) -> list[Json]:
         try:
-            return patched(self._view.cluster.workshop, objects, patches)
+            return patched(self._view.cluster.context, objects, patches)
         except PatchFailed as error:
             self._failed_patches[whose] = str(error)
             return objects

@@ -65,8 +65,8 @@ def why(
 def _found(
     comparison: Comparison, cluster: str, name: str, options: Options | None
 ) -> Iterator[tuple[ClusterView, Manifest, Redactor]]:
-    with (options or Options()).workshop(comparison) as workshop:
-        change = compare_fleet(comparison, workshop, names=[cluster])
+    with (options or Options()).context(comparison) as context:
+        change = compare_fleet(comparison, context, names=[cluster])
         if not change.clusters:
             raise CiBotError(
                 f"{code(cluster)} does not follow the branch that this is merged into."

@@ -47,7 +47,7 @@ class Options:
     # Entered with the name of each stage.
     stage: Callable[[str], AbstractContextManager[object]] = nullcontext
 
-    def workshop(self, comparison: Comparison | None = None) -> BuildContext:
+    def context(self, comparison: Comparison | None = None) -> BuildContext:
         return BuildContext(
             replace(self.sources, offline=self.offline or self.sources.offline),
             repository=comparison.repository if comparison else None,
@@ -68,7 +68,7 @@ def review(comparison: Comparison, options: Options | None = None) -> Report:
         from ci_bot.review.interruption import interrupted
 
         cause = str(error) if isinstance(error, ToolStopped) else "The disk is full."
-        home = comparison.fleet.tree if comparison.fleet else comparison.base
+        home = comparison.host.tree if comparison.host else comparison.base
         report = interrupted(
             comparison, (options.settings_file or settings_of(home)).settings, cause
         )
@@ -77,14 +77,14 @@ def review(comparison: Comparison, options: Options | None = None) -> Report:
 
 def _reviewed(comparison: Comparison, options: Options) -> Report:
     validator = Validator(options.apiserver, options.crd_folders)
-    with options.workshop(comparison) as workshop, validator:
+    with options.context(comparison) as context, validator:
 
         def compared(
             sides: Comparison, repaired: Mapping[str, Collection[str]] | None = None
         ) -> FleetChange:
             return compare_fleet(
                 sides,
-                workshop,
+                context,
                 names=options.clusters,
                 everything=options.everything,
                 settings_file=options.settings_file,

@@ -24,10 +24,10 @@ def same_as_plain(files, folder, repo):
     plain = subprocess.run(
         [KUSTOMIZE.path(), "build", repo.path / folder], capture_output=True, text=True, check=True
     )
-    with QUICK.workshop() as workshop:
-        plan = workshop.plan(workshop.artifact(Tree.of(files)), {"path": folder})
+    with QUICK.context() as context:
+        plan = context.plan(context.artifact(Tree.of(files)), {"path": folder})
         assert builder.files_for(plan)
-        documents = workshop.builder.build(plan).documents
+        documents = context.builder.build(plan).documents
     assert "---\n".join(each.text for each in documents) == plain.stdout
     return plain.stdout
 
@@ -91,11 +91,11 @@ def test_a_build_whose_shared_part_was_evicted_runs_again(tmp_path, monkeypatch)
     tree = Tree.of({"app/a.yaml": config_map("large", text="é" * 10_000)})
 
     def built():
-        with QUICK.workshop() as workshop:
-            plan = workshop.plan(workshop.artifact(tree), {"path": "app"})
+        with QUICK.context() as context:
+            plan = context.plan(context.artifact(tree), {"path": "app"})
             return [
-                each.text for each in workshop.builder.build(plan).documents
-            ], workshop.builder.ran
+                each.text for each in context.builder.build(plan).documents
+            ], context.builder.ran
 
     texts, _ = built()
     assert built() == (texts, [])

@@ -167,9 +167,9 @@ def test_only_what_the_change_reaches_is_built_and_equal_builds_once(tmp_path, m
     }
 
     def built(change):
-        with QUICK.workshop() as workshop:
-            compare_fleet(comparison(files, change), workshop)
-            return sorted(workshop.builder.ran)
+        with QUICK.context() as context:
+            compare_fleet(comparison(files, change), context)
+            return sorted(context.builder.ran)
 
     assert built({"apps/a.yaml": config_map("a")}) == [
         "apps",

@@ -27,7 +27,7 @@ FLEET = tenant.fleet("ssh://git@git.example.com/team/shop")
 
 def compared(change, fleet=FLEET, files=tenant.FILES):
     sides = comparison(files, change)
-    return replace(sides, fleet=HostFleet(Tree.of(fleet, sides.base.blobs), (URL,)))
+    return replace(sides, host=HostFleet(Tree.of(fleet, sides.base.blobs), (URL,)))
 
 
 def test_only_the_clusters_that_take_the_branch_are_reviewed():

@@ -53,8 +53,8 @@ def line_of(text, needle):
 
 def rendered(files):
     """For each cluster, the rendering of each Kustomization."""
-    with QUICK.workshop() as workshop:
-        clusters = clusters_of(Tree.of(files), workshop)
+    with QUICK.context() as context:
+        clusters = clusters_of(Tree.of(files), context)
         return {c.name: {r.kustomization.key: r for r in c.render_all()} for c in clusters}
 
 

@@ -33,7 +33,7 @@ class Comparison:
     revisions: Revisions
     # For sources that take this repository at another ref.
     repository: Repository | None = None
-    fleet: HostFleet | None = None
+    host: HostFleet | None = None
 
     @cached_property
     def changed_paths(self) -> set[str]:

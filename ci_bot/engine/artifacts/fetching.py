@@ -56,8 +56,8 @@ DOWNLOADS: dict[str, Callable[["Fetcher", Json], Fetched]] = {
 }
 
 
-def download(outside: Downloader, blobs: Blobs, source: Manifest) -> Fetched:
-    return DOWNLOADS[source.id.kind](outside.fetcher(blobs), map_at(source.data, "spec"))
+def download(downloader: Downloader, blobs: Blobs, source: Manifest) -> Fetched:
+    return DOWNLOADS[source.id.kind](downloader.fetcher(blobs), map_at(source.data, "spec"))
 
 
 def unknown_place(label: str, *values: object) -> NotChecked | None:
@@ -109,8 +109,8 @@ def _logs_in(spec: Json) -> bool:
 
 
 class NamedCrds:
-    def __init__(self, outside: Downloader, blobs: Blobs, urls: tuple[str, ...]) -> None:
-        self._outside = outside
+    def __init__(self, downloader: Downloader, blobs: Blobs, urls: tuple[str, ...]) -> None:
+        self._downloader = downloader
         self._blobs = blobs
         self._urls = urls
         # Why one of them is not among the files, in words for a hint.
@@ -119,8 +119,10 @@ class NamedCrds:
 
     @cached_property
     def files(self) -> list[bytes]:
-        outside, contents = self._outside, []
-        started = [outside.start(partial(outside.fetcher(self._blobs).file, u)) for u in self._urls]
+        downloader, contents = self._downloader, []
+        started = [
+            downloader.start(partial(downloader.fetcher(self._blobs).file, u)) for u in self._urls
+        ]
         for url, download in zip(self._urls, started, strict=True):
             try:
                 contents.append(download.result())
@@ -170,25 +172,25 @@ class Checkout:
                 return part
             else:
                 parts.append(part)
-        workshop, ignore = self.cluster.workshop, text_at(self.spec, "ignore")
+        context, ignore = self.cluster.context, text_at(self.spec, "ignore")
         if is_own and not parts:
-            return workshop.artifact(tree, ignore, sparse)
+            return context.artifact(tree, ignore, sparse)
         key = ("checkout", tree, is_own, ignore, sparse, *parts)
-        return workshop.once(key, partial(_assembled, tree, is_own, parts, ignore, sparse))
+        return context.once(key, partial(_assembled, tree, is_own, parts, ignore, sparse))
 
     def _submodules(self, tree: Tree) -> list[tuple[str, _Part | Fault]]:
         if not tree.submodules or self.spec.get("recurseSubmodules") is not True:
             return []
         from ci_bot.flux.fetching.git import submodule_urls
 
-        outside = self.cluster.workshop.outside
-        fetcher = outside.fetcher(tree.blobs)
+        downloader = self.cluster.context.downloader
+        fetcher = downloader.fetcher(tree.blobs)
 
         def fetch(path: str, url: str) -> _Part:
             return _Part(fetcher.git(url, GitRef(tree.submodules[path]), True).tree, "", path)
 
         urls = submodule_urls(tree, text_at(self.spec, "url"))
-        started = {path: outside.start(partial(fetch, path, url)) for path, url in urls.items()}
+        started = {path: downloader.start(partial(fetch, path, url)) for path, url in urls.items()}
         return [(path, self._submodule(path, each.result)) for path, each in started.items()]
 
     def _submodule(self, path: str, result: Callable[[], _Part]) -> _Part | Fault:

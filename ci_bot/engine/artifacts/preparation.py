@@ -35,14 +35,14 @@ _USE_A_SOURCE = f"If it is private, use a GitRepository with a `secretRef`, {_WA
 def start_downloads(sources: Sources, kustomizations: list[Kustomization]) -> None:
     """So that they run side by side, rather than as each Kustomization is prepared."""
     cluster = sources.index.cluster
-    if cluster.workshop.outside.settings.offline:
+    if cluster.context.downloader.settings.offline:
         return
     for each in kustomizations:
         sources.start(each.source)
     for each in kustomizations:
         source = sources.resolve(each.source)
         if isinstance(source, Artifact):
-            plan = cluster.workshop.plan(source, each.spec, flux_2_9=cluster.controller.is_2_9)
+            plan = cluster.context.plan(source, each.spec, flux_2_9=cluster.controller.is_2_9)
             if plan and plan.reads.remote:
                 start_remotes(cluster, plan)
 
@@ -55,7 +55,7 @@ def prepare(sources: Sources, kustomization: Kustomization) -> Prepared:
         return Prepared(None, (source,))
     if unknown := _unknown_place(kustomization):
         return Prepared(None, (unknown,))
-    plan = cluster.workshop.plan(source, kustomization.spec, flux_2_9=cluster.controller.is_2_9)
+    plan = cluster.context.plan(source, kustomization.spec, flux_2_9=cluster.controller.is_2_9)
     path = clean(text_at(kustomization.spec, "path"))
     if elsewhere := _in_another_repository(sources, kustomization, path, plan):
         return Prepared(plan, (elsewhere,))
@@ -102,16 +102,16 @@ def _in_another_repository(
 
 
 def start_remotes(cluster: Cluster, plan: Plan) -> dict[Reference, "Future[RemoteFiles]"]:
-    outside = cluster.workshop.outside
+    downloader = cluster.context.downloader
     wanted = [each for each in plan.reads.remote if not _is_forbidden(cluster, each)]
     blobs = cluster.tree.blobs
 
     def start(written: str) -> "Future[RemoteFiles]":
-        return outside.start(partial(outside.fetcher(blobs).remote, written))
+        return downloader.start(partial(downloader.fetcher(blobs).remote, written))
 
     # Dozens of Kustomizations name the same one, and each hand-over to a thread costs a wait.
     return {
-        each: outside.once(("remote", blobs, each.written), partial(start, each.written))
+        each: downloader.once(("remote", blobs, each.written), partial(start, each.written))
         for each in wanted
     }
 
@@ -126,9 +126,9 @@ def with_remotes(
             passing = [each for each in faults if isinstance(each, NotChecked) and each.transient]
             return plan, (*failed, *passing[:1]) or (faults[0],)
         key = ("remotes", plan, *fetched)
-        artifact = cluster.workshop.once(key, partial(_mounted, plan, fetched))
+        artifact = cluster.context.once(key, partial(_mounted, plan, fetched))
         is_2_9 = cluster.controller.is_2_9
-        plan = cluster.workshop.plan(artifact, kustomization.spec, flux_2_9=is_2_9) or plan
+        plan = cluster.context.plan(artifact, kustomization.spec, flux_2_9=is_2_9) or plan
         if not plan.reads.remote:
             return plan, _behind_links(plan)
     first = next(iter(plan.reads.remote))
@@ -189,7 +189,7 @@ def _fault(cluster: Cluster, reference: Reference, failure: FetchFailed) -> Faul
 
 
 def _is_new(cluster: Cluster, reference: Reference) -> bool:
-    base = cluster.workshop.outside.base
+    base = cluster.context.downloader.base
     if base is None or cluster.side == "base":
         return False
     entry = _entry(reference.written)

@@ -63,8 +63,8 @@ class Sources:
             return
         source = self.index.find(wanted)
         if isinstance(source, Manifest) and not _unknown_place(source):
-            outside = cluster.workshop.outside
-            outside.start(partial(download, outside, cluster.tree.blobs, source))
+            downloader = cluster.context.downloader
+            downloader.start(partial(download, downloader, cluster.tree.blobs, source))
 
     def may_be_local(self, wanted: ObjectId) -> bool:
         """Whether its files can be this repository's. Fetches nothing."""
@@ -113,17 +113,17 @@ class Sources:
         return None
 
     def _folder(self, path: str) -> Artifact:
-        tree, once = self._cluster.own_tree, self._cluster.workshop.once
+        tree, once = self._cluster.own_tree, self._cluster.context.once
         artifact = once(("folder", tree, path), lambda: archive_folder(tree, path))
-        if not self._cluster.fleet:
+        if not self._cluster.host:
             return artifact
         self.tenancy.of_the_fleet |= self._resolving
         return once(("foreign", artifact), lambda: replace(artifact, origins={}, drawn_from=()))
 
     def _own(self, checkout: Checkout, tree: Tree) -> Artifact | Fault:
-        if self._cluster.fleet:
+        if self._cluster.host:
             self.tenancy.of_the_fleet |= self._resolving
-        return self._checkout(checkout, tree, is_own=not self._cluster.fleet)
+        return self._checkout(checkout, tree, is_own=not self._cluster.host)
 
     def _is_this_repository(self, source: Manifest) -> bool:
         key = repository_key(text_at(source.data, "spec", "url"))
@@ -132,21 +132,21 @@ class Sources:
 
     def _under_review(self, spec: Json) -> Tree | None:
         cluster, ref = self._cluster, ref_of(spec)
-        if ref == Ref("branch", cluster.target_branch) and not cluster.fleet:
+        if ref == Ref("branch", cluster.target_branch) and not cluster.host:
             self.other_source_follows_target = True
             return cluster.tree
         return cluster.own_tree if ref == cluster.own_source.ref else None
 
     def _fetched(self, checkout: Checkout, source: Manifest) -> Artifact | Fault:
-        outside, spec = self._cluster.workshop.outside, checkout.spec
+        downloader, spec = self._cluster.context.downloader, checkout.spec
         try:
             is_own = self._is_this_repository(source)
-            if is_own and self._cluster.fleet:
+            if is_own and self._cluster.host:
                 self.tenancy.of_the_fleet |= self._resolving
                 is_own = False
-            tree = outside.own_tree(GitRef.of(spec.get("ref"))) if is_own else None
+            tree = downloader.own_tree(GitRef.of(spec.get("ref"))) if is_own else None
             if tree is None:
-                fetched = download(outside, self._cluster.tree.blobs, source)
+                fetched = download(downloader, self._cluster.tree.blobs, source)
                 tree, self.revisions[source.id] = fetched.tree, fetched.revision
         except FetchFailed as failure:
             what = f"The source {code(source.label)}"
@@ -199,7 +199,7 @@ class Sources:
         if any(text_at(copy, "strategy") == "Extract" for copy in list_at(output, "copy")):
             return NotChecked("source", f"{code(generator.label)} unpacks an archive for it.")
         try:
-            return self._cluster.workshop.once(
+            return self._cluster.context.once(
                 ("generated", repr(output), *inputs.items()),
                 lambda: artifact_generator.generate(output, inputs, self._cluster.tree.blobs),
             )

@@ -27,7 +27,7 @@ class Tenancy:
     of_the_tenant: set[ObjectId] = field(default_factory=set)
 
     def names_the_tenant(self, source: Manifest) -> bool:
-        fleet, url = self.cluster.fleet, text_at(source.data, "spec", "url")
+        fleet, url = self.cluster.host, text_at(source.data, "spec", "url")
         if not fleet or source.id.kind != "GitRepository":
             return False
         return repository_key(url) in map(repository_key, fleet.tenant_urls)
@@ -35,7 +35,7 @@ class Tenancy:
     def may_show(self, kustomization: Kustomization) -> bool:
         """Of the fleet's other Kustomizations, a tenant sees only what its change alters."""
         builds_the_tenant = kustomization.source in self.of_the_tenant - self.of_the_fleet
-        return not self.cluster.fleet or builds_the_tenant or self._is_the_tenants(kustomization)
+        return not self.cluster.host or builds_the_tenant or self._is_the_tenants(kustomization)
 
     def withholds(self, kustomization: Kustomization) -> bool:
         """Otherwise a tenant could read any file of the fleet, by declaring a build of it."""

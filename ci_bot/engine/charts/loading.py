@@ -49,7 +49,7 @@ def loader(sources: Sources, request: ChartRequest) -> Callable[[], LoadedChart 
     cluster, spec = sources.index.cluster, request.spec
     if unknown := unknown_place(request.holder.label, spec.get("chart"), spec.get("version")):
         return lambda: unknown
-    fetcher = partial(cluster.workshop.outside.fetcher, cluster.tree.blobs)
+    fetcher = partial(cluster.context.downloader.fetcher, cluster.tree.blobs)
     if request.source.kind == "HelmRepository":
         found = sources.index.find(request.source)
         if not isinstance(found, Manifest):

@@ -33,7 +33,7 @@ class ChartObject:
 
 @dataclass(frozen=True)
 class ChartRun:
-    workshop: BuildContext
+    context: BuildContext
     job: Job
     post_renderers: list[Json]
     secrets: frozenset[str]
@@ -83,7 +83,7 @@ class ChartRun:
         for index, renderer in enumerate(self.post_renderers):
             steps = {key: list_at(renderer, "kustomize", key) for key in ("patches", "images")}
             try:
-                documents = transformed(self.workshop, [each.data for each in documents], steps)
+                documents = transformed(self.context, [each.data for each in documents], steps)
             except PatchFailed as error:
                 return OutputFailed("", str(error), post_renderer=index)
         if not self.post_renderers:

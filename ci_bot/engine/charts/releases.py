@@ -99,7 +99,7 @@ class Releases:
                 if isinstance(request, ChartRequest)
                 else _giving(request)
             )
-            self._charts[manifest] = cluster.workshop.outside.start(load)
+            self._charts[manifest] = cluster.context.downloader.start(load)
 
     def loaded(self) -> list[LoadedChart | Fault]:
         return [each.result() for each in self._charts.values() if each.done()]
@@ -116,7 +116,7 @@ class Releases:
             release.loaded = loaded
         if unknown := unknown_place(manifest.label, identity):
             release.faults.append(unknown)
-        return release, self._cluster.workshop.templating.submit(partial(self._template, release))
+        return release, self._cluster.context.templating.submit(partial(self._template, release))
 
     def _template(self, release: Release) -> list[ChartObject]:
         if not release.loaded or release.faults:
@@ -163,12 +163,12 @@ class Releases:
 
     def _run(self, release: Release, job: Job) -> list[ChartObject] | Fault:
         """Once for all clusters and both sides."""
-        workshop, secrets = self._cluster.workshop, frozenset(release.values.secrets)
+        context, secrets = self._cluster.context, frozenset(release.values.secrets)
         post_renderers = list_at(release.manifest.data, "spec", "postRenderers")
         key = ("chart run", job.digest, as_json(post_renderers), secrets)
-        run = ChartRun(workshop, job, post_renderers, secrets)
+        run = ChartRun(context, job, post_renderers, secrets)
         try:
-            return workshop.outside.once(key, run.objects)
+            return context.downloader.once(key, run.objects)
         except OverLimit as breach:
             label = code(release.manifest.label)
             return self._cluster.excuse(OverLimit(f"The chart of {label} was given up: {breach}"))
@@ -233,7 +233,7 @@ def _giving(fault: Fault) -> Callable[[], Fault]:
 def crd_in_charts(releases: Releases, group: str, kind: str) -> Manifest | None:
     """Asks the likeliest charts first."""
     cluster = releases.index.cluster
-    if cluster.workshop.outside.has_nothing and not cluster.tree.ending_in("Chart.yaml", ".tgz"):
+    if cluster.context.downloader.has_nothing and not cluster.tree.ending_in("Chart.yaml", ".tgz"):
         return None
     for some in _by_likelihood(releases.index, group):
         releases.start_charts(some)

@@ -40,7 +40,7 @@ _WORD = re.compile(r"[a-z0-9]+")
 
 def compare_fleet(
     comparison: Comparison,
-    workshop: BuildContext,
+    context: BuildContext,
     *,
     names: Collection[str] = (),
     everything: bool = False,
@@ -49,29 +49,29 @@ def compare_fleet(
     repaired: Mapping[str, Collection[str]] | None = None,
 ) -> FleetChange:
     """`repaired` names, for each cluster, the Kustomizations to compare as they last built."""
-    fleet = comparison.fleet
-    base, head = (fleet.tree, fleet.tree) if fleet else (comparison.base, comparison.head)
+    host = comparison.host
+    base, head = (host.tree, host.tree) if host else (comparison.base, comparison.head)
     file = settings_file or settings_of(base)
     settings = file.settings
-    before = members(base, file, workshop)
+    before = members(base, file, context)
     if not before and not settings_file:
         # The change that first describes the clusters could not be checked otherwise.
         file = settings_of(head)
-        before = members(base, file, workshop)
+        before = members(base, file, context)
     before = {
         name: each
         for name, each in before.items()
         if base.is_folder(each.root.path) or not head.is_folder(each.root.path)
     }
-    after = members(head, file, workshop)
+    after = members(head, file, context)
     # A change that breaks a root must not hide its cluster: the live one still reads the folder.
     after = {n: m for n, m in before.items() if head.is_folder(m.root.path)} | after
-    if not fleet and not settings_file:
-        for name, (old, new) in _newly_named(comparison, file, after, workshop).items():
+    if not host and not settings_file:
+        for name, (old, new) in _newly_named(comparison, file, after, context).items():
             after[name] = new
             before |= {name: old} if old else {}
-    sides = _Sides(comparison, workshop, before, after, everything, on_reached, repaired or {})
-    if fleet:
+    sides = _Sides(comparison, context, before, after, everything, on_reached, repaired or {})
+    if host:
         # Not `chosen`, whose error would list clusters that are none of the tenant's business.
         results = side_by_side(sides.compare, [n for n in after if not names or n in names])
         if not any(results):
@@ -93,7 +93,7 @@ def compare_fleet(
 
 
 def _newly_named(
-    comparison: Comparison, file: SettingsFile, known: dict[str, Member], workshop: BuildContext
+    comparison: Comparison, file: SettingsFile, known: dict[str, Member], context: BuildContext
 ) -> dict[str, tuple[Member | None, Member]]:
     """The clusters that the change adds to the settings. One more switches no check off."""
     if FILE_NAME not in comparison.changed_paths:
@@ -101,7 +101,7 @@ def _newly_named(
     proposed = settings_of(comparison.head)
     settings = replace(file.settings, clusters=proposed.settings.clusters)
     before, after = (
-        members(tree, replace(proposed, settings=settings), workshop)
+        members(tree, replace(proposed, settings=settings), context)
         for tree in (comparison.base, comparison.head)
     )
     paths = {each.root.path for each in known.values()}
@@ -121,7 +121,7 @@ def _likeliest_first(names: list[str], paths: set[str]) -> list[str]:
 @dataclass(frozen=True)
 class _Sides:
     comparison: Comparison
-    workshop: BuildContext
+    context: BuildContext
     before: dict[str, Member]
     after: dict[str, Member]
     everything: bool
@@ -131,8 +131,8 @@ class _Sides:
 
     def compare(self, name: str) -> Change | UnaffectedCluster | ClusterView | None:
         base = self._walked(name, None, is_base=True) if name in self.before else None
-        if base and base.cluster.fleet:
-            base = self._on_its_own_branch(base, base.cluster.fleet)
+        if base and base.cluster.host:
+            base = self._on_its_own_branch(base, base.cluster.host)
             sources = filter(base.sources.tenancy.names_the_tenant, base.of_kind(*GIT_REPOSITORY))
             refs = [ref_of(map_at(each.data, "spec")) for each in sources]
             if Ref("branch", base.cluster.target_branch) not in refs:
@@ -148,12 +148,12 @@ class _Sides:
             self.on_reached(head)
         return compare_cluster(base, head, self.everything, self.histories.get(name))
 
-    def _on_its_own_branch(self, cluster: ClusterView, fleet: HostFleet) -> ClusterView:
+    def _on_its_own_branch(self, cluster: ClusterView, host: HostFleet) -> ClusterView:
         ref = cluster.cluster.follows
-        tree = fleet.on_branch(ref.name) if ref and ref.kind == "branch" else None
-        if tree is None or tree is fleet.tree:
+        tree = host.on_branch(ref.name) if ref and ref.kind == "branch" else None
+        if tree is None or tree is host.tree:
             return cluster
-        sides = replace(self, comparison=replace(self.comparison, fleet=replace(fleet, tree=tree)))
+        sides = replace(self, comparison=replace(self.comparison, host=replace(host, tree=tree)))
         return sides._walked(cluster.name, None, is_base=True)
 
     def _walked(self, name: str, previous: ClusterView | None, *, is_base: bool) -> ClusterView:
@@ -182,12 +182,12 @@ class _Sides:
             name,
             member.root,
             tree,
-            self.workshop,
+            self.context,
             member.settings,
             side="base" if is_base else "head",
             target_branch=self.comparison.revisions.target_branch,
             previous=previous.cluster if previous else None,
-            fleet=previous.cluster.fleet if previous else self.comparison.fleet,
+            host=previous.cluster.host if previous else self.comparison.host,
         )
         return walk(ClusterView(cluster, previous))
 

@@ -30,7 +30,7 @@ def read_by(view: ClusterView, paths: set[str]) -> set[str]:
             found |= {submodule for each in plan.inputs if is_among(each, [submodule])}
     root = view.cluster.root.declared_at
     others = {*view.chart_inputs, *map(clean, view.cluster.settings.crd_folders)}
-    others |= {root.file} if root and not view.cluster.fleet else set()
+    others |= {root.file} if root and not view.cluster.host else set()
     return found | {path for path in paths if is_among(path, others)}
 
 

@@ -63,14 +63,14 @@ class FleetChange:
         """Also those that are ignored, were not asked for, or follow another ref."""
         reviewed, named = [each.head for each in self.clusters], self.settings.clusters
         has_others = self.narrowed or self.unaffected or any(e.ignore for e in named.values())
-        if self.comparison.fleet or not reviewed or not has_others:
+        if self.comparison.host or not reviewed or not has_others:
             return reviewed
         heeded = {name: replace(each, ignore=False) for name, each in named.items()}
-        tree, workshop = self.comparison.head, reviewed[0].cluster.workshop
-        found = members(tree, SettingsFile(replace(self.settings, clusters=heeded)), workshop)
+        tree, context = self.comparison.head, reviewed[0].cluster.context
+        found = members(tree, SettingsFile(replace(self.settings, clusters=heeded)), context)
         done = {each.name for each in reviewed if each.cluster.follows_target}
         return reviewed + [
-            walk(ClusterView(Cluster(name, each.root, tree, workshop, each.settings)))
+            walk(ClusterView(Cluster(name, each.root, tree, context, each.settings)))
             for name, each in found.items()
             if name not in done
         ]

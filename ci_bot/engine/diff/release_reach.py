@@ -40,7 +40,7 @@ def reached_releases(
     if base is None or everything or base.cluster.settings != head.cluster.settings:
         return [(old.get(identity), new.get(identity)) for identity in new | old]
     changed = set(_changed_ids(head, objects))
-    by_files = head.cluster.workshop.once(
+    by_files = head.cluster.context.once(
         ("chart words", base.tree, head.tree), lambda: list(_file_words(base.tree, head.tree))
     )
     if not _may_use_values_files(head):
@@ -177,7 +177,7 @@ def _may_mention(view: ClusterView, kustomization: Kustomization, words: list[Wo
 
 def _holding(view: ClusterView, tree: Tree, word: str) -> frozenset[str]:
     """The manifests that have a word in them."""
-    return view.cluster.workshop.once(
+    return view.cluster.context.once(
         ("holding", tree, word),
         lambda: frozenset(tree.containing(word, tree.ending_in(*_MANIFESTS))),
     )

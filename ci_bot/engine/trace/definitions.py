@@ -42,7 +42,7 @@ def lead_for(view: ClusterView, rendering: Rendering, name: str) -> Lead | None:
 
 def setting_of(view: ClusterView, name: str) -> Location | None:
     """Any line of the repository that looks as if it sets the variable, for any cluster."""
-    return view.cluster.workshop.once(("setting", view.tree, name), lambda: _search(view, name))
+    return view.cluster.context.once(("setting", view.tree, name), lambda: _search(view, name))
 
 
 def _on_base(view: ClusterView, rendering: Rendering) -> dict[str, Variable]:

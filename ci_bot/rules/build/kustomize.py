@@ -160,7 +160,7 @@ def failed_builds(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
         if not is_said:
             yield failure.explained()
     if failed and failed[0].output and not evident and not (rest and rest.failures):
-        culprit = find_culprit(view.cluster.workshop.builder, plan, failed[0].output)
+        culprit = find_culprit(view.cluster.context.builder, plan, failed[0].output)
         yield _Failure(view, rendering, plan, failed[0].output, culprit).explained()
 
 

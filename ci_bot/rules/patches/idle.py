@@ -154,7 +154,7 @@ def _key(use: _Use) -> str:
 
 def _is_idle(use: _Use) -> bool:
     """Whether the real build gives the same without the patch."""
-    plan, builder = use.rendering.plan, use.view.cluster.workshop.builder
+    plan, builder = use.rendering.plan, use.view.cluster.context.builder
     at = use.patch.spot.location
     # Image automation is going to write to it.
     if not plan or (at and b"$imagepolicy" in _content(use, at) and use.patch.selected):

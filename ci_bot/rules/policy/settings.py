@@ -58,7 +58,7 @@ CLUSTER_LEAVES_BRANCH = not_checked(
 
 @check.fleet
 def settings_mistakes(change: FleetChange) -> Iterator[Draft]:
-    if change.comparison.fleet:
+    if change.comparison.host:
         return  # the fleet's settings count, and a tenant's are not read
     base, head = change.comparison.base, change.comparison.head
     clusters = {*change.names, *(each.name for each in change.unaffected)}
@@ -144,7 +144,7 @@ def changed_root_sources(change: Change) -> Iterator[Draft]:
 
 @check.fleet
 def failed_root_patches(change: FleetChange) -> Iterator[Draft]:
-    for cluster in () if change.comparison.fleet else change.clusters:
+    for cluster in () if change.comparison.host else change.clusters:
         for whose, said in cluster.head.cluster.failed_patches.items():
             line = settings_of(change.comparison.head).line_of("patches")
             at = (

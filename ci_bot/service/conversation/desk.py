@@ -120,7 +120,7 @@ class Desk:
     def compare(self, base: str, head: str, branch: str) -> Iterator[tuple[Repository, Comparison]]:
         with self.repository(base, head) as (repository, fleet):
             comparison = compare(repository, base, head, target_branch=branch)
-            yield repository, replace(comparison, fleet=fleet)
+            yield repository, replace(comparison, host=fleet)
 
     @contextmanager
     def repository(self, *commits: str) -> Iterator[tuple[Repository, HostFleet | None]]:

@@ -123,8 +123,8 @@ def test_a_deletion_builds_only_the_apps_that_have_its_name():
         "clusters/prod/other.yaml": flux_kustomization("other", "./other"),
         "other/db.yaml": deployment("db"),
     }
-    with QUICK.workshop() as workshop:
-        change = compare_fleet(comparison(BASE | other, {"config/settings.yaml": None}), workshop)
+    with QUICK.context() as context:
+        change = compare_fleet(comparison(BASE | other, {"config/settings.yaml": None}), context)
         assert len(list(broken_links(change))) == 1
 
     head = change.clusters[0].head
