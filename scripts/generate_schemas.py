@@ -16,7 +16,7 @@ import yaml
 from ci_bot.core.objects import Json
 from ci_bot.core.tools.programs import ETCD, FLUX, KUBE_APISERVER
 from ci_bot.kube.apiserver.client import Client
-from ci_bot.kube.apiserver.instance import Instance
+from ci_bot.kube.apiserver.supervisor import Instance
 
 DATA = Path(__file__).parent.parent / "ci_bot" / "kube" / "schemas" / "data"
 

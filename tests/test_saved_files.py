@@ -3,7 +3,7 @@
 import pytest
 
 from ci_bot.core.config import service_loader
-from ci_bot.core.config.settings_file import read_settings
+from ci_bot.core.config.settings import read_settings
 from tests.support.repos import ci_bot, config_map, kustomization
 from tests.support.reviews import changes, fleet, loud, only, reviewed
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from ci_bot.cli import options
-from ci_bot.core.config.settings_file import SettingsFile, read_settings
+from ci_bot.core.config.settings import SettingsFile, read_settings
 from ci_bot.core.config.source_loader import for_the_command_line
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.comparison import compare

@@ -49,7 +49,7 @@ def command(
 def _forge_of(
     settings: "Settings", repository: str, named: "ForgeName | None"
 ) -> "ForgeName | None":
-    from ci_bot.core.config.service_fields import REPOSITORY_PATH
+    from ci_bot.core.config.service import REPOSITORY_PATH
     from ci_bot.service.doctor.forges import in_use
 
     if not re.fullmatch(REPOSITORY_PATH, repository):

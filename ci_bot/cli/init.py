@@ -9,8 +9,7 @@ import click
 
 from ci_bot.cli import options
 from ci_bot.core import markers
-from ci_bot.core.config.settings import FILE_NAME
-from ci_bot.core.config.settings_file import json_schema
+from ci_bot.core.config.settings import FILE_NAME, json_schema
 from ci_bot.core.config.source_loader import for_the_command_line
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.repository import open_repository

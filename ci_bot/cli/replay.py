@@ -14,8 +14,7 @@ from ci_bot.core.config.source_loader import for_the_command_line
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.command import GitError
 from ci_bot.core.git.comparison import compare
-from ci_bot.core.git.history import Step, last_steps
-from ci_bot.core.git.repository import open_repository
+from ci_bot.core.git.repository import BranchCommit, last_commits, open_repository
 from ci_bot.core.text import count
 from ci_bot.kube.apiserver.server import ApiServer
 from ci_bot.report import history
@@ -80,7 +79,7 @@ def command(
     return 0
 
 
-def _history(repo: Path, ref: str | None, last: int) -> tuple[str, list[Step]]:
+def _history(repo: Path, ref: str | None, last: int) -> tuple[str, list[BranchCommit]]:
     with open_repository(repo) as repository:
         ref = ref or repository.default_ref
         if ref is None:
@@ -90,7 +89,7 @@ def _history(repo: Path, ref: str | None, last: int) -> tuple[str, list[Step]]:
             raise GitError(
                 f"--branch {ref}: no such branch. Check the spelling, or fetch it first."
             )
-        steps = last_steps(repository, tip, last)
+        steps = last_commits(repository, tip, last)
         shallow = repository.is_shallow
         deepen = " This clone is shallow: run `git fetch --unshallow` for more." * shallow
         if not steps:
@@ -101,7 +100,7 @@ def _history(repo: Path, ref: str | None, last: int) -> tuple[str, list[Step]]:
         return name or "", steps
 
 
-def _replayed(repo: Path, branch: str, step: Step, chosen: Options) -> Replayed:
+def _replayed(repo: Path, branch: str, step: BranchCommit, chosen: Options) -> Replayed:
     result = Replayed(step)
     try:
         # Opened anew, so that a long history's files are not all kept in memory.
@@ -124,7 +123,7 @@ def _replayed(repo: Path, branch: str, step: Step, chosen: Options) -> Replayed:
     )
 
 
-def _with_progress(steps: list[Step]) -> Iterator[Step]:
+def _with_progress(steps: list[BranchCommit]) -> Iterator[BranchCommit]:
     if sys.stderr.isatty():
         with click.progressbar(steps, label="Checking", show_pos=True, file=sys.stderr) as bar:
             yield from bar

@@ -6,8 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from ci_bot.core.config.settings import FILE_NAME, ClusterSettings, RepositorySettings
-from ci_bot.core.config.settings_file import SettingsFile, read_settings
+from ci_bot.core.config.settings import (
+    FILE_NAME,
+    ClusterSettings,
+    RepositorySettings,
+    SettingsFile,
+    read_settings,
+)
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import Tree

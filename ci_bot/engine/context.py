@@ -17,7 +17,7 @@ from ci_bot.engine.builds.builder import Builder
 from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.builds.planner import Planner
 from ci_bot.flux.artifact import Artifact, archive
-from ci_bot.flux.fetching.cache import Once
+from ci_bot.flux.fetching.downloads import AskOnce
 from ci_bot.flux.fetching.semver import Range
 from ci_bot.flux.sources import GitRef
 
@@ -88,7 +88,7 @@ class Downloader:
         # The target branch's files, if a change is being reviewed.
         self.base = base
         # For slow work: only those who ask the same question wait.
-        self.once = Once()
+        self.once = AskOnce()
         self._repository = repository
         self._fetchers: dict[Blobs, Fetcher] = {}
         self._lock = threading.Lock()

@@ -10,7 +10,7 @@ from ci_bot.core.git.tree import Tree
 from ci_bot.core.matching import matches
 from ci_bot.core.memo import memoized
 from ci_bot.core.objects import Json, ObjectId, map_at, text_at
-from ci_bot.core.yaml.nodes import parse
+from ci_bot.core.yaml.parser import parse
 from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.cluster import (
     DEFAULT_NAME,

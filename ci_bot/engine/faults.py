@@ -13,7 +13,7 @@ from ci_bot.engine.builds.reads import Reference
 from ci_bot.engine.manifest import Fault, Manifest, Variable
 from ci_bot.flux.artifact import Artifact
 from ci_bot.flux.expressions import ExpressionError
-from ci_bot.flux.helm.failures import HelmFailure
+from ci_bot.flux.helm.template import HelmFailure
 from ci_bot.flux.substitution import Use
 
 

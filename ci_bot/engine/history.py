@@ -5,8 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import cache, partial
 
-from ci_bot.core.git.history import parents_and_paths
-from ci_bot.core.git.repository import Repository
+from ci_bot.core.git.repository import Repository, parents_and_paths
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import text_at
 from ci_bot.core.report import is_among

@@ -16,7 +16,7 @@ from ci_bot.engine.manifest import RESOURCE_SET, FromSet, Manifest
 from ci_bot.engine.rendering import Rendering
 from ci_bot.flux import metadata
 from ci_bot.flux.helm import resource_sets
-from ci_bot.flux.helm.resource_sets import GROUP, Piece, TemplateFailure
+from ci_bot.flux.helm.resource_sets import GROUP, RenderedTemplate, TemplateFailure
 
 PROVIDER = (GROUP, "ResourceSetInputProvider")
 _MOST_NESTING = 5
@@ -83,7 +83,7 @@ class _Expansion:
             if chosen and each.id.namespace == self.resource_set.id.namespace:
                 yield each
 
-    def _objects(self, piece: Piece) -> list[Json] | None:
+    def _objects(self, piece: RenderedTemplate) -> list[Json] | None:
         try:
             documents = [each for each in load_all(piece.text) if each is not None]
         except YamlError as error:

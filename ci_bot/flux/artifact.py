@@ -1,12 +1,116 @@
-"""The files that a source hands to kustomize-controller."""
+"""The files that a source hands to kustomize-controller, and those that it leaves out."""
 
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import Tree
+from ci_bot.core.matching import matches
 from ci_bot.core.memo import memoized
-from ci_bot.flux.ignore import IgnoreRules
+
+IGNORE_FILE = ".sourceignore"
+
+_VERSION_CONTROL = frozenset({".git", ".gitignore", ".gitmodules", ".gitattributes"})
+_DEFAULT_ENDINGS = (".jpg", ".jpeg", ".gif", ".png", ".wmv", ".flv", ".tar.gz", ".zip")
+_DEFAULT_FOLDERS = frozenset({".github", ".circleci"})
+_DEFAULT_NAMES = frozenset(
+    {
+        ".travis.yml",
+        ".gitlab-ci.yml",
+        "appveyor.yml",
+        ".drone.yml",
+        "cloudbuild.yaml",
+        "codeship-services.yml",
+        "codeship-steps.yml",
+        ".goreleaser.yml",
+        ".sops.yaml",
+        ".flux.yaml",
+    }
+)
+
+
+@dataclass(frozen=True)
+class IgnorePattern:
+    text: str
+    folder: str = ""
+    # None for a default, and for a line of the source's spec.ignore.
+    location: Location | None = None
+    default: bool = False
+
+    def covers(self, path: str) -> bool:
+        if self.folder and not path.startswith(f"{self.folder}/"):
+            return False
+        names = path[len(self.folder) :].removeprefix("/").split("/")
+        pattern = self.text.removeprefix("!")
+        pattern = pattern if pattern.endswith("\\ ") else pattern.rstrip(" ")
+        folders_only = pattern.endswith("/")
+        pattern = pattern.removesuffix("/")
+        if "/" not in pattern:
+            return any(matches(pattern, name) for name in names[: len(names) - folders_only])
+        left = _left_after(pattern.split("/"), names)
+        return left is not None and (left > 0 or not folders_only)
+
+
+class IgnoreRules:
+    def __init__(self, patterns: list[IgnorePattern]) -> None:
+        self._latest_first = patterns[::-1]
+
+    @classmethod
+    def of(cls, tree: Tree, spec_ignore: str = "") -> "IgnoreRules":
+        files = [path for path in tree.files if path.rpartition("/")[2] == IGNORE_FILE]
+        patterns = [
+            IgnorePattern(text, file.rpartition("/")[0], Location(file, line))
+            for file in sorted(files, key=lambda path: path.split("/")[:-1])
+            for line, text in _lines(tree.read(file).decode(errors="replace"))
+        ]
+        return cls(patterns + [IgnorePattern(text) for _, text in _lines(spec_ignore)])
+
+    def excluding(self, path: str) -> IgnorePattern | None:
+        """The pattern that keeps a file out. Unlike git, Flux tests each path alone."""
+        for pattern in self._latest_first:
+            if pattern.covers(path):
+                return None if pattern.text.startswith("!") else pattern
+        if "/." in path or path[0] == ".":
+            for name in _VERSION_CONTROL.intersection(path.split("/")):
+                return IgnorePattern(name, default=True)
+        # One pattern of the user's switches the other defaults off.
+        return None if self._latest_first else _default_for(path)
+
+
+@memoized
+def _default_for(path: str) -> IgnorePattern | None:
+    names = path.split("/")
+    for index, name in enumerate(names, start=1):
+        if name.endswith(_DEFAULT_ENDINGS):
+            ending = next(ending for ending in _DEFAULT_ENDINGS if name.endswith(ending))
+            return IgnorePattern(f"*{ending}", default=True)
+        if name in _DEFAULT_NAMES or (name in _DEFAULT_FOLDERS and index < len(names)):
+            return IgnorePattern(name, default=True)
+    return None
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(text.split("\n"), start=1):
+        if line.strip() and not line.startswith("#"):
+            yield number, line.removesuffix("\r")
+
+
+def _left_after(parts: list[str], names: list[str]) -> int | None:
+    """How many names remain once an anchored pattern has matched the first ones."""
+    position, skipping = 0, False
+    for part in parts:
+        if part in ("", "**"):
+            skipping = part == "**"
+            continue
+        if "**" in part:
+            return None
+        candidates = range(position, len(names) if skipping else min(position + 1, len(names)))
+        found = next((n for n in candidates if matches(part, names[n])), None)
+        if found is None:
+            return None
+        position, skipping = found + 1, False
+    return len(names) - position if position else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,7 @@ from ci_bot.core.text import code
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.core.yaml.printing import as_yaml
 from ci_bot.core.yaml.values import load
-from ci_bot.flux.artifact import Artifact, archive, clean, join
-from ci_bot.flux.ignore import IgnoreRules
+from ci_bot.flux.artifact import Artifact, IgnoreRules, archive, clean, join
 
 _GLOB = re.compile(r"[*?\[\]]")
 _CAPTURE = re.compile(r"\{(\w+)\}")

@@ -9,10 +9,10 @@ from ci_bot.core.git.tree import decode
 from ci_bot.core.markers import holds_ciphertext, is_ciphertext
 from ci_bot.core.matching import matcher
 from ci_bot.core.objects import Json
-from ci_bot.core.yaml.nodes import Node, parse
+from ci_bot.core.yaml.parser import Node, parse
 
 
-class Value(NamedTuple):
+class SopsValue(NamedTuple):
     # The keys above it, which SOPS authenticates with the ciphertext. List positions do not count.
     keys: tuple[str, ...]
     text: str
@@ -24,22 +24,22 @@ class Value(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sealed:
+class SopsFile:
     """All that one run of SOPS wrote: the documents that share a MAC."""
 
     settings: Json
-    values: list[Value]
+    values: list[SopsValue]
 
     @property
     def layout(self) -> list[tuple[tuple[str, ...], str]]:
         return [(each.keys, each.text) for each in self.values]
 
     @property
-    def under_mac(self) -> list[Value]:
+    def under_mac(self) -> list[SopsValue]:
         only_encrypted = str(self.settings.get("mac_only_encrypted")).lower() == "true"
         return [each for each in self.values if each.is_encrypted or not only_encrypted]
 
-    def expects_ciphertext(self, value: Value) -> bool:
+    def expects_ciphertext(self, value: SopsValue) -> bool:
         """False where that cannot be told."""
         if any(name.endswith("comment_regex") for name in self.settings):
             return False
@@ -52,21 +52,23 @@ class Sealed:
         return not any(key.endswith(suffix) for key in value.keys)
 
 
-def sealed_in(content: bytes) -> dict[str, Sealed]:
+def sops_files_in(content: bytes) -> dict[str, SopsFile]:
     """By MAC. Reads SOPS's YAML, JSON and dotenv formats."""
     if not holds_ciphertext(decode(content)):
         return {}
     if re.search(rb"^sops_mac=", content, re.M):
         return _dotenv(decode(content))
-    found: dict[str, Sealed] = {}
+    found: dict[str, SopsFile] = {}
     for root in parse(content).documents:
         metadata = root.at("sops")
         if metadata and (mac := metadata.text_at("mac")):
-            found.setdefault(mac, Sealed(metadata.value(), [])).values.extend(_values(root, (), 0))
+            found.setdefault(mac, SopsFile(metadata.value(), [])).values.extend(
+                _values(root, (), 0)
+            )
     return found
 
 
-def _values(node: Node, keys: tuple[str, ...], line: int) -> Iterator[Value]:
+def _values(node: Node, keys: tuple[str, ...], line: int) -> Iterator[SopsValue]:
     for name, (key, value) in node.entries().items():
         if keys or name != "sops":
             yield from _values(value, (*keys, name), key.line)
@@ -74,18 +76,18 @@ def _values(node: Node, keys: tuple[str, ...], line: int) -> Iterator[Value]:
         yield from _values(item, keys, item.line)
     # SOPS passes over empty values. A comment in a list is stored as an item.
     if node.text and not node.is_null and not node.text.endswith("type:comment]"):
-        yield Value(keys, node.text, line)
+        yield SopsValue(keys, node.text, line)
 
 
-def _dotenv(text: str) -> dict[str, Sealed]:
+def _dotenv(text: str) -> dict[str, SopsFile]:
     settings, values = {}, []
     for line, entry in enumerate(text.split("\n"), 1):
         key, _, value = entry.removesuffix("\r").partition("=")
         if key.startswith("sops_"):
             settings[key.removeprefix("sops_")] = value
         elif value and not key.startswith("#"):
-            values.append(Value((key,), value, line))
-    return {settings.get("mac", ""): Sealed(settings, values)}
+            values.append(SopsValue((key,), value, line))
+    return {settings.get("mac", ""): SopsFile(settings, values)}
 
 
 def _matches_any(pattern: str, keys: tuple[str, ...]) -> bool | None:

@@ -9,8 +9,15 @@ from functools import cached_property
 from ci_bot.core import markers
 from ci_bot.core.memo import memoized
 from ci_bot.core.objects import text_at
-from ci_bot.flux import operators
-from ci_bot.flux.expressions import DEFAULTS, Expression, ExpressionError, split
+from ci_bot.flux.expressions import (
+    DEFAULTS,
+    Expression,
+    ExpressionError,
+    OperatorCrash,
+    apply_operator,
+    longest_result,
+    split,
+)
 
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 OPT_OUT = "kustomize.toolkit.fluxcd.io/substitute"
@@ -131,15 +138,15 @@ def _evaluate(expression: Expression, scope: Scope, uses: _Uses, text: str, *, n
     transforms = expression.operator and not is_default
     if transforms and any(map(markers.is_unknown, [value, *arguments])):
         resolved, value = Resolved.UNKNOWN, None
-    uses.size += operators.longest_result(expression.operator, value or "", arguments)
+    uses.size += longest_result(expression.operator, value or "", arguments)
     if uses.size > _MOST_TEXT:
         raise ExpressionError(_TOO_MUCH_TEXT, text, expression.start)
     if resolved is Resolved.UNKNOWN:
         result = value or markers.unknown(expression.name)
     else:
         try:
-            result = operators.apply(expression.operator, value or "", arguments)
-        except operators.OperatorCrash:
+            result = apply_operator(expression.operator, value or "", arguments)
+        except OperatorCrash:
             raise ExpressionError("slice bounds out of range", text, expression.start) from None
     from_secret = expression.name in scope.secret and bool(value)
     secret = from_secret or (arguments_count and any(use.secret for use in inner))

@@ -8,8 +8,7 @@ from typing import Annotated, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
-from ci_bot.core.config.service import Settings
-from ci_bot.core.config.service_fields import REPOSITORY_PATH
+from ci_bot.core.config.service import REPOSITORY_PATH, Settings
 from ci_bot.core.objects import Json
 
 RepositoryPath = Annotated[str, Field(pattern=rf"^{REPOSITORY_PATH}$", max_length=1000)]

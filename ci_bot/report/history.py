@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import click
 
 from ci_bot.core.findings import COULD_NOT_CHECK, Finding, Severity
-from ci_bot.core.git.history import Step
+from ci_bot.core.git.repository import BranchCommit
 from ci_bot.core.report import FileState
 from ci_bot.core.text import count, printable
 from ci_bot.report.json import SCHEMA, finding_as_json
@@ -20,7 +20,7 @@ _COLORS = {"blocked": "red", "error": "red", "warned": "yellow", "warning": "yel
 
 @dataclass(frozen=True)
 class Replayed:
-    step: Step
+    step: BranchCommit
     # Only what the commit brought.
     findings: tuple[Finding, ...] = ()
     # Why it could not be checked.

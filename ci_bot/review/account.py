@@ -12,8 +12,7 @@ from ci_bot.engine.diff.coverage import read_by
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.rendering import Rendering
 from ci_bot.engine.view import ClusterView
-from ci_bot.flux.artifact import clean
-from ci_bot.flux.ignore import IGNORE_FILE
+from ci_bot.flux.artifact import IGNORE_FILE, clean
 
 
 def account_of(fleet: FleetChange, findings: list[Finding]) -> Iterator[FileState]:

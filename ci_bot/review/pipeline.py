@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from ci_bot.core import memo
-from ci_bot.core.config.settings_file import SettingsFile
+from ci_bot.core.config.settings import SettingsFile
 from ci_bot.core.config.sources import OFFLINE, SourceSettings
 from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.report import Report

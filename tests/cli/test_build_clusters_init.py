@@ -3,7 +3,7 @@ import re
 
 import yaml
 
-from ci_bot.core.config.settings_file import read_settings
+from ci_bot.core.config.settings import read_settings
 from tests.support.repos import ci_bot, config_map, flux_kustomization, kustomization, secret
 from tests.support.reviews import fleet
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from ci_bot.core import matching
 from ci_bot.core.config import service_loader
-from ci_bot.core.config.settings_file import read_settings
+from ci_bot.core.config.settings import read_settings
 from ci_bot.core.findings import Location
 from ci_bot.core.git.hunks import Hunks
 from ci_bot.core.git.repository import open_repository
@@ -16,13 +16,12 @@ from ci_bot.core.git.tree import Tree
 from ci_bot.core.matching import labels_match, name_matches
 from ci_bot.engine.diff.hunks import readable, unified
 from ci_bot.flux import expressions
+from ci_bot.flux.artifact import IgnoreRules
+from ci_bot.flux.expressions import OperatorCrash
 from ci_bot.flux.fetching.failures import Broken
-from ci_bot.flux.fetching.remote_bases import may_be_file, parse_remote_base
 from ci_bot.flux.fetching.semver import Range, SemVer
-from ci_bot.flux.helm.values import path_of
-from ci_bot.flux.ignore import IgnoreRules
-from ci_bot.flux.operators import OperatorCrash
-from ci_bot.flux.sources import without_user
+from ci_bot.flux.helm.release import path_of
+from ci_bot.flux.sources import may_be_file, parse_remote_base, without_user
 from ci_bot.flux.substitution import Scope, substitute
 from ci_bot.service.conversation.commands.parsing import parse
 

@@ -9,8 +9,7 @@ from ci_bot.core.git import blobs
 from ci_bot.core.git.comparison import compare
 from ci_bot.core.git.repository import open_repository
 from ci_bot.core.tools import runner
-from ci_bot.core.yaml.nodes import parse
-from ci_bot.core.yaml.parser import YamlOverLimit
+from ci_bot.core.yaml.parser import YamlOverLimit, parse
 from ci_bot.core.yaml.values import load
 from ci_bot.engine import walk
 from ci_bot.engine.builds.limits import MOST_OBJECTS

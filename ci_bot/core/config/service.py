@@ -1,6 +1,10 @@
 """The service's settings. app.yaml describes each one."""
 
+import json
 import os
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
@@ -8,7 +12,9 @@ from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
+    BaseModel,
     BeforeValidator,
+    ConfigDict,
     DirectoryPath,
     Field,
     FilePath,
@@ -21,20 +27,59 @@ from pydantic import (
     model_validator,
 )
 
-from ci_bot.core.config.service_fields import (
-    FleetName,
-    Patterns,
-    Section,
-    Url,
-    as_data,
-    as_list,
-    matches,
-    one_word,
-)
 from ci_bot.core.config.sources import MEBIBYTE, SourceSettings
 
+_SEGMENT = r"\.*[\w-][\w.+-]*"
+REPOSITORY_PATH = rf"{_SEGMENT}(/{_SEGMENT})+"
 ForgeName = Literal["github", "gitlab", "gitea"]
 FORGE_NAMES: tuple[ForgeName, ...] = get_args(ForgeName)
+
+
+def _web_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.query or parts.fragment:
+        raise ValueError("must be an address such as https://host or https://host/prefix")
+    if "@" in parts.netloc:
+        raise ValueError("must not hold a user name or password")
+    return url.rstrip("/")
+
+
+def one_word(secret: SecretStr) -> SecretStr:
+    # HTTP libraries quote a header that they refuse, which would put the token in the log.
+    if not all("!" <= character <= "~" for character in secret.get_secret_value()):
+        raise ValueError("holds a space, a line break or a character that is not ASCII")
+    return secret
+
+
+def as_list(value: object) -> object:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def as_data(value: object) -> object:
+    """From the environment, a map or a list of maps comes as JSON."""
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError("must be JSON") from None
+
+
+def _fleet_name(name: str) -> str:
+    if not re.fullmatch(rf"{REPOSITORY_PATH}(@\S+)?", name):
+        raise ValueError("takes fleets such as team/fleet or team/fleet@branch, not URLs")
+    return name
+
+
+def matches_repository(repository: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(repository.lower(), pattern.lower()) for pattern in patterns)
+
+
+Url = Annotated[str, AfterValidator(_web_address)]
+Patterns = Annotated[tuple[str, ...], BeforeValidator(as_list)]
+FleetName = Annotated[str, AfterValidator(_fleet_name)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
 class ForgeSettings(Section):
@@ -65,18 +110,18 @@ class ForgeSettings(Section):
         return str(self.ca_file) if self.ca_file else True
 
     def allows(self, repository: str) -> bool:
-        return matches(repository, self.repositories)
+        return matches_repository(repository, self.repositories)
 
     def is_advisory(self, repository: str) -> bool:
-        return matches(repository, self.advisory)
+        return matches_repository(repository, self.advisory)
 
     def watches(self, repository: str) -> bool:
-        return matches(repository, self.watch)
+        return matches_repository(repository, self.watch)
 
     def fleet_of(self, repository: str) -> tuple[str, str] | None:
         """A tenant's fleet and its branch, which is empty for the default one."""
         for pattern, fleet in self.fleets.items():
-            if matches(repository, [pattern]):
+            if matches_repository(repository, [pattern]):
                 path, _, branch = fleet.partition("@")
                 return None if path.lower() == repository.lower() else (path, branch)
         return None

@@ -9,12 +9,10 @@ from typing import Any
 from pydantic import SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
-from ci_bot.core.config.service import FORGE_NAMES, Settings
-from ci_bot.core.config.service_fields import Section
-from ci_bot.core.config.settings_file import repeated_keys
+from ci_bot.core.config.service import FORGE_NAMES, Section, Settings
+from ci_bot.core.config.settings import repeated_keys
 from ci_bot.core.errors import CiBotError
-from ci_bot.core.yaml.nodes import Node, parse
-from ci_bot.core.yaml.parser import explained
+from ci_bot.core.yaml.parser import Node, explained, parse
 
 Key = tuple[str, ...]
 

@@ -23,7 +23,7 @@ _MOST_READERS = 4
 _SHA1_DIGITS = 40
 
 
-class Damaged(GitError, Transient):
+class DamagedObject(GitError, Transient):
     """An object is missing, or is not what its id says. A fresh copy of the repository cures it."""
 
 
@@ -43,7 +43,7 @@ class Blobs:
     def __init__(self, git: Git | None = None) -> None:
         self._git = git
         self._contents: dict[str, bytes] = {}
-        self._readers = [_Reader(git, self._contents) for _ in range(_MOST_READERS)]
+        self._readers = [_CatFile(git, self._contents) for _ in range(_MOST_READERS)]
         self._lock = threading.Lock()
 
     def add(self, content: bytes) -> str:
@@ -67,7 +67,7 @@ class Blobs:
             count = min(cores(), _MOST_READERS, len(wanted) // _WORTH_A_READER)
             shares = [wanted[start::count] for start in range(count)]
             with ThreadPoolExecutor(count) as pool:
-                list(pool.map(_Reader.load, self._readers, shares))
+                list(pool.map(_CatFile.load, self._readers, shares))
 
     def verify_trees(self, commit: str) -> None:
         """A tree that holds other entries than its id says would hide files from a listing."""
@@ -82,7 +82,7 @@ class Blobs:
             reader.close()
 
 
-class _Reader:
+class _CatFile:
     """One `git cat-file`, started on first need."""
 
     def __init__(self, git: Git | None, contents: dict[str, bytes]) -> None:
@@ -109,7 +109,9 @@ class _Reader:
             header = answers.readline().split()
             if len(header) != 3:
                 self.close()
-                raise Damaged(f"The repository lacks the object {blob}. Fetch or clone it again.")
+                raise DamagedObject(
+                    f"The repository lacks the object {blob}. Fetch or clone it again."
+                )
             if int(header[2]) > LARGEST_FILE:
                 self._contents[blob] = _OVERSIZE
                 self.close()
@@ -118,7 +120,7 @@ class _Reader:
             content = answers.read(int(header[2]))
             if not _has_id(blob, header[1], content):
                 self.close()
-                raise Damaged(f"The repository's object {blob} is damaged. Clone it again.")
+                raise DamagedObject(f"The repository's object {blob} is damaged. Clone it again.")
             self._contents[blob] = content
             answers.read(1)
 

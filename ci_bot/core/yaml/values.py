@@ -43,13 +43,13 @@ def load(text: str | bytes, *, rounded: bool = False, raw_numbers: bool = False)
     with parsing(text) as parser:
         if not isinstance(parser.get_event(), DocumentStartEvent):
             return None
-        return _Reader(parser, rounded, raw_numbers).value(parser.get_event(), 0)
+        return _ValueReader(parser, rounded, raw_numbers).value(parser.get_event(), 0)
 
 
 def load_all(text: str | bytes) -> Iterator[Any]:
     with parsing(text) as parser:
         while isinstance(parser.get_event(), DocumentStartEvent):
-            yield _Reader(parser, False, False).value(parser.get_event(), 0)
+            yield _ValueReader(parser, False, False).value(parser.get_event(), 0)
             parser.get_event()
 
 
@@ -65,7 +65,7 @@ def load_maps(text: str | bytes) -> list[dict[str, Any]]:
     return maps
 
 
-class _Reader:
+class _ValueReader:
     def __init__(self, parser: Any, rounded: bool, raw_numbers: bool) -> None:
         self._next = parser.get_event
         self._rounded = rounded

@@ -18,8 +18,7 @@ from ci_bot.engine.manifest import Fault, Kustomization
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import Artifact, join
 from ci_bot.flux.fetching.failures import Broken, Denied, FetchFailed, UnknownHost
-from ci_bot.flux.fetching.remote_bases import may_be_file, parse_remote_base
-from ci_bot.flux.sources import RemoteFiles, without_user
+from ci_bot.flux.sources import RemoteFiles, may_be_file, parse_remote_base, without_user
 
 _FOLDER = ".remote"
 _MOST_NESTING = 10

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from ci_bot.core.folders import staged
 from ci_bot.core.memo import memoized
 from ci_bot.core.tools.cache import Cache
 from ci_bot.core.tools.programs import KUSTOMIZE
 from ci_bot.core.tools.runner import cores, run_confined
-from ci_bot.core.tools.scratch import staged
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.engine.builds import limits
 from ci_bot.engine.builds.documents import Document, document, split_output

@@ -18,7 +18,7 @@ from ci_bot.flux.artifact import Artifact, clean
 from ci_bot.flux.fetching.failures import Broken, FetchFailed, Unavailable, Unreachable
 from ci_bot.flux.fetching.semver import Range, SemVer
 from ci_bot.flux.helm.chart import Chart, Dependency, chart_in
-from ci_bot.flux.helm.values import BadValues, read_values
+from ci_bot.flux.helm.release import BadValues, read_values
 
 if TYPE_CHECKING:
     from ci_bot.flux.fetching.fetcher import Fetcher

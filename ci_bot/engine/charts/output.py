@@ -13,10 +13,18 @@ from ci_bot.engine.builds.patching import PatchFailed, transformed
 from ci_bot.engine.context import BuildContext
 from ci_bot.engine.faults import OutputFailed, TemplateFailed
 from ci_bot.engine.manifest import Fault
-from ci_bot.flux.helm import randomness, release, secrecy
-from ci_bot.flux.helm.comparing import marked_object, marked_text
-from ci_bot.flux.helm.failures import HelmFailure
-from ci_bot.flux.helm.template import Job, template
+from ci_bot.flux.helm import release
+from ci_bot.flux.helm.masking import (
+    RANDOM,
+    forms_of,
+    marked_object,
+    marked_text,
+    may_hold_a_secret,
+    second_run,
+    with_stand_ins,
+    without_quotations,
+)
+from ci_bot.flux.helm.template import HelmFailure, TemplateJob, template
 from ci_bot.flux.secrets import as_value
 
 
@@ -35,7 +43,7 @@ class ChartObject:
 @dataclass(frozen=True)
 class ChartRun:
     workshop: BuildContext
-    job: Job
+    job: TemplateJob
     post_renderers: list[Json]
     secrets: frozenset[str]
 
@@ -44,7 +52,7 @@ class ChartRun:
         if not self.secrets:
             return made
         # What changes when only the Secret's values change is made from them, in whatever way.
-        values = secrecy.with_stand_ins(self.job.values, self.secrets)
+        values = with_stand_ins(self.job.values, self.secrets)
         other = self._stable(replace(self.job, values=values, schema=False))
         if isinstance(made, Fault):
             return self._without_secrets(made, other)
@@ -53,18 +61,18 @@ class ChartRun:
 
     @cached_property
     def _forms(self) -> frozenset[str]:
-        return secrecy.forms_of(self.secrets)
+        return forms_of(self.secrets)
 
-    def _stable(self, job: Job) -> list[ChartObject] | Fault:
+    def _stable(self, job: TemplateJob) -> list[ChartObject] | Fault:
         made = self._run(job)
-        again = None if isinstance(made, Fault) else randomness.second_run(job)
+        again = None if isinstance(made, Fault) else second_run(job)
         if isinstance(made, Fault) or again is None:
             return made
         second = self._run(again)
         twins = _by_place([] if isinstance(second, Fault) else second)
         return [_without_randomness(each, twins.get(p)) for p, each in _by_place(made).items()]
 
-    def _run(self, job: Job) -> list[ChartObject] | Fault:
+    def _run(self, job: TemplateJob) -> list[ChartObject] | Fault:
         documents = template(job)
         if isinstance(documents, HelmFailure):
             return TemplateFailed(documents)
@@ -99,7 +107,7 @@ class ChartRun:
         pieces = set(self._forms)
 
         def mask(piece: object) -> str:
-            pieces.update(secrecy.forms_of([as_value(piece)]))
+            pieces.update(forms_of([as_value(piece)]))
             return markers.mask(piece)
 
         same = made.stable.text == twin.stable.text
@@ -116,10 +124,10 @@ class ChartRun:
         if isinstance(other, TemplateFailed) and other.failure.places == fault.failure.places:
             problem = marked_text(problem, other.failure.problem, markers.mask)
         elif not fault.failure.violations:
-            problem = secrecy.without_quotations(problem)
+            problem = without_quotations(problem)
         violations = tuple(
-            replace(each, problem=secrecy.without_quotations(each.problem))
-            if secrecy.is_within(self.job.values, each.path, self.secrets)
+            replace(each, problem=without_quotations(each.problem))
+            if may_hold_a_secret(self.job.values, each.path, self.secrets)
             else each
             for each in fault.failure.violations
         )
@@ -169,5 +177,5 @@ def _by_place(made: Iterable[ChartObject]) -> dict[tuple[str, str, int], ChartOb
 def _without_randomness(made: ChartObject, twin: ChartObject | None) -> ChartObject:
     if twin is None or twin.real.text == made.real.text:
         return made
-    stable = marked_object(made.real.data, twin.real.data, lambda _: randomness.RANDOM)
+    stable = marked_object(made.real.data, twin.real.data, lambda _: RANDOM)
     return replace(made, stable=Document.of(stable))

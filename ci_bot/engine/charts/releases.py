@@ -21,8 +21,8 @@ from ci_bot.engine.rendering import Release
 from ci_bot.engine.variable_sources import VariableSources
 from ci_bot.flux import metadata
 from ci_bot.flux.helm import release as rules
-from ci_bot.flux.helm.capabilities import Questions
-from ci_bot.flux.helm.template import Job
+from ci_bot.flux.helm.capabilities import CapabilityQueries
+from ci_bot.flux.helm.template import TemplateJob
 from ci_bot.kube.schemas import catalog
 from ci_bot.kube.schemas.served import parse_version
 
@@ -107,7 +107,7 @@ class Releases:
     def _template(self, release: Release) -> list[ChartObject]:
         if not release.loaded or release.faults:
             return []
-        questions = Questions(release.loaded.chart.tree)
+        questions = CapabilityQueries(release.loaded.chart.tree)
         asked = {"/".join(filter(None, each)): each for each in questions.custom()}
         served = [name for name, each in asked.items() if self.index.has_api(*each[:2])]
         job = self._job(release, questions, served)
@@ -130,12 +130,14 @@ class Releases:
         release.faults.append(fault)
         return []
 
-    def _job(self, release: Release, questions: Questions, served: list[str]) -> Job:
+    def _job(
+        self, release: Release, questions: CapabilityQueries, served: list[str]
+    ) -> TemplateJob:
         data, settings = release.manifest.data, self._cluster.settings
         identity, version = rules.Identity.of(data), parse_version(settings.kubernetes_version)
         given = settings.kubernetes_version.removeprefix("v") if version else ""
         full = given or "{}.{}".format(*catalog.shipped_version("kubernetes"))
-        return Job(
+        return TemplateJob(
             questions.without_removed(version),
             release.values.data,
             identity.name,
@@ -147,7 +149,7 @@ class Releases:
             schema=not rules.is_switched_off(data, "disableSchemaValidation"),
         )
 
-    def _run(self, release: Release, job: Job) -> list[ChartObject] | Fault:
+    def _run(self, release: Release, job: TemplateJob) -> list[ChartObject] | Fault:
         """Once for all clusters and both sides."""
         workshop, secrets = self._cluster.workshop, frozenset(release.values.secrets)
         post_renderers = list_at(release.manifest.data, "spec", "postRenderers")

@@ -14,8 +14,8 @@ from ci_bot.engine.manifest import AbsentValues, Fault, Manifest, Values, Values
 from ci_bot.engine.variable_sources import VariableSources
 from ci_bot.engine.variables import Gone
 from ci_bot.flux.helm.chart import Chart
-from ci_bot.flux.helm.failures import HelmFailure, ValuesViolation
-from ci_bot.flux.helm.values import BadValues, ValuesEntry, compose, path_of
+from ci_bot.flux.helm.release import BadValues, ValuesEntry, compose, path_of
+from ci_bot.flux.helm.template import HelmFailure, ValuesViolation
 from ci_bot.flux.secrets import as_value, secret_values
 from ci_bot.flux.substitution import Resolved
 from ci_bot.kube.schemas.served import parse_version

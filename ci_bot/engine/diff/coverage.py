@@ -11,8 +11,7 @@ from ci_bot.engine.manifest import FromChart, Kustomization, Manifest, ReleaseIn
 from ci_bot.engine.rendering import Release, Rendering
 from ci_bot.engine.trace.locate import lineage, locate_variable
 from ci_bot.engine.view import ClusterView
-from ci_bot.flux.artifact import clean
-from ci_bot.flux.ignore import IGNORE_FILE
+from ci_bot.flux.artifact import IGNORE_FILE, clean
 
 
 def changed_files(change: Change) -> set[str]:

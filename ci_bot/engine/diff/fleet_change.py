@@ -5,8 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ci_bot.core.config.settings import FILE_NAME, RepositorySettings
-from ci_bot.core.config.settings_file import SettingsFile
+from ci_bot.core.config.settings import FILE_NAME, RepositorySettings, SettingsFile
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.comparison import Comparison, HostFleet
 from ci_bot.core.git.tree import Tree

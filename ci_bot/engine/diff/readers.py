@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from ci_bot.core.config.settings_file import SettingsFile
+from ci_bot.core.config.settings import SettingsFile
 from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.cluster import Cluster
 from ci_bot.engine.clusters import members

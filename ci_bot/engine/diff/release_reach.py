@@ -16,7 +16,7 @@ from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.manifest import HELM_RELEASE, ChartRequest, Kustomization, LoadedChart, Manifest
 from ci_bot.engine.rendering import Rendering
 from ci_bot.engine.view import ClusterView
-from ci_bot.flux.ignore import IGNORE_FILE
+from ci_bot.flux.artifact import IGNORE_FILE
 from ci_bot.flux.metadata import is_ignored
 from ci_bot.flux.secrets import as_value, without_hash
 

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ci_bot.core.differences import differences
 from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import Tree, same_line
-from ci_bot.core.objects import FieldPath
-from ci_bot.core.yaml.nodes import Node, parse
+from ci_bot.core.objects import FieldPath, differences
+from ci_bot.core.yaml.parser import Node, parse
 from ci_bot.engine.manifest import Manifest
 from ci_bot.engine.trace.locate import lineage
 from ci_bot.engine.trace.writers import Writer

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ci_bot.core.differences import by_names
 from ci_bot.core.findings import Location
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import FieldPath, Json, value_at
+from ci_bot.core.objects import FieldPath, Json, by_names, value_at
 from ci_bot.engine.manifest import Manifest
 from ci_bot.engine.trace.locate import locate
 

@@ -6,7 +6,7 @@ from typing import Any
 from ci_bot.core.findings import Location
 from ci_bot.core.memo import memoized
 from ci_bot.core.objects import FieldPath, Json, list_at, value_at, walk
-from ci_bot.core.yaml.nodes import Node, parse
+from ci_bot.core.yaml.parser import Node, parse
 from ci_bot.engine.builds.plan import Entry, Plan
 from ci_bot.engine.builds.reads import Reference
 from ci_bot.engine.manifest import Kustomization, Manifest, Variable

@@ -12,13 +12,13 @@ from typing import Any
 from ci_bot.core.findings import Side
 from ci_bot.core.matching import labels_match, name_matches
 from ci_bot.core.objects import FieldPath, Json, list_at, map_at, text_at
-from ci_bot.core.yaml.nodes import Node, parse
+from ci_bot.core.yaml.parser import Node, parse
 from ci_bot.engine.builds.contents import ANY_KIND, kinds_in
 from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.builds.reads import FileRole, Reference, is_inline
 from ci_bot.engine.trace.writers import Spot, Writer, file_place
 from ci_bot.flux import kustomization_file
-from ci_bot.flux.kustomization_fields import FIELDS, field_named
+from ci_bot.flux.kustomization_file import FIELDS, field_named
 
 _GENERATORS = {"configMapGenerator": "ConfigMap", "secretGenerator": "Secret"}
 

@@ -11,7 +11,7 @@ from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import list_at, text_at
 from ci_bot.core.redaction import HIDDEN, is_valid_key
 from ci_bot.core.yaml.edits import source_line
-from ci_bot.core.yaml.nodes import parse
+from ci_bot.core.yaml.parser import parse
 from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.builds.reads import FileRole, Reference
 from ci_bot.engine.manifest import Manifest

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from ci_bot.core.findings import Location, Side
 from ci_bot.core.objects import FieldPath, value_at
-from ci_bot.core.yaml.nodes import Node
+from ci_bot.core.yaml.parser import Node
 from ci_bot.flux.artifact import Artifact
 from ci_bot.flux.secrets import as_value
 

@@ -7,9 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from ci_bot.core import markers
-from ci_bot.core.differences import differences
 from ci_bot.core.findings import Location
-from ci_bot.core.objects import FieldPath, dotted, map_at, value_at
+from ci_bot.core.objects import FieldPath, differences, dotted, map_at, value_at
 from ci_bot.core.text import code, printable
 from ci_bot.engine.manifest import Manifest, Variable
 from ci_bot.engine.trace.edited import edits, keys_of
@@ -20,7 +19,7 @@ from ci_bot.engine.validation.subjects import Subject
 from ci_bot.engine.variables import Variables
 from ci_bot.engine.view import ClusterView
 from ci_bot.flux.substitution import Use
-from ci_bot.kube.apiserver.causes import Cause, When, scrubbed
+from ci_bot.kube.apiserver.questions import Cause, When, scrubbed
 from ci_bot.kube.schemas.violations import Flaw, Violation, is_within, overlap
 
 _LONGEST_VALUE = 80

@@ -4,14 +4,11 @@ import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-from ci_bot.core.differences import differences
-from ci_bot.core.objects import FieldPath, Json, value_at
-from ci_bot.kube.apiserver.causes import Cause, When
-from ci_bot.kube.apiserver.questions import Question, Verdict
+from ci_bot.core.objects import FieldPath, Json, differences, value_at
+from ci_bot.kube.apiserver.questions import Cause, Question, Verdict, When
 from ci_bot.kube.schemas.catalog import KindSchema
-from ci_bot.kube.schemas.secrets import as_written
 from ci_bot.kube.schemas.stand_ins import StandIn
-from ci_bot.kube.schemas.validation import Validation, validate
+from ci_bot.kube.schemas.validation import Validation, as_written, validate
 from ci_bot.kube.schemas.violations import Applier, Flaw, Violation, is_within, overlap
 
 _SELECTOR_MISMATCH = "`selector` does not match"

@@ -12,7 +12,7 @@ from ci_bot.core.matching import labels_match
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
 from ci_bot.engine.manifest import Manifest
 from ci_bot.engine.view import ClusterView
-from ci_bot.kube.apiserver.questions import Bound
+from ci_bot.kube.apiserver.questions import BoundPolicy
 
 GROUP = "admissionregistration.k8s.io"
 POLICY, BINDING = "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"
@@ -54,7 +54,7 @@ class Enforced:
         return "\n".join(_expressions(map_at(self.policy.data, "spec")))
 
     @cached_property
-    def bound(self) -> Bound:
+    def bound(self) -> BoundPolicy:
         """Parameters are written into the expressions, so the server needs no kind for them."""
         spec = {k: v for k, v in map_at(self.policy.data, "spec").items() if k != "paramKind"}
         params = _literal(self.params.data if self.params else None)
@@ -64,7 +64,7 @@ class Enforced:
             own = f"has(request.namespace) && request.namespace == {_literal(self.params.id[2])}"
             condition = {"name": "ci-bot-parameters", "expression": own}
             spec["matchConditions"] = [*list_at(spec, "matchConditions"), condition]
-        return Bound(spec, map_at(self.binding.data, "spec", "matchResources"))
+        return BoundPolicy(spec, map_at(self.binding.data, "spec", "matchResources"))
 
     @property
     def reads_namespace(self) -> bool:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Self
 
 from ci_bot.engine.view import ClusterView
 from ci_bot.kube.apiserver.server import ApiServer, ServerUnavailable
-from ci_bot.kube.schemas.versions import Version, parse_version
+from ci_bot.kube.schemas.catalog import Version, parse_version
 
 if TYPE_CHECKING:
-    from ci_bot.kube.apiserver.questions import Question, Trial, TrialResult, Verdict
+    from ci_bot.kube.apiserver.questions import PolicyTrial, PolicyTrialResult, Question, Verdict
     from ci_bot.kube.apiserver.session import Session
 
 
@@ -48,7 +48,7 @@ class Validator:
             self.failure = str(failure)
             return None
 
-    def try_policies(self, view: ClusterView, trial: "Trial") -> "TrialResult | None":
+    def try_policies(self, view: ClusterView, trial: "PolicyTrial") -> "PolicyTrialResult | None":
         if not self._server:
             return None
         from ci_bot.kube.apiserver.session import Session

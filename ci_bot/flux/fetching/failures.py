@@ -57,7 +57,7 @@ class TooLarge(Unavailable):
     pass
 
 
-class Garbled(Unavailable):
+class BadDownload(Unavailable):
     """The answer is too slow, or is not what was asked for."""
 
     transient = True

@@ -9,7 +9,7 @@ from ci_bot.core.git.blobs import Blobs
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.text import code
 from ci_bot.flux.fetching import archives, helm_index
-from ci_bot.flux.fetching.cache import Downloads
+from ci_bot.flux.fetching.downloads import Downloads, body_of, current_file
 from ci_bot.flux.fetching.failures import (
     Broken,
     Denied,
@@ -19,20 +19,22 @@ from ci_bot.flux.fetching.failures import (
     Unavailable,
     Unreachable,
 )
-from ci_bot.flux.fetching.files import body_of, current_file
 from ci_bot.flux.fetching.git import GitServer, submodule_urls
 from ci_bot.flux.fetching.git_remote import over_http
 from ci_bot.flux.fetching.http import Http
 from ci_bot.flux.fetching.oci import Registry
 from ci_bot.flux.fetching.policy import Policy, Resolver, Url, refuse_reserved_name, system_resolver
-from ci_bot.flux.fetching.remote_bases import (
+from ci_bot.flux.fetching.semver import SemVer
+from ci_bot.flux.sources import (
+    Fetched,
+    GitRef,
+    OciRef,
     RemoteBase,
+    RemoteFiles,
     has_file_ending,
     may_be_file,
     parse_remote_base,
 )
-from ci_bot.flux.fetching.semver import SemVer
-from ci_bot.flux.sources import Fetched, GitRef, OciRef, RemoteFiles
 
 _CHART_LAYERS = ("application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip")
 _DEEPEST_SUBMODULE = 10

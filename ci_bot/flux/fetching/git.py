@@ -7,13 +7,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
+from ci_bot.core.folders import scratch_folder
 from ci_bot.core.git.blobs import Blobs
 from ci_bot.core.git.command import Git
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.text import code, listing
-from ci_bot.core.tools.scratch import scratch_folder
 from ci_bot.flux.fetching import archives
-from ci_bot.flux.fetching.cache import Downloads
+from ci_bot.flux.fetching.downloads import Downloads
 from ci_bot.flux.fetching.failures import (
     Broken,
     Denied,
@@ -36,7 +36,7 @@ _SYMLINK, _SUBMODULE = "120000", "160000"
 _OTHER_ENTRIES = ".git/entries.json"
 
 
-def choose(refs: Mapping[str, str], ref: GitRef, url: str) -> str:
+def commit_of_ref(refs: Mapping[str, str], ref: GitRef, url: str) -> str:
     """The commit that a ref stands for, among commits by full ref name."""
     tags = [name.removeprefix("refs/tags/") for name in refs if name.startswith("refs/tags/")]
     names = ref.names
@@ -82,7 +82,7 @@ class GitServer:
             return self._downloads.once(question, lambda: self._ask(lambda r: r.refs(everything)))
 
         key = ("git ref", self._shown, repr(ref))
-        return self._downloads.moving(key, lambda: choose(refs(), ref, self._url))
+        return self._downloads.moving(key, lambda: commit_of_ref(refs(), ref, self._url))
 
     def tree(self, commit: str, blobs: Blobs) -> Tree:
         key = ("git", self._shown, commit)

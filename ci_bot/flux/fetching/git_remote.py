@@ -11,9 +11,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ci_bot.core.folders import scratch_folder
 from ci_bot.core.git.command import GitError
 from ci_bot.core.text import code
-from ci_bot.core.tools.scratch import scratch_folder
 from ci_bot.flux.fetching.failures import (
     Broken,
     Denied,

@@ -110,7 +110,7 @@ class Http:
 
     def too_slow(self, url: Url) -> Unavailable:
         seconds = self.settings.download_seconds
-        return failures.Garbled(
+        return failures.BadDownload(
             f"the download from {code(url.authority)} took longer than {seconds:g} s",
             f"Raise {self.settings.name('download_seconds')}.",
         )

@@ -11,10 +11,10 @@ from urllib.parse import urlencode, urljoin
 from ci_bot.core.matching import matcher
 from ci_bot.core.objects import list_at, text_at
 from ci_bot.core.text import code, listing
-from ci_bot.flux.fetching.cache import Downloads
+from ci_bot.flux.fetching.downloads import Downloads
 from ci_bot.flux.fetching.failures import (
+    BadDownload,
     Broken,
-    Garbled,
     NoSuchRepository,
     NotAllowed,
     NotFound,
@@ -43,7 +43,7 @@ _MOST_PAGES = 200
 
 
 @dataclass(frozen=True)
-class Layer:
+class PulledLayer:
     content: bytes
     tag: str
     digest: str  # of the manifest
@@ -70,7 +70,7 @@ class Registry:
         self._may_be_plain = insecure or self._base.is_loopback
         self._authorization = ""
 
-    def pull(self, ref: OciRef, media_types: tuple[str, ...] = ()) -> Layer:
+    def pull(self, ref: OciRef, media_types: tuple[str, ...] = ()) -> PulledLayer:
         """The first layer of one of these types, or the first of all."""
         if ref.digest:
             tag, digest = "", ref.digest
@@ -86,7 +86,7 @@ class Registry:
         layers = list_at(manifest, "layers")
         for layer in layers:
             if not media_types or text_at(layer, "mediaType") in media_types:
-                return Layer(self._content("blobs", text_at(layer, "digest")), tag, digest)
+                return PulledLayer(self._content("blobs", text_at(layer, "digest")), tag, digest)
         present = listing(text_at(layer, "mediaType") for layer in layers)
         wanted = f" of type {code(media_types[0])}" if media_types else ""
         raise Broken(
@@ -157,7 +157,7 @@ class Registry:
                 raise NotFound(f"{code(self._shown)} has no digest {code(digest)}")
             algorithm, _, expected = digest.partition(":")
             if hashlib.new(algorithm, self._body(response)).hexdigest() != expected:
-                raise Garbled(f"what {code(self._shown)} sent does not have its digest")
+                raise BadDownload(f"what {code(self._shown)} sent does not have its digest")
             return response.body
 
         return self._downloads.fixed(("oci", self._shown, digest), download)

@@ -12,7 +12,7 @@ _LITERAL = re.compile(f'"{_API}"')
 _QUESTION = re.compile(rf'(APIVersions\.Has\s+)"{_API}"')
 
 
-class Questions:
+class CapabilityQueries:
     """What a chart may ask through `.Capabilities.APIVersions`, so that only that is looked up."""
 
     def __init__(self, chart: Tree) -> None:

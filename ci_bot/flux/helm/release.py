@@ -1,13 +1,24 @@
-"""What helm-controller makes of a HelmRelease's spec."""
+"""What helm-controller makes of a HelmRelease's spec: its name, its options and its values."""
 
 import hashlib
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from ci_bot.core.objects import Json, map_at, text_at, value_at
+from ci_bot.core.objects import FieldPath, Json, map_at, text_at, value_at
+from ci_bot.core.yaml.parser import YamlError
+from ci_bot.core.yaml.values import load
 
 GROUP = "helm.toolkit.fluxcd.io"
 ACTIONS = ("install", "upgrade")
 _LONGEST_NAME = 53
+_LONGEST_LIST = 65536
+_DEEPEST = 30
+_PLAIN = r"(?:\\.|[^\\{}])*"
+_KEY = re.compile(_PLAIN.format(r"=.,\[") + r"(?:\[\d{1,9}\])*", re.S)
+_TEXT = re.compile(_PLAIN.format(",") + r"\\?", re.S)
+_ITEM = re.compile(_PLAIN.format(",}"), re.S)
 
 
 @dataclass(frozen=True)
@@ -63,3 +74,139 @@ def is_kept(data: Json) -> bool:
 
 def _spec(release: Json, field: str) -> str:
     return text_at(release, "spec", field)
+
+
+class BadValues(Exception):
+    """The message never quotes the values, which may come from a Secret."""
+
+    def __init__(self, problem: str, entry: int = 0) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.entry = entry
+
+
+@dataclass(frozen=True)
+class ValuesEntry:
+    """One of `valuesFrom`, with the text that its key holds."""
+
+    text: str
+    target_path: str = ""
+
+
+def compose(entries: Sequence[ValuesEntry], inline: Json) -> Json:
+    # The controller merges `spec.values` before each targetPath, sharing its maps, and again at
+    # the end. So a targetPath wins only where it edits one of those maps in place.
+    inline = _unshared(inline)
+    result: Json = {}
+    for number, entry in enumerate(entries):
+        try:
+            if entry.target_path:
+                result = merge(result, inline)
+                set_path(result, entry.target_path, entry.text)
+            else:
+                result = merge(result, _unshared(read_values(entry.text)))
+        except BadValues as error:
+            raise BadValues(error.problem, number) from None
+    return merge(result, inline)
+
+
+def read_values(text: str | bytes) -> Json:
+    try:
+        values = load(text)
+    except YamlError as error:
+        raise BadValues(f"is not valid YAML at its line {error.line}") from None
+    if values is not None and not isinstance(values, dict):
+        raise BadValues("is not a YAML map")
+    return values or {}
+
+
+def merge(under: Json, over: Json) -> Json:
+    """Maps merge; anything else is replaced, by null too."""
+    merged = dict(under)
+    for key, value in over.items():
+        both = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merge(merged[key], value) if both else value
+    return merged
+
+
+def set_path(values: Json, path: str, text: str) -> None:
+    """As `--set path=text`, or `--set-string` if the text is in quotes."""
+    quoted = text[:1] in ("'", '"') and text[-1:] == text[:1]
+    line = f"{path}={text.strip(chr(34) + chr(39)) if quoted else text}"
+    position = 0
+    while position < len(line):
+        steps, position = _read_path(line, position)
+        value, position = _read_value(line, position, quoted)
+        _put(values, steps, value)
+
+
+def path_of(target_path: str) -> FieldPath:
+    try:
+        return _read_path(f"{target_path}=", 0)[0]
+    except BadValues:
+        return ()
+
+
+def _read_path(line: str, position: int) -> tuple[FieldPath, int]:
+    steps: list[str | int] = []
+    while len(steps) <= _DEEPEST and (key := _KEY.match(line, position)):
+        indexes = re.search(r"(?<!\\)(?:\[\d+\])*$", key[0])
+        end = indexes.start() if indexes else len(key[0])
+        steps += [_unescaped(key[0][:end]), *map(int, re.findall(r"\d+", key[0][end:]))]
+        separator, position = line[key.end() : key.end() + 1], key.end() + 1
+        if separator == "=":
+            return tuple(steps), position
+        if separator != ".":
+            break
+    raise BadValues("cannot be set at its `targetPath`: a comma in it must be written `\\,`")
+
+
+def _read_value(line: str, position: int, quoted: bool) -> tuple[Any, int]:
+    if not line.startswith("{", position):
+        text = _TEXT.match(line, position)
+        assert text
+        return _typed(_unescaped(text[0]), quoted), text.end() + 1
+    items = []
+    while (item := _ITEM.match(line, position + 1)) and item.end() < len(line):
+        items.append(_typed(_unescaped(item[0]), quoted))
+        position = item.end()
+        if line[position] == "}":
+            return items, position + 1 + line.startswith(",", position + 1)
+    raise BadValues("cannot be set at its `targetPath`: it opens a list with `{` and has no `}`")
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"\\(.?)", r"\1", text, flags=re.S)
+
+
+def _typed(text: str, quoted: bool) -> Any:
+    if quoted:
+        return text
+    if re.fullmatch(r"0|[1-9]\d{0,18}|[-+]\d{1,19}", text) and -(2**63) <= int(text) < 2**63:
+        return int(text)
+    return {"true": True, "false": False, "null": None}.get(text.lower(), text)
+
+
+def _put(container: Any, steps: FieldPath, value: Any) -> None:
+    step, rest = steps[0], steps[1:]
+    if isinstance(step, int):
+        if step > _LONGEST_LIST:
+            raise BadValues("cannot be set at its `targetPath`: the index is too large")
+        container += [None] * (step + 1 - len(container))
+    if not rest:
+        container[step] = value
+        return
+    shape = list if isinstance(rest[0], int) else dict
+    present = container[step] if isinstance(step, int) else container.get(step)
+    if not isinstance(present, shape):
+        if present is not None and not (isinstance(step, int) and shape is dict):
+            raise BadValues("cannot be set at its `targetPath`, which leads through a plain value")
+        container[step] = shape()
+    _put(container[step], rest, value)
+
+
+def _unshared(value: Any) -> Any:
+    """YAML aliases share one map, where Go's values have a copy each."""
+    if isinstance(value, dict):
+        return {key: _unshared(each) for key, each in value.items()}
+    return [_unshared(each) for each in value] if isinstance(value, list) else value

@@ -15,8 +15,7 @@ from ci_bot.core.objects import FieldPath, Json, list_at, map_at, text_at, value
 from ci_bot.core.yaml.scalars import typed
 from ci_bot.core.yaml.values import load
 from ci_bot.flux.helm.actions import outside_quotes, split_actions
-from ci_bot.flux.helm.failures import HelmFailure
-from ci_bot.flux.helm.template import Job, template
+from ci_bot.flux.helm.template import HelmFailure, TemplateJob, template
 
 GROUP = "fluxcd.controlplane.io"
 MOST_INPUTS = 10_000
@@ -46,7 +45,7 @@ texts: {{ toJson $texts }}""",
 
 
 @dataclass(frozen=True)
-class Piece:
+class RenderedTemplate:
     """What one template gave for one input."""
 
     field: FieldPath  # where the template is written
@@ -79,7 +78,7 @@ def combined_inputs(resource_set: Json, providers: Sequence[Json]) -> list[Json]
     return combined
 
 
-def render(resource_set: Json, inputs: list[Json]) -> list[Piece] | TemplateFailure:
+def render(resource_set: Json, inputs: list[Json]) -> list[RenderedTemplate] | TemplateFailure:
     templates = dict(_templates(resource_set))
     fields, inputs = list(templates), inputs or [{}]
     files = dict(_FILES)
@@ -88,7 +87,7 @@ def render(resource_set: Json, inputs: list[Json]) -> list[Piece] | TemplateFail
             line = text.count("\n") - rest.partition("<<")[2].count("\n") + 1
             return TemplateFailure(field, line, "unclosed action")
         files[f"templates/_{number}.tpl"] = _translated(text, f"set/templates/_{number}.tpl")
-    result = template(Job(Tree.of(files), {"templates": len(fields), "inputs": inputs}))
+    result = template(TemplateJob(Tree.of(files), {"templates": len(fields), "inputs": inputs}))
     if isinstance(result, HelmFailure):
         own = [(re.search(r"_(\d+)\.tpl", name), line) for name, line in result.places]
         number, line = next(((int(n[1]), line) for n, line in own if n), (0, 1))
@@ -97,7 +96,9 @@ def render(resource_set: Json, inputs: list[Json]) -> list[Piece] | TemplateFail
         problem = re.sub(r"^set/templates/\S+ ", "", result.problem)
         return TemplateFailure(fields[number], line, problem, bool(ours))
     texts = list_at(load(result[0].text), "texts")
-    return [Piece(fields[number // len(inputs)], text) for number, text in enumerate(texts)]
+    return [
+        RenderedTemplate(fields[number // len(inputs)], text) for number, text in enumerate(texts)
+    ]
 
 
 def _described(owner: Json, inputs: list[Json]) -> list[Json]:

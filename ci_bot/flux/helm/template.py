@@ -1,23 +1,28 @@
-"""Runs `helm template`, once for equal input."""
+"""Runs `helm template`, once for equal input, and reads its output or its error."""
 
 import hashlib
 import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from ci_bot.core.folders import staged
 from ci_bot.core.git.blobs import refuse_oversize
 from ci_bot.core.git.tree import Tree
-from ci_bot.core.objects import Json
+from ci_bot.core.objects import FieldPath, Json
 from ci_bot.core.text import printable
 from ci_bot.core.tools import confine
 from ci_bot.core.tools.cache import Cache
 from ci_bot.core.tools.programs import HELM
 from ci_bot.core.tools.runner import run_confined
-from ci_bot.core.tools.scratch import staged
 from ci_bot.core.yaml.printing import as_json
-from ci_bot.flux.helm.failures import HelmFailure, read_failure
 
+_PLACE = re.compile(r"(?<![^\s(])([^\s(\"]+/templates/[^\s:\"]+)(?::(\d+))?")
+_ACTION = re.compile(r'executing "[^"]*" at <(.*?)>:\s', re.S)
+_OWN_MESSAGE = re.compile(r"(?:execution|parse) error (?:at|in) \([^)]*\): (.*)", re.S)
+_VIOLATION = re.compile(r"( *)- at '(.*?)': (.*)")
+_VALUE = re.compile(r"\.Values((?:\.\w+)+)")
+_SCHEMA = "values don't meet the specifications of the schema"
 _SEPARATOR = re.compile(r"(?m)^---(?: .*)?\n")
 _BEYOND_THE_SCHEMA = re.compile(
     r'"\$\w*[rR]ef": "(?!#)|"\$schema": "(?!https?://json-schema\.org/)'
@@ -26,7 +31,81 @@ _SOURCE = re.compile(r"# Source: (.*)\n")
 
 
 @dataclass(frozen=True)
-class Job:
+class ValuesViolation:
+    chart: str
+    path: FieldPath  # in that chart's values
+    problem: str
+    # It is part of a choice or a condition, which other values may decide.
+    conditional: bool = field(default=False, compare=False)
+
+
+@dataclass(frozen=True)
+class HelmFailure:
+    problem: str
+    # The templates that were running, outermost first, as helm names them, each with a line.
+    places: tuple[tuple[str, int], ...] = ()
+    # The action that failed, such as `.Values.image.tag`.
+    action: str = ""
+    violations: tuple[ValuesViolation, ...] = ()
+    # The template fails whatever the values are.
+    is_syntax_error: bool = False
+
+    @property
+    def needs_network(self) -> bool:
+        """A values.schema.json may refer to a URL, which a confined helm cannot load."""
+        return "failing loading" in self.problem or "HTTP request failed" in self.problem
+
+
+def read_failure(stderr: str) -> HelmFailure:
+    text = stderr[max(0, stderr.find("Error: ")) :].removeprefix("Error: ")
+    text = text.partition("\nUse --debug flag")[0].strip()
+    if text.startswith(_SCHEMA) and (violations := _violations(text)):
+        return HelmFailure("the values do not fit `values.schema.json`", violations=violations)
+    places = tuple((found[1], int(found[2] or 0)) for found in _PLACE.finditer(text))
+    actions = list(_ACTION.finditer(text))
+    syntax = text.startswith("parse error")
+    if own := _OWN_MESSAGE.match(text):
+        text = own[1]
+    elif actions:
+        text = text[actions[-1].end() :]
+    elif text.startswith("YAML parse error"):
+        text = "its output is not valid YAML: " + text.partition(": ")[2].rpartition("JSON: ")[2]
+    return HelmFailure(
+        " ".join(text.split()), places, actions[-1][1] if actions else "", (), syntax
+    )
+
+
+def values_in(template_text: str) -> list[FieldPath]:
+    """The values that a piece of a template names."""
+    return [tuple(path.split(".")[1:]) for path in _VALUE.findall(template_text)]
+
+
+def _violations(text: str) -> tuple[ValuesViolation, ...]:
+    found: dict[tuple[str, FieldPath], list[str]] = {}
+    chart = ""
+    lines = text.split("\n")[1:]
+    for line, following in zip(lines, [*lines[1:], ""], strict=True):
+        if not (entry := _VIOLATION.fullmatch(line)):
+            chart = line.removesuffix(":") if line.endswith(":") else chart
+            continue
+        inner = _VIOLATION.fullmatch(following)
+        if inner and len(inner[1]) > len(entry[1]):
+            continue  # only a heading for those below
+        steps = (step.replace("~1", "/").replace("~0", "~") for step in entry[2].split("/")[1:])
+        path: FieldPath = tuple(int(step) if step.isdecimal() else step for step in steps)
+        if extra := re.fullmatch(r"additional properties (.*) not allowed", entry[3]):
+            for name in re.findall(r"'(.*?)'", extra[1]):
+                found[chart, (*path, name)] = ["the chart has no such value"]
+        else:
+            found.setdefault((chart, path), []).append(entry[3])
+    return tuple(
+        ValuesViolation(chart, path, "; ".join(sorted(set(problems))), "Of' failed" in text)
+        for (chart, path), problems in sorted(found.items(), key=repr)
+    )
+
+
+@dataclass(frozen=True)
+class TemplateJob:
     chart: Tree
     values: Json
     name: str = "release"
@@ -71,7 +150,7 @@ class TemplateOutput:
         return "/crds/" in self.template and "/templates/" not in self.template
 
 
-def template(job: Job) -> list[TemplateOutput] | HelmFailure:
+def template(job: TemplateJob) -> list[TemplateOutput] | HelmFailure:
     """Raises `ToolStopped` if helm gives no verdict."""
     cache, key = Cache("charts-1"), HELM.identity() + job.digest
     if (entry := cache.get(key)) is None:
@@ -84,7 +163,7 @@ def template(job: Job) -> list[TemplateOutput] | HelmFailure:
     return template(replace(job, schema=False)) if failure.needs_network and job.schema else failure
 
 
-def _run(job: Job) -> tuple[bool, str]:
+def _run(job: TemplateJob) -> tuple[bool, str]:
     job.chart.blobs.load(job.chart.files.values())
     files = {path: job.chart.read(path) for path in job.chart.files}
     refuse_oversize(files)

@@ -11,9 +11,14 @@ from contextlib import contextmanager, suppress
 
 from ci_bot.core.objects import Json, text_at
 from ci_bot.kube.apiserver.client import Client
-from ci_bot.kube.apiserver.questions import Bound, Objection, Question, Trial, TrialResult
-from ci_bot.kube.apiserver.store import NotServed, Store, wait_until
-from ci_bot.kube.apiserver.stored import portable
+from ci_bot.kube.apiserver.questions import (
+    BoundPolicy,
+    Objection,
+    PolicyTrial,
+    PolicyTrialResult,
+    Question,
+)
+from ci_bot.kube.apiserver.store import NotServed, Store, portable, wait_until
 
 _POLICIES = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies"
 _BINDINGS = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings"
@@ -23,14 +28,14 @@ _WARNING = re.compile(r"Validation failed for \w+ 'trial-(\d+)' with binding '[^
 _CANARY = "ci-bot-canary"
 
 
-def run_trial(client: Client, store: Store, trial: Trial) -> TrialResult:
+def run_trial(client: Client, store: Store, trial: PolicyTrial) -> PolicyTrialResult:
     """If this raises, the server is not left empty."""
     with _in_force(client, store, trial) as invalid:
-        return TrialResult(invalid, [_objections(store, each) for each in trial.questions])
+        return PolicyTrialResult(invalid, [_objections(store, each) for each in trial.questions])
 
 
 @contextmanager
-def _in_force(client: Client, store: Store, trial: Trial) -> Iterator[frozenset[int]]:
+def _in_force(client: Client, store: Store, trial: PolicyTrial) -> Iterator[frozenset[int]]:
     namespaces: dict[str, Json] = trial.namespaces | {_CANARY: {}}
     for name, metadata in namespaces.items():
         store.put(_namespace(name, metadata))
@@ -51,7 +56,7 @@ def _in_force(client: Client, store: Store, trial: Trial) -> Iterator[frozenset[
         _remove_namespace(client, store, name)
 
 
-def _install(store: Store, name: str, bound: Bound) -> bool:
+def _install(store: Store, name: str, bound: BoundPolicy) -> bool:
     api, kind = "admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy"
     binding: Json = {"policyName": name, "validationActions": ["Warn"]}
     binding |= {"matchResources": bound.match_resources} if bound.match_resources else {}
@@ -61,11 +66,13 @@ def _install(store: Store, name: str, bound: Bound) -> bool:
     )
 
 
-def _canary(word: str) -> Bound:
+def _canary(word: str) -> BoundPolicy:
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]}
     rule |= {"operations": ["*"], "resourceNames": [_CANARY]}
     validation = {"expression": "false", "message": word}
-    return Bound({"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]}, {})
+    return BoundPolicy(
+        {"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]}, {}
+    )
 
 
 def _objections(store: Store, question: Question) -> list[Objection] | None:

@@ -5,12 +5,25 @@ from typing import Self
 
 from ci_bot.core.objects import Json, text_at
 from ci_bot.kube.apiserver.admission import run_trial
-from ci_bot.kube.apiserver.causes import Cause, When, causes_of
 from ci_bot.kube.apiserver.client import Lease
-from ci_bot.kube.apiserver.questions import Question, Trial, TrialResult, Verdict
+from ci_bot.kube.apiserver.questions import (
+    Cause,
+    PolicyTrial,
+    PolicyTrialResult,
+    Question,
+    Verdict,
+    When,
+    causes_of,
+)
 from ci_bot.kube.apiserver.server import ApiServer, ServerUnavailable, emulated_version
-from ci_bot.kube.apiserver.store import NotServed, Store, digest
-from ci_bot.kube.apiserver.stored import is_crd, portable, without_conversion
+from ci_bot.kube.apiserver.store import (
+    NotServed,
+    Store,
+    digest,
+    is_crd,
+    portable,
+    without_conversion,
+)
 
 _ATTEMPTS = 2
 
@@ -22,7 +35,7 @@ class Session:
         self._server = server
         self._held: tuple[str, Lease, Store] | None = None
         self._verdicts: dict[str, Verdict] = {}
-        self._outcomes: dict[str, TrialResult] = {}
+        self._outcomes: dict[str, PolicyTrialResult] = {}
         self._crd_digests: dict[int, tuple[Json, str]] = {}
         self._failure: ServerUnavailable | None = None
 
@@ -40,7 +53,9 @@ class Session:
             self._verdicts[key] = self._ask_twice(question)
         return self._verdicts[key]
 
-    def try_policies(self, trial: Trial, kubernetes: tuple[int, int] | None) -> TrialResult:
+    def try_policies(
+        self, trial: PolicyTrial, kubernetes: tuple[int, int] | None
+    ) -> PolicyTrialResult:
         """Raises `ServerUnavailable`."""
         asked = [(q.head, q.base, q.crd and self._crd_digest(q.crd)) for q in trial.questions]
         key = digest(trial.policies, trial.namespaces, asked, emulated_version(kubernetes))

@@ -1,6 +1,8 @@
 """The process that owns the servers, and removes them once its standard input closes.
 
-    python -m ci_bot.apiserver.supervisor FOLDER ETCD KUBE_APISERVER
+    python -m ci_bot.kube.apiserver.supervisor FOLDER ETCD KUBE_APISERVER
+
+Each server is a kube-apiserver and its etcd, on loopback, in a private folder.
 
 Standard input is a socket. Each message on it names a Kubernetes version whose server is wanted.
 A message that carries a socket asks for a lease: when the server is free, its endpoint is written
@@ -9,25 +11,194 @@ empty has ended badly, and the server is replaced.
 """
 
 import contextlib
+import ctypes
 import fcntl
 import json
 import os
+import secrets
 import select
 import shutil
 import signal
 import socket
+import subprocess
 import sys
 import time
 from collections import deque
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
 from pathlib import Path
 
-from ci_bot.core.objects import Json
-from ci_bot.kube.apiserver.instance import Instance
-from ci_bot.kube.apiserver.server import FOLDER_PREFIX, LEFT_EMPTY, MESSAGE_BYTES
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
+from ci_bot.core.objects import Json
+from ci_bot.kube.apiserver.server import FOLDER_PREFIX, LEFT_EMPTY, MESSAGE_BYTES
+from ci_bot.kube.apiserver.store import SERVICE_RANGES
+
+_LOOPBACK = "127.0.0.1"
+_SET_PARENT_DEATH_SIGNAL = 1
+
+# These would call out, or would miss objects that only the real cluster has.
+_DISABLED_PLUGINS = (
+    "MutatingAdmissionWebhook",
+    "ValidatingAdmissionWebhook",
+    "MutatingAdmissionPolicy",
+    "NamespaceLifecycle",
+    "ServiceAccount",
+    "Priority",
+    "RuntimeClass",
+    "LimitRanger",
+    "ResourceQuota",
+    "PodSecurity",
+    "PersistentVolumeClaimResize",
+    "DefaultStorageClass",
+    "DefaultIngressClass",
+    "StorageObjectInUseProtection",
+)
+
+# Sockets are named from the working folder, since a socket's path has a short limit.
+_ETCD_FLAGS = (
+    "--data-dir=etcd",
+    "--unsafe-no-fsync",
+    "--heartbeat-interval=10",
+    "--election-timeout=50",
+    "--listen-client-urls=unix://client.sock:1",
+    "--advertise-client-urls=unix://client.sock:1",
+    "--listen-peer-urls=unix://peer.sock:2",
+    "--initial-advertise-peer-urls=unix://peer.sock:2",
+    "--initial-cluster=default=unix://peer.sock:2",
+)
+_SERVER_FLAGS = (
+    "--etcd-servers=unix://client.sock:1",
+    f"--bind-address={_LOOPBACK}",
+    f"--advertise-address={_LOOPBACK}",
+    "--endpoint-reconciler-type=none",
+    "--tls-cert-file=tls.crt",
+    "--tls-private-key-file=tls.key",
+    "--service-account-key-file=tls.key",
+    "--service-account-signing-key-file=tls.key",
+    "--service-account-issuer=https://localhost",
+    "--token-auth-file=tokens.csv",
+    "--authorization-mode=AlwaysAllow",
+    "--anonymous-auth=false",
+    "--allow-privileged",
+    "--enable-priority-and-fairness=false",
+    "--profiling=false",
+    f"--service-cluster-ip-range={','.join(map(str, SERVICE_RANGES.values()))}",
+    # Off by default, but whoever uses these fields has switched them on.
+    "--feature-gates=HPAScaleToZero=true,ImageVolume=true",
+    "--service-node-port-range=1-65535",
+    "--egress-selector-config-file=egress.json",
+    f"--disable-admission-plugins={','.join(_DISABLED_PLUGINS)}",
+)
 _TICK_SECONDS = 0.25
 # A server that dies sooner is not started again until someone asks for it.
 _STEADY_SECONDS = 30
+
+
+class Instance:
+    """Starts both programs and returns at once. `endpoint` says how to reach the server."""
+
+    def __init__(self, folder: Path, etcd: str, server: str, flags: Sequence[str] = ()) -> None:
+        self._folder = folder
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self.started = time.monotonic()
+        folder.mkdir(mode=0o700)
+        port, token = _free_port(), secrets.token_hex(24)
+        key, certificate = _self_signed()
+        self.endpoint: Json = {"port": port, "token": token, "certificate": certificate}
+        try:
+            (folder / "tls.key").write_text(key)
+            (folder / "tls.crt").write_text(certificate)
+            (folder / "tokens.csv").write_text(f"{token},admin,1,system:masters\n")
+            (folder / "egress.json").write_text(json.dumps(_egress_to_nowhere()))
+            self._spawn("etcd", [etcd, *_ETCD_FLAGS])
+            self._spawn("kube-apiserver", [server, f"--secure-port={port}", *_SERVER_FLAGS, *flags])
+        except OSError:
+            self.stop()
+            raise
+
+    def failure(self) -> str | None:
+        """Why it no longer runs, or None while it does."""
+        for name, process in self._processes.items():
+            if process.poll() is not None:
+                return f"{name} ended with status {process.returncode}"
+        return None
+
+    def last_words(self) -> str:
+        """The end of the log. Only safe to show if the server was never sent an object."""
+        for name, process in self._processes.items():
+            if process.poll() is not None:
+                log = (self._folder / f"{name}.log").read_text(errors="replace")
+                return log.strip().rpartition("\n")[2][-300:]
+        return ""
+
+    def stop(self) -> None:
+        for process in self._processes.values():
+            process.kill()
+        for process in self._processes.values():
+            process.wait()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _spawn(self, name: str, command: list[str]) -> None:
+        with (self._folder / f"{name}.log").open("wb") as log:
+            self._processes[name] = subprocess.Popen(
+                command,
+                cwd=self._folder,
+                # Collecting garbage less often takes a third off the start.
+                env={"GOGC": "300", "GOMEMLIMIT": "1GiB"},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                preexec_fn=_die_with_parent,
+            )
+
+
+def _die_with_parent() -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL, 0, 0, 0)
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((_LOOPBACK, 0))
+        return int(probe.getsockname()[1])
+
+
+def _egress_to_nowhere() -> Json:
+    """Whatever the server tries to call, it must go through a socket that does not exist."""
+    connection = {"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": "nowhere.sock"}}}
+    return {
+        "apiVersion": "apiserver.k8s.io/v1beta1",
+        "kind": "EgressSelectorConfiguration",
+        "egressSelections": [
+            {"name": name, "connection": connection} for name in ("cluster", "controlplane")
+        ],
+    }
+
+
+def _self_signed() -> tuple[str, str]:
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "ci-bot")])
+    now = datetime.now(UTC)
+    certificate = (
+        x509.CertificateBuilder()
+        .subject_name(name)
+        .issuer_name(name)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - timedelta(days=1))
+        .not_valid_after(now + timedelta(days=3650))
+        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address(_LOOPBACK))]), False)
+        .sign(key, hashes.SHA256())
+    )
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(
+        pem, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+    )
+    return private.decode(), certificate.public_bytes(pem).decode()
 
 
 class _Slot:

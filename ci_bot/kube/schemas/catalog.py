@@ -1,6 +1,7 @@
 """The schema of a kind: built in, shipped with Flux, or from a CRD."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ _DATA = Path(__file__).with_name("data")
 PRESERVE = "x-kubernetes-preserve-unknown-fields"
 INT_OR_STRING = "x-kubernetes-int-or-string"
 _METADATA = {"$ref": "meta.v1.ObjectMeta"}
+Version = tuple[int, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,3 +147,9 @@ def _sound(schema: object) -> Json:
         if choices := list_at(schema, key):
             kept[key] = [_sound(choice) for choice in choices]
     return _as_object(kept) if schema.get("x-kubernetes-embedded-resource") is True else kept
+
+
+def parse_version(text: str) -> Version | None:
+    """1.31, v1.31.4 and 1.31.4-eks-1 are all (1, 31)."""
+    found = re.match(r"v?(\d{1,4})\.(\d{1,4})", text)
+    return (int(found[1]), int(found[2])) if found else None

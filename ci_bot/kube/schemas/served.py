@@ -8,8 +8,8 @@ from ci_bot.core.matching import ALIKE_FIELDS, nearest
 from ci_bot.core.objects import Json
 from ci_bot.kube.schemas import catalog
 from ci_bot.kube.schemas.catalog import KindSchema
-from ci_bot.kube.schemas.versions import Version as Version
-from ci_bot.kube.schemas.versions import parse_version as parse_version
+from ci_bot.kube.schemas.catalog import Version as Version
+from ci_bot.kube.schemas.catalog import parse_version as parse_version
 
 
 @dataclass(frozen=True)

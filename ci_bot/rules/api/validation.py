@@ -5,8 +5,7 @@ from ci_bot.engine.validation.judge import Candidate, Problem, judge
 from ci_bot.engine.validation.policies import Enforced, enforced_in
 from ci_bot.engine.validation.subjects import Kinds, Subject, subjects, version_of
 from ci_bot.engine.validation.validator import Validator
-from ci_bot.kube.apiserver.causes import Cause, When
-from ci_bot.kube.apiserver.questions import Question, Trial
+from ci_bot.kube.apiserver.questions import Cause, PolicyTrial, Question, When
 from ci_bot.kube.apiserver.server import normally_runs
 from ci_bot.kube.schemas.catalog import KindSchema, defined_kind, flux_crds, shipped_version
 from ci_bot.kube.schemas.served import NoSchema, Unserved

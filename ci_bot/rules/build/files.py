@@ -9,9 +9,8 @@ from ci_bot.core.matching import nearest
 from ci_bot.core.objects import dotted
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rename_key, set_value, start_document
-from ci_bot.core.yaml.nodes import Node, parse
-from ci_bot.core.yaml.parser import YamlError, damage_in
-from ci_bot.flux.kustomization_fields import FIELDS, misfits
+from ci_bot.core.yaml.parser import Node, YamlError, likely_cause, parse
+from ci_bot.flux.kustomization_file import FIELDS, misfits
 from ci_bot.rules.api import Draft, check, error, warning
 from ci_bot.rules.api.builds import FileRole, Plan
 from ci_bot.rules.api.lines import locate, locate_file
@@ -120,7 +119,7 @@ def syntax_finding(error: YamlError, text: str, at: _At, *, scanned: bool = Fals
         or "simple key" in error.context
     ):
         line = min(error.context_line, len(lines))
-    if damage := damage_in(text, error, line):
+    if damage := likely_cause(text, error, line):
         line, problem, remedy = damage
     else:
         remedies = (r for words, r in _REMEDIES.items() if words in problem + error.context)

@@ -10,7 +10,7 @@ from ci_bot.core.matching import nearest
 from ci_bot.core.objects import text_at
 from ci_bot.core.report import is_among
 from ci_bot.core.text import code
-from ci_bot.core.yaml.nodes import parse
+from ci_bot.core.yaml.parser import parse
 from ci_bot.rules.api import Draft, check, error
 from ci_bot.rules.api.builds import Culprit, Entry, Plan, find_culprit
 from ci_bot.rules.api.lines import (

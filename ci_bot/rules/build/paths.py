@@ -7,7 +7,7 @@ from ci_bot.core.findings import Location
 from ci_bot.core.objects import text_at
 from ci_bot.core.text import code, listing
 from ci_bot.core.yaml.edits import set_value
-from ci_bot.core.yaml.nodes import parse
+from ci_bot.core.yaml.parser import parse
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import clean
 from ci_bot.rules.api import Draft, check, error

@@ -12,7 +12,7 @@ from ci_bot.core.findings import Location
 from ci_bot.core.markers import is_ciphertext, is_unknown
 from ci_bot.core.objects import dotted, map_at, text_at
 from ci_bot.core.text import code
-from ci_bot.core.yaml.nodes import parse
+from ci_bot.core.yaml.parser import parse
 from ci_bot.flux.secrets import without_hash
 from ci_bot.rules.api import Change, Draft, check, warning
 from ci_bot.rules.api.lines import locate, spot

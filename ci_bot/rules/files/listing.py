@@ -10,7 +10,7 @@ from ci_bot.core.findings import Fix, Location
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.text import code, listing
 from ci_bot.core.yaml.edits import append_item, comments
-from ci_bot.core.yaml.nodes import parse
+from ci_bot.core.yaml.parser import parse
 from ci_bot.flux import kustomization_file
 from ci_bot.rules.api import FleetChange
 from ci_bot.rules.api.builds import Plan, kinds_in

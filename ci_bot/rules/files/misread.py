@@ -11,10 +11,9 @@ from ci_bot.core.matching import nearest
 from ci_bot.core.objects import FieldPath, dotted
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import has_anchor, rename_key, set_value
-from ci_bot.core.yaml.nodes import Node, parse
-from ci_bot.flux.ignore import IGNORE_FILE
-from ci_bot.flux.kustomization_fields import FIELDS, misfits
-from ci_bot.flux.kustomization_file import NAMES, read
+from ci_bot.core.yaml.parser import Node, parse
+from ci_bot.flux.artifact import IGNORE_FILE
+from ci_bot.flux.kustomization_file import FIELDS, NAMES, misfits, read
 from ci_bot.flux.secrets import as_value
 from ci_bot.rules.api import Draft, FleetChange, check, warning
 from ci_bot.rules.api.builds import FileRole

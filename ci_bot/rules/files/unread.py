@@ -10,7 +10,7 @@ from ci_bot.core.git.tree import Tree
 from ci_bot.core.matching import matches
 from ci_bot.core.objects import ObjectId, text_at
 from ci_bot.core.text import code
-from ci_bot.core.yaml.nodes import parse
+from ci_bot.core.yaml.parser import parse
 from ci_bot.core.yaml.values import load_maps
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import clean

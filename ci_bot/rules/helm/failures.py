@@ -11,7 +11,7 @@ from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import same_line
 from ci_bot.core.objects import FieldPath, dotted, list_at, map_at, value_at
 from ci_bot.core.text import code
-from ci_bot.flux.helm.failures import HelmFailure, ValuesViolation, values_in
+from ci_bot.flux.helm.template import HelmFailure, ValuesViolation, values_in
 from ci_bot.rules.api import Draft, check, error
 from ci_bot.rules.api.lines import locate, made, spot, why_absent
 from ci_bot.rules.api.objects import ClusterView, Fault, Release, faults, named

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ci_bot.core.findings import Location
 from ci_bot.core.objects import FieldPath, text_at
 from ci_bot.core.text import code, count, listing
-from ci_bot.core.yaml.nodes import parse
+from ci_bot.core.yaml.parser import parse
 from ci_bot.flux.helm import release as rules
 from ci_bot.rules.api import Change, Draft, check, notice, warning
 from ci_bot.rules.api.lines import chart_location, spot

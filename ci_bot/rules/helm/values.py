@@ -9,7 +9,7 @@ from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import FieldPath, Json, ObjectId, dotted, value_at
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import has_anchor, rename_key
-from ci_bot.flux.helm.chart_keys import ChartKeys, paths_in
+from ci_bot.flux.helm.chart import ChartKeys, paths_in
 from ci_bot.rules.api import Change, Draft, FleetChange, check, warning
 from ci_bot.rules.api.lines import spot, value_location
 from ci_bot.rules.api.objects import HELM_RELEASE, ClusterView, Release, named

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import same_line
 from ci_bot.core.objects import list_at, text_at
-from ci_bot.core.yaml.nodes import parse
+from ci_bot.core.yaml.parser import parse
 from ci_bot.rules.api import Draft, FleetChange, check, warning
 from ci_bot.rules.api.builds import Entry, FileRole, Plan, kinds_in
 from ci_bot.rules.api.lines import AppliedPatch, Lineage, entry_spot, replay

@@ -9,7 +9,7 @@ from ci_bot.core.matching import nearest
 from ci_bot.core.objects import FieldPath, dotted, text_at
 from ci_bot.core.text import code, listing
 from ci_bot.core.yaml.edits import set_value
-from ci_bot.core.yaml.nodes import Node
+from ci_bot.core.yaml.parser import Node
 from ci_bot.rules.api import Draft, warning
 from ci_bot.rules.api.lines import AppliedPatch, Lineage, Spot, Writer
 

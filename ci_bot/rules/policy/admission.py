@@ -21,9 +21,9 @@ from ci_bot.rules.api.validation import (
     Enforced,
     Kinds,
     KindSchema,
+    PolicyTrial,
     Question,
     Subject,
-    Trial,
     Validator,
     enforced_in,
     normally_runs,
@@ -132,7 +132,7 @@ class _Admission:
         needs_labels = any(each.reads_namespace for each in tried)
         known = {name: self._namespace(name) if needs_labels else None for name in sorted(names)}
         namespaces = {name: metadata or {} for name, metadata in known.items()}
-        trial = Trial([each.bound for each in tried], namespaces, list(questions.values()))
+        trial = PolicyTrial([each.bound for each in tried], namespaces, list(questions.values()))
         outcome = self._validator.try_policies(self._view, trial) if tried else None
         answers = dict(zip(questions, outcome.objections, strict=True)) if outcome else {}
         for subject, policies in cases.items():

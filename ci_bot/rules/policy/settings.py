@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from ci_bot.core.config.settings import FILE_NAME
-from ci_bot.core.config.settings_file import Mistake, SettingsFile
+from ci_bot.core.config.settings import FILE_NAME, SettingsFile, SettingsMistake
 from ci_bot.core.findings import Location
 from ci_bot.core.matching import matches, nearest
 from ci_bot.core.objects import text_at
@@ -89,14 +88,14 @@ def settings_mistakes(change: FleetChange) -> Iterator[Draft]:
         )
 
 
-def _mistakes(file: SettingsFile, clusters: set[str] | None) -> Iterator[Mistake]:
+def _mistakes(file: SettingsFile, clusters: set[str] | None) -> Iterator[SettingsMistake]:
     yield from file.mistakes
     for index, setting in enumerate(file.settings.rules):
         known = [*all_rules(), *(each.rule_id for each in file.settings.house_rules)]
         if not any(matches(setting.rule, each) for each in known):
             close = nearest(setting.rule, known)
             hint = f"Did you mean {code(close)}?" if close else "Each finding shows its rule's id."
-            yield Mistake(
+            yield SettingsMistake(
                 file.line_of("rules", index, "rule"),
                 f"There is no rule {code(setting.rule)}.",
                 hint,
@@ -110,15 +109,15 @@ def _mistakes(file: SettingsFile, clusters: set[str] | None) -> Iterator[Mistake
         ):
             close = nearest(name, clusters)
             hint = f"Did you mean {code(close)}?" if close else "Give it a `path`."
-            yield Mistake(
+            yield SettingsMistake(
                 file.line_of("clusters", name), f"No cluster {code(name)} was found.", hint
             )
 
 
-def _missing_branches(file: SettingsFile, change: FleetChange) -> Iterator[Mistake]:
+def _missing_branches(file: SettingsFile, change: FleetChange) -> Iterator[SettingsMistake]:
     for name, cluster in file.settings.clusters.items():
         if cluster.branch and change.comparison.lacks_branch(cluster.branch):
-            yield Mistake(
+            yield SettingsMistake(
                 file.line_of("clusters", name, "branch"),
                 f"There is no branch {code(cluster.branch)} for {code(name)} to follow.",
                 "Correct the name. Until then, the cluster is checked as if it were not set.",
@@ -190,12 +189,12 @@ def _root_location(view: ClusterView) -> Location | None:
     return locate_spec(next(iter(view.kustomizations.values())), "path")
 
 
-def bad_expressions(file: SettingsFile) -> Iterator[Mistake]:
+def bad_expressions(file: SettingsFile) -> Iterator[SettingsMistake]:
     rules = file.settings.house_rules
     answers = cel.evaluate([(each.expression, None) for each in rules])
     for index, (rule, answer) in enumerate(zip(rules, answers, strict=True)):
         if answer is not True:
-            yield Mistake(
+            yield SettingsMistake(
                 file.line_of("house_rules", index, "expression"),
                 f"The expression of {code(rule.id)} is not valid: {code(answer)}.",
                 "Write CEL over `object`, `oldObject` and `cluster` that gives true or false.",

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from ci_bot.core.findings import Location
-from ci_bot.core.git.history import earlier_versions
+from ci_bot.core.git.repository import earlier_versions
 from ci_bot.core.objects import dotted, text_at
 from ci_bot.core.text import code, listing
 from ci_bot.core.yaml.edits import rename_key, set_value
-from ci_bot.flux.sops import Sealed, Value, sealed_in
+from ci_bot.flux.sops import SopsFile, SopsValue, sops_files_in
 from ci_bot.rules.api import Draft, FleetChange, check, error, warning
 from ci_bot.rules.api.objects import Readers, written_files
 
@@ -39,7 +39,7 @@ def hand_edits(fleet: FleetChange) -> Iterator[Draft]:
     readers = Readers(fleet)
     for path in written_files(fleet):
         users = readers.of(path)
-        for mac, sealed in sealed_in(fleet.comparison.head.read(path)).items() if users else ():
+        for mac, sealed in sops_files_in(fleet.comparison.head.read(path)).items() if users else ():
             draft = _damage(fleet, path, _original(fleet, path, mac), sealed)
             if not draft or _is_restored(fleet, path, mac, sealed):
                 continue
@@ -51,7 +51,7 @@ def hand_edits(fleet: FleetChange) -> Iterator[Draft]:
                     yield draft.as_warning().on(cluster.name).about(owner)
 
 
-def _original(fleet: FleetChange, path: str, mac: str) -> Sealed | None:
+def _original(fleet: FleetChange, path: str, mac: str) -> SopsFile | None:
     """What had this MAC on the base: the same file, or one that it is moved or copied from."""
     base, head = fleet.comparison.base, fleet.comparison.head
     files = [path]
@@ -62,19 +62,19 @@ def _original(fleet: FleetChange, path: str, mac: str) -> Sealed | None:
             for each in base.files
             if each not in head.files or each.endswith(name) or _MAY_BE_SEALED.search(each)
         ]
-    found = (sealed_in(base.read(each)).get(mac) for each in base.containing(mac, files))
+    found = (sops_files_in(base.read(each)).get(mac) for each in base.containing(mac, files))
     return next(filter(None, found), None)
 
 
-def _is_restored(fleet: FleetChange, path: str, mac: str, sealed: Sealed) -> bool:
+def _is_restored(fleet: FleetChange, path: str, mac: str, sealed: SopsFile) -> bool:
     """Undoing a hand edit looks like making one. Only the history tells them apart."""
     repository, commit = fleet.comparison.repository, fleet.comparison.revisions.base
     versions = earlier_versions(repository, commit, path) if repository else []
-    same_mac = [found for each in versions if (found := sealed_in(each).get(mac))]
+    same_mac = [found for each in versions if (found := sops_files_in(each).get(mac))]
     return len(same_mac) > 1 and _damage(fleet, path, same_mac[-1], sealed) is None
 
 
-def _damage(fleet: FleetChange, path: str, old: Sealed | None, new: Sealed) -> Draft | None:
+def _damage(fleet: FleetChange, path: str, old: SopsFile | None, new: SopsFile) -> Draft | None:
     redo = f"Undo the edit, and make it with {code(f'sops edit {path}')}."
     homes = {each.text: each.keys for each in old.values if each.is_encrypted} if old else {}
     known = set(old.layout) if old else set()
@@ -102,7 +102,7 @@ def _damage(fleet: FleetChange, path: str, old: Sealed | None, new: Sealed) -> D
     return _mac_mismatch(path, old, new, redo) if old else None
 
 
-def _mac_mismatch(path: str, old: Sealed, new: Sealed, redo: str) -> Draft | None:
+def _mac_mismatch(path: str, old: SopsFile, new: SopsFile, redo: str) -> Draft | None:
     pairs = zip_longest(old.under_mac, new.under_mac)
     differing = [now for was, now in pairs if not was or not now or was.text != now.text]
     if not differing:
@@ -123,5 +123,5 @@ def _mac_mismatch(path: str, old: Sealed, new: Sealed, redo: str) -> Draft | Non
     )
 
 
-def _names(values: list[Value]) -> str:
+def _names(values: list[SopsValue]) -> str:
     return listing(dict.fromkeys(dotted(each.keys) for each in values), most=3)

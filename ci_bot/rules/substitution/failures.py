@@ -8,8 +8,7 @@ from ci_bot.core.matching import nearest
 from ci_bot.core.objects import dotted, value_at
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import set_value
-from ci_bot.core.yaml.nodes import parse
-from ci_bot.core.yaml.parser import YamlError
+from ci_bot.core.yaml.parser import YamlError, parse
 from ci_bot.core.yaml.values import load
 from ci_bot.flux.expressions import ExpressionError, errors_in
 from ci_bot.flux.secrets import without_hash

@@ -6,9 +6,8 @@ from dataclasses import replace
 from functools import partial
 
 from ci_bot.core import markers
-from ci_bot.core.differences import by_names, differences
 from ci_bot.core.findings import Severity
-from ci_bot.core.objects import FieldPath, map_at, text_at, value_at
+from ci_bot.core.objects import FieldPath, by_names, differences, map_at, text_at, value_at
 from ci_bot.core.yaml.edits import set_value
 from ci_bot.flux.secrets import without_hash
 from ci_bot.rules.api import Change, Draft, check

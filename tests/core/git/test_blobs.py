@@ -1,6 +1,6 @@
 import pytest
 
-from ci_bot.core.git.blobs import Damaged
+from ci_bot.core.git.blobs import DamagedObject
 from ci_bot.core.git.repository import open_repository
 from tests.support.damage import damage
 
@@ -19,7 +19,7 @@ def test_a_missing_object_is_named_and_later_reads_still_work(repo):
     repo.commit(FILES)
     with open_repository(repo.path) as repository:
         tree = repository.tree("main")
-        with pytest.raises(Damaged, match=f"lacks the object {'1' * 40}"):
+        with pytest.raises(DamagedObject, match=f"lacks the object {'1' * 40}"):
             tree.blobs.load(["1" * 40, *tree.files.values()])
         assert {path: tree.text(path) for path in tree.files} == FILES
 
@@ -31,7 +31,7 @@ def test_a_damaged_blob_is_never_taken_for_the_file(repo, how):
     with open_repository(repo.path) as repository:
         tree = repository.tree("main")
         for _ in range(2):
-            with pytest.raises(Damaged):
+            with pytest.raises(DamagedObject):
                 tree.read("list")
         assert tree.text("other") == "a"
 
@@ -45,5 +45,5 @@ def test_a_tree_with_other_entries_is_noticed_and_a_submodule_is_not_looked_for(
 
     damage(repo.path, "main:apps/shop", "swapped")
 
-    with open_repository(repo.path) as repository, pytest.raises(Damaged):
+    with open_repository(repo.path) as repository, pytest.raises(DamagedObject):
         repository.blobs.verify_trees("main")

@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ci_bot.core.yaml.nodes import parse
-from ci_bot.core.yaml.parser import YamlError
+from ci_bot.core.yaml.parser import YamlError, parse
 from ci_bot.core.yaml.printing import as_json, as_yaml
 from ci_bot.core.yaml.values import load
 

@@ -2,7 +2,7 @@ import pytest
 
 from ci_bot.core.config.sources import Credential
 from ci_bot.flux.fetching import failures
-from ci_bot.flux.fetching.remote_bases import parse_remote_base
+from ci_bot.flux.sources import parse_remote_base
 from tests.support.hosts import PASSWORD, USER
 
 

@@ -6,7 +6,7 @@ from ci_bot.core.git.tree import Tree
 from ci_bot.core.yaml.values import load
 from ci_bot.flux.fetching.failures import Broken
 from ci_bot.flux.fetching.semver import Range, SemVer
-from ci_bot.flux.helm.template import Job, template
+from ci_bot.flux.helm.template import TemplateJob, template
 from tests.support.hosts import chart_files
 
 OPERATORS = ("", "=", "!=", ">", ">=", "=>", "<", "<=", "~", "~>", "^")
@@ -27,7 +27,7 @@ def test_ranges_agree_with_the_library_in_helm():
 {{ quote $range }}: [{{ range $.Values.versions }}{{ semverCompare $range . }}, {{ end }}]
 {{- end }}"""
     chart = Tree.of(chart_files(templates={"a.yaml": text}))
-    [answer] = template(Job(chart, {"ranges": RANGES, "versions": VERSIONS}))
+    [answer] = template(TemplateJob(chart, {"ranges": RANGES, "versions": VERSIONS}))
     ours = {r: [Range(r).allows(SemVer.parse(v)) for v in VERSIONS] for r in RANGES}
     assert ours == load(answer.text)
 

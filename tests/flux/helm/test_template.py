@@ -5,16 +5,14 @@ import pytest
 
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.yaml.values import load
-from ci_bot.flux.helm.capabilities import Questions
-from ci_bot.flux.helm.comparing import marked_object
-from ci_bot.flux.helm.failures import ValuesViolation
-from ci_bot.flux.helm.randomness import RANDOM, second_run
-from ci_bot.flux.helm.template import Job, template
+from ci_bot.flux.helm.capabilities import CapabilityQueries
+from ci_bot.flux.helm.masking import RANDOM, marked_object, second_run
+from ci_bot.flux.helm.template import TemplateJob, ValuesViolation, template
 from tests.support.hosts import chart_files, closed_port
 
 
 def job(text, values=None, **files):
-    return Job(Tree.of(chart_files(templates={"a.yaml": text}) | files), values or {})
+    return TemplateJob(Tree.of(chart_files(templates={"a.yaml": text}) | files), values or {})
 
 
 def only(job):
@@ -90,7 +88,7 @@ def test_a_chart_sees_the_api_versions_of_the_cluster():
     first = job(
         "has: [" + "".join(f'{{{{ .Capabilities.APIVersions.Has "{a}" }}}},' for a in asked) + "]"
     )
-    questions = Questions(first.chart)
+    questions = CapabilityQueries(first.chart)
     assert questions.custom() == [("example.com", "v1", "Thing")]
     told = replace(first, api_versions=tuple(questions.built_in()))
     for version, has_beta in (((1, 24), True), (None, False)):

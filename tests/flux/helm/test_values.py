@@ -4,7 +4,7 @@ from ci_bot.core.git.tree import Tree
 from ci_bot.core.tools.programs import HELM
 from ci_bot.core.tools.runner import run_confined
 from ci_bot.core.yaml.values import load
-from ci_bot.flux.helm.values import BadValues, ValuesEntry, compose, set_path
+from ci_bot.flux.helm.release import BadValues, ValuesEntry, compose, set_path
 from tests.support.hosts import chart_files
 
 SET = [

@@ -5,9 +5,8 @@ import socket
 import pytest
 
 from ci_bot.core.objects import dotted
-from ci_bot.kube.apiserver.causes import scrubbed
 from ci_bot.kube.apiserver.client import Lease
-from ci_bot.kube.apiserver.questions import Question
+from ci_bot.kube.apiserver.questions import Question, scrubbed
 from ci_bot.kube.apiserver.session import Session
 from tests.support.kubernetes import parse, pod, shared_server, thing, widget, widget_crd
 

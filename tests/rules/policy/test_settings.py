@@ -5,7 +5,7 @@ import jsonschema_rs
 import pytest
 import yaml
 
-from ci_bot.core.config.settings_file import json_schema
+from ci_bot.core.config.settings import json_schema
 from tests.support.objects import claim
 from tests.support.repos import config_map, flux_kustomization
 from tests.support.reviews import fleet, loud, only, reviewed
