@@ -1,19 +1,32 @@
 """Runs git."""
 
 import os
+import re
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ci_bot.core.errors import CiBotError
+from ci_bot.core.errors import CiBotError, Transient
 
+NOT_INSTALLED = "git is not installed. ci-bot needs git 2.38 or later."
+_DISK_IS_FULL = re.compile("No space left on device|Out of diskspace|Disk quota exceeded")
 # A git hook sets these for its own repository, which need not be the one asked about.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
 
 
 class GitError(CiBotError):
     pass
+
+
+class GitStopped(GitError, Transient):
+    """git gave no answer: it was killed, ran out of time, or met a full disk."""
+
+
+def git_failure(message: str, status: int) -> GitError:
+    """For a git that ended with this status. `message` quotes what it printed."""
+    stopped = status < 0 or _DISK_IS_FULL.search(message)
+    return GitStopped(message) if stopped else GitError(message)
 
 
 @dataclass(frozen=True)
@@ -33,7 +46,7 @@ class Git:
                 stderr=subprocess.PIPE,
             )
         except FileNotFoundError:
-            raise GitError("git is not installed. ci-bot needs git 2.38 or later.") from None
+            raise GitError(NOT_INSTALLED) from None
 
     def attempt(self, *arguments: str, timeout: float = 600) -> "subprocess.CompletedProcess[str]":
         with self.start(*arguments) as process:
@@ -41,7 +54,9 @@ class Git:
                 stdout, stderr = process.communicate(timeout=timeout)
             except subprocess.TimeoutExpired:
                 process.kill()
-                raise GitError(f"git {arguments[0]} did not finish in {timeout:g} s.") from None
+                raise GitStopped(f"git {arguments[0]} did not finish in {timeout:g} s.") from None
+        if process.returncode < 0:
+            raise GitStopped(f"git {arguments[0]} was ended by signal {-process.returncode}.")
         return subprocess.CompletedProcess(
             arguments,
             process.returncode,
@@ -52,10 +67,14 @@ class Git:
     def run(self, *arguments: str, timeout: float = 600) -> str:
         done = self.attempt(*arguments, timeout=timeout)
         if done.returncode:
-            raise GitError(f"git {arguments[0]} failed in {self.folder}: {done.stderr}")
+            raise git_failure(
+                f"git {arguments[0]} failed in {self.folder}: {done.stderr}", done.returncode
+            )
         return done.stdout
 
     def ask(self, *arguments: str) -> str | None:
         """The output, or None if git says no."""
         done = self.attempt(*arguments)
+        if done.returncode and _DISK_IS_FULL.search(done.stderr):
+            raise GitStopped(f"git {arguments[0]} failed in {self.folder}: {done.stderr}")
         return None if done.returncode else done.stdout

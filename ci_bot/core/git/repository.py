@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ci_bot.core.errors import OverLimit
 from ci_bot.core.folders import scratch_folder
 from ci_bot.core.git.blobs import Blobs
-from ci_bot.core.git.command import Git, GitError
+from ci_bot.core.git.command import Git, GitError, git_failure
 from ci_bot.core.git.tree import Tree
 
 _LONGEST_LISTING = 128 << 20  # about a million files
@@ -34,7 +34,9 @@ def open_repository(path: Path) -> Iterator["Repository"]:
     found = Git(path).attempt("rev-parse", "--path-format=absolute", *places, "--show-cdup")
     if found.returncode:
         reason = found.stderr.removeprefix("fatal: ")
-        raise GitError(f"Cannot read {path.absolute()} as a git repository: {reason}")
+        raise git_failure(
+            f"Cannot read {path.absolute()} as a git repository: {reason}", found.returncode
+        )
     objects, index, *way_up = found.stdout.split("\n")
     with scratch_folder("git") as scratch:
         Path(scratch, "objects/info").mkdir(parents=True)
@@ -93,9 +95,10 @@ class Repository:
         options = ("-c", "core.splitIndex=false", "-c", "core.safecrlf=false")
         added = self.git.attempt(*options, "add", "--all")
         if added.returncode:
-            raise GitError(
+            raise git_failure(
                 f"Cannot read the working tree of {self.git.folder}: {added.stderr}. "
-                "To check a commit instead, name it with --head."
+                "To check a commit instead, name it with --head.",
+                added.returncode,
             )
         return self.git.run(*options, "write-tree")
 
@@ -168,7 +171,9 @@ class Repository:
                 )
             said = process.communicate()[1].decode(errors="replace").strip()
         if process.returncode:
-            raise GitError(f"git ls-tree failed in {self.git.folder}: {said}")
+            raise git_failure(
+                f"git ls-tree failed in {self.git.folder}: {said}", process.returncode
+            )
         return listed.decode(errors="surrogateescape")
 
 
