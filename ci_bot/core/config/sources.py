@@ -1,5 +1,6 @@
 """What may be fetched from outside the repository, with which credentials, within which limits."""
 
+import base64
 from dataclasses import dataclass, field, replace
 
 MEBIBYTE = 1 << 20
@@ -10,6 +11,11 @@ class Credential:
     host: str  # with a port, unless it is the scheme's own
     username: str
     password: str = field(repr=False)
+
+    @property
+    def basic(self) -> str:
+        """As the value of an Authorization header."""
+        return "Basic " + base64.b64encode(f"{self.username}:{self.password}".encode()).decode()
 
 
 @dataclass(frozen=True)

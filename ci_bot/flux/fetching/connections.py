@@ -9,26 +9,26 @@ from urllib.parse import unquote, urlsplit
 import urllib3
 from urllib3 import exceptions
 
-from ci_bot.core.config.sources import Credential
+from ci_bot.core.config.sources import Credential, SourceSettings
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.text import code
 from ci_bot.flux.fetching import failures
 from ci_bot.flux.fetching.failures import ConnectionRefused, NoAnswer, Unavailable, Unreachable
-from ci_bot.flux.fetching.http import Http, Response, basic
-from ci_bot.flux.fetching.policy import Url
+from ci_bot.flux.fetching.policy import Response, Url
 
 
 class Connections:
-    def __init__(self, http: Http) -> None:
-        self._http, self._settings = http, http.settings
+    def __init__(self, settings: SourceSettings) -> None:
+        self._settings = settings
         self._managers: dict[str, urllib3.PoolManager] = {}
 
     def close(self) -> None:
         for manager in self._managers.values():
             manager.clear()
 
-    def send(self, method: str, url: Url, address: str, headers: dict[str, str]) -> Response:
-        proxy = self._http.proxy(url)
+    def send(
+        self, method: str, url: Url, address: str, headers: dict[str, str], proxy: str = ""
+    ) -> Response:
         tls: dict[str, Any] = {}
         if url.scheme == "https":
             tls = {"server_hostname": url.host, "ssl_context": self._trust}
@@ -62,10 +62,10 @@ class Connections:
             body += chunk
             if len(body) > self._settings.max_download_bytes:
                 answer.close()
-                raise self._http.too_large(url)
+                raise failures.too_large(url.authority, self._settings)
             if time.monotonic() > deadline:
                 answer.close()
-                raise self._http.too_slow(url)
+                raise failures.too_slow(url.authority, self._settings)
         answer.release_conn()
         return bytes(body)
 
@@ -83,10 +83,7 @@ class Connections:
         if isinstance(error, exceptions.NewConnectionError):
             return NoAnswer(f"there is no route to {host}", "Let ci-bot reach this host.")
         if isinstance(error, exceptions.TimeoutError):
-            return NoAnswer(
-                f"{host} did not answer within {self._settings.timeout_seconds:g} s",
-                f"Try again, or raise {self._settings.name('timeout_seconds')}.",
-            )
+            return failures.timed_out(url.authority, self._settings)
         return Unreachable(f"the connection to {host} broke off", "Try again.")
 
     def _manager(self, proxy: str) -> urllib3.PoolManager:
@@ -117,4 +114,4 @@ def _proxy_headers(proxy: str) -> dict[str, str]:
     if not parts.username:
         return {}
     account = Credential("", unquote(parts.username), unquote(parts.password or ""))
-    return {"Proxy-Authorization": basic(account)}
+    return {"Proxy-Authorization": account.basic}

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from ci_bot.core.text import code
 from ci_bot.core.tools.cache import Cache
 from ci_bot.flux.fetching.failures import FetchFailed, MissingOrHidden, Offline
-from ci_bot.flux.fetching.http import Http, Response
-from ci_bot.flux.fetching.policy import Url, refuse_reserved_name
+from ci_bot.flux.fetching.http import Http
+from ci_bot.flux.fetching.policy import Response, Url, refuse_reserved_name
 
 T = TypeVar("T")
 

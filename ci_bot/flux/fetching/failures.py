@@ -1,6 +1,8 @@
 """Why something could not be fetched. Messages are ready for a report, and hold no credentials."""
 
+from ci_bot.core.config.sources import MEBIBYTE, SourceSettings
 from ci_bot.core.errors import CiBotError
+from ci_bot.core.text import code
 
 
 class FetchFailed(CiBotError):
@@ -85,3 +87,25 @@ class UnknownHost(ConnectionRefused):
 
 class Untrusted(Unavailable):
     """The server speaks no TLS, or its certificate does not hold."""
+
+
+def too_large(host: str, settings: SourceSettings) -> TooLarge:
+    most = settings.max_download_bytes / MEBIBYTE
+    return TooLarge(
+        f"the download from {code(host)} is larger than {most:g} MiB",
+        f"Raise {settings.name('max_download_mib')}.",
+    )
+
+
+def too_slow(host: str, settings: SourceSettings) -> BadDownload:
+    return BadDownload(
+        f"the download from {code(host)} took longer than {settings.download_seconds:g} s",
+        f"Raise {settings.name('download_seconds')}.",
+    )
+
+
+def timed_out(host: str, settings: SourceSettings) -> NoAnswer:
+    return NoAnswer(
+        f"{code(host)} did not answer within {settings.timeout_seconds:g} s",
+        f"Try again, or raise {settings.name('timeout_seconds')}.",
+    )

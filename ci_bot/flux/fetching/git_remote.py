@@ -12,23 +12,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ci_bot.core.folders import scratch_folder
-from ci_bot.core.git.command import GitError
+from ci_bot.core.git.command import NOT_INSTALLED, GitError
 from ci_bot.core.text import code
+from ci_bot.flux.fetching import failures
 from ci_bot.flux.fetching.failures import (
     Broken,
     Denied,
     FetchFailed,
-    NoAnswer,
     NoSuchRepository,
     NotAllowed,
     NotFound,
     Unavailable,
     Unreachable,
 )
-from ci_bot.flux.fetching.http import Http, basic
+from ci_bot.flux.fetching.http import Http
 from ci_bot.flux.fetching.policy import Url
 from ci_bot.flux.sources import without_user
 
+_OF_A_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 _DISCOVERY = "/info/refs?service=git-upload-pack"
 _SSH = re.compile(r"(?:ssh://(?:[^@/]+@)?([^:/]+)(?::\d+)?/|\w[\w.-]*@([\w.-]+):/?)(.+)")
 _NO_SUCH_COMMIT = ("not our ref", "couldn't find remote ref", "no such remote ref")
@@ -94,7 +95,7 @@ class GitRemote:
             addresses = ",".join(f"[{a}]" if ":" in a else a for a in http.policy.addresses(final))
             settings["http.curloptResolve"] = f"{final.host}:{final.port}:{addresses}"
         if credential := http.policy.credential(final):
-            settings["http.extraHeader"] = f"Authorization: {basic(credential)}"
+            settings["http.extraHeader"] = f"Authorization: {credential.basic}"
         return cls(http, final, str(final), settings)
 
     @classmethod
@@ -137,7 +138,7 @@ class GitRemote:
                     start_new_session=True,  # no terminal to ask on, and one group to end
                 )
             except FileNotFoundError:
-                raise GitError("git is not installed. ci-bot needs git 2.38 or later.") from None
+                raise GitError(NOT_INSTALLED) from None
             try:
                 self._watch(process, folder)
             finally:
@@ -159,16 +160,16 @@ class GitRemote:
                 running = False
             except subprocess.TimeoutExpired:
                 if time.monotonic() > deadline:
-                    raise self.http.too_slow(self.url) from None
+                    raise failures.too_slow(self.url.authority, self.http.settings) from None
             if _downloaded(folder) > self.http.settings.max_download_bytes:
-                raise self.http.too_large(self.url)
+                raise failures.too_large(self.url.authority, self.http.settings)
 
     def _environment(self, folder: Path) -> dict[str, str]:
         limits = self.http.settings
         settings = {**_COMMON, **self.settings, "http.lowSpeedLimit": "1"}
         settings["http.lowSpeedTime"] = str(max(1, round(limits.timeout_seconds)))
         if self.as_user:
-            variables = {k: v for k, v in os.environ.items() if not _is_for_a_repository(k)}
+            variables = {k: v for k, v in os.environ.items() if k not in _OF_A_REPOSITORY}
             variables.setdefault("GCM_INTERACTIVE", "never")
             variables["SSH_ASKPASS_REQUIRE"] = "never"
         else:
@@ -197,10 +198,7 @@ class GitRemote:
         if "not allowed" in errors:
             return NotAllowed(f"{host} asked for a transport that ci-bot does not use")
         if "too slow" in errors or "timed out" in errors:
-            return NoAnswer(
-                f"{host} did not answer within {self.http.settings.timeout_seconds:g} s",
-                f"Try again, or raise {self.http.settings.name('timeout_seconds')}.",
-            )
+            return failures.timed_out(self.url.authority, self.http.settings)
         # git's own words may hold whatever the server chose to send back, credentials included.
         is_outage = not self.as_user or _OUTAGE.search(errors)
         failure = Unreachable if is_outage else Denied
@@ -209,10 +207,6 @@ class GitRemote:
 
 class _OnlyTips(Unavailable):
     pass
-
-
-def _is_for_a_repository(variable: str) -> bool:
-    return variable in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 
 
 def _downloaded(folder: Path) -> int:

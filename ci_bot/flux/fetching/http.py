@@ -1,18 +1,16 @@
 """HTTP within the policy: pinned addresses, checked redirects, limits and retries."""
 
-import base64
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urljoin
 
-from ci_bot.core.config.sources import MEBIBYTE, Credential, SourceSettings
+from ci_bot.core.config.sources import SourceSettings
 from ci_bot.core.text import code
 from ci_bot.flux.fetching import failures
-from ci_bot.flux.fetching.failures import Denied, NoAnswer, TooLarge, Unavailable, Unreachable
-from ci_bot.flux.fetching.policy import Policy, Url, refuse_reserved_name
+from ci_bot.flux.fetching.failures import Denied, NoAnswer, Unavailable, Unreachable
+from ci_bot.flux.fetching.policy import Policy, Response, Url, refuse_reserved_name
 
 if TYPE_CHECKING:
     from ci_bot.flux.fetching.connections import Connections
@@ -21,20 +19,8 @@ T = TypeVar("T")
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _MOST_REDIRECTS = 10
+_MOST_ADDRESSES = 4  # each silent one costs a whole timeout
 _FIRST_PAUSE = 0.2
-
-
-@dataclass(frozen=True)
-class Response:
-    url: Url  # after redirects
-    status: int
-    headers: Mapping[str, str]  # names in lower case
-    body: bytes
-
-
-def basic(credential: Credential) -> str:
-    pair = f"{credential.username}:{credential.password}"
-    return f"Basic {base64.b64encode(pair.encode()).decode()}"
 
 
 class Http:
@@ -59,8 +45,9 @@ class Http:
                 if authorization and url.origin == start:
                     sent["Authorization"] = authorization
             elif credential := self.policy.credential(url):
-                sent["Authorization"] = basic(credential)
-            response = self._retried_request(method, url, sent)
+                sent["Authorization"] = credential.basic
+            refuse_reserved_name(url.host)
+            response = self.retried(url.origin, partial(self._attempt, method, url, sent))
             if response.status not in _REDIRECTS or "location" not in response.headers:
                 return response
             url = _redirected(url, response.headers["location"])
@@ -101,20 +88,6 @@ class Http:
             hint = "A fork gets none. To check this, push the change to a branch of the repository."
         return Denied(f"{host} asks for credentials", hint)
 
-    def too_large(self, url: Url) -> TooLarge:
-        most = self.settings.max_download_bytes / MEBIBYTE
-        return TooLarge(
-            f"the download from {code(url.authority)} is larger than {most:g} MiB",
-            f"Raise {self.settings.name('max_download_mib')}.",
-        )
-
-    def too_slow(self, url: Url) -> Unavailable:
-        seconds = self.settings.download_seconds
-        return failures.BadDownload(
-            f"the download from {code(url.authority)} took longer than {seconds:g} s",
-            f"Raise {self.settings.name('download_seconds')}.",
-        )
-
     def proxy(self, url: Url) -> str:
         if self.settings.proxy or not self.settings.own_machine:
             return self.settings.proxy
@@ -133,19 +106,15 @@ class Http:
     def _connections(self) -> "Connections":
         from ci_bot.flux.fetching.connections import Connections  # slow to import
 
-        return Connections(self)
-
-    def _retried_request(self, method: str, url: Url, headers: dict[str, str]) -> Response:
-        refuse_reserved_name(url.host)
-        return self.retried(url.origin, lambda: self._attempt(method, url, headers))
+        return Connections(self.settings)
 
     def _attempt(self, method: str, url: Url, headers: dict[str, str]) -> Response:
-        if self.proxy(url):
+        if proxy := self.proxy(url):
             # The proxy looks the name up itself, and may be the only one who can.
             if not (self.settings.own_machine or self.policy.names(url)):
                 self.policy.addresses(url)
-            return self._connections.send(method, url, url.host, headers)
-        *others, last = self.policy.addresses(url)[:4]
+            return self._connections.send(method, url, url.host, headers, proxy)
+        *others, last = self.policy.addresses(url)[:_MOST_ADDRESSES]
         for address in others:
             try:
                 return self._connections.send(method, url, address, headers)

@@ -22,8 +22,8 @@ from ci_bot.flux.fetching.failures import (
     Unreachable,
     Untrusted,
 )
-from ci_bot.flux.fetching.http import Http, Response, basic
-from ci_bot.flux.fetching.policy import Url
+from ci_bot.flux.fetching.http import Http
+from ci_bot.flux.fetching.policy import Response, Url
 from ci_bot.flux.fetching.semver import Range, newest
 from ci_bot.flux.sources import OciRef, without_user
 
@@ -203,19 +203,17 @@ class Registry:
         if not challenge.lower().startswith("bearer") or "realm" not in details:
             if own is None:
                 raise self._http.denial(self._base)
-            return basic(own)
+            return own.basic
         query = {"service": details.get("service", ""), "scope": f"repository:{self._name}:pull"}
         realm = urljoin(str(self._base), details["realm"])
         url = Url.parse(f"{realm}{'&' if '?' in realm else '?'}{urlencode(query)}")
         # The token goes to the registry, so a registry must not be able to name any host that
         # we have credentials for. Both hosts need the same ones.
         theirs = self._http.policy.credential(url)
-        shared = own and theirs and basic(own) == basic(theirs)
-        response = self._http.request(url, authorization=basic(own) if own and shared else "")
-        if shared and response.status in (
-            401,
-            403,
-        ):  # an expired login must not hide what is public
+        shared = own and theirs and own.basic == theirs.basic
+        response = self._http.request(url, authorization=own.basic if own and shared else "")
+        # An expired login must not hide what is public.
+        if shared and response.status in (401, 403):
             response = self._http.request(url, authorization="")
         answer = _json(response.body)
         token = text_at(answer, "token") or text_at(answer, "access_token")

@@ -1,7 +1,7 @@
 """Which addresses may be reached, and which credentials may go there."""
 
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
@@ -64,6 +64,14 @@ class Url:
         return self.origin + self.target
 
 
+@dataclass(frozen=True)
+class Response:
+    url: Url  # after redirects
+    status: int
+    headers: Mapping[str, str]  # names in lower case
+    body: bytes
+
+
 def system_resolver(host: str) -> list[str]:
     found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
     return list(dict.fromkeys(str(entry[4][0]) for entry in found))
@@ -85,7 +93,7 @@ class Policy:
         refuse_reserved_name(url.host)
         if self._settings.own_machine or self.names(url):
             return self._resolve(url.host)
-        networks = self._networks(url.scheme)
+        networks = [entry for entry in self._entries(url.scheme) if "/" in entry]
         if url.scheme == "http" and not networks:
             raise _not_allowed(url, "uses plain HTTP")
         allowed = [
@@ -122,9 +130,6 @@ class Policy:
             for entry in self._settings.allow
             if scheme == "https" or entry.lower().startswith("http://")
         ]
-
-    def _networks(self, scheme: str) -> list[str]:
-        return [entry for entry in self._entries(scheme) if "/" in entry]
 
     def _resolve(self, host: str) -> list[str]:
         if _address(host):
