@@ -17,7 +17,6 @@ _NEVER = re.compile("(?!)")
 _MEMBER = r"(?:\\.|[^\\\]-])"
 _TOKEN = re.compile(rf"\[(\^?+)((?:{_MEMBER}(?:-{_MEMBER})?+)+)\]|\\(.)|([^\[\\])", re.S)
 _RANGE = re.compile(rf"({_MEMBER})(?:-({_MEMBER}))?", re.S)
-_OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}"}
 _REQUIREMENT = re.compile(
     r"\s*(?P<absent>!)?\s*(?P<key>[^\s,=!]+)\s*"
     r"(?:(?P<sign>!=|==?)\s*(?P<value>[^\s,]*)|(?P<word>in|notin)\s*\((?P<values>[^)]*)\))?\s*,?"
@@ -111,15 +110,17 @@ def name_matches(pattern: str, names: Iterable[str]) -> bool:
 
 def labels_match(selector: str | Json, labels: Mapping[str, str]) -> bool:
     """`selector` is written as for kubectl, or has `matchLabels` and `matchExpressions`."""
-    if isinstance(selector, dict):
-        terms = [f"{key}={value}" for key, value in map_at(selector, "matchLabels").items()]
-        for each in list_at(selector, "matchExpressions"):
-            form = _OPERATORS.get(text_at(each, "operator"), "!{}")
-            terms.append(
-                form.format(text_at(each, "key"), ",".join(map(str, list_at(each, "values"))))
-            )
-        selector = ",".join(terms)
-    return all(_holds(each, labels) for each in _REQUIREMENT.finditer(selector))
+    if isinstance(selector, str):
+        return all(_holds(each, labels) for each in _REQUIREMENT.finditer(selector))
+    equal = all(labels.get(key) == value for key, value in map_at(selector, "matchLabels").items())
+    return equal and all(_meets(each, labels) for each in list_at(selector, "matchExpressions"))
+
+
+def _meets(expression: object, labels: Mapping[str, str]) -> bool:
+    key, operator = text_at(expression, "key"), text_at(expression, "operator")
+    if operator in ("In", "NotIn"):
+        return (labels.get(key) in list_at(expression, "values")) == (operator == "In")
+    return (key in labels) == (operator == "Exists")
 
 
 def _holds(requirement: re.Match[str], labels: Mapping[str, str]) -> bool:

@@ -5,12 +5,17 @@ reformat it. Each edit gives None unless the line holds what it expects.
 """
 
 import re
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ci_bot.core.findings import Fix, Location
 from ci_bot.core.git.tree import Tree
+
+# ruamel.yaml refuses a tab after a colon, before a comment or at a line's end. Go takes them.
+_SEPARATING_BLANKS = re.compile(r"(?<=:)[ \t]+|(?<=\S)[ \t]+(?=#|\r?$)", re.M)
+_BLOCK_STYLES = ("|", ">")
 
 
 class _Scalar(NamedTuple):
@@ -30,9 +35,11 @@ def source_line(tree: Tree, at: Location | None) -> str | None:
 
 
 def set_value(tree: Tree, at: Location | None, old: str, new: str) -> Fix | None:
-    """Keeps the quotes. If no value is `old`, edits the first that has it as a part."""
-    return _splice(tree, at, lambda s: not s.is_key and s.value == old, old, new) or _splice(
-        tree, at, lambda s: old in s.value, old, new
+    """Keeps the quotes. If no value is `old`, edits the first value, or else key, that holds it."""
+    return (
+        _splice(tree, at, lambda s: not s.is_key and s.value == old, old, new)
+        or _splice(tree, at, lambda s: not s.is_key and old in s.value, old, new)
+        or _splice(tree, at, lambda s: old in s.value, old, new)
     )
 
 
@@ -48,56 +55,68 @@ def rename_key(tree: Tree, at: Location | None, old: str, new: str) -> Fix | Non
 
 
 def edit_comment(tree: Tree, at: Location, old: str, new: str) -> Fix | None:
-    line, comment = source_line(tree, at) or "", comments(tree.text(at.file)).get(at.line, "")
+    if not (line := _editable_line(tree, at)):
+        return None
+    comment = comments(tree.text(at.file)).get(at.line, "")
     edited = line.removesuffix(comment) + comment.replace(old, new, 1)
     return Fix(at.file, at.line, at.line, edited) if old in comment else None
 
 
 def start_document(tree: Tree, at: Location | None) -> Fix | None:
-    line = source_line(tree, at) or ""
+    line = _editable_line(tree, at)
     return Fix(at.file, at.line, at.line, f"---\n{line}") if at and line[:1].isalpha() else None
 
 
 def append_item(tree: Tree, file: str, field: str, path: str, key: str = "") -> Fix | None:
     """Adds a path to a top-level list, in the style of its last item, and under `key` if given."""
+    if not (sequence := _top_level_list(tree.text(file), field)):
+        return None
+    last = sequence.value[-1] if sequence.value else None
+    if last and last.start_mark.index < sequence.start_mark.index:
+        return None  # an alias, which has the place of its anchor
+    if sequence.flow_style:
+        number = (last or sequence).end_mark.line + 1
+        column = last.end_mark.column if last else sequence.end_mark.column - 1
+        line = _editable_line(tree, Location(file, number))
+        item = (", " if last else "") + (f"{{{key}: {path}}}" if key else path)
+        return Fix(file, number, number, line[:column] + item + line[column:]) if line else None
+    assert last  # only a flow list can be empty
+    pairs = [(k.value, v) for k, v in last.value] if last.id == "mapping" else [("", last)]
+    if [name for name, _ in pairs] != [key]:
+        return None
+    number, value = last.start_mark.line + 1, pairs[0][1]
+    line = _editable_line(tree, Location(file, number))
+    dash = line[: last.start_mark.column]
+    if "-" not in dash or value.end_mark.line != last.start_mark.line:
+        return None  # the item takes several lines
+    dot = "./" if str(value.value).startswith("./") and not path.startswith("../") else ""
+    lead = f"{dash}{key}: " if key else dash
+    return Fix(file, number, number, f"{line}\n{lead}{dot}{path}")
+
+
+def _top_level_list(text: str, field: str) -> Any:
+    """Of the first document, which is the one that kustomize reads."""
     from ruamel.yaml import YAML, error
 
     try:
-        root = YAML().compose(tree.text(file))
+        root = next(YAML().compose_all(_without_tabs(text)), None)
     except error.YAMLError:
         return None
-    lists = (
-        [value for name, value in root.value if name.value == field]
-        if root and root.id == "mapping"
-        else []
-    )
-    if not lists or lists[-1].id != "sequence":
+    if not root or root.id != "mapping":
         return None
-    items, end = lists[-1].value, lists[-1].end_mark
-    if lists[-1].flow_style:
-        number = (items[-1].end_mark if items else end).line + 1
-        column = items[-1].end_mark.column if items else end.column - 1
-        line = source_line(tree, Location(file, number)) or ""
-        item = (", " if items else "") + (f"{{{key}: {path}}}" if key else path)
-        return Fix(file, number, number, line[:column] + item + line[column:])
-    last = items[-1]
-    pairs = last.value if last.id == "mapping" else [(None, last)]
-    if len(pairs) > 1 or (pairs[0][0].value if pairs[0][0] else "") != key:
-        return None
-    number, value = last.start_mark.line + 1, pairs[0][1]
-    line = source_line(tree, Location(file, number)) or ""
-    dot = "./" if str(value.value).startswith("./") and not path.startswith("../") else ""
-    lead = line[: last.start_mark.column] + (f"{key}: " if key else "")
-    return Fix(file, number, number, f"{line}\n{lead}{dot}{path}")
+    found = [value for name, value in root.value if name.value == field]
+    return found[-1] if found and found[-1].id == "sequence" else None
 
 
 def comments(text: str) -> dict[int, str]:
     """By line. A `#` inside a scalar starts none."""
     lines = text.split("\n")
     bare = [list(each) for each in lines]
-    for token in (each for each in _tokens(text) if each.id == "<scalar>"):
+    for token in _tokens(text):
         for number, start, end in _spans(token, lines):
-            bare[number][start:end] = "x" * (end - start)
+            is_header = token.style in _BLOCK_STYLES and number == token.start_mark.line
+            if not is_header:
+                bare[number][start:end] = "x" * (end - start)
     found = ((n, re.search(r"(?<!\S)#", "".join(each))) for n, each in enumerate(bare))
     return {n + 1: lines[n][mark.start() :].removesuffix("\r") for n, mark in found if mark}
 
@@ -110,23 +129,35 @@ def has_anchor(tree: Tree, at: Location) -> bool:
 def applied(content: bytes, fix: Fix) -> bytes:
     """The file after a fix, with its line endings and byte order mark kept."""
     lines = content.split(b"\n")
+    # A last line without a line end takes after the one before it.
+    model = lines[max(min(fix.line, len(lines) - 1) - 1, 0)]
+    new = fix.text.encode().replace(b"\n", b"\r\n" if model.endswith(b"\r") else b"\n")
     ending = b"\r" if lines[fix.line - 1].endswith(b"\r") else b""
-    mark = b"\xef\xbb\xbf" if fix.line == 1 and content.startswith(b"\xef\xbb\xbf") else b""
-    new = [line.encode() + ending for line in fix.text.split("\n")]
-    lines[fix.line - 1 : fix.last_line] = [mark + new[0], *new[1:]]
+    mark = BOM_UTF8 if fix.line == 1 and content.startswith(BOM_UTF8) else b""
+    lines[fix.line - 1 : fix.last_line] = [mark + new + ending]
     return b"\n".join(lines)
+
+
+def _editable_line(tree: Tree, at: Location | None) -> str:
+    """Empty unless the line is on the head, and is UTF-8, in which a fix is written back."""
+    line = source_line(tree, at)
+    if not at or not line or at.side != "head" or "\N{REPLACEMENT CHARACTER}" in line:
+        return ""
+    return "" if tree.read(at.file).startswith((BOM_UTF16_BE, BOM_UTF16_LE)) else line
 
 
 def _splice(
     tree: Tree, at: Location | None, wanted: Callable[[_Scalar], bool], old: str | None, new: str
 ) -> Fix | None:
-    line = source_line(tree, at)
-    if not at or at.side != "head" or line is None or old == "":
+    line = _editable_line(tree, at)
+    if not at or not line or old == "":
         return None
     lines = tree.text(at.file).split("\n")
     # Scanning is slow, so it starts with the line's own document.
     first = max((n for n in range(at.line) if lines[n].startswith("---")), default=0)
-    for start, end, value, _ in filter(wanted, _scalars(lines[first:], at.line - 1 - first)):
+    # In a file that is no YAML, such as an env file, the scan may never reach the line.
+    scalars = list(_scalars(lines[first:], at.line - 1 - first)) or _scalars([line], 0)
+    for start, end, value, _ in filter(wanted, scalars):
         written = line[start:end]
         edited = new.replace("{}", value) if old is None else written.replace(old, new, 1)
         if edited != written:
@@ -140,10 +171,11 @@ def _scalars(lines: list[str], number: int) -> Iterator[_Scalar]:
     for token in _tokens("\n".join(lines)):
         if token.start_mark.line > number:
             return
-        spans = _spans(token, lines) if token.id == "<scalar>" else ()
-        for _, start, end in (each for each in spans if each[0] == number):
+        for line, start, end in _spans(token, lines):
+            if line != number or not lines[line][start:end].strip():
+                continue
             first = token.start_mark.line + 1
-            if token.style in ("|", ">") and number >= first:
+            if token.style in _BLOCK_STYLES and number >= first:
                 yield from _scalars(lines[first : token.end_mark.line + 1], number - first)
             is_whole = token.start_mark.line == token.end_mark.line
             yield _Scalar(start, end, token.value if is_whole else lines[number][start:end], is_key)
@@ -151,6 +183,9 @@ def _scalars(lines: list[str], number: int) -> Iterator[_Scalar]:
 
 
 def _spans(token: Any, lines: list[str]) -> Iterator[tuple[int, int, int]]:
+    """The line, start and end of each part of a scalar. Other tokens have none."""
+    if token.id != "<scalar>":
+        return
     first, last = token.start_mark, token.end_mark
     for number in range(first.line, min(last.line + 1, len(lines))):
         end = last.column if number == last.line else len(lines[number].removesuffix("\r"))
@@ -162,5 +197,8 @@ def _tokens(text: str) -> Iterator[Any]:
     from ruamel.yaml import YAML, error  # slow to import
 
     with suppress(error.YAMLError):
-        # It refuses a tab after a colon, which Go's parser takes.
-        yield from YAML(typ="safe", pure=True).scan(text.replace(":\t", ": "))
+        yield from YAML(typ="safe", pure=True).scan(_without_tabs(text))
+
+
+def _without_tabs(text: str) -> str:
+    return _SEPARATING_BLANKS.sub(lambda blanks: " " * len(blanks[0]), text)
