@@ -89,8 +89,9 @@ def _clean_up() -> None:
 @contextmanager
 def staged(tool: str, files: Mapping[str, bytes], folders: Iterable[str] = ()) -> Iterator[Path]:
     """Holds only regular files, so no link leads out of it."""
-    for path in (path for path in files if path.count("/") > _MOST_FOLDERS):
-        raise OverLimit(f"{code(path)} lies over {_MOST_FOLDERS} folders deep. Move it up.")
+    for path in files:
+        if path.count("/") > _MOST_FOLDERS:
+            raise OverLimit(f"{code(path)} lies over {_MOST_FOLDERS} folders deep. Move it up.")
     with scratch_folder(tool) as stage:
         try:
             for folder in {*folders, *map(os.path.dirname, files)}:

@@ -52,11 +52,14 @@ def for_people(text: str) -> str:
     return as_placeholders(hidden)
 
 
+def with_unquoted(secrets: Iterable[str]) -> set[str]:
+    """Quotes around a whole value are gone once its text has been parsed."""
+    return {form for secret in secrets for form in (secret, secret.strip("\"' ")) if form}
+
+
 def mask_all(text: str, secrets: Iterable[str]) -> str:
     """Mask each occurrence of the given values, leaving alone the masks that are there."""
-    # Quotes around a whole value are gone once the text has been parsed.
-    forms = {form for secret in secrets for form in (secret, secret.strip("\"' ")) if form}
-    found = sorted((form for form in forms if form in text), key=len, reverse=True)
+    found = sorted((form for form in with_unquoted(secrets) if form in text), key=len, reverse=True)
     if not found:
         return text
     pattern = "|".join([MASK.pattern, *map(re.escape, found)])

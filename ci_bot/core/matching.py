@@ -10,6 +10,7 @@ from ci_bot.core.objects import Json, list_at, map_at, text_at
 # How alike two words must be: to suggest one, for a field or a path, and to call one a typo.
 ALIKE, ALIKE_FIELDS, ALIKE_PATHS, LIKE_A_TYPO = 0.7, 0.75, 0.8, 0.88
 
+_MOST_SLIPS = 2  # wrong letters in a typo
 _LONGEST_WORD = 253
 _MOST_CHOICES = 1024
 _CHOICE = re.compile(r"\{([^{}]*)\}")
@@ -97,7 +98,7 @@ def _character_class(members: str, negated: bool) -> str:
     ranges = "".join(f"{re.escape(low)}-{re.escape(high)}" for low, high in bounds if low <= high)
     if not ranges:
         return "." if negated else "(?!)"
-    return f"[{'^' * negated}{ranges}]"
+    return f"[^{ranges}]" if negated else f"[{ranges}]"
 
 
 def name_matches(pattern: str, names: Iterable[str]) -> bool:
@@ -155,10 +156,12 @@ def is_a_typo_of(one: str, other: str) -> bool:
 def typo_likeness(one: str, other: str) -> float:
     if one.rstrip("0123456789") == other.rstrip("0123456789"):
         return 0  # one of a series
-    if abs(len(one) - len(other)) > 2:
+    if abs(len(one) - len(other)) > _MOST_SLIPS:
         return 0
     matcher = SequenceMatcher(None, one, other)
     shared = sum(block.size for block in matcher.get_matching_blocks())
     # In a short name one wrong letter is a large share; in a long one, three are a whole word.
     slips = max(len(one), len(other)) - shared
-    return 0 if slips > 2 else max(matcher.ratio(), LIKE_A_TYPO * (slips == 1 and shared > 2))
+    if slips == 1 and shared > _MOST_SLIPS:
+        return max(matcher.ratio(), LIKE_A_TYPO)
+    return 0 if slips > _MOST_SLIPS else matcher.ratio()

@@ -1,6 +1,6 @@
 """Kubernetes objects: their identity, and safe access to fields that may hold anything."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
@@ -86,12 +86,21 @@ def walk(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
             yield from walk(each, (*path, step))
 
 
+def map_scalars(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy that shares no map or list, with each scalar changed. Keys stay."""
+    if isinstance(value, dict):
+        return {key: map_scalars(each, change) for key, each in value.items()}
+    if isinstance(value, list):
+        return [map_scalars(each, change) for each in value]
+    return change(value)
+
+
 def containers_in(data: Any) -> Iterator[tuple[FieldPath, Json]]:
     """In an object of any kind, wherever it holds a pod."""
     lists = ("containers", "initContainers", "ephemeralContainers")
-    return (
-        (p, each) for p, each in walk(data) if p[1:] and p[-2] in lists and isinstance(each, dict)
-    )
+    for path, each in walk(data):
+        if len(path) > 1 and path[-2] in lists and isinstance(each, dict):
+            yield path, each
 
 
 def images_in(data: Any) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import Tree
@@ -47,7 +47,8 @@ class IgnorePattern:
         folders_only = pattern.endswith("/")
         pattern = pattern.removesuffix("/")
         if "/" not in pattern:
-            return any(matches(pattern, name) for name in names[: len(names) - folders_only])
+            candidates = names[:-1] if folders_only else names
+            return any(matches(pattern, name) for name in candidates)
         left = _left_after(pattern.split("/"), names)
         return left is not None and (left > 0 or not folders_only)
 
@@ -82,8 +83,7 @@ class IgnoreRules:
 def _default_for(path: str) -> IgnorePattern | None:
     names = path.split("/")
     for index, name in enumerate(names, start=1):
-        if name.endswith(_DEFAULT_ENDINGS):
-            ending = next(ending for ending in _DEFAULT_ENDINGS if name.endswith(ending))
+        if ending := next(filter(name.endswith, _DEFAULT_ENDINGS), None):
             return IgnorePattern(f"*{ending}", default=True)
         if name in _DEFAULT_NAMES or (name in _DEFAULT_FOLDERS and index < len(names)):
             return IgnorePattern(name, default=True)
@@ -123,7 +123,7 @@ class Artifact:
     origins: Mapping[str, str] | None = None
     # The repository's files and folders, besides `origins`, that decide what is in it.
     drawn_from: tuple[str, ...] = ()
-    sparse_folders: tuple[str, ...] = field(default=())
+    sparse_folders: tuple[str, ...] = ()
 
     def origin(self, path: str) -> str | None:
         return path if self.origins is None else self.origins.get(path)
@@ -158,6 +158,6 @@ def archive(
 def archive_folder(tree: Tree, folder: str) -> Artifact:
     """An artifact that is made from one folder, such as an OCI artifact that CI pushes."""
     folder = clean(folder)
-    origins = {path[len(folder) :].removeprefix("/"): path for path in tree.files_under(folder)}
+    origins = tree.paths_within(folder)
     inner = Tree({path: tree.files[origin] for path, origin in origins.items()}, tree.blobs)
     return archive(inner, origins=origins, drawn_from=(folder,))

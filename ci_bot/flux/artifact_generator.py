@@ -3,17 +3,19 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from ci_bot.core.git.blobs import Blobs
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.matching import matches, matches_path
-from ci_bot.core.objects import Json, list_at, text_at, value_at
+from ci_bot.core.objects import Json, list_at, map_scalars, text_at, value_at
 from ci_bot.core.text import code
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.core.yaml.printing import as_yaml
 from ci_bot.core.yaml.values import load
 from ci_bot.flux.artifact import Artifact, IgnoreRules, archive, clean, join
+from ci_bot.flux.helm.release import merge
 
 _GLOB = re.compile(r"[*?\[\]]")
 _CAPTURE = re.compile(r"\{(\w+)\}")
@@ -79,23 +81,9 @@ def expand(output: Json, path_pattern: str, tree: Tree) -> Iterator[Json]:
         yield filled | {"name": text_at(filled, "name").lower()}
 
 
-def merge_values(under: Json, over: Json) -> Json:
-    """Maps merge; all else is replaced."""
-    merged = dict(under)
-    for key, value in over.items():
-        both_maps = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = merge_values(merged[key], value) if both_maps else value
-    return merged
-
-
-def _filled(value: Any, captured: Mapping[str, str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _filled(each, captured) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_filled(each, captured) for each in value]
-    if isinstance(value, str):
-        return _CAPTURE.sub(lambda match: captured.get(match[1], match[0]), value)
-    return value
+def _filled(output: Json, captured: Mapping[str, str]) -> Any:
+    fill = partial(_CAPTURE.sub, lambda match: captured.get(match[1], match[0]))
+    return map_scalars(output, lambda each: fill(each) if isinstance(each, str) else each)
 
 
 def _copies(operation: Json, pattern: str, tree: Tree, made: Tree) -> Iterator[tuple[str, str]]:
@@ -158,4 +146,4 @@ def _merged(index: int, name: str, under: bytes, over: bytes) -> bytes:
         raise CopyError(index, f"{code(name)} cannot be merged: {error.problem}") from None
     if not all(isinstance(each, dict) for each in maps):
         raise CopyError(index, f"{code(name)} cannot be merged, since it is not a YAML map")
-    return as_yaml(merge_values(*maps)).encode()
+    return as_yaml(merge(*maps)).encode()

@@ -23,6 +23,8 @@ _REPLACEMENT = re.compile(r"(?:\$\$|\\[/\\]|(?!\$\{)[^}])+")
 _ESCAPE = re.compile(r"\$(\$)|\\([/\\])")
 _COLONS, _SLASHES, _BRACE = re.compile(":+"), re.compile("/+"), re.compile("}")
 _MOST_NESTING = 50
+# As much of a broken expression as a message quotes.
+_BEGINNING, _LONGEST_SHOWN = re.compile(r"\$\{[^}\n]{0,60}\}*"), 80
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class ExpressionError(Exception):
         super().__init__(problem)
         self.problem = problem
         self.start = start
-        written = re.match(r"\$\{[^}\n]{0,60}\}*", text[start : start + 80])
+        written = _BEGINNING.match(text, start, start + _LONGEST_SHOWN)
         self.expression = written[0] if written else "${"
 
 
@@ -63,23 +65,22 @@ def split(text: str) -> tuple[str | Expression, ...]:
 
 def errors_in(text: str) -> Iterator[ExpressionError]:
     """Flux stops at the first. These are all that it would come to, as each is repaired."""
-    scanner = _Scanner(text)
-    while special := _SPECIAL.search(text, scanner.position):
-        scanner = _Scanner(text)
-        scanner.position = special.end() if special[0] == "$$" else special.start()
+    position = 0
+    while special := _SPECIAL.search(text, position):
+        scanner = _Scanner(text, special.start())
         try:
             if special[0] != "$$":
                 scanner.expression()
         except ExpressionError as error:
             yield error
-            scanner.position = max(scanner.position, special.end())
+        position = max(scanner.position, special.end())
 
 
 class _Scanner:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, position: int = 0) -> None:
         self._text = text
         self._open: list[int] = []
-        self.position = 0
+        self.position = position
 
     def expression(self) -> Expression:
         start = self.position

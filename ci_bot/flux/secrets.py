@@ -3,8 +3,7 @@
 import base64
 import re
 
-from ci_bot.core import markers
-from ci_bot.core.markers import holds_ciphertext
+from ci_bot.core.markers import holds_ciphertext, is_unknown
 from ci_bot.core.objects import Json, map_at, text_at
 from ci_bot.core.yaml.scalars import as_text
 
@@ -45,7 +44,7 @@ def secret_values(data: Json) -> dict[str, tuple[str, str | None]]:
 
 
 def _is_opaque(text: str | None) -> bool:
-    return text is None or markers.is_unknown(text) or holds_ciphertext(text)
+    return text is None or is_unknown(text) or holds_ciphertext(text)
 
 
 def _decoded(value: object) -> str | None:

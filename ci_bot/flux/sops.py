@@ -46,8 +46,9 @@ class SopsFile:
         for name in ("encrypted_regex", "unencrypted_regex", "encrypted_suffix"):
             if written := str(self.settings.get(name) or ""):
                 pattern = written if name.endswith("regex") else f"{re.escape(written)}$"
-                found = _matches_any(pattern, value.keys)
-                return found is not None and found != name.startswith("un")
+                if not (matches := matcher(pattern, whole=False)):
+                    return False
+                return any(map(matches, value.keys)) != name.startswith("un")
         suffix = str(self.settings.get("unencrypted_suffix") or "_unencrypted")
         return not any(key.endswith(suffix) for key in value.keys)
 
@@ -88,8 +89,3 @@ def _dotenv(text: str) -> dict[str, SopsFile]:
         elif value and not key.startswith("#"):
             values.append(SopsValue((key,), value, line))
     return {settings.get("mac", ""): SopsFile(settings, values)}
-
-
-def _matches_any(pattern: str, keys: tuple[str, ...]) -> bool | None:
-    matches = matcher(pattern, whole=False)
-    return any(map(matches, keys)) if matches else None

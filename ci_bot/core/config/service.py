@@ -44,6 +44,15 @@ def _web_address(url: str) -> str:
     return url.rstrip("/")
 
 
+def _scheme(*known: str) -> AfterValidator:
+    def check(url: SecretStr) -> SecretStr:
+        if url and not url.get_secret_value().startswith(known):
+            raise ValueError(f"must start with {', '.join(known[:-1])} or {known[-1]}")
+        return url
+
+    return AfterValidator(check)
+
+
 def one_word(secret: SecretStr) -> SecretStr:
     # HTTP libraries quote a header that they refuse, which would put the token in the log.
     if not all("!" <= character <= "~" for character in secret.get_secret_value()):
@@ -226,7 +235,7 @@ class SourcesSection(Section):
     ] = ()
     credentials: Annotated[tuple[HostCredential, ...], BeforeValidator(as_data)] = ()
     ca_file: FilePath | None = None
-    proxy: SecretStr = SecretStr("")
+    proxy: Annotated[SecretStr, _scheme("http://", "https://")] = SecretStr("")
     timeout_seconds: PositiveFloat = SourceSettings.timeout_seconds
     download_seconds: PositiveFloat = SourceSettings.download_seconds
     attempts: PositiveInt = SourceSettings.attempts
@@ -234,19 +243,12 @@ class SourcesSection(Section):
     max_unpacked_mib: PositiveInt = SourceSettings.max_unpacked_bytes // MEBIBYTE
     max_files: PositiveInt = SourceSettings.max_files
 
-    @field_validator("proxy")
-    @classmethod
-    def _known_scheme(cls, url: SecretStr) -> SecretStr:
-        if url and not url.get_secret_value().startswith(("http://", "https://")):
-            raise ValueError("must start with http:// or https://")
-        return url
-
 
 class Settings(Section):
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=1, le=65535)] = 8080
     public_url: Url = ""
-    redis_url: SecretStr = SecretStr("")
+    redis_url: Annotated[SecretStr, _scheme("redis://", "rediss://", "unix://")] = SecretStr("")
     valkey_dir: Path | None = None
     workers: PositiveInt = 2
     log_format: Literal["text", "json"] = "text"
@@ -273,10 +275,3 @@ class Settings(Section):
     def forge(self, name: ForgeName) -> ForgeSettings:
         section: ForgeSettings = getattr(self, name)
         return section
-
-    @field_validator("redis_url")
-    @classmethod
-    def _known_scheme(cls, url: SecretStr) -> SecretStr:
-        if url and not url.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
-            raise ValueError("must start with redis://, rediss:// or unix://")
-        return url

@@ -208,9 +208,10 @@ def read_settings(content: bytes) -> SettingsFile:
     if not parsed.documents:
         return SettingsFile(RepositorySettings())
     root, *others = parsed.documents
-    mistakes = [
-        SettingsMistake(o.line, "It has a second document.", "Join the two.") for o in others[:1]
-    ]
+    mistakes = []
+    if others:
+        second = others[0].line
+        mistakes.append(SettingsMistake(second, "It has a second document.", "Join the two."))
     mistakes += repeated_keys(root)
 
     from pydantic import TypeAdapter, ValidationError

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ci_bot.core.findings import Location
 from ci_bot.core.git.repository import Repository
-from ci_bot.core.git.tree import same_line
+from ci_bot.core.git.tree import SUBMODULE, same_line
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _PLAIN = ("--no-ext-diff", "--no-textconv", "--no-color")
@@ -67,7 +67,7 @@ class Hunks:
             old_mode, mode, old_blob, blob, status = entry.lstrip(":").split(" ")
             old_path = next(fields)
             path = next(fields) if status.startswith("R") else old_path
-            if "160000" not in (old_mode, mode):
+            if SUBMODULE not in (old_mode, mode):
                 files.append(_File(path, old_path, blob, old_blob))
         return files
 
@@ -92,7 +92,8 @@ class Hunks:
             elif started and not text.startswith("\\"):
                 in_new, in_old = not text.startswith("-"), not text.startswith("+")
                 lines.append(DiffLine(*paths, new if in_new else None, old if in_old else None))
-                new, old = new + in_new, old + in_old
+                new += 1 if in_new else 0
+                old += 1 if in_old else 0
         return lines
 
     def _numbers(self, blob: str) -> range:

@@ -4,7 +4,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -13,10 +13,9 @@ from ci_bot.core.errors import OverLimit
 from ci_bot.core.folders import scratch_folder
 from ci_bot.core.git.blobs import Blobs
 from ci_bot.core.git.command import Git, GitError, git_failure
-from ci_bot.core.git.tree import Tree
+from ci_bot.core.git.tree import SUBMODULE, SYMLINK, Tree
 
 _LONGEST_LISTING = 128 << 20  # about a million files
-_SYMLINK, _SUBMODULE = "120000", "160000"
 _IDENTITY = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -47,10 +46,8 @@ def open_repository(path: Path) -> Iterator["Repository"]:
         }
         root = path.resolve().joinpath(*way_up).resolve()
         repository = Repository(Git(root, variables | _IDENTITY), Path(index))
-        try:
+        with closing(repository.blobs):
             yield repository
-        finally:
-            repository.blobs.close()
 
 
 class Repository:
@@ -150,9 +147,9 @@ class Repository:
             mode, _, blob = details.split(" ")
             if not {"", ".", ".."}.isdisjoint(path.split("/")):
                 raise GitError(f"{revision} holds the path {path!r}, which git itself refuses.")
-            if mode == _SYMLINK:
+            if mode == SYMLINK:
                 symlinks.add(path)
-            elif mode == _SUBMODULE:
+            elif mode == SUBMODULE:
                 submodules[path] = blob
             else:
                 files[path] = blob

@@ -7,6 +7,9 @@ from functools import cached_property
 
 from ci_bot.core.git.blobs import Blobs
 
+# Modes of an entry in a git tree.
+SYMLINK, SUBMODULE = "120000", "160000"
+
 
 @dataclass(frozen=True, eq=False)
 class Tree:
@@ -43,6 +46,10 @@ class Tree:
 
     def files_under(self, folder: str) -> Iterator[str]:
         return self.walk(folder, lambda _: True)
+
+    def paths_within(self, folder: str) -> dict[str, str]:
+        """Each file's path, by its path from the folder."""
+        return {path[len(folder) :].removeprefix("/"): path for path in self.files_under(folder)}
 
     def walk(self, folder: str, enters: Callable[[str], bool]) -> Iterator[str]:
         """The files, and the folders that are not entered, in name order."""

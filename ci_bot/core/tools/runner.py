@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from ci_bot.core.config.sources import MEBIBYTE
 from ci_bot.core.errors import OverLimit, Transient
 from ci_bot.core.memo import memoized
 from ci_bot.core.tools import confine
 
-_MEBIBYTE = 1 << 20
+_GO_CRASH_HEADER = 500  # characters; the stack traces after it may name memory for any crash
 _CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -25,8 +26,8 @@ class ToolStopped(Transient):
 @dataclass(frozen=True)
 class Limits:
     seconds: float = 120
-    memory: int = 4096 * _MEBIBYTE
-    output: int = 256 * _MEBIBYTE
+    memory: int = 4096 * MEBIBYTE
+    output: int = 256 * MEBIBYTE
 
 
 @dataclass(frozen=True)
@@ -62,14 +63,14 @@ def run_confined(
         except subprocess.TimeoutExpired:
             raise ToolStopped(f"{program.name} did not finish in {limits.seconds:g} s.") from None
         if os.fstat(stdout.fileno()).st_size >= limits.output:
-            raise OverLimit(f"{program.name} printed over {limits.output // _MEBIBYTE} MiB.")
+            raise OverLimit(f"{program.name} printed over {limits.output // MEBIBYTE} MiB.")
         outcome = ToolOutput(status == 0, _text(stdout), _text(stderr))
     if status == confine.WRAPPER_FAILED:
         raise ToolStopped(f"{program} could not be started: {outcome.stderr.strip()}")
     if status < 0:
         raise ToolStopped(f"{program.name} was ended by signal {-status}.")
     if status and _is_out_of_memory(outcome.stderr):
-        raise OverLimit(f"{program.name} needed over {limits.memory // _MEBIBYTE} MiB of memory.")
+        raise OverLimit(f"{program.name} needed over {limits.memory // MEBIBYTE} MiB of memory.")
     return outcome
 
 
@@ -81,7 +82,7 @@ def _output_file() -> IO[bytes]:
 
 
 def _is_out_of_memory(stderr: str) -> bool:
-    return stderr.startswith(("fatal error:", "runtime")) and "memory" in stderr[:500]
+    return stderr.startswith(("fatal error:", "runtime")) and "memory" in stderr[:_GO_CRASH_HEADER]
 
 
 def _text(file: IO[bytes]) -> str:

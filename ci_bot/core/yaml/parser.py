@@ -116,7 +116,6 @@ class Node:
     line: int
     column: int  # from 0
     last_line: int = 0
-    end_column: int = 0
     text: str = ""
     style: str = ""  # of a scalar: "", a quote, "|" or ">"
     tag: str = ""
@@ -137,22 +136,20 @@ class Node:
     def entries(self) -> dict[str, tuple["Node", "Node"]]:
         """Key and value nodes by key, with `<<` merged in. Of two equal keys, the last."""
         if self._entries is None:
-            self._entries = self._merged()
+            merged: dict[str, tuple[Node, Node]] = {}
+            for key, value in self.pairs:
+                if key.text == "<<" and not key.style:
+                    for source in reversed(value.items or [value]):
+                        merged |= source.entries()
+            own = {k.text: (k, v) for k, v in self.pairs if k.text != "<<" or k.style}
+            self._entries = merged | own
         return self._entries
-
-    def _merged(self) -> dict[str, tuple["Node", "Node"]]:
-        merged: dict[str, tuple[Node, Node]] = {}
-        for key, value in self.pairs:
-            if key.text == "<<" and not key.style:
-                for source in reversed(value.items or [value]):
-                    merged |= source.entries()
-        return merged | {k.text: (k, v) for k, v in self.pairs if k.text != "<<" or k.style}
 
     def step(self, step: str | int) -> "tuple[Node, Node] | None":
         """The node that names a child (its key, or the list item itself), and the child."""
         if isinstance(step, str):
             return self.entries().get(step)
-        return (self.items[step],) * 2 if 0 <= step < len(self.items) else None
+        return (self.items[step], self.items[step]) if 0 <= step < len(self.items) else None
 
     def at(self, *path: str | int) -> "Node | None":
         node = self
@@ -241,7 +238,7 @@ def _node(parser: Any, event: Any, anchors: dict[str, Node], depth: int) -> Node
             node.shape, node.items = "list", children
     if node.size > MOST_ALIASED_NODES:
         raise too_many_values(event)
-    node.last_line, node.end_column = last.end_mark.line + 1, last.end_mark.column
+    node.last_line = last.end_mark.line + 1
     if event.anchor:
         anchors[event.anchor] = node
     return node

@@ -40,7 +40,7 @@ def _lines(value: Any, indent: str) -> Iterator[str]:
             lead, child = f"{indent}{_inline(key)}:", value[key]
             if _is_nested(child):
                 yield lead
-                yield from _lines(child, indent + "  " * isinstance(child, dict))
+                yield from _lines(child, indent + "  " if isinstance(child, dict) else indent)
             else:
                 yield from _leaf(lead, child, indent + "  ")
         return
@@ -69,7 +69,6 @@ def _fits_a_block(text: str) -> bool:
 
 
 def _inline(value: object) -> str:
-    if isinstance(value, str) and typed(value) is value:
-        plain = not _NEEDS_QUOTES.search(value) and not _UNPRINTABLE.search(value)
-        return value if plain else as_json(value)
-    return as_json(value)
+    if not isinstance(value, str) or typed(value) is not value:
+        return as_json(value)
+    return as_json(value) if _NEEDS_QUOTES.search(value) or _UNPRINTABLE.search(value) else value

@@ -3,16 +3,10 @@
 import base64
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-from yaml import (
-    AliasEvent,
-    DocumentStartEvent,
-    MappingEndEvent,
-    MappingStartEvent,
-    ScalarEvent,
-    SequenceEndEvent,
-)
+import yaml
 
 from ci_bot.core.yaml.parser import (
     MOST_ALIASED_NODES,
@@ -41,14 +35,14 @@ def load(text: str | bytes, *, rounded: bool = False, raw_numbers: bool = False)
     `1.0` a float, for a caller that turns it into text.
     """
     with parsing(text) as parser:
-        if not isinstance(parser.get_event(), DocumentStartEvent):
+        if not isinstance(parser.get_event(), yaml.DocumentStartEvent):
             return None
         return _ValueReader(parser, rounded, raw_numbers).value(parser.get_event(), 0)
 
 
 def load_all(text: str | bytes) -> Iterator[Any]:
     with parsing(text) as parser:
-        while isinstance(parser.get_event(), DocumentStartEvent):
+        while isinstance(parser.get_event(), yaml.DocumentStartEvent):
             yield _ValueReader(parser, False, False).value(parser.get_event(), 0)
             parser.get_event()
 
@@ -56,12 +50,10 @@ def load_all(text: str | bytes) -> Iterator[Any]:
 def load_maps(text: str | bytes) -> list[dict[str, Any]]:
     """The documents that are maps, up to any error: for looking into files that may be broken."""
     maps = []
-    try:
+    with suppress(YamlError):
         for document in load_all(text):
             if isinstance(document, dict):
                 maps.append(document)
-    except YamlError:
-        pass
     return maps
 
 
@@ -76,22 +68,22 @@ class _ValueReader:
 
     def value(self, event: Any, depth: int) -> Any:
         kind = type(event)
-        if kind is AliasEvent:
+        if kind is yaml.AliasEvent:
             return self._aliased(event, depth)
         first = self._nodes
         self._nodes += 1
         value: Any
-        if kind is ScalarEvent:
+        if kind is yaml.ScalarEvent:
             value = _scalar(event)
             if type(value) is not str:
                 value = self._for_json(value, event)
         elif depth > MOST_DEPTH:
             raise too_deep(event)
-        elif kind is MappingStartEvent:
+        elif kind is yaml.MappingStartEvent:
             value = self._mapping(depth + 1)
         else:
             value = []
-            while type(item := self._next()) is not SequenceEndEvent:
+            while type(item := self._next()) is not yaml.SequenceEndEvent:
                 value.append(self.value(item, depth + 1))
         if event.anchor:
             self._anchors[event.anchor] = value, self._nodes - first
@@ -123,8 +115,8 @@ class _ValueReader:
 
     def _mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
-        while type(event := self._next()) is not MappingEndEvent:
-            plain = type(event) is ScalarEvent and not event.anchor
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            plain = type(event) is yaml.ScalarEvent and not event.anchor
             key = _scalar(event) if plain else self.value(event, depth)
             value = self.value(self._next(), depth)
             if key == "<<" and plain and not event.style:

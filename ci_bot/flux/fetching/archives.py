@@ -9,7 +9,7 @@ from ci_bot.core.config.sources import MEBIBYTE, SourceSettings
 from ci_bot.core.text import code
 from ci_bot.flux.fetching.failures import Broken, TooLarge
 
-_GZIP = b"\x1f\x8b"
+GZIP = b"\x1f\x8b"
 _LONGEST_NAME, _LONGEST_PATH = 255, 2048
 
 
@@ -68,10 +68,10 @@ def check_size(size: int, files: int, settings: SourceSettings) -> None:
 
 
 def _inflated(archive: bytes, settings: SourceSettings) -> bytes:
-    if not archive.startswith(_GZIP):
+    if not archive.startswith(GZIP):
         return archive
     content = bytearray()
-    while archive.startswith(_GZIP):
+    while archive.startswith(GZIP):
         inflater = zlib.decompressobj(wbits=31)
         content += inflater.decompress(archive, settings.max_unpacked_bytes - len(content) + 1)
         check_size(len(content), 0, settings)

@@ -3,6 +3,7 @@
 import json
 import threading
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from ci_bot.core.text import code
@@ -106,10 +107,8 @@ def _conditions(response: Response) -> dict[str, str]:
         return {"If-None-Match": headers["etag"]}
     from email.utils import parsedate_to_datetime  # slow to import
 
-    try:
+    with suppress(KeyError, ValueError, TypeError):
         # Times count in seconds, so a file written in this one may yet change unnoticed.
         if parsedate_to_datetime(headers["last-modified"]) < parsedate_to_datetime(headers["date"]):
             return {"If-Modified-Since": headers["last-modified"]}
-    except (KeyError, ValueError, TypeError):
-        pass
     return {}

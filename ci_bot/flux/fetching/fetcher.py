@@ -1,6 +1,7 @@
 """Everything that one review fetches."""
 
 import hashlib
+import re
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -37,6 +38,8 @@ from ci_bot.flux.sources import (
 )
 
 _CHART_LAYERS = ("application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip")
+_WEB_PAGE = re.compile(rb"\s*<(!doctype|html|\?xml)", re.I)
+_LONGEST_FILE_NAME = 100  # well within what a file system takes
 _DEEPEST_SUBMODULE = 10
 
 
@@ -95,7 +98,7 @@ class Fetcher:
                 chosen, archive = self._oci_chart(url, version, insecure)
             else:
                 chosen, archive = self._indexed_chart(repository, name, version)
-            return Fetched(chart_folder(self._unpacked(archive)), chosen)
+            return Fetched(self.unpack(archive), chosen)
 
         return self._once(("chart", repository, name, version, insecure), pull)
 
@@ -108,7 +111,7 @@ class Fetcher:
         return self._once(("remote", entry), lambda: self._anonymous._remote(entry))
 
     def unpack(self, archive: bytes) -> Tree:
-        """A packaged chart that lies in a repository."""
+        """A packaged chart."""
         return chart_folder(self._unpacked(archive))
 
     def close(self) -> None:
@@ -130,7 +133,8 @@ class Fetcher:
         base = None if has_file_ending(entry) and may_be_file(entry) else parse_remote_base(entry)
         ways = [partial(self._remote_file, entry)] if may_be_file(entry) else []
         if base:
-            ways.insert(may_be_file(entry, likely=True), partial(self._remote_folder, base))
+            place = 1 if may_be_file(entry, likely=True) else 0
+            ways.insert(place, partial(self._remote_folder, base))
         if not ways:
             raise Broken("it is not a URL that kustomize-controller can fetch")
         try:
@@ -147,12 +151,13 @@ class Fetcher:
 
     def _remote_file(self, url: str) -> RemoteFiles:
         content = self.file(url)
-        if content.lstrip()[:15].lower().startswith((b"<!doctype", b"<html", b"<?xml")):
+        if _WEB_PAGE.match(content):
             raise Denied(
                 f"{code(Url.parse(url).authority)} sends a web page, such as one to sign in"
             )
-        name = Url.parse(url).target.partition("?")[0].rpartition("/")[2][-100:].strip(".")
-        return RemoteFiles(Tree.of({name or "file": content}, self._blobs), name or "file")
+        name = Url.parse(url).target.partition("?")[0].rpartition("/")[2]
+        name = name[-_LONGEST_FILE_NAME:].strip(".") or "file"
+        return RemoteFiles(Tree.of({name: content}, self._blobs), name)
 
     def _remote_folder(self, base: RemoteBase) -> RemoteFiles:
         if base.over_ssh:
@@ -188,16 +193,12 @@ class Fetcher:
         chosen, location, pin = helm_index.locate(self._http, self._downloads, url, name, version)
         if location.startswith("oci://"):
             return chosen, self._oci_chart(location.removesuffix(f":{chosen}"), chosen, False)[1]
-        address = Url.parse(location)
-        archive = self._downloads.fixed(
-            ("chart", location, pin),
-            lambda: self._archive(address),
-        )
-        return chosen, archive
+        download = partial(self._archive, Url.parse(location))
+        return chosen, self._downloads.fixed(("chart", location, pin), download)
 
     def _archive(self, url: Url) -> bytes:
         content = body_of(self._http, self._http.request(url), url)
-        if not content.startswith(b"\x1f\x8b"):
+        if not content.startswith(archives.GZIP):
             raise Unavailable(f"{code(url.authority)} sent no chart, perhaps a sign-in page")
         return content
 

@@ -4,13 +4,14 @@ import json
 import posixpath
 import re
 from collections.abc import Callable, Mapping
-from pathlib import Path
+from contextlib import closing
+from functools import partial
 from typing import TypeVar
 
 from ci_bot.core.folders import scratch_folder
 from ci_bot.core.git.blobs import Blobs
 from ci_bot.core.git.command import Git
-from ci_bot.core.git.tree import Tree
+from ci_bot.core.git.tree import SUBMODULE, SYMLINK, Tree
 from ci_bot.core.text import code, listing
 from ci_bot.flux.fetching import archives
 from ci_bot.flux.fetching.downloads import Downloads
@@ -31,7 +32,7 @@ from ci_bot.flux.sources import GitRef, without_user
 
 T = TypeVar("T")
 
-_SYMLINK, _SUBMODULE = "120000", "160000"
+_SHA256_DIGITS = 64
 # What a commit holds besides files. git allows no path under .git, so this one is free.
 _OTHER_ENTRIES = ".git/entries.json"
 
@@ -47,10 +48,10 @@ def commit_of_ref(refs: Mapping[str, str], ref: GitRef, url: str) -> str:
             return refs[name]
     kind, _, wanted = str(ref).rpartition(" " if not ref.semver else f" {ref.semver}")
     latest = newest(tags) if ref.semver or ref.tag or ref.loose else []
-    raise NotFound(
-        f"{code(without_user(url))} has no {kind} {code(wanted or ref.semver)}",
-        "Use one that exists." + f" The newest tags are {listing(latest)}." * bool(latest),
-    )
+    hint = "Use one that exists."
+    if latest:
+        hint += f" The newest tags are {listing(latest)}."
+    raise NotFound(f"{code(without_user(url))} has no {kind} {code(wanted or ref.semver)}", hint)
 
 
 class GitServer:
@@ -67,7 +68,7 @@ class GitServer:
         refuse_reserved_name(over_http(self._url).host)
         if ref.pinned:
             return ref.pinned
-        if len(ref.commit) == 64:
+        if len(ref.commit) == _SHA256_DIGITS:
             raise Unavailable("ci-bot does not fetch from repositories that use SHA-256")
         if ref.commit:
             raise Broken(f"{code(ref.commit)} is not a full commit id", "Write all 40 digits.")
@@ -93,8 +94,8 @@ class GitServer:
 
     def _ask(self, question: Callable[[GitRemote], T]) -> T:
         try:
-            key = ("git remote", self._url)
-            return question(self._downloads.once(key, self._guarded))
+            guarded = partial(GitRemote.guarded, self._http, self._url)
+            return question(self._downloads.once(("git remote", self._url), guarded))
         except (Denied, NoSuchRepository, Untrusted, NoAnswer) as failure:
             over_ssh = not self._url.lower().startswith("http")
             if not self._as_user or (isinstance(failure, NoAnswer) and not over_ssh):
@@ -104,13 +105,10 @@ class GitServer:
             except Unavailable:
                 raise failure from None
 
-    def _guarded(self) -> GitRemote:
-        return GitRemote.guarded(self._http, self._url)
-
     def _download(self, remote: GitRemote, commit: str) -> bytes:
         with scratch_folder("fetch") as scratch:
-            remote.fetch(commit, Path(scratch))
-            git = Git(Path(scratch), {"GIT_DIR": str(scratch)})
+            remote.fetch(commit, scratch)
+            git = Git(scratch, {"GIT_DIR": str(scratch)})
             listed = git.ask("ls-tree", "-r", "-z", "--long", commit)
             if listed is None:
                 raise NotFound(f"{code(self._shown)} has no commit {code(commit)}")
@@ -123,20 +121,17 @@ class GitServer:
             mode, _, blob, size = details.split()
             if archives.inside(path) != path or ".git" in path.split("/"):
                 raise Broken(f"{code(self._shown)} holds the path {code(path)}, which git refuses")
-            if mode == _SYMLINK:
+            if mode == SYMLINK:
                 symlinks.append(path)
-            elif mode == _SUBMODULE:
+            elif mode == SUBMODULE:
                 submodules[path] = blob
             else:
                 files[path] = blob
                 total += int(size)
         archives.check_size(total, len(files), self._http.settings)
-        blobs = Blobs(git)
-        try:
+        with closing(Blobs(git)) as blobs:
             blobs.load(files.values())
             contents = {path: blobs.read(blob) for path, blob in files.items()}
-        finally:
-            blobs.close()
         return contents | {_OTHER_ENTRIES: json.dumps([symlinks, submodules]).encode()}
 
 

@@ -107,7 +107,7 @@ class GitRemote:
         """Commits by ref name: branches and tags, or `everything`."""
         with scratch_folder("fetch") as scratch:
             kinds = () if everything else ("--heads", "--tags")
-            listed = self._retried(Path(scratch), "ls-remote", *kinds, "--", self.address)
+            listed = self._retried(scratch, "ls-remote", *kinds, "--", self.address)
         pairs = [line.split("\t", 1) for line in listed.splitlines() if "\t" in line]
         # An annotated tag is followed by the commit that it points at.
         return {name.removesuffix("^{}"): commit for commit, name in pairs}

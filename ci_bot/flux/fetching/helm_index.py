@@ -84,8 +84,10 @@ def _parse(text: str) -> Any:
             return json.loads(text)
         depth = 0
         for event in yaml.parse(text, yaml.CBaseLoader):  # the C loader recurses without a limit
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
             if depth > _DEEPEST:
                 return None
         return yaml.load(text, yaml.CBaseLoader)

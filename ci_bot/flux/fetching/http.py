@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urljoin
@@ -116,10 +117,8 @@ class Http:
             return self._connections.send(method, url, url.host, headers, proxy)
         *others, last = self.policy.addresses(url)[:_MOST_ADDRESSES]
         for address in others:
-            try:
+            with suppress(NoAnswer):
                 return self._connections.send(method, url, address, headers)
-            except NoAnswer:
-                continue
         return self._connections.send(method, url, last, headers)
 
 

@@ -14,6 +14,7 @@ _PARTIAL = rf"v?{_PART}(?:\.{_PART}){{0,2}}(?:-{_WORDS})?(?:\+{_WORDS})?"
 _TERM = re.compile(rf"\s*(!=|>=|=>|<=|=<|~>|[=><~^]|)\s*({_PARTIAL})(?:\s*,(?=.)|\s+|$)")
 _HYPHEN_RANGE = re.compile(rf"({_PARTIAL})\s+-\s+({_PARTIAL})")
 _SYNONYMS = {"": "=", "=>": ">=", "=<": "<=", "~>": "~"}
+_MOST_DIGITS = 19  # of a number that fits Go's 64 bits
 _LONGEST_RANGE = 512
 
 
@@ -31,7 +32,9 @@ class SemVer:
     @property
     def rank(self) -> tuple[tuple[int, ...], bool, list[tuple[bool, int, str]]]:
         words = [
-            (False, int(word), "") if word.isdigit() and len(word) < 20 else (True, 0, word)
+            (False, int(word), "")
+            if word.isdigit() and len(word) <= _MOST_DIGITS
+            else (True, 0, word)
             for word in self.prerelease.split(".")
         ]
         return self.numbers, not self.prerelease, words

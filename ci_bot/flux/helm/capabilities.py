@@ -7,6 +7,7 @@ from ci_bot.flux.helm.actions import templates_of
 from ci_bot.kube.schemas import catalog
 from ci_bot.kube.schemas.served import Unserved, Version, Versions, find_schema
 
+_FAR_FUTURE = (1, 99)  # after every removal that is known
 _API = r"([a-z0-9.-]+)/(v\d+(?:(?:alpha|beta)\d+)?)(?:/(\w+))?"
 _LITERAL = re.compile(f'"{_API}"')
 _QUESTION = re.compile(rf'(APIVersions\.Has\s+)"{_API}"')
@@ -26,9 +27,11 @@ class CapabilityQueries:
 
     def built_in(self) -> list[str]:
         """helm knows the groups by itself, but none of their kinds."""
+        if not self._texts:
+            return []
         return [
             f"{group}/{version}{ending}".lstrip("/")
-            for group, kinds in (catalog.built_in_kinds() if self._texts else {}).items()
+            for group, kinds in catalog.built_in_kinds().items()
             for kind, versions in kinds.items()
             for version in versions
             if version[1:].isdigit()
@@ -54,5 +57,5 @@ class CapabilityQueries:
 
 def _is_still_served(api_version: str, kind: str, running: Version | None) -> bool:
     """Only the old betas were on by default, until they were removed."""
-    then, now = (find_schema(api_version, kind, Versions(v)) for v in ((1, 99), running))
+    then, now = (find_schema(api_version, kind, Versions(v)) for v in (_FAR_FUTURE, running))
     return isinstance(then, Unserved) and bool(then.removed_in) and not isinstance(now, Unserved)

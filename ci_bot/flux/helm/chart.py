@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -11,13 +12,14 @@ import yaml
 
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.matching import matches_path, nearest
-from ci_bot.core.objects import FieldPath, Json, list_at, text_at
+from ci_bot.core.objects import FieldPath, Json, list_at, map_at, text_at
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.core.yaml.values import load, load_maps
 from ci_bot.flux.helm.release import merge
 from ci_bot.flux.helm.template import values_in
 
+_LONGEST_FOLDER_NAME = 100  # well within what a file system takes
 _VERSION_LINE = re.compile(r"(?m)^version:.*$")
 # What `helm template` cannot show, or leaves out.
 _NEEDS_A_CLUSTER = re.compile(r"\.Capabilities\.|\blookup\b|\.Release\.(Is|Revision)|hook\W+test")
@@ -84,7 +86,7 @@ class Chart:
         return [path for path in in_charts if path.endswith(".tgz") and path in self.tree.files]
 
     def with_subchart(self, subchart: "Chart", instead_of: str = "") -> "Chart":
-        name = re.sub(r"[^\w.-]", "-", subchart.name).lstrip("._")[:100] or "chart"
+        name = re.sub(r"[^\w.-]", "-", subchart.name).lstrip("._")[:_LONGEST_FOLDER_NAME] or "chart"
         folder = f"charts/{name}"
         while self.tree.is_folder(folder) or folder in self.tree.files:
             folder += "-again"
@@ -107,11 +109,9 @@ class Chart:
 
     def _read(self, path: str) -> Json:
         """Scalars stay text: the version 1.10 is not a number."""
-        try:
+        with suppress(YamlError, yaml.YAMLError):
             if path in self.tree.files and isinstance(load(self.tree.read(path)), dict):
                 return dict(next(yaml.load_all(self.tree.read(path), yaml.CBaseLoader)))
-        except (YamlError, yaml.YAMLError):
-            pass
         return {}
 
 
@@ -119,7 +119,7 @@ def chart_in(
     tree: Tree, folder: str, origin: Callable[[str], str | None] = lambda _: None
 ) -> Chart:
     """The chart in a folder, without what its .helmignore leaves out."""
-    paths = {path[len(folder) :].removeprefix("/"): path for path in tree.files_under(folder)}
+    paths = tree.paths_within(folder)
     ignore = paths.pop(".helmignore", None)
     lines = (line.strip() for line in (tree.text(ignore) if ignore else "").split("\n"))
     rules = [line for line in lines if line and not line.startswith("#")]
@@ -200,7 +200,7 @@ class ChartKeys:
 
 
 def paths_in(value: Any) -> Iterator[FieldPath]:
-    for key, each in value.items() if isinstance(value, dict) else ():
+    for key, each in map_at(value).items():
         yield (key,)
         yield from ((key, *below) for below in paths_in(each))
 

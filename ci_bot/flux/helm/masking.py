@@ -14,8 +14,9 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote_plus
 
-from ci_bot.core.markers import unknown
-from ci_bot.core.objects import FieldPath, Json, map_at, text_at, value_at
+from ci_bot.core.markers import unknown, with_unquoted
+from ci_bot.core.objects import FieldPath, Json, map_at, map_scalars, text_at, value_at
+from ci_bot.core.redaction import SHORTEST
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.flux.helm.actions import outside_quotes, split_actions, templates_of
 from ci_bot.flux.helm.template import TemplateJob
@@ -28,8 +29,6 @@ _FUNCTIONS = re.compile(
 )
 _NOW = re.compile(r"(?<![\w.$])now\b")
 _LONG_AGO = '(toDate "2006-01-02 15:04:05" "2001-02-03 04:05:06")'
-# Shorter values turn up in other text by chance.
-_SHORTEST = 4
 _RINGS = (string.ascii_lowercase, string.ascii_uppercase, "0123456789")
 # Each letter and digit becomes another, so the text keeps its length and mostly its format.
 _SHIFTED = str.maketrans("".join(_RINGS), "".join(r[1:] + r[0] for r in _RINGS[:2]) + "1234567891")
@@ -63,12 +62,12 @@ def _long_ago(text: str) -> str:
 
 def with_stand_ins(value: Any, secrets: Collection[str]) -> Any:
     """The values, with another text in the place of each secret."""
-    if isinstance(value, dict):
-        return {key: with_stand_ins(each, secrets) for key, each in value.items()}
-    if isinstance(value, list):
-        return [with_stand_ins(each, secrets) for each in value]
+    return map_scalars(value, lambda each: _with_stand_in(each, secrets))
+
+
+def _with_stand_in(value: Any, secrets: Collection[str]) -> Any:
     text = as_value(value)
-    found = {s for s in _bare(secrets) if s == text or (len(s) >= _SHORTEST and s in text)}
+    found = {s for s in with_unquoted(secrets) if s == text or (len(s) >= SHORTEST and s in text)}
     if not found or isinstance(value, bool):
         return value
     if not isinstance(value, str):
@@ -86,17 +85,15 @@ def may_hold_a_secret(values: Any, path: FieldPath, secrets: Collection[str]) ->
 def forms_of(secrets: Collection[str]) -> frozenset[str]:
     """The texts by which secrets can be found where no second run shows them."""
     return frozenset(
-        form for secret in _bare(secrets) for form in _forms(secret) if len(form) >= _SHORTEST
+        form
+        for secret in with_unquoted(secrets)
+        for form in _forms(secret)
+        if len(form) >= SHORTEST
     )
 
 
 def without_quotations(message: str) -> str:
     return _QUOTATION.sub("…", message)
-
-
-def _bare(secrets: Collection[str]) -> set[str]:
-    """Quotes around a whole value are gone once its text has been parsed."""
-    return {form for secret in secrets for form in (secret, secret.strip("\"' ")) if form}
 
 
 def _stand_in(secret: str) -> str:

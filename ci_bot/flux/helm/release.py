@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ci_bot.core.objects import FieldPath, Json, map_at, text_at, value_at
+from ci_bot.core.objects import FieldPath, Json, map_at, map_scalars, text_at, value_at
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.core.yaml.values import load
 
 GROUP = "helm.toolkit.fluxcd.io"
 ACTIONS = ("install", "upgrade")
-_LONGEST_NAME = 53
+_LONGEST_NAME = 53  # Helm's limit. A longer name is cut, and ends in a digest.
+_DIGEST_LENGTH = 12
 _LONGEST_LIST = 65536
 _DEEPEST = 30
 _PLAIN = r"(?:\\.|[^\\{}])*"
@@ -35,7 +36,8 @@ class Identity:
         name = text_at(release, "metadata", "name")
         name = _spec(release, "releaseName") or (f"{target}-{name}" if target else name)
         if len(name) > _LONGEST_NAME:
-            name = f"{name[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+            digest = hashlib.sha256(name.encode()).hexdigest()[:_DIGEST_LENGTH]
+            name = f"{name[: _LONGEST_NAME - _DIGEST_LENGTH - 1]}-{digest}"
         return cls(name, target or own, _spec(release, "storageNamespace") or own)
 
 
@@ -132,7 +134,8 @@ def merge(under: Json, over: Json) -> Json:
 def set_path(values: Json, path: str, text: str) -> None:
     """As `--set path=text`, or `--set-string` if the text is in quotes."""
     quoted = text[:1] in ("'", '"') and text[-1:] == text[:1]
-    line = f"{path}={text.strip(chr(34) + chr(39)) if quoted else text}"
+    bare = text.strip("'\"") if quoted else text
+    line = f"{path}={bare}"
     position = 0
     while position < len(line):
         steps, position = _read_path(line, position)
@@ -171,7 +174,7 @@ def _read_value(line: str, position: int, quoted: bool) -> tuple[Any, int]:
         items.append(_typed(_unescaped(item[0]), quoted))
         position = item.end()
         if line[position] == "}":
-            return items, position + 1 + line.startswith(",", position + 1)
+            return items, position + (2 if line.startswith("},", position) else 1)
     raise BadValues("cannot be set at its `targetPath`: it opens a list with `{` and has no `}`")
 
 
@@ -205,8 +208,6 @@ def _put(container: Any, steps: FieldPath, value: Any) -> None:
     _put(container[step], rest, value)
 
 
-def _unshared(value: Any) -> Any:
+def _unshared(value: Json) -> Any:
     """YAML aliases share one map, where Go's values have a copy each."""
-    if isinstance(value, dict):
-        return {key: _unshared(each) for key, each in value.items()}
-    return [_unshared(each) for each in value] if isinstance(value, list) else value
+    return map_scalars(value, lambda each: each)

@@ -9,8 +9,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from ci_bot.core.objects import Json, text_at
-from ci_bot.kube.apiserver.client import Client
+from ci_bot.core.objects import Json
 from ci_bot.kube.apiserver.questions import (
     BoundPolicy,
     Objection,
@@ -18,7 +17,7 @@ from ci_bot.kube.apiserver.questions import (
     PolicyTrialResult,
     Question,
 )
-from ci_bot.kube.apiserver.store import NotServed, Store, portable, wait_until
+from ci_bot.kube.apiserver.store import NotServed, Store, portable, version_of, wait_until
 
 _POLICIES = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies"
 _BINDINGS = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings"
@@ -28,14 +27,14 @@ _WARNING = re.compile(r"Validation failed for \w+ 'trial-(\d+)' with binding '[^
 _CANARY = "ci-bot-canary"
 
 
-def run_trial(client: Client, store: Store, trial: PolicyTrial) -> PolicyTrialResult:
+def run_trial(store: Store, trial: PolicyTrial) -> PolicyTrialResult:
     """If this raises, the server is not left empty."""
-    with _in_force(client, store, trial) as invalid:
+    with _in_force(store, trial) as invalid:
         return PolicyTrialResult(invalid, [_objections(store, each) for each in trial.questions])
 
 
 @contextmanager
-def _in_force(client: Client, store: Store, trial: PolicyTrial) -> Iterator[frozenset[int]]:
+def _in_force(store: Store, trial: PolicyTrial) -> Iterator[frozenset[int]]:
     namespaces: dict[str, Json] = trial.namespaces | {_CANARY: {}}
     for name, metadata in namespaces.items():
         store.put(_namespace(name, metadata))
@@ -50,10 +49,10 @@ def _in_force(client: Client, store: Store, trial: PolicyTrial) -> Iterator[froz
     yield invalid
     for name in (*(f"trial-{n}" for n in range(len(trial.policies))), _CANARY):
         for collection in (_BINDINGS, _POLICIES):
-            client.request("DELETE", f"{collection}/{name}")
+            store.client.request("DELETE", f"{collection}/{name}")
     wait_until(lambda: word not in "".join(store.dry_run(probe).warnings))
     for name in namespaces:
-        _remove_namespace(client, store, name)
+        _remove_namespace(store, name)
 
 
 def _install(store: Store, name: str, bound: BoundPolicy) -> bool:
@@ -79,7 +78,7 @@ def _objections(store: Store, question: Question) -> list[Objection] | None:
     head, base = portable(question.head, question.base)
     with suppress(NotServed):
         if question.crd:
-            store.serve(question.crd, text_at(head, "apiVersion").rpartition("/")[2])
+            store.serve(question.crd, version_of(head))
         answer = None
         if base and base.get("apiVersion") == head.get("apiVersion"):
             with store.holding(base):
@@ -92,14 +91,16 @@ def _objections(store: Store, question: Question) -> list[Objection] | None:
     return None
 
 
-def _remove_namespace(client: Client, store: Store, name: str) -> None:
+def _remove_namespace(store: Store, name: str) -> None:
     if name in _ALWAYS_THERE:
         store.put(_namespace(name, {}))
     elif re.fullmatch("[a-z0-9-]+", name):
         # No controller runs that would release it.
-        ending = client.request("DELETE", f"{_NAMESPACES}/{name}")
+        ending = store.client.request("DELETE", f"{_NAMESPACES}/{name}")
         if ending.ok:
-            client.request("PUT", f"{_NAMESPACES}/{name}/finalize", ending.body | {"spec": {}})
+            store.client.request(
+                "PUT", f"{_NAMESPACES}/{name}/finalize", ending.body | {"spec": {}}
+            )
 
 
 def _namespace(name: str, metadata: Json) -> Json:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 HIDDEN = "<hidden>"
 
+_SHORT_WORD = 5
 _STEP = re.compile(r"\[(?P<inside>(?:\"(?:[^\"\\]|\\.)*\"|[^\]])*)\]|\.?(?P<name>[^.\[]+)")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _LABEL = re.compile(r"(Invalid value|Unsupported value|Duplicate value|Not found|Too many): ")
@@ -60,7 +61,7 @@ def scrubbed(text: str, values: Iterable[str]) -> str:
         return text
     # A short word counts only on its own, or no message would be left to read.
     patterns = [
-        re.escape(word) if len(word) > 5 else rf"(?<![^\W_]){re.escape(word)}(?![^\W_])"
+        re.escape(word) if len(word) > _SHORT_WORD else rf"(?<![^\W_]){re.escape(word)}(?![^\W_])"
         for word in sorted(words, key=len, reverse=True)
     ]
     return re.sub("|".join([HIDDEN, *patterns]), HIDDEN, text, flags=re.IGNORECASE)
@@ -87,7 +88,10 @@ def _split_value(text: str) -> tuple[str, str]:
     for token in re.finditer(rf"{_QUOTED}|[{{\[(]|[}}\])]|: ", text):
         if token[0] == ": " and depth <= 0:
             return text[: token.start()], text[token.end() :]
-        depth += (token[0] in ("{", "[", "(")) - (token[0] in ("}", "]", ")"))
+        if token[0] in ("{", "[", "("):
+            depth += 1
+        elif token[0] in ("}", "]", ")"):
+            depth -= 1
     return text, ""
 
 

@@ -8,12 +8,14 @@ import subprocess
 import sys
 import tempfile
 import threading
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Self
 
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.tools.programs import ETCD, KUBE_APISERVER, ProgramUnavailable
 
+SERVICE_RANGES = {4: ip_network("10.96.0.0/16"), 6: ip_network("fd00:96::/112")}
 FOLDER_PREFIX = "ci-bot-apiserver-"
 LEFT_EMPTY = b"empty"
 MESSAGE_BYTES = 8

@@ -1,9 +1,9 @@
 """One review's use of the servers: what would a cluster say to this change?"""
 
 from dataclasses import replace
-from typing import Self
+from typing import NamedTuple, Self
 
-from ci_bot.core.objects import Json, text_at
+from ci_bot.core.objects import Json
 from ci_bot.kube.apiserver.admission import run_trial
 from ci_bot.kube.apiserver.client import Lease
 from ci_bot.kube.apiserver.questions import (
@@ -22,10 +22,18 @@ from ci_bot.kube.apiserver.store import (
     digest,
     is_crd,
     portable,
+    version_of,
     without_conversion,
 )
 
 _ATTEMPTS = 2
+_STATUS_HEADER = 200  # bytes; what follows may quote the object
+
+
+class _Held(NamedTuple):
+    version: str
+    lease: Lease
+    store: Store
 
 
 class Session:
@@ -33,7 +41,7 @@ class Session:
 
     def __init__(self, server: ApiServer) -> None:
         self._server = server
-        self._held: tuple[str, Lease, Store] | None = None
+        self._held: _Held | None = None
         self._verdicts: dict[str, Verdict] = {}
         self._outcomes: dict[str, PolicyTrialResult] = {}
         self._crd_digests: dict[int, tuple[Json, str]] = {}
@@ -63,9 +71,7 @@ class Session:
             raise self._failure
         if key not in self._outcomes:
             try:
-                store = self._store(kubernetes)
-                assert self._held
-                self._outcomes[key] = run_trial(self._held[1].client, store, trial)
+                self._outcomes[key] = run_trial(self._store(kubernetes), trial)
             except ServerUnavailable:
                 self.close(tidy=False)
                 raise
@@ -107,18 +113,18 @@ class Session:
 
     def _store(self, kubernetes: tuple[int, int] | None) -> Store:
         version = emulated_version(kubernetes)
-        if not self._held or self._held[0] != version:
+        if not self._held or self._held.version != version:
             self.close()  # waiting for one server while holding another could deadlock two reviews
             lease = Lease(self._server.lease(kubernetes))
-            self._held = (version, lease, Store(lease.client))
-        return self._held[2]
+            self._held = _Held(version, lease, Store(lease.client))
+        return self._held.store
 
 
 def _causes(store: Store, question: Question) -> tuple[Cause, ...]:
     head, base = portable(question.head, question.base)
     if question.crd:
-        store.serve(question.crd, _version(head))
-        if base and _version(base) != _version(head):
+        store.serve(question.crd, version_of(head))
+        if base and version_of(base) != version_of(head):
             base = None  # only the cluster knows how one version becomes the other
     updating = _update(store, head, base) if base and base != head else None
     if updating == () and not question.old_crd and not is_crd(head):
@@ -142,7 +148,7 @@ def _causes(store: Store, question: Question) -> tuple[Cause, ...]:
 
 def _dry_run(store: Store, data: Json) -> tuple[Cause, ...]:
     answer = store.dry_run(data)
-    if answer.status in (401, 429, 503, 504) or b"etcdserver: " in answer.content[:200]:
+    if answer.status in (401, 429, 503, 504) or b"etcdserver: " in answer.content[:_STATUS_HEADER]:
         if b"too large" not in answer.content:
             raise ServerUnavailable(f"kube-apiserver answered with status {answer.status}")
     elif answer.status == 404:
@@ -166,13 +172,9 @@ def _update_across_crds(
     assert question.crd
     assert question.old_crd
     try:
-        store.serve(question.old_crd, _version(base))
+        store.serve(question.old_crd, version_of(base))
         with store.holding(base) as stored:
-            store.serve(question.crd, _version(head), keep_objects=True)
+            store.serve(question.crd, version_of(head), keep_objects=True)
             return _dry_run(store, head) if stored else None
     except NotServed:
         return None
-
-
-def _version(data: Json) -> str:
-    return text_at(data, "apiVersion").rpartition("/")[2]

@@ -9,15 +9,14 @@ import hashlib
 import json
 import time
 from collections.abc import Callable, Iterator
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_address
 from urllib.parse import quote
 
 from ci_bot.core.objects import CRD, NAMESPACE, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.kube.apiserver.client import Answer, Client
-from ci_bot.kube.apiserver.server import ServerUnavailable
+from ci_bot.kube.apiserver.server import SERVICE_RANGES, ServerUnavailable
 
-SERVICE_RANGES = {4: ip_network("10.96.0.0/16"), 6: ip_network("fd00:96::/112")}
-_FIRST_FIXED_ADDRESS = 16  # the server hands out higher ones
+_FIRST_FIXED_ADDRESS, _FIXED_ADDRESSES = 16, 200  # the server hands out higher ones
 
 # A Namespace cannot be removed again. The others would make the server call out or judge later
 # objects. None has a field that an update may not change.
@@ -41,13 +40,17 @@ _AS_TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
 _PATIENCE_SECONDS = 30
 
 
+def version_of(data: Json) -> str:
+    return text_at(data, "apiVersion").rpartition("/")[2]
+
+
 def is_crd(data: Json) -> bool:
-    return ObjectId.of(data)[:2] == CRD
+    return ObjectId.of(data).group_kind == CRD
 
 
 def may_be_stored(data: Json) -> bool:
-    group, kind, _, _ = ObjectId.of(data)
-    return group not in _NEVER_STORED_GROUPS and (group, kind) != NAMESPACE
+    identity = ObjectId.of(data)
+    return identity.group not in _NEVER_STORED_GROUPS and identity.group_kind != NAMESPACE
 
 
 def storable(data: Json) -> Json:
@@ -62,7 +65,7 @@ def without_conversion(data: Json) -> Json:
 
 def bound_status(data: Json) -> Json | None:
     """The status of a claim in use. Only such a claim may grow."""
-    if ObjectId.of(data)[:2] != ("", "PersistentVolumeClaim"):
+    if ObjectId.of(data).group_kind != ("", "PersistentVolumeClaim"):
         return None
     return {"phase": "Bound", "capacity": map_at(data, "spec", "resources", "requests")}
 
@@ -70,7 +73,7 @@ def bound_status(data: Json) -> Json | None:
 def portable(head: Json, base: Json | None) -> tuple[Json, Json | None]:
     """Both versions of an object, without what ties them to one cluster."""
     head, base = _without_history(head), base and _without_history(base)
-    if ObjectId.of(head)[:2] != ("", "Service"):
+    if ObjectId.of(head).group_kind != ("", "Service"):
         return head, base
     head, base = copy.deepcopy((head, base))
     spec, old_spec = map_at(head, "spec"), map_at(base, "spec")
@@ -92,7 +95,8 @@ def _in_range(address: str, mapped: dict[str, str]) -> str:
         network = SERVICE_RANGES[ip_address(address).version]
     except ValueError:
         return address
-    return mapped.setdefault(address, str(network[_FIRST_FIXED_ADDRESS + len(mapped) % 200]))
+    place = _FIRST_FIXED_ADDRESS + len(mapped) % _FIXED_ADDRESSES
+    return mapped.setdefault(address, str(network[place]))
 
 
 def _without_history(data: Json) -> Json:
@@ -114,7 +118,7 @@ def digest(*values: object) -> str:
 
 class Store:
     def __init__(self, client: Client) -> None:
-        self._client = client
+        self.client = client
         self._built_in: dict[str, list[Json]] = {}
         self._crds: dict[str, tuple[str, Json]] = {}  # by name: a digest, and what was sent
         self._reduced: dict[tuple[int, str], tuple[Json, Json, str]] = {}  # CRDs are large
@@ -122,10 +126,10 @@ class Store:
         self._objects: set[str] = set()
 
     def dry_run(self, data: Json) -> Answer:
-        if is_crd(data) and (path := self._path(data)) not in self._objects:
+        path = self._path(data)
+        if is_crd(data) and path not in self._objects:
             self._remove_crd(text_at(data, "metadata", "name"))
-            return self._apply(path, data, "&dryRun=All")
-        return self._apply(self._path(data), data, "&dryRun=All")
+        return self._apply(path, data, "&dryRun=All")
 
     def put(self, data: Json) -> Answer:
         """Store an object that the caller will remove itself."""
@@ -138,16 +142,16 @@ class Store:
         if is_crd(data):
             self._remove_rivals(data)
         # The server's own objects, such as the Service `kubernetes`, must stay as they are.
-        if not may_be_stored(data) or self._client.request("GET", path).ok:
+        if not may_be_stored(data) or self.client.request("GET", path).ok:
             yield False
             return
         self._objects.add(path)
         stored = self._apply(path, storable(data)).ok
         if stored and is_crd(data):  # until then, even its scope may change
-            wait_until(lambda: _is_settled(self._client.request("GET", path).body))
+            wait_until(lambda: _is_settled(self.client.request("GET", path).body))
         if stored and (status := bound_status(data)):
             merge = "application/merge-patch+json"
-            self._client.request("PATCH", f"{path}/status", {"status": status}, content_type=merge)
+            self.client.request("PATCH", f"{path}/status", {"status": status}, content_type=merge)
         try:
             yield stored
         except NotServed:
@@ -176,7 +180,7 @@ class Store:
         collection = _collection(crd, version)
         wait_until(
             lambda: (
-                mark.encode() in self._client.request("GET", collection, accept=_AS_TABLE).content
+                mark.encode() in self.client.request("GET", collection, accept=_AS_TABLE).content
             )
         )
 
@@ -184,18 +188,18 @@ class Store:
         for path in list(self._objects):
             self._delete(path)
         for name in self._crds:  # all at once, since each takes a while
-            self._client.request("DELETE", f"{_CRDS}/{_segment(name)}")
+            self.client.request("DELETE", f"{_CRDS}/{_segment(name)}")
         for name in list(self._crds):
             self._remove_crd(name)
 
     def _apply(self, path: str, data: Json, options: str = "") -> Answer:
         patch = "application/apply-patch+yaml"
-        return self._client.request("PATCH", f"{path}{_APPLY}{options}", data, content_type=patch)
+        return self.client.request("PATCH", f"{path}{_APPLY}{options}", data, content_type=patch)
 
     def _delete(self, path: str) -> None:
-        answer = self._client.request("DELETE", path + _AT_ONCE)
+        answer = self.client.request("DELETE", path + _AT_ONCE)
         if not answer.ok or text_at(answer.body, "kind") != "Status":
-            wait_until(lambda: self._client.request("GET", path).status in (400, 404))
+            wait_until(lambda: self.client.request("GET", path).status in (400, 404))
         self._objects.discard(path)
 
     def _remove_crd(self, name: str) -> None:
@@ -226,7 +230,7 @@ class Store:
             if (text_at(crd, "spec", "group"), names.get("kind")) == identity.group_kind:
                 return names["plural"], text_at(crd, "spec", "scope") == "Namespaced"
         if prefix not in self._built_in:
-            self._built_in[prefix] = list_at(self._client.request("GET", prefix).body, "resources")
+            self._built_in[prefix] = list_at(self.client.request("GET", prefix).body, "resources")
         for resource in self._built_in[prefix]:
             is_object = "/" not in resource["name"] and "patch" in resource["verbs"]
             if is_object and resource["kind"] == identity.kind:

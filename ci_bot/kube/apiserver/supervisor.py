@@ -34,9 +34,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from ci_bot.core.objects import Json
-from ci_bot.kube.apiserver.server import FOLDER_PREFIX, LEFT_EMPTY, MESSAGE_BYTES
-from ci_bot.kube.apiserver.store import SERVICE_RANGES
+from ci_bot.kube.apiserver.server import FOLDER_PREFIX, LEFT_EMPTY, MESSAGE_BYTES, SERVICE_RANGES
 
+_LONGEST_LOG_LINE = 300
 _LOOPBACK = "127.0.0.1"
 _SET_PARENT_DEATH_SIGNAL = 1
 
@@ -132,7 +132,7 @@ class Instance:
         for name, process in self._processes.items():
             if process.poll() is not None:
                 log = (self._folder / f"{name}.log").read_text(errors="replace")
-                return log.strip().rpartition("\n")[2][-300:]
+                return log.strip().rpartition("\n")[2][-_LONGEST_LOG_LINE:]
         return ""
 
     def stop(self) -> None:

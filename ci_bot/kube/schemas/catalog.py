@@ -57,14 +57,9 @@ def built_in_kinds() -> dict[str, dict[str, list[str]]]:
 
 
 @memoized
-def _built_in_schema(name: str) -> KindSchema:
-    entry = _load("kubernetes")["kinds"][name]
-    return KindSchema({"$ref": entry["definition"]}, entry["namespaced"])
-
-
 def built_in_schema(api_version: str, kind: str) -> KindSchema | None:
-    name = f"{api_version}/{kind}"
-    return _built_in_schema(name) if name in _load("kubernetes")["kinds"] else None
+    entry = _load("kubernetes")["kinds"].get(f"{api_version}/{kind}")
+    return KindSchema({"$ref": entry["definition"]}, entry["namespaced"]) if entry else None
 
 
 def flux_crds(group: str) -> dict[str, Json]:

@@ -44,6 +44,7 @@ BUILT_IN_REQUIRED = {
     "storage.v1.StorageClass": ["provisioner"],
 }
 
+_MOST_OPTIONS_SHOWN = 8
 _TYPES = {
     "string": "a string",
     "integer": "an integer",
@@ -122,7 +123,7 @@ def _of_the_value(schema: Json, built_in: bool) -> Json:
         result["enum"] = [*schema["enum"], *([""] if built_in else [])]
     for bound in {"minimum", "maximum"} & schema.keys():
         exclusive = f"exclusive{bound.title()}"
-        result[exclusive if schema.get(exclusive) else bound] = schema[bound] + 0
+        result[exclusive if schema.get(exclusive) else bound] = schema[bound] + 0  # no boolean
     if "pattern" in schema and _compiles(schema["pattern"]):
         result["pattern"] = schema["pattern"]
     return result
@@ -162,7 +163,9 @@ def _violation(error: Any, path: FieldPath) -> Violation:
         meant = nearest(
             str(error.instance), [o for o in options if isinstance(o, str)], ALIKE_FIELDS
         )
-        expected = f"one of {listing(options, most=8)}" if options[1:] else listing(options or [""])
+        expected = listing(options or [""], most=_MOST_OPTIONS_SHOWN)
+        if len(options) > 1:
+            expected = f"one of {expected}"
         return Violation(Flaw.VALUE, path, expected, meant_value=meant)
     return Violation(Flaw.VALUE, path, _expectation(keyword, kind))
 
