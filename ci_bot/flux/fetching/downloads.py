@@ -1,16 +1,11 @@
 """Downloads on disk, and answers that hold for one review."""
 
-import json
 import threading
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from typing import Any, TypeVar
 
-from ci_bot.core.text import code
 from ci_bot.core.tools.cache import Cache
-from ci_bot.flux.fetching.failures import FetchFailed, MissingOrHidden, Offline
-from ci_bot.flux.fetching.http import Http
-from ci_bot.flux.fetching.policy import Response, Url, refuse_reserved_name
+from ci_bot.flux.fetching.failures import FetchFailed, Offline
 
 T = TypeVar("T")
 
@@ -73,42 +68,3 @@ class Downloads:
 
     def write(self, key: tuple[str, ...], content: bytes) -> None:
         self._store.put(ascii((self._scope, *key)), content)
-
-
-def current_file(http: Http, downloads: Downloads, url: Url) -> bytes:
-    """A file that may change. It is downloaded only if the server says that it has."""
-    refuse_reserved_name(url.host)
-    key = ("file", str(url))
-    kept = downloads.read(key)
-    conditions, _, content = (kept or b"{}").partition(b"\n")
-    if http.settings.offline:
-        if kept is None:
-            raise Offline
-        return content
-    response = http.request(url, {"Accept-Encoding": "gzip", **json.loads(conditions)})
-    if response.status == 304 and kept is not None:
-        return content
-    content = body_of(http, response, url)
-    downloads.write(key, json.dumps(_conditions(response)).encode() + b"\n" + content)
-    return content
-
-
-def body_of(http: Http, response: Response, url: Url) -> bytes:
-    if response.status in (404, 410):
-        raise MissingOrHidden(f"{code(str(url).partition('?')[0])} does not exist")
-    if response.status != 200:
-        raise http.refusal(response)
-    return response.body
-
-
-def _conditions(response: Response) -> dict[str, str]:
-    headers = response.headers
-    if "etag" in headers:
-        return {"If-None-Match": headers["etag"]}
-    from email.utils import parsedate_to_datetime  # slow to import
-
-    with suppress(KeyError, ValueError, TypeError):
-        # Times count in seconds, so a file written in this one may yet change unnoticed.
-        if parsedate_to_datetime(headers["last-modified"]) < parsedate_to_datetime(headers["date"]):
-            return {"If-Modified-Since": headers["last-modified"]}
-    return {}

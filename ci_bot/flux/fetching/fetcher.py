@@ -10,7 +10,7 @@ from ci_bot.core.git.blobs import Blobs
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.text import code
 from ci_bot.flux.fetching import archives, helm_index
-from ci_bot.flux.fetching.downloads import Downloads, body_of, current_file
+from ci_bot.flux.fetching.downloads import Downloads
 from ci_bot.flux.fetching.failures import (
     Broken,
     Denied,
@@ -20,6 +20,7 @@ from ci_bot.flux.fetching.failures import (
     Unavailable,
     Unreachable,
 )
+from ci_bot.flux.fetching.files import body_of, current_file
 from ci_bot.flux.fetching.git import GitServer, submodule_urls
 from ci_bot.flux.fetching.git_remote import over_http
 from ci_bot.flux.fetching.http import Http

@@ -9,8 +9,9 @@ import yaml
 
 from ci_bot.core.objects import list_at, map_at, text_at
 from ci_bot.core.text import code, listing
-from ci_bot.flux.fetching.downloads import Downloads, current_file
+from ci_bot.flux.fetching.downloads import Downloads
 from ci_bot.flux.fetching.failures import Broken, NoSuchRepository, NotFound, Unavailable
+from ci_bot.flux.fetching.files import current_file
 from ci_bot.flux.fetching.http import Http
 from ci_bot.flux.fetching.policy import Url
 from ci_bot.flux.fetching.semver import Range, newest
