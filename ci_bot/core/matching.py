@@ -10,6 +10,7 @@ from ci_bot.core.objects import Json, list_at, map_at, text_at
 # How alike two words must be: to suggest one, for a field or a path, and to call one a typo.
 ALIKE, ALIKE_FIELDS, ALIKE_PATHS, LIKE_A_TYPO = 0.7, 0.75, 0.8, 0.88
 
+_MOST_SLIPS = 2  # wrong letters in a typo
 _LONGEST_WORD = 253
 _MOST_CHOICES = 1024
 _CHOICE = re.compile(r"\{([^{}]*)\}")
@@ -17,7 +18,6 @@ _NEVER = re.compile("(?!)")
 _MEMBER = r"(?:\\.|[^\\\]-])"
 _TOKEN = re.compile(rf"\[(\^?+)((?:{_MEMBER}(?:-{_MEMBER})?+)+)\]|\\(.)|([^\[\\])", re.S)
 _RANGE = re.compile(rf"({_MEMBER})(?:-({_MEMBER}))?", re.S)
-_OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}"}
 _REQUIREMENT = re.compile(
     r"\s*(?P<absent>!)?\s*(?P<key>[^\s,=!]+)\s*"
     r"(?:(?P<sign>!=|==?)\s*(?P<value>[^\s,]*)|(?P<word>in|notin)\s*\((?P<values>[^)]*)\))?\s*,?"
@@ -98,7 +98,7 @@ def _character_class(members: str, negated: bool) -> str:
     ranges = "".join(f"{re.escape(low)}-{re.escape(high)}" for low, high in bounds if low <= high)
     if not ranges:
         return "." if negated else "(?!)"
-    return f"[{'^' * negated}{ranges}]"
+    return f"[^{ranges}]" if negated else f"[{ranges}]"
 
 
 def name_matches(pattern: str, names: Iterable[str]) -> bool:
@@ -111,15 +111,17 @@ def name_matches(pattern: str, names: Iterable[str]) -> bool:
 
 def labels_match(selector: str | Json, labels: Mapping[str, str]) -> bool:
     """`selector` is written as for kubectl, or has `matchLabels` and `matchExpressions`."""
-    if isinstance(selector, dict):
-        terms = [f"{key}={value}" for key, value in map_at(selector, "matchLabels").items()]
-        for each in list_at(selector, "matchExpressions"):
-            form = _OPERATORS.get(text_at(each, "operator"), "!{}")
-            terms.append(
-                form.format(text_at(each, "key"), ",".join(map(str, list_at(each, "values"))))
-            )
-        selector = ",".join(terms)
-    return all(_holds(each, labels) for each in _REQUIREMENT.finditer(selector))
+    if isinstance(selector, str):
+        return all(_holds(each, labels) for each in _REQUIREMENT.finditer(selector))
+    equal = all(labels.get(key) == value for key, value in map_at(selector, "matchLabels").items())
+    return equal and all(_meets(each, labels) for each in list_at(selector, "matchExpressions"))
+
+
+def _meets(expression: object, labels: Mapping[str, str]) -> bool:
+    key, operator = text_at(expression, "key"), text_at(expression, "operator")
+    if operator in ("In", "NotIn"):
+        return (labels.get(key) in list_at(expression, "values")) == (operator == "In")
+    return (key in labels) == (operator == "Exists")
 
 
 def _holds(requirement: re.Match[str], labels: Mapping[str, str]) -> bool:
@@ -154,10 +156,12 @@ def is_a_typo_of(one: str, other: str) -> bool:
 def typo_likeness(one: str, other: str) -> float:
     if one.rstrip("0123456789") == other.rstrip("0123456789"):
         return 0  # one of a series
-    if abs(len(one) - len(other)) > 2:
+    if abs(len(one) - len(other)) > _MOST_SLIPS:
         return 0
     matcher = SequenceMatcher(None, one, other)
     shared = sum(block.size for block in matcher.get_matching_blocks())
     # In a short name one wrong letter is a large share; in a long one, three are a whole word.
     slips = max(len(one), len(other)) - shared
-    return 0 if slips > 2 else max(matcher.ratio(), LIKE_A_TYPO * (slips == 1 and shared > 2))
+    if slips == 1 and shared > _MOST_SLIPS:
+        return max(matcher.ratio(), LIKE_A_TYPO)
+    return 0 if slips > _MOST_SLIPS else matcher.ratio()

@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ci_bot.core.errors import OverLimit
+from ci_bot.core.folders import staged
 from ci_bot.core.git.blobs import refuse_oversize
 from ci_bot.core.memo import memoized
 from ci_bot.core.text import code
@@ -19,7 +20,6 @@ from ci_bot.core.tools import confine
 from ci_bot.core.tools.cache import Cache
 from ci_bot.core.tools.programs import KUSTOMIZE
 from ci_bot.core.tools.runner import cores, run_confined
-from ci_bot.core.tools.scratch import staged
 from ci_bot.core.yaml.parser import MOST_DEPTH, YamlError, YamlOverLimit
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.core.yaml.values import load_all

@@ -5,8 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ci_bot.core.config.settings import FILE_NAME
-from ci_bot.core.config.settings_file import SettingsFile
+from ci_bot.core.config.settings import FILE_NAME, SettingsFile
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.comparison import Comparison, HostFleet
 from ci_bot.core.git.tree import Tree

@@ -9,7 +9,7 @@ import yaml
 
 from ci_bot.core.objects import list_at, map_at, text_at
 from ci_bot.core.text import code, listing
-from ci_bot.flux.fetching.cache import Downloads
+from ci_bot.flux.fetching.downloads import Downloads
 from ci_bot.flux.fetching.failures import Broken, NoSuchRepository, NotFound, Unavailable
 from ci_bot.flux.fetching.files import current_file
 from ci_bot.flux.fetching.http import Http
@@ -85,8 +85,10 @@ def _parse(text: str) -> Any:
             return json.loads(text)
         depth = 0
         for event in yaml.parse(text, yaml.CBaseLoader):  # the C loader recurses without a limit
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
             if depth > _DEEPEST:
                 return None
         return yaml.load(text, yaml.CBaseLoader)

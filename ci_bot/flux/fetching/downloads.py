@@ -10,7 +10,7 @@ from ci_bot.flux.fetching.failures import FetchFailed, Offline
 T = TypeVar("T")
 
 
-class Once:
+class AskOnce:
     """Asks each question once, so that base and head get the same answer or the same failure."""
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class Downloads:
         self._store = Cache("sources")
         self._scope = scope
         self._offline = offline
-        self.once = Once()
+        self.once = AskOnce()
 
     def fixed(self, key: tuple[str, ...], download: Callable[[], bytes]) -> bytes:
         """Content that its key pins, such as by a digest."""
