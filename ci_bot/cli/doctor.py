@@ -3,16 +3,15 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from ci_bot.cli.serve import config_option
+from ci_bot.core.config.service import FORGE_NAMES, ForgeName, Settings
+from ci_bot.core.config.service_fields import REPOSITORY_PATH
+from ci_bot.core.config.service_loader import load
 from ci_bot.core.text import printable
 from ci_bot.forges.diagnosis import Diagnosis
-
-if TYPE_CHECKING:
-    from ci_bot.core.config.service import ForgeName, Settings
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
@@ -21,17 +20,15 @@ _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 @click.argument("repository", required=False)
 @click.option(
     "--forge",
-    type=click.Choice(["github", "gitlab", "gitea"]),
+    type=click.Choice(FORGE_NAMES),
     help="Where REPOSITORY is. [default: the only forge in use]",
 )
 @click.option("--branch", default="", help="The branch to protect. [default: the default branch]")
 @config_option
 def command(
-    repository: str | None, forge: "ForgeName | None", branch: str, config: Path | None
+    repository: str | None, forge: ForgeName | None, branch: str, config: Path | None
 ) -> int:
     """Check the bot's set-up, and that of REPOSITORY (such as team/fleet)."""
-    from ci_bot.core.config.service_loader import load
-
     settings, levels = load(config), set()
     if repository:
         forge = _forge_of(settings, repository, forge)
@@ -46,10 +43,7 @@ def command(
     return int("problem" in levels)
 
 
-def _forge_of(
-    settings: "Settings", repository: str, named: "ForgeName | None"
-) -> "ForgeName | None":
-    from ci_bot.core.config.service_fields import REPOSITORY_PATH
+def _forge_of(settings: Settings, repository: str, named: ForgeName | None) -> ForgeName | None:
     from ci_bot.service.doctor.forges import in_use
 
     if not re.fullmatch(REPOSITORY_PATH, repository):
@@ -63,7 +57,7 @@ def _forge_of(
 
 
 def _diagnoses(
-    settings: "Settings", repository: str | None, forge: "ForgeName | None", branch: str
+    settings: Settings, repository: str | None, forge: ForgeName | None, branch: str
 ) -> Iterator[Diagnosis]:
     from ci_bot.service.doctor import forges, machine
 

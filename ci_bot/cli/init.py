@@ -15,7 +15,7 @@ from ci_bot.core.config.source_loader import for_the_command_line
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.repository import open_repository
 from ci_bot.core.git.tree import Tree
-from ci_bot.core.objects import ObjectId
+from ci_bot.core.objects import Json, ObjectId
 from ci_bot.core.text import count
 from ci_bot.core.yaml.printing import as_yaml
 from ci_bot.engine.clusters import NoCluster, clusters_of
@@ -23,6 +23,7 @@ from ci_bot.engine.context import BuildContext
 from ci_bot.engine.discovery import is_below_clusters
 from ci_bot.engine.faults import NotChecked
 from ci_bot.engine.view import ClusterView
+from ci_bot.rules.api import all_rules
 
 _OPTIONAL = """
 # A change that a mutating webhook makes to Kustomizations in the cluster.
@@ -57,24 +58,32 @@ _OPTIONAL = """
 def command(repo: Path, force: bool, schema: bool, offline: bool) -> int:
     """Write a commented .ci-bot.yaml from what the repository holds."""
     if schema:
-        options.write(json.dumps(json_schema(), indent=2))
+        options.write(json.dumps(_schema(), indent=2))
         return 0
     with (
         open_repository(repo) as repository,
-        BuildContext(for_the_command_line(offline), repository=repository) as workshop,
+        BuildContext(for_the_command_line(offline), repository=repository) as context,
     ):
         file = repository.git.folder / FILE_NAME
         if file.exists() and not force:
             raise CiBotError(f"{file} exists already. To replace it, add --force.")
         tree = repository.working_tree().with_files({FILE_NAME: ""})
         try:
-            clusters = clusters_of(tree, workshop)
+            clusters = clusters_of(tree, context)
         except NoCluster:
             clusters = []
         file.write_text("\n".join(_starter(tree, clusters)) + "\n" + _OPTIONAL, encoding="utf-8")
     found = count(len(clusters), "cluster") if clusters else "no cluster: name yours in it"
     click.echo(f"Wrote {file}. Found {found}.", err=True)
     return 0
+
+
+def _schema() -> Json:
+    """An editor offers the rule ids. Any other text may be a glob, or the id of a house rule."""
+    schema = json_schema()
+    offered = [{"enum": list(all_rules())}, {"type": "string"}]
+    schema["$defs"]["RuleSetting"]["properties"]["rule"]["anyOf"] = offered
+    return schema
 
 
 def _starter(tree: Tree, clusters: list[ClusterView]) -> Iterator[str]:

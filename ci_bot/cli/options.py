@@ -45,9 +45,9 @@ def working_clusters(repo: Path, offline: bool, *names: str) -> Iterator[list[Cl
         progress() as on_progress,
         BuildContext(
             for_the_command_line(offline), repository=opened, on_progress=on_progress
-        ) as workshop,
+        ) as context,
     ):
-        yield clusters_of(opened.working_tree(), workshop, names)
+        yield clusters_of(opened.working_tree(), context, names)
 
 
 def write(text: str) -> None:

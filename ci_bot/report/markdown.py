@@ -51,15 +51,25 @@ def render(
         notes=[clipped(note, _LONGEST_NOTE) for note in notes],
         link=link,
         report_url=report_url,
+        rule_urls=rule_urls(report, report_url),
         command=command,
     )
     return text or _cut(" · ".join(headline), limit or 0)
 
 
-def finding(finding: Finding, link: Link | None = None) -> str:
+def rule_urls(report: Report, report_url: str | None) -> dict[str, str]:
+    """Where the report's page explains each rule."""
+    return {rule.id: f"{report_url}#rule-{rule.id}" for rule in report.rules} if report_url else {}
+
+
+def finding(
+    finding: Finding, link: Link | None = None, rule_urls: dict[str, str] | None = None
+) -> str:
     """The body of an inline thread, to which a suggestion can be added."""
     template = _templates().get_template("thread.md.j2")
-    return template.render(finding=finding, link=link, report=None, detail=_THREAD).strip()
+    return template.render(
+        finding=finding, link=link, rule_urls=rule_urls or {}, report=None, detail=_THREAD
+    ).strip()
 
 
 def changes(changes: Sequence[ObjectDiff], *, limit: int | None) -> str:
@@ -122,6 +132,7 @@ def _templates() -> Environment:
     remembered = lru_cache(maxsize=4096)
     templates.filters.update(
         text=remembered(markup.text),
+        with_links=markup.text,
         cell=markup.cell,
         html=remembered(markup.html),
         fenced=markup.fenced,

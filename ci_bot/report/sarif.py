@@ -5,7 +5,7 @@ import re
 from importlib.metadata import version
 from urllib.parse import quote
 
-from ci_bot.core.findings import Fix, Location, Severity
+from ci_bot.core.findings import Fix, Location, RuleText, Severity
 from ci_bot.core.objects import Json
 from ci_bot.core.report import Report
 from ci_bot.report.annotations import Annotation, annotations
@@ -15,10 +15,11 @@ _LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTICE
 
 def render(report: Report) -> str:
     rules = sorted({finding.rule for finding in report.findings})
+    texts = {text.id: text for text in report.rules}
     driver = {
         "name": "ci-bot",
         "version": version("flux-ci-bot"),
-        "rules": [_rule(rule) for rule in rules],
+        "rules": [_rule(rule, texts.get(rule)) for rule in rules],
     }
     document = {
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
@@ -34,14 +35,19 @@ def render(report: Report) -> str:
     return json.dumps(document, indent=2) + "\n"
 
 
-def _rule(rule: str) -> Json:
-    """GitHub requires all three texts. They must hold for every result of the rule."""
+def _rule(rule: str, text: RuleText | None) -> Json:
+    """GitHub requires all three texts. A house rule has none, so it gets general ones."""
     title = rule.replace("-", " ").capitalize()
+    summary = f"{title}, in what Flux would apply after this change."
+    advice = "The message gives the cause, the clusters and the fix."
+    if text:
+        summary = text.summary
+        advice = f"{summary}\n\nExample: {text.example}\n\nFix: {text.remedy}"
     return {
         "id": rule,
         "shortDescription": {"text": title},
-        "fullDescription": {"text": f"{title}, in what Flux would apply after this change."},
-        "help": {"text": "The message gives the cause, the clusters and the fix."},
+        "fullDescription": {"text": summary},
+        "help": {"text": advice},
     }
 
 

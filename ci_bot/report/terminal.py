@@ -54,6 +54,8 @@ class _Screen:
             lines += self.verdict()
             for error in self.outline.errors[:_RECALLED_ERRORS]:
                 lines.append(f"  {self.heading(error)}")
+        if self.report.rules:
+            lines += self.prose("`ci-bot rules ID` explains a rule.", dim=True)
         return lines + self.prose(wording.comparison(self.report), dim=True)
 
     def verdict(self) -> list[str]:

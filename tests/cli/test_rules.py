@@ -1,4 +1,7 @@
+import json
 from pathlib import Path
+
+import jsonschema_rs
 
 from tests.support.repos import ci_bot
 
@@ -15,3 +18,12 @@ def test_one_rule_is_explained_and_a_misspelt_one_is_suggested():
     done = ci_bot(ROOT, "rules", "prune-data")
     assert done.returncode == 2
     assert "Did you mean prunes-data?" in done.stderr
+
+
+def test_the_schema_offers_the_ids_and_allows_globs_and_house_rules(tmp_path):
+    schema = json.loads(ci_bot(tmp_path, "init", "--schema").stdout)
+    offered = schema["$defs"]["RuleSetting"]["properties"]["rule"]["anyOf"][0]["enum"]
+
+    assert "invalid-settings" in offered
+    for rule in ("invalid-settings", "helm-*", "house/pinned"):
+        assert jsonschema_rs.is_valid(schema, {"rules": [{"rule": rule, "severity": "off"}]})

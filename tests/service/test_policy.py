@@ -1,15 +1,20 @@
 """Jobs run in this process, under conditions that a running bot cannot be put in."""
 
 import json
+from dataclasses import replace
 from itertools import count
 
 import pytest
 
 from ci_bot.core.config.service_loader import load
+from ci_bot.core.findings import Finding, Severity
+from ci_bot.core.git.mirror import FetchFailed, Mirror
 from ci_bot.core.tools import confine
 from ci_bot.forges.events import Event, Kind
-from ci_bot.service.conversation import dispatch
+from ci_bot.review.pipeline import review
+from ci_bot.service.conversation import dispatch, reviewing
 from ci_bot.service.conversation.desk import Desk
+from ci_bot.service.store.records import Override, Records
 from ci_bot.service.store.tasks import Task, Tasks
 from tests.support import tenant
 from tests.support.forges.github import GitHub
@@ -104,3 +109,53 @@ def test_a_sweep_makes_up_for_an_outage_and_for_a_lost_push(project, run, valkey
     run(Kind.SWEEP)
     assert project.status(breaking).state == "failure"
     assert "already on" in request.status().description
+
+
+def test_an_override_stored_by_identity_counts_and_then_outlasts_a_rewording(
+    project, run, valkey, monkeypatch
+):
+    found = [released := Finding("a-rule", Severity.ERROR, "Wrong.", subject="Wrong.", facts="a")]
+    monkeypatch.setattr(
+        reviewing, "review", lambda *given: replace(review(*given), findings=tuple(found))
+    )
+    request, records = project.open(RECOLOURED), Records(valkey, "github", project.path)
+    run(Kind.LOOK, number=1)
+    record = records.get(1)
+    assert record.errors == [released.key] != [released.identity]
+    record.errors = [released.identity]
+    record.override = Override(user="maintainer", reason="Agreed", errors=record.errors)
+    records.put(1, record)
+
+    for words in ("Wrong.", "Not right."):
+        found[0] = replace(released, message=words, subject=words)
+        run(Kind.RERUN, number=1)
+        assert request.status().state == "success"
+        assert "Overridden by `maintainer`" in summary(request)
+        assert (records.get(1).override.errors, records.get(1).since) == (
+            [released.key],
+            record.since,
+        )
+
+    found.append(replace(released, subject="Another.", facts="b"))
+    run(Kind.RERUN, number=1)
+    assert request.status().state == "failure"
+
+
+def test_a_branch_that_the_forge_lacks_is_reported_but_not_in_an_outage(project, run, monkeypatch):
+    request = project.open({".ci-bot.yaml": "clusters:\n  dev:\n    branch: live\n"})
+
+    def down(*_):
+        raise FetchFailed("Down.")
+
+    with monkeypatch.context() as outage:
+        outage.setattr(Mirror, "remote_refs", down)
+        with pytest.raises(FetchFailed):
+            run(Kind.LOOK, number=1)
+    assert request.status().state == "pending"
+
+    run(Kind.RERUN, number=1)
+    assert "There is no branch `live`" in summary(request)
+
+    project.push(DOCS_ONLY, branch="live")
+    run(Kind.RERUN, number=1)
+    assert "There is no branch" not in summary(request)

@@ -34,12 +34,16 @@ class Comparison:
     # For sources that take this repository at another ref.
     repository: Repository | None = None
     fleet: HostFleet | None = None
+    # Asks the forge about a branch, where `repository` has only those that were fetched.
+    is_absent: Callable[[str], bool] | None = None
 
     @cached_property
     def changed_paths(self) -> set[str]:
         return self.base.changed_paths(self.head)
 
     def lacks_branch(self, name: str) -> bool:
+        if self.is_absent:
+            return self.is_absent(name)
         return self.repository is not None and self.repository.lacks_branch(name)
 
     def writes_file(self, path: str) -> bool:

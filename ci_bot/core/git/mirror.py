@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from ci_bot.core.folders import cache_folder, private_folder
@@ -98,6 +99,14 @@ class Mirror:
             raise FetchFailed(f"Cannot fetch from {code(self._url)}: {code(done.stderr)}")
         lines = (line.split("\t") for line in done.stdout.split("\n") if line)
         return {ref: commit for commit, ref in lines}
+
+    def lacks_branch(self, name: str) -> bool:
+        """On the forge, when first asked. An outage raises `FetchFailed`, and is no answer."""
+        return f"refs/heads/{name}" not in self._remote_branches
+
+    @cached_property
+    def _remote_branches(self) -> dict[str, str]:
+        return self.remote_refs("refs/heads/*")
 
     def last_tip(self, branch: str) -> str:
         """As of the last fetch. Empty if there was none."""

@@ -1,6 +1,6 @@
 """Compares commits of one branch, and finds the one that brought an error."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from ci_bot.core.git.comparison import Comparison, HostFleet
@@ -12,9 +12,7 @@ from ci_bot.review.pipeline import Options, review
 
 def errors_of(report: Report) -> set[str]:
     """A commit that could not be checked is not known to have broken anything."""
-    return {
-        each.identity for each in report.findings if each.blocks and each not in report.unfinished
-    }
+    return {each.key for each in report.findings if each.blocks and each not in report.unfinished}
 
 
 @dataclass
@@ -23,6 +21,7 @@ class History:
     fleet: HostFleet | None
     branch: str
     options: Options
+    is_absent: Callable[[str], bool]
     _reports: dict[tuple[str, str], Report] = field(default_factory=dict)
 
     def step(self, before: str, after: str) -> Report:
@@ -31,7 +30,9 @@ class History:
             repository, head = self.repository, self.repository.tree(after)
             base = repository.tree(before) if before else Tree({}, repository.blobs)
             revisions = Revisions(before or after, after, self.branch)
-            comparison = Comparison(base, head, head, revisions, repository, self.fleet)
+            comparison = Comparison(
+                base, head, head, revisions, repository, self.fleet, self.is_absent
+            )
             self._reports[before, after] = review(comparison, self.options)
         return self._reports[before, after]
 

@@ -110,6 +110,10 @@ class Desk:
             return None
         return verdicts.from_fork(prefix, request.head)
 
+    def lacks_branch(self, name: str) -> bool:
+        """Of a branch that a cluster follows. A tenant's clusters follow those of its fleet."""
+        return (self.fleet.mirror if self.fleet else self.mirror).lacks_branch(name)
+
     def fetch(self, request: MergeRequest) -> str:
         """Returns the target's tip."""
         ref = self.forge.head_ref(request.number)
@@ -120,7 +124,7 @@ class Desk:
     def compare(self, base: str, head: str, branch: str) -> Iterator[tuple[Repository, Comparison]]:
         with self.repository(base, head) as (repository, fleet):
             comparison = compare(repository, base, head, target_branch=branch)
-            yield repository, replace(comparison, fleet=fleet)
+            yield repository, replace(comparison, fleet=fleet, is_absent=self.lacks_branch)
 
     @contextmanager
     def repository(self, *commits: str) -> Iterator[tuple[Repository, HostFleet | None]]:

@@ -67,7 +67,7 @@ class Review:
         notes = verdicts.notes(record)
         url = self._summarise(outcome, page, last_resort)
         if hunks and isinstance(outcome, Report):
-            self._update_threads(outcome, hunks)
+            self._update_threads(outcome, hunks, page)
         status = verdicts.status(outcome, [record.override], page or url, advisory=record.advisory)
         self.set_status(status)
         if verdicts.notes(record) != notes:
@@ -78,11 +78,11 @@ class Review:
         self._count(outcome, status)
         desk.retry_if_transient(outcome)
 
-    def _update_threads(self, report: Report, hunks: Hunks) -> None:
+    def _update_threads(self, report: Report, hunks: Hunks, page: str) -> None:
         """The summary has every finding, so the verdict stands without them."""
         desk = self.desk
         try:
-            threads.update(desk.audience(self.request), report, hunks)
+            threads.update(desk.audience(self.request), report, hunks, page)
         except ForgeError as error:
             tries = min(_TRIES_FOR_THREADS, desk.settings.retries)
             if isinstance(error, RateLimited) or desk.task.failures < tries:
@@ -112,8 +112,11 @@ class Review:
 
     def _remember(self, outcome: Outcome) -> None:
         record, errors = self.record, verdicts.errors(outcome)
-        if errors != record.errors:
-            record.errors, record.since = errors, time.time()
+        if errors != verdicts.as_keys(record.errors, outcome):
+            record.since = time.time()
+        record.errors = errors
+        if record.override:
+            record.override.errors = verdicts.as_keys(record.override.errors, outcome)
         record.target_branch = self.request.target_branch
         record.advisory = self.desk.is_advisory
         record.provisional = outcome.transient

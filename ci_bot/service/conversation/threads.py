@@ -24,10 +24,10 @@ _LONGEST_FIX = 10_000
 _SAID, _FIX = "<!-- ci-bot:said -->", "<!-- ci-bot:fix -->"
 
 
-def update(audience: Audience, report: Report, hunks: Hunks) -> None:
+def update(audience: Audience, report: Report, hunks: Hunks, report_url: str = "") -> None:
     """The summary has every finding, so a forge that refuses threads does not fail the review."""
     try:
-        _Threads(audience, report, hunks).update()
+        _Threads(audience, report, hunks, report_url).update()
     except Refused as refusal:
         log.warning("Inline threads were not updated. %s", refusal)
 
@@ -37,13 +37,16 @@ class _Threads:
     audience: Audience
     report: Report
     hunks: Hunks
+    report_url: str
 
     def update(self) -> None:
         forge, request = self.audience.forge, self.audience.request
         marked = self.audience.own(forge.inline_comments(request), "thread")
-        current = {f.identity: f for f in reversed(self.report.findings) if f.new}
+        new = [finding for finding in reversed(self.report.findings) if finding.new]
+        current = {name: finding for finding in new for name in finding.ids}
         threaded = {thread.fields.get("finding") for thread in marked}
-        spare = [finding for identity, finding in current.items() if identity not in threaded]
+        distinct = {finding.key: finding for finding in new}.values()
+        spare = [finding for finding in distinct if finding.ids.isdisjoint(threaded)]
         kept = []
         for thread in marked:
             finding = current.get(thread.fields.get("finding", ""))
@@ -120,7 +123,7 @@ class _Threads:
 
     def _doubt(self, thread: Marked) -> str:
         """Why an error that this change no longer brings is not known to be fixed."""
-        if any(each.identity == thread.fields.get("finding") for each in self.report.findings):
+        if any(thread.fields.get("finding") in each.ids for each in self.report.findings):
             target = code(self.audience.request.target_branch)
             return "**Not fixed.** " + markup.text(
                 f"It no longer blocks, since {target} has it too."
@@ -149,9 +152,10 @@ class _Threads:
         hidden = sorted(unsure.difference(finding.clusters))
         fix = self._fix(finding, suggest)
         text = f"{_not_checked(hidden)}\n\n{_SAID}\n\n" if hidden else ""
-        text += markdown.finding(finding, partial(self.audience.link, self.report.revisions))
+        link = partial(self.audience.link, self.report.revisions)
+        text += markdown.finding(finding, link, markdown.rule_urls(self.report, self.report_url))
         text += f"\n\n{_FIX}\n\n{fix}" if fix else ""
-        fields = {"finding": finding.identity, "lines": lines, **scope.fields()}
+        fields = {"finding": finding.key, "lines": lines, **scope.fields()}
         fields["places"] = " ".join(self._places(finding))
         content = digest(markdown.finding(finding), fix, hidden, fields)
         return self.audience.mark("thread", text, **fields, digest=content), content
@@ -175,4 +179,4 @@ def _not_checked(clusters: list[str]) -> str:
 
 def _causes(finding: Finding) -> set[object]:
     """One line can fail in other words on each cluster, and is still one thing to fix."""
-    return {finding.identity, (finding.rule, finding.location or finding.identity)}
+    return {*finding.ids, (finding.rule, finding.location or finding.key)}

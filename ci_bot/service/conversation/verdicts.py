@@ -69,7 +69,16 @@ def unconfined(prefix: str) -> Problem:
 def errors(outcome: Outcome) -> list[str]:
     if isinstance(outcome, Problem):
         return [NO_RESULT] if outcome.can_override else []
-    return sorted({finding.identity for finding in outcome.findings if finding.blocks})
+    return sorted({finding.key for finding in outcome.findings if finding.blocks})
+
+
+def as_keys(stored: Sequence[str], outcome: Outcome) -> list[str]:
+    """Earlier releases stored a finding's identity, which changes when its message is reworded."""
+    if isinstance(outcome, Problem):
+        return list(stored)
+    known = [each for each in outcome.findings if not each.ids.isdisjoint(stored)]
+    others = set(stored).difference(*(each.ids for each in known))
+    return sorted(others | {each.key for each in known})
 
 
 def obstacle(outcome: Outcome) -> str:
@@ -88,7 +97,7 @@ def status(
     else:
         passed, description = outcome.verdict == "pass", headline(outcome)
         shown = [f for f in outcome.findings if f.new and f.severity is not Severity.NOTICE]
-    if users := _overriders(errors(outcome), overrides):
+    if users := _overriders(outcome, overrides):
         passed, description = True, f"Overridden by {', '.join(users)}: {description}"
     if advisory and not passed:
         passed, description = True, f"Advisory, would fail: {description}"
@@ -124,11 +133,14 @@ def notes(record: Record) -> list[str]:
     return messages
 
 
-def _overriders(found: list[str], overrides: Sequence[Override | None]) -> list[str]:
+def _overriders(outcome: Outcome, overrides: Sequence[Override | None]) -> list[str]:
     """Who accepted these errors. Nobody, unless each of them is covered."""
-    used = [each for each in overrides if each and not set(each.errors).isdisjoint(found)]
-    covered = {error for each in used for error in each.errors}
-    return sorted({each.user for each in used}) if covered.issuperset(found) else []
+    found, users, covered = set(errors(outcome)), set(), set()
+    for override in filter(None, overrides):
+        if accepted := found.intersection(as_keys(override.errors, outcome)):
+            users.add(override.user)
+            covered |= accepted
+    return sorted(users) if covered == found else []
 
 
 def _annotation(finding: Finding) -> Annotation | None:

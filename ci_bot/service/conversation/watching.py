@@ -94,7 +94,11 @@ class _Push:
             return
         try:
             with self.desk.repository(self.sound, self.before, self.tip) as (repository, fleet):
-                self._review(History(repository, fleet, self.branch, self.desk.options))
+                self._review(
+                    History(
+                        repository, fleet, self.branch, self.desk.options, self.desk.lacks_branch
+                    )
+                )
         except (NoCluster, NotATenant):
             self._remember(Branch(tip=self.tip))  # an App may be installed on every repository
         except (ForgeError, FetchFailed):
@@ -126,7 +130,7 @@ class _Push:
         if interrupted := history.interrupted():
             self.fail(replace(shown, transient=True) if shown.verdict == "fail" else interrupted)
             return
-        blamed = self._blame(errors_of(shown), brought)
+        blamed = self._blame(shown, brought)
         links = self._comment(shown, blamed)
         for commit in brought.keys() - {tip}:
             self._set_status(
@@ -150,9 +154,13 @@ class _Push:
         )
         counters.add(desk.valkey, "reviews", forge=desk.task.forge, verdict=shown.verdict)
 
-    def _blame(self, errors: set[str], brought: dict[str, Report]) -> dict[str, list[str]]:
+    def _blame(self, shown: Report, brought: dict[str, Report]) -> dict[str, list[str]]:
         """The commits whose errors the tip still has, oldest first."""
-        suspects = {each: set(self.known.errors.get(each, ())) for each in self.known.culprits}
+        errors = errors_of(shown)
+        suspects = {
+            commit: set(verdicts.as_keys(self.known.errors.get(commit, ()), shown))
+            for commit in self.known.culprits
+        }
         suspects |= {commit: errors_of(own) for commit, own in brought.items()}
         # An error that was hidden behind another, or has changed its words, goes to the latest.
         latest = next(reversed(suspects), self.tip)
@@ -166,7 +174,7 @@ class _Push:
             CommitComment(self.desk, self.branch, commit).retire(self.tip)
         links = {}
         for commit, errors in blamed.items():
-            own = tuple(each for each in report.findings if each.identity in errors)
+            own = tuple(each for each in report.findings if each.key in errors)
             comment = CommitComment(self.desk, self.branch, commit)
             links[commit] = comment.show(replace(report, findings=own))
         return links

@@ -16,7 +16,7 @@ _MINUTE = 60
 class Override(BaseModel):
     user: str
     reason: str
-    errors: list[str]  # identities
+    errors: list[str]  # keys or, from an earlier release, identities
 
 
 class Record(BaseModel):
@@ -80,7 +80,7 @@ class Branch(BaseModel):
     # While the branch is broken: its last sound commit, and those that brought errors.
     sound: str = ""
     culprits: list[str] = []
-    # For each of those, the identities of its errors.
+    # For each of those, its errors, named as in an override.
     errors: dict[str, list[str]] = {}
     # Of the default branch: the other branches that its clusters follow.
     followed: list[str] = []

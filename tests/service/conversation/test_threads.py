@@ -193,3 +193,21 @@ def test_the_summary_is_found_on_any_page_and_fits_the_forge(project):
     for seconds in (1, 2):
         summary.show_report(audience, report_of(request, seconds=seconds))
     assert (len(request.comments()), own.edits, pasted.edits) == (10, 1, 0)
+
+
+@pytest.mark.parametrize("stored_as", ["identity", "key"])
+def test_a_thread_is_known_by_either_id_and_then_outlasts_a_rewording(project, stored_as):
+    request, finding = project.open(AFTER), error("a.yaml", 1, subject="Wrong.", facts="a")
+    [thread] = post(request, finding)
+    note = thread.notes[0]
+    assert f"finding={finding.key}&" in note.body
+    marker = f"name=ci-bot&finding={getattr(finding, stored_as)}&lines=&digest=0a"
+    note.body = f"<!-- ci-bot:v1 thread {marker} -->\n\nWrong."
+
+    assert post(request, finding) == [thread]
+    assert (f"finding={finding.key}&" in note.body, thread.resolved) == (True, False)
+
+    # On another line too, so that only its key can tell.
+    reworded = error("a.yaml", 2, subject="Not right.", message="Not right.", facts="a")
+    assert post(request, reworded) == [thread]
+    assert ("Not right." in note.body, thread.resolved) == (True, False)
