@@ -21,7 +21,7 @@ from ci_bot.core.tools.programs import HELM, KUSTOMIZE
 from ci_bot.kube.apiserver.server import ApiServer
 from ci_bot.report import html, markdown
 from ci_bot.review.pipeline import Options
-from ci_bot.service.store import counters
+from ci_bot.service import metrics
 
 # These load their modules on first use, which every job would pay for anew.
 _LAZY_PACKAGES = (
@@ -35,7 +35,7 @@ _LAZY_PACKAGES = (
 
 
 @dataclass(frozen=True)
-class Context:
+class WorkerContext:
     settings: Settings
     apiserver: ApiServer | None
     config: Path | None
@@ -47,15 +47,15 @@ class Context:
             sources=for_the_service(self.settings),
             apiserver=self.apiserver,
             crd_folders=self.settings.crd_folders,
-            stage=partial(counters.timed, valkey),
+            stage=partial(metrics.timed, valkey),
         )
 
 
-_current: ContextVar[Context] = ContextVar("current")
+_current: ContextVar[WorkerContext] = ContextVar("current")
 
 
 @contextmanager
-def prepared(settings: Settings, config: Path | None) -> Iterator[Context]:
+def prepared(settings: Settings, config: Path | None) -> Iterator[WorkerContext]:
     KUSTOMIZE.path()
     HELM.path()
     with ApiServer() as apiserver:
@@ -64,11 +64,11 @@ def prepared(settings: Settings, config: Path | None) -> Iterator[Context]:
         _import_everything()
         _compile_templates()
         gc.freeze()  # or each job's first collection would copy all of the parent's memory
-        _current.set(Context(settings, apiserver if settings.apiserver else None, config))
+        _current.set(WorkerContext(settings, apiserver if settings.apiserver else None, config))
         yield current()
 
 
-def current() -> Context:
+def current() -> WorkerContext:
     return _current.get()
 
 

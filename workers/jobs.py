@@ -1,8 +1,13 @@
 """The one job. It runs in a process of its own, which the worker forks."""
 
 import logging
+import os
 import random
+import signal
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from redis import Redis, RedisError
 from rq import get_current_job
@@ -17,14 +22,11 @@ from ci_bot.core.text import code
 from ci_bot.core.tools import cache
 from ci_bot.forges.errors import ForgeError, RateLimited, Refused
 from ci_bot.forges.events import Kind
+from ci_bot.service import metrics
 from ci_bot.service.conversation import dispatch
-from ci_bot.service.conversation.desk import Desk
-from ci_bot.service.store import counters
-from ci_bot.service.store.leases import Lease
-from ci_bot.service.store.tasks import QUEUES, RESTARTS, Task, back_off
+from ci_bot.service.conversation.context import JobContext
+from ci_bot.service.store.tasks import QUEUES, RESTARTS, SubjectLease, Task, back_off
 from workers import context
-from workers.turns import TurnIsOver, taking_turns
-from workers.watchdog import guarded
 
 log = logging.getLogger(__name__)
 
@@ -35,70 +37,75 @@ _MOST_KILLS = 2
 _MOST_RESTARTS = RESTARTS - 1
 # While the forge is down, even a failure cannot be posted. This many tries span about a day.
 _MOST_FAILURES = 300
+# After so many turns a review runs to its end, in case the cache cannot keep its work.
+_MOST_TURNS = 30
+_LEASE_RENEWAL_SECONDS = 2
+_WAIT_FOR_LEASE = 2
 
 
 def run(argument: Json) -> None:
-    job, task, worker = get_current_job(), Task.model_validate(argument), context.current()
-    assert job
-    desk = Desk(worker.settings, job.connection, task, worker.options(job.connection))
-    lease, started = Lease(job.connection, task.subject, job.id, _restarts(job)), time.monotonic()
+    rq_job, task, worker = get_current_job(), Task.model_validate(argument), context.current()
+    assert rq_job
+    valkey, started = rq_job.connection, time.monotonic()
+    job = JobContext(worker.settings, valkey, task, worker.options(valkey))
+    lease = SubjectLease(valkey, task.subject, rq_job.id, _restarts(rq_job))
     with about(delivery=task.delivery, subject=task.subject):
         if not _is_wanted(worker.settings, task):
             log.warning("Dropped: the settings no longer cover this repository")
         elif not lease.hold():
-            desk.tasks.add(task, delay=2)
+            job.tasks.add(task, delay=_WAIT_FOR_LEASE)
         else:
-            if job.enqueued_at and job.origin == QUEUES[0]:
-                waited = time.time() - job.enqueued_at.timestamp()
-                counters.observe(job.connection, "queue", max(waited, 0))
+            if rq_job.enqueued_at and rq_job.origin == QUEUES[0]:
+                waited = time.time() - rq_job.enqueued_at.timestamp()
+                metrics.observe(valkey, "queue", max(waited, 0))
             cache.lookups.clear()
-            with guarded(lease):
-                ending = _attempt(desk, job)
+            with _holding(lease):
+                ending = _attempt(job, rq_job)
             lease.release()
-            _count(job.connection, task.event.kind, ending, time.monotonic() - started)
+            _count(valkey, task.event.kind, ending, time.monotonic() - started)
 
 
-def _attempt(desk: Desk, job: Job) -> str:
+def _attempt(job: JobContext, rq_job: Job) -> str:
     """Trouble with the forge is tried again later. Anything else ends as a failed status."""
-    if job.meta.get(KILLS, 0) >= _MOST_KILLS:
-        return _give_up(desk, job.meta[CAUSE])
-    if _restarts(job) >= _MOST_RESTARTS:
-        return _give_up(desk, "The worker stopped while it ran this job.", transient=True)
+    if rq_job.meta.get(KILLS, 0) >= _MOST_KILLS:
+        return _give_up(job, rq_job.meta[CAUSE])
+    if _restarts(rq_job) >= _MOST_RESTARTS:
+        return _give_up(job, "The worker stopped while it ran this job.", transient=True)
     try:
-        with taking_turns(desk.tasks, desk.task, desk.settings.turn_seconds):
-            dispatch.handle(desk)
+        with _yielding_to_short_jobs(job):
+            dispatch.handle(job)
     except RedisError:
         raise
-    except TurnIsOver:
-        desk.tasks.add(desk.task.model_copy(update={"turns": desk.task.turns + 1}))
+    except _TurnIsOver:
+        job.tasks.add(job.task.model_copy(update={"turns": job.task.turns + 1}))
         return "made-way"
     except (ForgeError, FetchFailed) as error:
-        _count_error(desk, error)
-        if isinstance(error, RateLimited) or desk.task.failures < desk.settings.retries:
-            return _later(desk, error)
-        return _give_up(desk, str(error), transient=True)
+        _count_error(job, error)
+        if isinstance(error, RateLimited) or job.task.failures < job.settings.retries:
+            return _later(job, error)
+        return _give_up(job, str(error), transient=True)
     except CiBotError as error:
-        return _give_up(desk, str(error), transient=isinstance(error, Transient))
+        return _give_up(job, str(error), transient=isinstance(error, Transient))
     except OSError as error:
         log.exception("The worker's machine failed the job: %s", error.strerror)
         return _give_up(
-            desk, f"The worker's machine reported {code(error.strerror)}.", transient=True
+            job, f"The worker's machine reported {code(error.strerror)}.", transient=True
         )
     except Exception as error:
         log.exception("Internal error")
         kind = code(type(error).__name__)
-        return _give_up(desk, f"ci-bot hit an internal error ({kind}). Its log has the details.")
+        return _give_up(job, f"ci-bot hit an internal error ({kind}). Its log has the details.")
     return "done"
 
 
-def _give_up(desk: Desk, reason: str, transient: bool = False) -> str:
+def _give_up(job: JobContext, reason: str, transient: bool = False) -> str:
     log.error("Giving up. %s", reason)
     try:
-        dispatch.give_up(desk, reason, transient)
+        dispatch.give_up(job, reason, transient)
     except ForgeError as error:
-        _count_error(desk, error)
-        if not isinstance(error, Refused) and desk.task.failures < _MOST_FAILURES:
-            return _later(desk, error)
+        _count_error(job, error)
+        if not isinstance(error, Refused) and job.task.failures < _MOST_FAILURES:
+            return _later(job, error)
         log.error("The failure could not be posted. %s", error)
     except RedisError:
         raise
@@ -107,20 +114,20 @@ def _give_up(desk: Desk, reason: str, transient: bool = False) -> str:
     return "failed"
 
 
-def _later(desk: Desk, error: CiBotError) -> str:
-    task = desk.task
+def _later(job: JobContext, error: CiBotError) -> str:
+    task = job.task
     if isinstance(error, RateLimited):
         wait = (error.seconds + 1) * random.uniform(1, 1.1)  # the scheduler rounds down
     else:
         task = task.model_copy(update={"failures": task.failures + 1})
         wait = back_off(task.failures)
     log.warning("Trying again in %.0f s. %s", wait, error)
-    desk.tasks.add(task, wait)
+    job.tasks.add(task, wait)
     return "rate-limited" if isinstance(error, RateLimited) else "postponed"
 
 
-def _restarts(job: Job) -> int:
-    return RESTARTS - (job.retries_left or 0)
+def _restarts(rq_job: Job) -> int:
+    return RESTARTS - (rq_job.retries_left or 0)
 
 
 def _is_wanted(settings: Settings, task: Task) -> bool:
@@ -128,15 +135,71 @@ def _is_wanted(settings: Settings, task: Task) -> bool:
     return forge.can_log_in and forge.allows(task.event.repository)
 
 
-def _count_error(desk: Desk, error: ForgeError | FetchFailed) -> None:
+def _count_error(job: JobContext, error: ForgeError | FetchFailed) -> None:
     status = str(error.status or "none") if isinstance(error, ForgeError) else "git"
-    counters.add(desk.valkey, "forge_errors", forge=desk.task.forge, status=status)
+    metrics.add(job.valkey, "forge_errors", forge=job.task.forge, status=status)
 
 
 def _count(valkey: Redis, kind: Kind, ending: str, seconds: float) -> None:
     log.info("Job %s: %s after %.1f s", kind, ending, seconds)
     for (name, found), times in cache.lookups.items():
         result = "hit" if found else "miss"
-        counters.add(valkey, "cache_lookups", times, cache=name.partition("-")[0], result=result)
-    counters.add(valkey, "jobs", kind=kind, ending=ending)
-    counters.add(valkey, "job_seconds", seconds, kind=kind)
+        metrics.add(valkey, "cache_lookups", times, cache=name.partition("-")[0], result=result)
+    metrics.add(valkey, "jobs", kind=kind, ending=ending)
+    metrics.add(valkey, "job_seconds", seconds, kind=kind)
+
+
+class _TurnIsOver(Exception):
+    pass
+
+
+@contextmanager
+def _yielding_to_short_jobs(job: JobContext) -> Iterator[None]:
+    """A long review makes way for short ones. What it has built is cached, so it resumes cheaply.
+
+    A turn begins with the first new result, so each one gets further than the last.
+    """
+    seconds = job.settings.turn_seconds
+    began: float | None = None
+    is_over = False
+
+    def make_way() -> None:
+        nonlocal began, is_over
+        began = began or time.monotonic()
+        is_over = is_over or (time.monotonic() - began > seconds and job.tasks.is_anyone_waiting())
+        if is_over:
+            raise _TurnIsOver
+
+    if seconds and job.task.turns < _MOST_TURNS:
+        cache.after_storing.append(make_way)
+    try:
+        yield
+    except Exception:
+        if is_over:  # whichever thread's error arrives first
+            raise _TurnIsOver from None
+        raise
+    finally:
+        cache.after_storing.clear()
+
+
+@contextmanager
+def _holding(lease: SubjectLease) -> Iterator[None]:
+    """Keeps the lease, and ends a job that could otherwise run beside its own replacement."""
+    finished = threading.Event()
+    watcher = threading.Thread(target=_watch, args=(lease, os.getppid(), finished), daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        watcher.join()
+
+
+def _watch(lease: SubjectLease, worker: int, finished: threading.Event) -> None:
+    while not finished.wait(_LEASE_RENEWAL_SECONDS):
+        may_go_on = os.getppid() == worker
+        with suppress(RedisError):  # no other job can take it while Valkey is down
+            may_go_on = may_go_on and lease.hold()
+        if not may_go_on:
+            log.error("Ending a job that has lost its worker or its lease")
+            os.killpg(os.getpid(), signal.SIGKILL)  # RQ made the job its process group's leader

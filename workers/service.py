@@ -1,22 +1,28 @@
-"""The whole service on one machine."""
+"""The whole service on one machine, with a Valkey on a private socket unless one is named."""
 
+import fcntl
 import logging
 import os
 import sys
+import tempfile
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from redis import Redis, RedisError
+
 from ci_bot.core.config.service import Settings
-from ci_bot.core.folders import data_folder
-from ci_bot.core.tools.programs import KUSTOMIZE
-from ci_bot.service.receiver.server import listen
-from workers import valkey
-from workers.supervisor import Part, accepts, running
+from ci_bot.core.errors import CiBotError
+from ci_bot.core.folders import data_folder, private_folder
+from ci_bot.core.tools.programs import KUSTOMIZE, VALKEY
+from ci_bot.service.receiver import listen
+from workers.supervisor import Process, accepts, running
 
 log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 60
+_LONGEST_SOCKET_PATH = 100
 
 
 def serve(settings: Settings, config: Path | None) -> None:
@@ -24,15 +30,15 @@ def serve(settings: Settings, config: Path | None) -> None:
     listen(settings).close()
     KUSTOMIZE.path()
     with ExitStack() as stack:
-        parts, environment = [], dict(os.environ)
+        processes, environment = [], dict(os.environ)
         if not settings.redis_url:
             folder = settings.valkey_dir or data_folder() / "valkey"
-            server, environment["CI_BOT_REDIS_URL"] = stack.enter_context(valkey.embedded(folder))
-            parts.append(server)
+            server, environment["CI_BOT_REDIS_URL"] = stack.enter_context(embedded(folder))
+            processes.append(server)
         program = [sys.executable, "-P", "-m", "ci_bot"]
         options = ["--config", str(config.absolute())] if config else []
         own = [
-            Part(f"ci-bot {name}", [*program, name, *options], environment)
+            Process(f"ci-bot {name}", [*program, name, *options], environment)
             for name in ("web", *["worker"] * settings.workers)
         ]
         stack.enter_context(running(own, _DRAIN_SECONDS))
@@ -40,5 +46,62 @@ def serve(settings: Settings, config: Path | None) -> None:
         own[0].wait_until(lambda: accepts(settings.host, settings.port))
         while True:
             time.sleep(0.5)
-            for part in (*parts, *own):
-                part.revive()
+            for process in (*processes, *own):
+                process.revive()
+
+
+@contextmanager
+def embedded(folder: Path) -> Iterator[tuple[Process, str]]:
+    """Yields the running server and its URL."""
+    folder = private_folder(folder.expanduser().absolute())
+    with _exclusive(folder), _socket_in(folder) as socket:
+        options = {
+            "port": "0",
+            "unixsocket": str(socket),
+            "unixsocketperm": "700",
+            "dir": str(folder),
+            "appendonly": "yes",
+            "appendfsync": "always",  # a webhook that was answered 202 is on disk
+            "save": "",
+            "logfile": str(folder / "valkey.log"),
+            "loglevel": "warning",
+        }
+        arguments = [word for name, value in options.items() for word in (f"--{name}", value)]
+        server, url = Process("Valkey", [str(VALKEY.path()), *arguments]), f"unix://{socket}"
+        with running([server], grace=30):
+            try:
+                server.wait_until(lambda: _answers(url))
+            except CiBotError:
+                raise CiBotError(f"Valkey did not start. See {options['logfile']}.") from None
+            yield server, url
+
+
+def _answers(url: str) -> bool:
+    try:
+        with Redis.from_url(url, socket_timeout=5) as valkey:
+            return bool(valkey.ping())
+    except RedisError:
+        return False
+
+
+@contextmanager
+def _exclusive(folder: Path) -> Iterator[None]:
+    with (folder / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CiBotError(
+                f"Another `ci-bot serve` is using {folder}. Stop it, or give this one a folder of "
+                "its own in CI_BOT_VALKEY_DIR."
+            ) from None
+        yield
+
+
+@contextmanager
+def _socket_in(folder: Path) -> Iterator[Path]:
+    socket = folder / "valkey.sock"
+    if len(bytes(socket)) <= _LONGEST_SOCKET_PATH and socket.as_uri() == f"file://{socket}":
+        yield socket
+    else:
+        with tempfile.TemporaryDirectory(prefix="ci-bot-valkey-") as short:
+            yield Path(short, socket.name)

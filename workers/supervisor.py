@@ -19,13 +19,13 @@ from ci_bot.core.errors import CiBotError
 log = logging.getLogger(__name__)
 
 _PR_SET_PDEATHSIG = 1
-# Before a part is started again. RQ's scheduler needs it to hand back its lock.
+# Before a process is started again. RQ's scheduler needs it to hand back its lock.
 _PAUSE = 2
 _START_SECONDS = 300
 
 
 @dataclass
-class Part:
+class Process:
     name: str
     command: Sequence[str]
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -41,7 +41,7 @@ class Part:
         return self._process is not None and self._process.poll() is None
 
     def start(self) -> None:
-        # In a session of its own, so that Ctrl-C reaches only us and parts stop in order.
+        # In a session of its own, so that Ctrl-C reaches only us and processes stop in order.
         self._process = subprocess.Popen(
             self.command,
             cwd=self.folder,
@@ -92,22 +92,22 @@ class Part:
 
 
 @contextmanager
-def running(parts: Sequence[Part], patience: float) -> Iterator[None]:
-    """On the way out, the parts get `patience` seconds to finish. A second Ctrl-C ends the wait."""
+def running(processes: Sequence[Process], grace: float) -> Iterator[None]:
+    """On the way out, they get `grace` seconds to finish. A second Ctrl-C ends the wait."""
     try:
-        for part in parts:
-            part.start()
+        for process in processes:
+            process.start()
         yield
     finally:
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + grace
         try:
-            for part in parts:
-                part.ask_to_stop()
-            while any(part.is_running for part in parts) and time.monotonic() < deadline:
+            for process in processes:
+                process.ask_to_stop()
+            while any(process.is_running for process in processes) and time.monotonic() < deadline:
                 time.sleep(0.05)
         finally:
-            for part in parts:
-                part.kill()
+            for process in processes:
+                process.kill()
 
 
 def accepts(host: str, port: int) -> bool:

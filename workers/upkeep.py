@@ -70,8 +70,10 @@ class Upkeep:
     def _sweep(self) -> None:
         for name in FORGE_NAMES:
             forge = self._settings.forge(name)
+            if not forge.can_log_in:
+                continue
             known = self._tasks.repositories(name) | {path.lower() for path in forge.repositories}
-            for repository in filter(forge.allows, known if forge.can_log_in else ()):
+            for repository in filter(forge.allows, known):
                 with suppress(ValidationError):  # a pattern, which names no one repository
                     event = Event(kind=Kind.SWEEP, repository=repository)
                     self._tasks.add(Task(forge=name, event=event))

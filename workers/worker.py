@@ -1,15 +1,22 @@
 """RQ's forking worker, made to clean up after every job, however it ends."""
 
+import fcntl
 import logging
+import mmap
 import os
+import shutil
 import signal
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from resource import struct_rusage
 
+from redis import ConnectionError as ValkeyIsDown
 from redis import Redis, RedisError
+from redis.backoff import AbstractBackoff
+from redis.retry import Retry
 from rq import Queue, Worker
 from rq.executions import Execution
 from rq.job import Job
@@ -20,27 +27,91 @@ from ci_bot.core.errors import CiBotError
 from ci_bot.core.tools import confine
 from ci_bot.service.store.connection import connect
 from ci_bot.service.store.tasks import Tasks
-from workers import context, patience, scratch
+from workers import context
 from workers.jobs import CAUSE, KILLS
 from workers.supervisor import end_with_parent
 from workers.upkeep import Upkeep
 
 log = logging.getLogger(__name__)
 
+_SCRATCH_PREFIX = "ci-bot-worker-"
+
+
+_RECONNECT_PAUSE = 0.5
+_RECONNECT_ATTEMPTS = 120
+# Shared memory, so that the job and the scheduler, which are forks, see it too.
+_stopping = mmap.mmap(-1, 1)
+
 _LOW_PRIORITY = 10
 # A job whose worker has been silent for so many seconds is started again.
 _SILENCE = 30
 
 
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    """Holds all temporary files of this process. It is locked while any fork of it lives.
+
+    If the worker is killed outright, another one removes it.
+    """
+    while True:
+        folder = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX))
+        with suppress(FileNotFoundError):  # taken for abandoned before it was locked
+            lock = os.open(folder, os.O_RDONLY)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if folder.exists():
+                break
+            os.close(lock)
+    usual, tempfile.tempdir = tempfile.tempdir, str(folder)
+    try:
+        yield folder
+    finally:
+        tempfile.tempdir = usual
+        shutil.rmtree(folder, ignore_errors=True)
+        os.close(lock)
+
+
+def _remove_abandoned(beside: Path) -> None:
+    for folder in beside.parent.glob(f"{_SCRATCH_PREFIX}*"):
+        with suppress(OSError):  # in use, gone, or another user's
+            lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if os.fstat(lock).st_uid == os.geteuid():
+                    shutil.rmtree(folder)
+            finally:
+                os.close(lock)
+
+
+@contextmanager
+def _job_folder(own: Path) -> Iterator[Path]:
+    """On a full disk, the job gets the worker's own folder, in which it fails and says why."""
+    folder = own / "job"
+    with suppress(OSError):
+        folder.mkdir(parents=True)
+    try:
+        yield folder if folder.exists() else own
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class _UntilStopped(AbstractBackoff):
+    """A worker waits for a Valkey that is restarting, unless it has been asked to stop."""
+
+    def compute(self, failures: int) -> float:
+        if failures > 1 and _stopping[0]:
+            raise ValkeyIsDown("It did not come back before the worker was stopped.")
+        return _RECONNECT_PAUSE if failures > 1 else 0
+
+
 def work(settings: Settings, config: Path | None) -> None:
     """Until SIGTERM or SIGINT, which let the current job finish."""
-    valkey = connect(settings, timeout=30, retry=patience.retry())
+    valkey = connect(settings, timeout=30, retry=Retry(_UntilStopped(), _RECONNECT_ATTEMPTS))
     if not confine.landlock_version():
         log.warning(
             "This kernel has no Landlock, so kustomize and helm run unconfined, with only the path "
             "checks, and forks are not rendered. It needs Linux 5.13 with Landlock enabled."
         )
-    with scratch.own_folder() as folder, context.prepared(settings, config):
+    with _scratch_folder() as folder, context.prepared(settings, config):
         os.register_at_fork(after_in_child=end_with_parent)  # for RQ's scheduler
         try:
             worker = _Worker(settings, valkey, folder)
@@ -48,7 +119,7 @@ def work(settings: Settings, config: Path | None) -> None:
             worker.work(with_scheduler=True, logging_level="WARNING")
         except RedisError as error:
             raise CiBotError(f"Valkey is unavailable: {error}") from None
-    if not patience.has_run_out():
+    if not _stopping[0]:
         raise CiBotError("The worker stopped by itself. The log above says why.")
 
 
@@ -74,11 +145,11 @@ class _Worker(Worker):
         return _SILENCE
 
     def handle_warm_shutdown_request(self) -> None:
-        patience.run_out()
+        _stopping[0] = 1
 
     def execute_job(self, job: Job, queue: Queue) -> None:
         self._started = time.monotonic()
-        with scratch.for_a_job(self._folder) as folder:
+        with _job_folder(self._folder) as folder:
             self._scratch = str(folder)
             try:
                 super().execute_job(job, queue)
@@ -122,7 +193,7 @@ class _Worker(Worker):
 
     def run_maintenance_tasks(self) -> None:
         super().run_maintenance_tasks()  # type: ignore[no-untyped-call]
-        scratch.remove_abandoned(self._folder)
+        _remove_abandoned(self._folder)
         self._upkeep.run()
         context.renew_tokens()
 

@@ -2,8 +2,8 @@
 
 import atexit
 import gc
-import importlib
 import os
+import pkgutil
 import signal
 import sys
 
@@ -13,20 +13,20 @@ from ci_bot.core.errors import CiBotError
 
 COULD_NOT_RUN = 2
 
-# Each is the `command` of the module of that name, loaded on use so that `check` starts fast.
-_COMMANDS = (
-    "check",
-    "build",
-    "clusters",
-    "replay",
-    "rules",
-    "init",
-    "serve",
-    "web",
-    "worker",
-    "doctor",
-    "demo",
-)
+# Each is loaded on use, so that `check` starts fast.
+_COMMANDS = {
+    "check": "check:command",
+    "build": "build:command",
+    "clusters": "clusters:command",
+    "replay": "replay:command",
+    "rules": "rules:command",
+    "init": "init:command",
+    "serve": "serve:serve",
+    "web": "serve:web",
+    "worker": "serve:worker",
+    "doctor": "doctor:command",
+    "demo": "demo.run:command",
+}
 
 
 class _Commands(click.Group):
@@ -36,7 +36,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        command: click.Command = pkgutil.resolve_name(f"{__name__}.{_COMMANDS[cmd_name]}")
         return command
 
 

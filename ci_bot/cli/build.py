@@ -50,9 +50,8 @@ def command(
         options.write(as_placeholders("".join(f"---\n{as_yaml(each)}" for each in objects)))
     for line in problems:
         click.echo(printable(for_people(line)), err=True)
-    return int(
-        "failed" in [each.status for each in renderings] + [each.status for each in releases]
-    )
+    statuses = [each.status for each in renderings] + [each.status for each in releases]
+    return int("failed" in statuses)
 
 
 def _chosen(view: ClusterView, wanted: str) -> Rendering:
@@ -67,17 +66,14 @@ def _chosen(view: ClusterView, wanted: str) -> Rendering:
 
 def _problems(view: ClusterView, rendering: Rendering) -> list[str]:
     label = rendering.kustomization.label
-    unknown = [
+    lines = [
         f"{label} is left out. {f.message}" for f in rendering.faults if isinstance(f, NotChecked)
     ]
-    unknown += [
-        f"{f.resource_set.label}: {f.message}" for f in rendering.set_faults if not f.failed
-    ]
-    return unknown + [
-        f"{each.location or label}: {each.severity}: {each.message} {each.hint}"
-        + f" ({label} is left out)" * (each.severity is Severity.ERROR)
-        for each in failures_of(view, rendering)
-    ]
+    lines += [f"{f.resource_set.label}: {f.message}" for f in rendering.set_faults if not f.failed]
+    for each in failures_of(view, rendering):
+        line = f"{each.location or label}: {each.severity}: {each.message} {each.hint}"
+        lines.append(f"{line} ({label} is left out)" if each.severity is Severity.ERROR else line)
+    return lines
 
 
 def _chart_problems(view: ClusterView, release: Release) -> list[str]:

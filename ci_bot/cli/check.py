@@ -5,8 +5,11 @@ import importlib
 import os
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -33,15 +36,13 @@ _MOST_FIX_ROUNDS = 5
 )
 @click.option("--head", metavar="REF", help="The change.  [default: the working tree]")
 @click.option("--all", "everything", is_flag=True, help="Check everything, changed or not.")
-@click.option(
-    "--cluster", "clusters", metavar="NAME", multiple=True, help="Only this cluster; repeatable."
-)
+@options.clusters
 @options.output_format("terminal", "markdown", "json", "sarif", "codequality", "html")
 @options.offline
-@click.option("--no-apiserver", is_flag=True, help="Do not validate with a throw-away API server.")
+@options.no_apiserver
 @click.option(
     "--settings",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=options.EXISTING_FILE,
     help="Use this file in place of the target branch's .ci-bot.yaml.",
 )
 @click.option("--fix", is_flag=True, help="Make the proven fixes in the working tree.")
@@ -50,14 +51,10 @@ def command(
     repo: Path,
     base: str | None,
     head: str | None,
-    everything: bool,
-    clusters: tuple[str, ...],
     output_format: str,
-    offline: bool,
-    no_apiserver: bool,
-    settings: Path | None,
     fix: bool,
     post: bool,
+    **flags: Any,
 ) -> int:
     """Show what a change will do on each cluster, and what will fail.
 
@@ -67,16 +64,7 @@ def command(
         raise click.UsageError("--fix edits the working tree, so it cannot go with --head.")
     # One review keeps nearly all that it makes, so a collection finds little to free.
     gc.set_threshold(2_000_000)
-    server = ApiServer()
-    chosen = Options(
-        everything=everything,
-        clusters=clusters,
-        offline=offline,
-        sources=for_the_command_line(offline),
-        apiserver=None if no_apiserver else server,
-        settings_file=read_settings_file(settings) if settings else None,
-    )
-    with open_repository(repo) as repository, server:
+    with open_repository(repo) as repository, review_options(**flags) as chosen:
         for rounds_left in reversed(range(_MOST_FIX_ROUNDS + 1)):
             comparison = compare(repository, base, head)
             with options.progress() as on_progress:
@@ -91,7 +79,27 @@ def command(
     return int(report.verdict == "fail")
 
 
-def read_settings_file(path: Path) -> SettingsFile:
+@contextmanager
+def review_options(
+    clusters: tuple[str, ...],
+    offline: bool,
+    no_apiserver: bool,
+    settings: Path | None,
+    everything: bool = False,
+) -> Iterator[Options]:
+    """From the flags that `check` and `replay` share. The API server lasts as long as they do."""
+    with ApiServer() as server:
+        yield Options(
+            everything=everything,
+            clusters=clusters,
+            offline=offline,
+            sources=for_the_command_line(offline),
+            apiserver=None if no_apiserver else server,
+            settings_file=_read_settings_file(settings) if settings else None,
+        )
+
+
+def _read_settings_file(path: Path) -> SettingsFile:
     file = read_settings(path.read_bytes())
     for line, message, hint in file.mistakes:
         raise CiBotError(f"{path}:{line}: {message} {hint}")

@@ -51,17 +51,13 @@ def _described(view: ClusterView) -> Json:
 def _text(cluster: Json) -> str:
     kustomizations = cluster["kustomizations"]
     statuses = Counter(each["status"] for each in kustomizations)
-    facts = [
-        cluster["path"],
-        *([f"follows {cluster['follows']}"] if cluster["follows"] else []),
-        count(len(kustomizations), "Kustomization"),
-        count(sum(each["objects"] for each in kustomizations), "object"),
-        *(
-            f"{n} {status.replace('-', ' ')}"
-            for status, n in statuses.items()
-            if status != "rendered"
-        ),
-    ]
+    facts = [cluster["path"]]
+    if cluster["follows"]:
+        facts.append(f"follows {cluster['follows']}")
+    facts.append(count(len(kustomizations), "Kustomization"))
+    facts.append(count(sum(each["objects"] for each in kustomizations), "object"))
+    del statuses["rendered"]
+    facts += [f"{number} {status.replace('-', ' ')}" for status, number in statuses.items()]
     width = max(len(each["name"]) for each in kustomizations)
     lines = [f"{cluster['name']}: {', '.join(facts)}"]
     for each in kustomizations:

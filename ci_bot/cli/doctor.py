@@ -1,17 +1,17 @@
 """`ci-bot doctor`"""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
 from ci_bot.cli.serve import config_option
-from ci_bot.core.config.service import FORGE_NAMES, ForgeName, Settings
+from ci_bot.core.config.service import ForgeName
 from ci_bot.core.config.service_fields import REPOSITORY_PATH
 from ci_bot.core.config.service_loader import load
 from ci_bot.core.text import printable
-from ci_bot.forges.diagnosis import Diagnosis
+from ci_bot.forges.registry import FORGES
+from ci_bot.service.doctor import diagnoses, in_use
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
@@ -20,7 +20,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 @click.argument("repository", required=False)
 @click.option(
     "--forge",
-    type=click.Choice(FORGE_NAMES),
+    type=click.Choice(sorted(FORGES)),
     help="Where REPOSITORY is. [default: the only forge in use]",
 )
 @click.option("--branch", default="", help="The branch to protect. [default: the default branch]")
@@ -31,8 +31,8 @@ def command(
     """Check the bot's set-up, and that of REPOSITORY (such as team/fleet)."""
     settings, levels = load(config), set()
     if repository:
-        forge = _forge_of(settings, repository, forge)
-    for level, subject, message, remedy in _diagnoses(settings, repository, forge, branch):
+        forge = _forge_of(repository, forge, in_use(settings))
+    for level, subject, message, remedy in diagnoses(settings, forge, repository, branch):
         levels.add(level)
         label = click.style(f"{level:7}", fg=_COLOURS[level])
         click.echo(f"{label}  {subject}: {printable(message)}")
@@ -43,28 +43,11 @@ def command(
     return int("problem" in levels)
 
 
-def _forge_of(settings: Settings, repository: str, named: ForgeName | None) -> ForgeName | None:
-    from ci_bot.service.doctor.forges import in_use
-
+def _forge_of(repository: str, named: ForgeName | None, used: list[ForgeName]) -> ForgeName | None:
     if not re.fullmatch(REPOSITORY_PATH, repository):
         raise click.UsageError("Name the repository by its path on the forge, such as team/fleet.")
-    used = in_use(settings)
     if named and named not in used:
         raise click.UsageError(f"The bot has no credentials for {named}. See docs/{named}.md.")
     if not named and len(used) > 1:
         raise click.UsageError(f"Say where it is with --forge: {', '.join(used)}.")
     return named or next(iter(used), None)
-
-
-def _diagnoses(
-    settings: Settings, repository: str | None, forge: ForgeName | None, branch: str
-) -> Iterator[Diagnosis]:
-    from ci_bot.service.doctor import forges, machine
-
-    yield from machine.programs(settings)
-    yield from machine.folders()
-    valkey, about_it = machine.shared_store(settings)
-    yield from about_it
-    yield from forges.credentials(settings)
-    if repository and forge:
-        yield from forges.repository(settings, forge, repository, branch, valkey)

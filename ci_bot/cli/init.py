@@ -2,7 +2,6 @@
 
 import json
 import posixpath
-from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -25,6 +24,24 @@ from ci_bot.engine.faults import NotChecked
 from ci_bot.engine.view import ClusterView
 from ci_bot.rules.api import all_rules
 
+_STARTER = """\
+# Settings for ci-bot, read from the branch that a change is merged into.
+# All are optional. `ci-bot init --schema` prints a JSON Schema for your editor.
+
+# {about_clusters}
+# clusters:
+{clusters}
+#     flux_version: "2.8"  # where git does not show it
+
+# Example values for variables whose substituteFrom source is encrypted or outside git.
+# They are shown in reports, so never put a real secret here.
+# variables:
+{variables}
+
+# Sources that hold a folder of this repository, such as an OCI artifact that CI pushes.
+# sources:
+{sources}
+"""
 _OPTIONAL = """
 # A change that a mutating webhook makes to Kustomizations in the cluster.
 # patches:
@@ -72,7 +89,7 @@ def command(repo: Path, force: bool, schema: bool, offline: bool) -> int:
             clusters = clusters_of(tree, context)
         except NoCluster:
             clusters = []
-        file.write_text("\n".join(_starter(tree, clusters)) + "\n" + _OPTIONAL, encoding="utf-8")
+        file.write_text(_starter(tree, clusters) + _OPTIONAL, encoding="utf-8")
     found = count(len(clusters), "cluster") if clusters else "no cluster: name yours in it"
     click.echo(f"Wrote {file}. Found {found}.", err=True)
     return 0
@@ -86,47 +103,39 @@ def _schema() -> Json:
     return schema
 
 
-def _starter(tree: Tree, clusters: list[ClusterView]) -> Iterator[str]:
-    yield "# Settings for ci-bot, read from the branch that a change is merged into."
-    yield "# All are optional. `ci-bot init --schema` prints a JSON Schema for your editor.\n"
+def _starter(tree: Tree, clusters: list[ClusterView]) -> str:
     if clusters:
-        yield (
-            "# These clusters are found without this file. List one to rename, describe or "
-            "ignore it."
+        about = (
+            "These clusters are found without this file. List one to rename, describe or ignore it."
         )
         paths = {each.name: each.cluster.root.path for each in clusters}
     else:
-        yield (
-            "# No cluster was found. Name each, with the folder that its root Kustomization builds."
+        about = (
+            "No cluster was found. Name each, with the folder that its root Kustomization builds."
         )
         paths = _likely_roots(tree) or {"production": "clusters/production"}
-    yield "# clusters:"
-    for name, path in paths.items():
-        yield f"#   {_scalar(name)}:\n#     path: {_scalar(path or '.')}"
-    yield '#     flux_version: "2.8"  # where git does not show it'
     renderings = [each for cluster in clusters for each in cluster.render_all()]
     manifests = (manifest for each in renderings for manifest in each.manifests.values())
-    unknown = sorted(
-        {name for each in manifests for name in markers.unknown_names(each.document.text)}
-    )
-    yield (
-        "\n# Example values for variables whose substituteFrom source is encrypted or outside git."
-    )
-    yield "# They are shown in reports, so never put a real secret here.\n# variables:"
-    yield from (f"#   {_scalar(name)}: example" for name in unknown or ["DOMAIN"])
+    unknown = {name for each in manifests for name in markers.unknown_names(each.document.text)}
     outside = {
         each.kustomization.source
         for each in renderings
         if any(isinstance(fault, NotChecked) and fault.cause == "source" for fault in each.faults)
     }
-    yield (
-        "\n# Sources that hold a folder of this repository, such as an OCI artifact that CI pushes."
-    )
-    yield "# sources:"
-    for source in sorted(outside) or [ObjectId("", "OCIRepository", "", "manifests")]:
-        yield (
+    return _STARTER.format(
+        about_clusters=about,
+        clusters="\n".join(
+            f"#   {_scalar(name)}:\n#     path: {_scalar(path or '.')}"
+            for name, path in paths.items()
+        ),
+        variables="\n".join(
+            f"#   {_scalar(name)}: example" for name in sorted(unknown) or ["DOMAIN"]
+        ),
+        sources="\n".join(
             f"#   - kind: {_scalar(source.kind)}\n#     name: {_scalar(source.name)}\n#     path: ."
-        )
+            for source in sorted(outside) or [ObjectId("", "OCIRepository", "", "manifests")]
+        ),
+    )
 
 
 def _likely_roots(tree: Tree) -> dict[str, str]:

@@ -15,6 +15,13 @@ from ci_bot.engine.view import ClusterView
 
 repository = click.argument("repo", type=click.Path(path_type=Path), default=".")
 offline = click.option("--offline", is_flag=True, help="Fetch nothing; use only what is cached.")
+clusters = click.option(
+    "--cluster", "clusters", metavar="NAME", multiple=True, help="Only this cluster; repeatable."
+)
+no_apiserver = click.option(
+    "--no-apiserver", is_flag=True, help="Do not validate with a throw-away API server."
+)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 def output_format(*names: str) -> Callable[[Callable[..., int]], Callable[..., int]]:

@@ -1,6 +1,7 @@
 """`ci-bot check --post`: the comment and threads, from a CI job. The job itself is the status."""
 
 import os
+import re
 from dataclasses import replace
 
 import click
@@ -14,10 +15,10 @@ from ci_bot.core.git.repository import Repository
 from ci_bot.core.git.tree import Tree, same_line
 from ci_bot.core.report import Report
 from ci_bot.forges.errors import Refused
-from ci_bot.forges.model import CiJob
+from ci_bot.forges.protocol import CiJob
 from ci_bot.forges.registry import FORGES, connect
-from ci_bot.service.conversation import summary, threads
-from ci_bot.service.conversation.audience import Audience
+from ci_bot.service.conversation import threads
+from ci_bot.service.conversation.comments import Conversation, show_report
 
 
 def post(report: Report, repository: Repository) -> None:
@@ -36,7 +37,8 @@ def post(report: Report, repository: Repository) -> None:
     if request.head != report.revisions.head:
         # CI systems often check out a merge of the head, whose lines are not quite the head's.
         stored = repository.git.run("cat-file", "commit", report.revisions.head)
-        if request.head not in [x[7:] for x in stored.split("\n") if x.startswith("parent ")][1:]:
+        merged_in = re.findall("^parent (.*)", stored, re.MULTILINE)[1:]
+        if request.head not in merged_in:
             click.echo(f"Not posted: the head has moved on to {request.head[:7]}.", err=True)
             return
         trees = repository.tree(report.revisions.head), repository.tree(request.head)
@@ -45,15 +47,15 @@ def post(report: Report, repository: Repository) -> None:
             findings=tuple(_on_the_head(finding, *trees) for finding in report.findings),
             revisions=replace(report.revisions, head=request.head),
         )
-    audience = Audience(settings, forge, request)
+    conversation = Conversation(settings, forge, request)
     try:
-        summary.show_report(audience, report)
+        show_report(conversation, report)
     except Refused as refusal:
         if not request.from_fork:
             raise
         click.echo(f"Not posted: a fork's job may not comment. {refusal}", err=True)
         return
-    threads.update(audience, report, Hunks(repository, report.revisions.base, request.head))
+    threads.update(conversation, report, Hunks(repository, report.revisions.base, request.head))
 
 
 def _job() -> tuple[ForgeName, CiJob]:

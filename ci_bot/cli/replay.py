@@ -3,21 +3,19 @@
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
 from ci_bot.cli import options
-from ci_bot.cli.check import read_settings_file, wants_color
-from ci_bot.core.config.source_loader import for_the_command_line
+from ci_bot.cli.check import review_options, wants_color
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.command import GitError
 from ci_bot.core.git.comparison import compare
 from ci_bot.core.git.history import Step, last_steps
 from ci_bot.core.git.repository import open_repository
 from ci_bot.core.text import count
-from ci_bot.kube.apiserver.server import ApiServer
 from ci_bot.report import history
 from ci_bot.report.history import Replayed
 from ci_bot.review.pipeline import Options, review
@@ -34,42 +32,23 @@ from ci_bot.review.pipeline import Options, review
     help="How many commits to check.",
 )
 @click.option("--branch", metavar="REF", help="Whose history.  [default: the default branch]")
-@click.option(
-    "--cluster", "clusters", metavar="NAME", multiple=True, help="Only this cluster; repeatable."
-)
+@options.clusters
 @options.output_format("terminal", "json")
 @options.offline
-@click.option("--no-apiserver", is_flag=True, help="Do not validate with a throw-away API server.")
+@options.no_apiserver
 @click.option(
     "--settings",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=options.EXISTING_FILE,
     help="Use this file in place of the .ci-bot.yaml that each commit had.",
 )
-def command(
-    repo: Path,
-    last: int,
-    branch: str | None,
-    clusters: tuple[str, ...],
-    output_format: str,
-    offline: bool,
-    no_apiserver: bool,
-    settings: Path | None,
-) -> int:
+def command(repo: Path, last: int, branch: str | None, output_format: str, **flags: Any) -> int:
     """List what would have been blocked or warned about in a branch's history.
 
     Each commit is checked against the one before it; a merge counts as one.
     Exit status: 0 whatever is found, 2 could not run.
     """
-    server = ApiServer()
-    chosen = Options(
-        clusters=clusters,
-        offline=offline,
-        sources=for_the_command_line(offline),
-        apiserver=None if no_apiserver else server,
-        settings_file=read_settings_file(settings) if settings else None,
-    )
-    name, steps = _history(repo, branch, last)
-    with server:
+    with review_options(**flags) as chosen:
+        name, steps = _history(repo, branch, last)
         results = [_replayed(repo, name, step, chosen) for step in _with_progress(steps)]
     if all(each.failure for each in results):
         raise CiBotError(results[0].failure)
@@ -91,8 +70,9 @@ def _history(repo: Path, ref: str | None, last: int) -> tuple[str, list[Step]]:
                 f"--branch {ref}: no such branch. Check the spelling, or fetch it first."
             )
         steps = last_steps(repository, tip, last)
-        shallow = repository.is_shallow
-        deepen = " This clone is shallow: run `git fetch --unshallow` for more." * shallow
+        deepen = ""
+        if repository.is_shallow:
+            deepen = " This clone is shallow: run `git fetch --unshallow` for more."
         if not steps:
             raise GitError(f"{ref} has only one commit, so there is no change to check.{deepen}")
         if deepen and len(steps) < last:
@@ -102,23 +82,22 @@ def _history(repo: Path, ref: str | None, last: int) -> tuple[str, list[Step]]:
 
 
 def _replayed(repo: Path, branch: str, step: Step, chosen: Options) -> Replayed:
-    result = Replayed(step)
     try:
         # Opened anew, so that a long history's files are not all kept in memory.
         with open_repository(repo) as repository:
             report = review(compare(repository, step.parent, step.commit, branch), chosen)
     except CiBotError as error:
-        return replace(result, failure=str(error))
+        return Replayed(step, failure=str(error))
     except Exception as error:
         # A fault of ours in one commit must not lose the results of all the others.
         if os.environ.get("CI_BOT_DEBUG"):
             raise
         advice = "Set CI_BOT_DEBUG=1 for the traceback, and please report it."
-        return replace(result, failure=f"Internal error ({type(error).__name__}). {advice}")
+        return Replayed(step, failure=f"Internal error ({type(error).__name__}). {advice}")
     if not report.clusters and not report.transient:
-        return replace(result, failure=f"No cluster follows the branch {branch}.")
-    return replace(
-        result,
+        return Replayed(step, failure=f"No cluster follows the branch {branch}.")
+    return Replayed(
+        step,
         findings=tuple(each for each in report.findings if each.new),
         unseen=tuple(report.unchecked_files) if report.is_mostly_unchecked else (),
     )

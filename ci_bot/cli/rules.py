@@ -35,11 +35,8 @@ def command(wanted: str | None, output_format: str) -> int:
         raise CiBotError(f"There is no rule {wanted}. {advice}")
     rules = [known[wanted]] if wanted else list(known.values())
     if output_format == "json":
-        options.write(
-            json.dumps(
-                [{name: getattr(each, name) for name in _FIELDS} for each in rules], indent=2
-            )
-        )
+        described = [{name: getattr(each, name) for name in _FIELDS} for each in rules]
+        options.write(json.dumps(described, indent=2))
     elif output_format == "markdown":
         options.write(_page(rules))
     else:

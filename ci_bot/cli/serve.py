@@ -1,14 +1,13 @@
-"""`ci-bot serve`, and the option that it shares with its two halves."""
+"""`ci-bot serve`, and its two halves: `web` and `worker`."""
 
 import signal
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-if TYPE_CHECKING:
-    from ci_bot.core.config.service import Settings
+from ci_bot.core.config import service_loader, service_logging
+from ci_bot.core.config.service import Settings
 
 config_option = click.option(
     "--config",
@@ -19,9 +18,7 @@ config_option = click.option(
 )
 
 
-def start(config: Path | None) -> "Settings":
-    from ci_bot.core.config import service_loader, service_logging
-
+def _start(config: Path | None) -> Settings:
     settings = service_loader.load(config)
     service_logging.start(settings.log_format)
     return settings
@@ -29,12 +26,30 @@ def start(config: Path | None) -> "Settings":
 
 @click.command()
 @config_option
-def command(config: Path | None) -> None:
+def serve(config: Path | None) -> None:
     """Run the bot: the receiver, the workers and, unless one is named, a Valkey."""
-    from workers.service import serve
+    from workers import service
 
-    settings = start(config)
+    settings = _start(config)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        serve(settings, config)
+        service.serve(settings, config)
+
+
+@click.command()
+@config_option
+def web(config: Path | None) -> None:
+    """Run only the receiver, which queues webhooks and serves reports."""
+    from ci_bot.service import receiver
+
+    receiver.serve(_start(config))
+
+
+@click.command()
+@config_option
+def worker(config: Path | None) -> None:
+    """Run only a worker, which reviews what receivers have queued."""
+    from workers.worker import work
+
+    work(_start(config), config)

@@ -1,12 +1,26 @@
-"""What the checks of a repository's set-up share, on every forge."""
+"""The lines of `ci-bot doctor`, and the checks of a repository's set-up that forges share."""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ci_bot.core.config.service import ForgeName, Settings
-from ci_bot.forges.diagnosis import Diagnosis, judged
 from ci_bot.forges.errors import tolerating
+
+Level = Literal["ok", "warning", "problem"]
+
+
+class Diagnosis(NamedTuple):
+    level: Level
+    subject: str
+    message: str
+    remedy: str = ""
+
+
+def judged(
+    is_well: object, subject: str, well: str, ill: str, remedy: str, level: Level = "problem"
+) -> Diagnosis:
+    return Diagnosis("ok", subject, well) if is_well else Diagnosis(level, subject, ill, remedy)
 
 
 class Hook(NamedTuple):

@@ -4,7 +4,10 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from http import HTTPStatus
-from typing import TypeVar
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import requests
 
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.text import code
@@ -14,6 +17,7 @@ TIMEOUT = 30
 NOT_OFFERED = (403, 404, 405)
 _SHORTEST_WAIT, _USUAL_WAIT, _LONGEST_WAIT = 1, 60, 3600
 _PAUSES_BETWEEN_READS = (0.05, 0.25)
+_LONGEST_QUOTE = 300
 _Answer = TypeVar("_Answer")
 
 
@@ -35,7 +39,7 @@ class RateLimited(ForgeError):
 
 def from_answer(call: str, status: int, headers: Mapping[str, str], text: str) -> ForgeError:
     headers = {name.lower(): value for name, value in headers.items()}
-    message = f"The forge answered {status} to {code(call)}: {code(text[:300])}"
+    message = f"The forge answered {status} to {code(call)}: {code(text[:_LONGEST_QUOTE])}"
     exhausted = headers.get("x-ratelimit-remaining") == "0"
     limited = exhausted or "retry-after" in headers or "rate limit" in text.lower()
     if status == HTTPStatus.TOO_MANY_REQUESTS or (status == HTTPStatus.FORBIDDEN and limited):
@@ -51,9 +55,11 @@ def from_silence(call: str, error: Exception) -> ForgeError:
     return ForgeError(f"The forge gave no usable answer to {code(call)}: {code(error)}")
 
 
-def insisting(verb: str, call: Callable[[], _Answer]) -> _Answer:
+def retrying_reads(verb: str, call: Callable[[], _Answer]) -> _Answer:
     """Repeats a read that met a 5xx, which costs far less than doing the whole job again."""
-    for pause in _PAUSES_BETWEEN_READS if verb.upper() == "GET" else ():
+    if verb.upper() != "GET":
+        return call()
+    for pause in _PAUSES_BETWEEN_READS:
         try:
             return call()
         except ForgeError as error:
@@ -80,3 +86,30 @@ def _wait(headers: Mapping[str, str], exhausted: bool) -> float:
     elif reset.isdecimal():
         seconds = int(reset) - time.time()
     return min(max(seconds, _SHORTEST_WAIT), _LONGEST_WAIT)
+
+
+class ForgeSession(requests.Session):
+    """For GitLab and Gitea. Raises before a client library can sleep, or repeat a write."""
+
+    def __init__(self, verify: str | bool) -> None:
+        super().__init__()
+        self._verify = verify
+        self.auth = lambda request: request  # or ~/.netrc would replace the token
+
+    def request(self, method: Any, url: Any, *args: Any, **options: Any) -> requests.Response:
+        return retrying_reads(method, lambda: self._once(method, url, *args, **options))
+
+    def _once(self, method: Any, url: Any, *args: Any, **options: Any) -> requests.Response:
+        call = f"{method.upper()} {urlsplit(url).path}"
+        # A redirect could carry the token to another host, or turn a write into a read.
+        options |= {"timeout": TIMEOUT, "verify": self._verify, "allow_redirects": False}
+        try:
+            answer = super().request(method, url, *args, **options)
+        except requests.RequestException as error:
+            raise from_silence(call, error) from None
+        if answer.status_code >= 300:
+            text = answer.headers.get("Location") or answer.text
+            raise from_answer(call, answer.status_code, answer.headers, text)
+        if answer.content and "json" not in answer.headers.get("Content-Type", ""):
+            raise from_silence(call, ValueError("it is not JSON; check the forge's url setting"))
+        return answer

@@ -47,9 +47,10 @@ class Event(BaseModel):
 class Hooks(Protocol):
     """The `hooks` module of a forge's package."""
 
-    def is_genuine(self, settings: Settings, headers: Headers, body: bytes) -> bool: ...
+    # The first that is set names the delivery, and is the same when it is sent again.
+    DELIVERY_HEADERS: tuple[str, ...]
 
-    def delivery(self, headers: Headers) -> str: ...
+    def is_genuine(self, settings: Settings, headers: Headers, body: bytes) -> bool: ...
 
     def read(self, settings: Settings, headers: Headers, payload: Json) -> Event | None:
         """None if there is nothing to do. A payload of another shape raises what it may."""

@@ -1,20 +1,136 @@
-"""What the rest of the service may ask of a forge."""
+"""What the rest of the service may ask of a forge, and what it gets back."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum, StrEnum
 from typing import Protocol
+from urllib.parse import quote
 
+from ci_bot.core.config.service import ForgeSettings
+from ci_bot.core.findings import Location, Severity
+from ci_bot.core.git.hunks import DiffLine
 from ci_bot.core.git.mirror import Remote
-from ci_bot.forges.model import (
-    Comment,
-    Draft,
-    Home,
-    MergeRequest,
-    Pipeline,
-    QueuedCommit,
-    Role,
-    Status,
-    User,
-)
+
+
+class Role(IntEnum):
+    STRANGER = 0
+    MEMBER = 1
+    WRITER = 2
+    MAINTAINER = 3
+
+
+@dataclass(frozen=True)
+class User:
+    id: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Home:
+    # The repository's page, as its users reach it.
+    url: str
+    default_branch: str
+    clone_urls: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """On GitLab, the place where a status must be to block the merge."""
+
+    project: int
+    id: int
+    commit: str
+
+
+@dataclass(frozen=True)
+class QueuedCommit:
+    """What a merge queue or train is about to put on the target branch."""
+
+    commit: str
+    ref: str
+    target_branch: str
+    # What it was built on. Empty for the target's tip.
+    base: str = ""
+    pipeline: Pipeline | None = None
+
+
+@dataclass(frozen=True)
+class MergeRequest:
+    number: int
+    is_open: bool
+    head: str
+    target_branch: str
+    author: User
+    from_fork: bool
+    # The repository's page, as its users reach it.
+    home: str
+    # The rest is GitLab's alone.
+    source_branch: str = ""
+    source_project: int | None = None
+    pipeline: Pipeline | None = None
+    train: QueuedCommit | None = None
+
+
+@dataclass(frozen=True)
+class Comment:
+    id: int
+    author: User
+    body: str
+    url: str = ""
+    # What the forge needs to reply in its thread. Empty if it stands alone.
+    thread: str = ""
+
+
+@dataclass(frozen=True)
+class NewThread:
+    """The first comment of an inline thread."""
+
+    body: str
+    last: DiffLine
+    # For a range, its first line on the head.
+    first: int | None = None
+
+
+@dataclass(frozen=True)
+class CiJob:
+    """A job of the forge's own CI, which runs for a merge request."""
+
+    repository: str
+    number: int
+    # Those of the forge's settings that the CI system gives.
+    settings: dict[str, str]
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    SUCCESS = "success"
+    FAILURE = "failure"
+
+
+@dataclass(frozen=True)
+class CheckAnnotation:
+    location: Location
+    severity: Severity
+    title: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Status:
+    state: State
+    description: str
+    url: str = ""
+    # Only a GitHub App's check run has room for these.
+    details: str = ""
+    annotations: tuple[CheckAnnotation, ...] = ()
+
+    def short(self, limit: int) -> str:
+        """The description without the emoji that some forges refuse, cut to `limit` characters."""
+        text = " ".join("".join(c for c in self.description if c <= "\uffff").split())
+        return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+SUPERSEDED = "Not finished: the merge request moved on"
 
 
 class Forge(Protocol):
@@ -23,19 +139,35 @@ class Forge(Protocol):
     # The longest comment, in bytes.
     comment_limit: int
     # Seconds that a first status waits for CI to make the pipeline that it belongs in.
-    pipeline_wait: int
+    pipeline_wait: int = 0
+    # The user that git logs in as, and what stands between a repository's page and a commit's file.
+    _git_user: str
+    _file_route: str
+    _settings: ForgeSettings
+    _repository: str
+    _status_name: str
 
     @property
     def me(self) -> User: ...
 
     @property
-    def remote(self) -> Remote: ...
+    def remote(self) -> Remote:
+        return Remote(f"{self._page}.git", self._git_user, self._token, self._settings.ca_file)
+
+    @property
+    def _page(self) -> str:
+        return f"{self._settings.url}/{self._repository}"
+
+    @property
+    def _token(self) -> str:
+        return self._settings.token.get_secret_value()
 
     def home(self) -> Home: ...
 
     def head_ref(self, number: int) -> str: ...
 
-    def line_url(self, home: str, commit: str, path: str, line: int) -> str: ...
+    def line_url(self, home: str, commit: str, path: str, line: int) -> str:
+        return f"{home}/{self._file_route}/{commit}/{quote(path, errors='surrogateescape')}#L{line}"
 
     def merge_request(self, number: int) -> MergeRequest: ...
 
@@ -62,13 +194,14 @@ class Forge(Protocol):
 
     def react(self, request: MergeRequest, comment: Comment, accepted: bool) -> None: ...
 
-    def open_threads(self, request: MergeRequest, drafts: Sequence[Draft]) -> None:
+    def open_threads(self, request: MergeRequest, drafts: Sequence[NewThread]) -> None:
         """Leaves out those whose place the forge refuses."""
 
     def resolve(self, request: MergeRequest, comment: Comment, resolved: bool) -> None: ...
 
     def suggestion(self, lines: int) -> str | None:
         """The fence language that replaces a thread's lines with one click, if there is one."""
+        return None
 
     def set_status(self, request: MergeRequest, status: Status) -> str:
         """Writes nothing if it is shown already. Returns why a pass would not be shown, if so."""
@@ -80,7 +213,11 @@ class Forge(Protocol):
         """Whether merges into the branch wait for the bot's status."""
 
     def queue_entries(self, branch: str) -> dict[str, int]:
-        """The commits of a queue that may merge several at once, and their merge requests."""
+        """The commits of a queue that may merge several at once, and their merge requests.
+
+        Each car of a GitLab train must pass by itself, so it has none.
+        """
+        return {}
 
     def set_queue_status(self, queued: QueuedCommit, status: Status) -> None: ...
 

@@ -1,25 +1,73 @@
-"""What GitHub and Gitea share: Gitea describes pull requests and comments in GitHub's words."""
+"""What GitHub and Gitea share: Gitea has GitHub's pull requests, comments and statuses."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from ci_bot.core.objects import Json, map_at, text_at, value_at
-from ci_bot.forges.model import (
+from ci_bot.forges.errors import NOT_OFFERED, tolerating
+from ci_bot.forges.protocol import (
+    SUPERSEDED,
     CiJob,
     Comment,
+    Forge,
     Home,
     MergeRequest,
     Pipeline,
     QueuedCommit,
+    State,
     Status,
     User,
 )
-from ci_bot.forges.statuses import RestApi
+
+_LONGEST = 140
 
 
-class Statuses(Protocol):
+class RestApi(Protocol):
+    def call(self, verb: str, path: str, body: Json | None = None, **query: object) -> Any: ...
+
+    def pages(self, path: str, **query: object) -> Iterator[Json]: ...
+
+
+class CommitStatuses:
+    def __init__(self, api: RestApi, name: str) -> None:
+        self._api, self._name = api, name
+
+    def set(self, commit: str, status: Status, number: int | None = None) -> None:
+        if self._latest(commit) != _written(status):
+            self._post(commit, _written(status))
+
+    def shows(self, commit: str, status: Status) -> bool:
+        return self._latest(commit) in (None, _written(status))
+
+    def abandon(self, commit: str) -> None:
+        if (latest := self._latest(commit)) and latest["state"] == State.PENDING:
+            self._post(commit, {"state": "error", "description": SUPERSEDED})
+
+    def _latest(self, commit: str) -> Json | None:
+        """None if the forge does not tell."""
+        with tolerating(*NOT_OFFERED):
+            statuses = self._api.pages(f"/commits/{commit}/statuses")
+            ours = [each for each in statuses if each["context"].lower() == self._name.lower()]
+            latest: Json = max(ours, key=lambda status: status.get("id", 0), default={})
+            state = text_at(latest, "state") or text_at(latest, "status")  # Gitea's word for it
+            return _fields(state, text_at(latest, "description"), text_at(latest, "target_url"))
+        return None
+
+    def _post(self, commit: str, fields: Json) -> None:
+        self._api.call("POST", f"/statuses/{commit}", {"context": self._name, **fields})
+
+
+def _written(status: Status) -> Json:
+    return _fields(status.state.value, status.short(_LONGEST), status.url)
+
+
+def _fields(state: str, description: str, url: str) -> Json:
+    return {"state": state, "description": description} | ({"target_url": url} if url else {})
+
+
+class StatusWriter(Protocol):
     def set(self, commit: str, status: Status, number: int | None = None) -> None: ...
 
     def shows(self, commit: str, status: Status) -> bool: ...
@@ -27,16 +75,14 @@ class Statuses(Protocol):
     def abandon(self, commit: str) -> None: ...
 
 
-class PullRequests:
+class PullRequests(Forge):
     """The part of `Forge` that is the same on both."""
 
-    pipeline_wait = 0
-
-    def __init__(self, api: RestApi, statuses: Statuses, page: str) -> None:
-        self._rest, self._statuses, self._page = api, statuses, page
+    _api: RestApi
+    _statuses: StatusWriter
 
     def home(self) -> Home:
-        about = self._rest.call("GET", "")
+        about = self._api.call("GET", "")
         urls = tuple(filter(None, (text_at(about, key) for key in ("clone_url", "ssh_url"))))
         page = text_at(about, "html_url") or self._page
         return Home(page, text_at(about, "default_branch"), urls)
@@ -45,14 +91,25 @@ class PullRequests:
         return f"refs/pull/{number}/head"
 
     def merge_request(self, number: int) -> MergeRequest:
-        return _merge_request(self._rest.call("GET", f"/pulls/{number}"), self._page)
+        return _merge_request(self._api.call("GET", f"/pulls/{number}"), self._page)
 
     def open_merge_requests(self) -> list[MergeRequest]:
-        return [_merge_request(p, self._page) for p in self._rest.pages("/pulls", state="open")]
+        return [_merge_request(p, self._page) for p in self._api.pages("/pulls", state="open")]
 
     def add_comment(self, request: MergeRequest, body: str) -> Comment:
         path = f"/issues/{request.number}/comments"
-        return comment(self._rest.call("POST", path, {"body": body}))
+        return comment(self._api.call("POST", path, {"body": body}))
+
+    def edit(self, request: MergeRequest, comment: Comment, body: str) -> None:
+        self._api.call("PATCH", self._path_of(comment), {"body": body})
+
+    def react(self, request: MergeRequest, comment: Comment, accepted: bool) -> None:
+        if "#pullrequestreview-" not in comment.url:  # a GitHub review's own text takes none
+            content = "eyes" if accepted else "confused"
+            self._api.call("POST", f"{self._path_of(comment)}/reactions", {"content": content})
+
+    def _path_of(self, comment: Comment) -> str:
+        return f"/issues/comments/{comment.id}"
 
     def set_status(self, request: MergeRequest, status: Status) -> str:
         self._statuses.set(request.head, status, request.number)

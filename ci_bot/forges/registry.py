@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from ci_bot.core.config.service import ForgeName, Settings
-from ci_bot.forges.audit import Audit
-from ci_bot.forges.diagnosis import Diagnosis
+from ci_bot.forges.audit import Audit, Diagnosis
 from ci_bot.forges.events import Hooks
 from ci_bot.forges.gitea import audit as gitea_audit
 from ci_bot.forges.gitea import hooks as gitea_hooks
@@ -16,11 +15,11 @@ from ci_bot.forges.github.client import GitHub
 from ci_bot.forges.gitlab import audit as gitlab_audit
 from ci_bot.forges.gitlab import hooks as gitlab_hooks
 from ci_bot.forges.gitlab.client import GitLab
-from ci_bot.forges.model import CiJob
-from ci_bot.forges.protocol import Forge
+from ci_bot.forges.protocol import CiJob, Forge
+from ci_bot.forges.pulls import workflow_job
 
 
-class Support(NamedTuple):
+class ForgeSupport(NamedTuple):
     client: Callable[[Settings, str], Forge]
     hooks: Hooks
     examine: Callable[[Audit], Iterator[Diagnosis]]
@@ -29,10 +28,10 @@ class Support(NamedTuple):
 
 
 # A CI job is taken for that of the first that knows it, and Gitea's also pass for GitHub's.
-FORGES: dict[ForgeName, Support] = {
-    "gitlab": Support(GitLab, gitlab_hooks, gitlab_audit.examine, GitLab.ci_job),
-    "gitea": Support(Gitea, gitea_hooks, gitea_audit.examine, Gitea.ci_job),
-    "github": Support(GitHub, github_hooks, github_audit.examine, GitHub.ci_job),
+FORGES: dict[ForgeName, ForgeSupport] = {
+    "gitlab": ForgeSupport(GitLab, gitlab_hooks, gitlab_audit.examine, GitLab.ci_job),
+    "gitea": ForgeSupport(Gitea, gitea_hooks, gitea_audit.examine, Gitea.ci_job),
+    "github": ForgeSupport(GitHub, github_hooks, github_audit.examine, workflow_job),
 }
 
 

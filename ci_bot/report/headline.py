@@ -7,18 +7,18 @@ from typing import Literal
 from ci_bot.core.findings import Severity
 from ci_bot.core.report import Action, Report
 from ci_bot.core.text import count, listing
-from ci_bot.report.messages import unmarked
 from ci_bot.report.outline import Outline
-from ci_bot.report.wording import clusters_of, target, where
+from ci_bot.report.wording import clusters_of, target, unmarked, where
 
 # GitHub refuses a status whose description is longer, or has a character above U+FFFF.
 _LONGEST = 140
+_NAMED_CLUSTERS = 4
 
 
 def headline(report: Report) -> str:
     """Plain text that every forge accepts as the description of a status."""
     outline = Outline.of(report)
-    for most in (4, 0):
+    for most in (_NAMED_CLUSTERS, 0):
         line = unmarked(" · ".join(phrases(report, outline, most)))
         if len(line) <= _LONGEST:
             break
@@ -35,7 +35,7 @@ def tone(report: Report, outline: Outline) -> Literal["error", "warning", "notic
     return "pass" if report.clusters and not report.is_mostly_unchecked else "notice"
 
 
-def phrases(report: Report, outline: Outline, most: int = 4) -> list[str]:
+def phrases(report: Report, outline: Outline, most: int = _NAMED_CLUSTERS) -> list[str]:
     """The verdict, then what else matters, as messages that name up to `most` clusters."""
     old_errors = sum(finding.severity is Severity.ERROR for finding in outline.existing)
     deleted = {change.object for change in outline.changes if change.action is Action.REMOVED}

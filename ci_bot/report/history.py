@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import click
 
@@ -113,8 +113,9 @@ def _summary(branch: str, results: Sequence[Replayed]) -> Iterator[str]:
         f"{totals['blocked']} would have been blocked",
         f"{totals['warned']} warned about",
         f"{totals['passed']} passed",
-        *([f"{totals['not-checked']} could not be checked"] if totals["not-checked"] else []),
     ]
+    if totals["not-checked"]:
+        parts.append(f"{totals['not-checked']} could not be checked")
     where = f" on {printable(branch)}" if branch else ""
     yield click.style(f"Of {count(len(results), 'commit')}{where}: {', '.join(parts)}.", bold=True)
     if partial := sum(each.is_partial for each in results):
@@ -125,8 +126,7 @@ def _summary(branch: str, results: Sequence[Replayed]) -> Iterator[str]:
 
 def _totals(results: Sequence[Replayed]) -> dict[str, int]:
     verdicts = [each.verdict for each in results]
-    names: tuple[_Verdict, ...] = ("blocked", "warned", "passed", "not-checked")
-    return {name: verdicts.count(name) for name in names}
+    return {name: verdicts.count(name) for name in get_args(_Verdict)}
 
 
 def _tallies(results: Sequence[Replayed]) -> list[_Tally]:

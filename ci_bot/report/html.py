@@ -11,16 +11,17 @@ from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment
 from markupsafe import Markup, escape
 
 from ci_bot.core.objects import Json
 from ci_bot.core.report import Report
-from ci_bot.core.text import code, listing, printable
+from ci_bot.core.text import printable
 from ci_bot.report import wording
 from ci_bot.report.headline import headline, phrases, tone
-from ci_bot.report.messages import spans, visible
+from ci_bot.report.markdown import template_environment
 from ci_bot.report.outline import Outline
+from ci_bot.report.wording import spans, visible_lines
 
 # Holds no hash, so that it also suits a page that an earlier release stored. Each page adds a
 # second policy, which admits only its own script and style.
@@ -63,7 +64,7 @@ def _data(report: Report, outline: Outline) -> Json:
             "kustomization": printable(change.kustomization),
             "release": printable(change.release or ""),
             "note": spans(change.note),
-            "diff": _visible_lines(change.diff),
+            "diff": visible_lines(change.diff),
             "added": change.lines_added,
             "removed": change.lines_removed,
         }
@@ -87,10 +88,6 @@ def _names(names: Iterable[str]) -> list[str]:
     return [printable(name) for name in names]
 
 
-def _visible_lines(text: str) -> str:
-    return "\n".join(map(visible, text.removesuffix("\n").split("\n")))
-
-
 def _message(message: str) -> Markup:
     return Markup().join(
         Markup("<code>{}</code>").format(run) if is_code else escape(run)
@@ -109,21 +106,8 @@ def _hash(source: str) -> str:
 
 @cache
 def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader("ci_bot.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        auto_reload=False,
-    )
+    templates = template_environment(autoescape=True)
     templates.filters.update(
-        message=_message,
-        code=code,
-        listing=listing,
-        visible=_visible_lines,
-        names=lambda names: json.dumps(_names(names)),
+        message=_message, visible=visible_lines, names=lambda names: json.dumps(_names(names))
     )
-    templates.globals.update(wording=wording)
     return templates

@@ -1,7 +1,9 @@
-"""The report as a comment. The wording is in templates/."""
+"""The report as a comment, shortened until it fits. The wording is in templates/."""
 
+import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import Any
 
@@ -11,10 +13,93 @@ from ci_bot.core.findings import Finding, Location
 from ci_bot.core.report import ObjectDiff, Report
 from ci_bot.core.text import code, count, listing
 from ci_bot.report import markup, wording
-from ci_bot.report.fitting import ALL, Detail, fit
 from ci_bot.report.headline import phrases, tone
-from ci_bot.report.messages import clipped
 from ci_bot.report.outline import Outline, arranged
+from ci_bot.report.wording import clipped
+
+ALL = sys.maxsize
+
+
+@dataclass(frozen=True)
+class Detail:
+    """How many of each thing a comment shows. What is left out is counted."""
+
+    diff_lines: int = ALL  # of each diff
+    diffs: int = ALL
+    names: int = ALL  # changed objects, with a diff or without
+    asides: int = ALL  # in each of: notices, not checked, already on the target branch
+    versions: int = ALL
+    explained_warnings: int = ALL
+    warnings: int = ALL
+    characters: int = ALL  # of each message
+    explained_errors: int = ALL  # the others have their place and cause
+    described_errors: int = ALL  # the others have their place and rule
+    errors: int = ALL
+
+    @property
+    def shortened(self) -> bool:
+        return self != Detail()
+
+
+# The least important detail goes first. Each is lowered to its floor before the next.
+_SACRIFICES = (
+    ("diff_lines", 12),
+    ("diffs", 0),
+    ("asides", 20),
+    ("versions", 20),
+    ("names", 0),
+    ("asides", 0),
+    ("versions", 0),
+    ("explained_warnings", 0),
+    ("warnings", 0),
+    ("characters", 1000),
+    ("explained_errors", 3),
+    ("described_errors", 3),
+    ("explained_errors", 0),
+    ("described_errors", 0),
+    # The errors do not all fit even bare. Then three with their fix beat a few more names.
+    ("explained_errors", 3),
+    ("errors", 3),
+    ("explained_errors", 0),
+    ("errors", 0),
+)
+
+Writer = Callable[[Detail], Iterable[str]]
+
+
+def fit(write: Writer, limit: int | None) -> str | None:
+    """The fullest text within `limit` bytes of UTF-8, or None if even the barest is longer."""
+    detail = Detail()
+    text = _within(write(detail), ALL if limit is None else limit)
+    if text is not None or limit is None:
+        return text
+    for name, floor in _SACRIFICES:
+        detail = replace(detail, **{name: floor})
+        text = _within(write(detail), limit)
+        if text is None:
+            continue
+        # Nothing takes less than a byte, so `limit` of anything is too much.
+        enough, too_much = floor, limit
+        while too_much - enough > 1:
+            middle = min((enough + too_much) // 2, 2 * enough + 16)
+            if (fuller := _within(write(replace(detail, **{name: middle})), limit)) is None:
+                too_much = middle
+            else:
+                enough, text = middle, fuller
+        return text
+    return None
+
+
+def _within(pieces: Iterable[str], limit: int) -> str | None:
+    """Stops at the limit, so an attempt costs the same however large the report is."""
+    kept = []
+    for piece in pieces:
+        limit -= len(piece.encode())
+        if limit < 0:
+            return None
+        kept.append(piece)
+    return "".join(kept)
+
 
 Link = Callable[[Location], str]
 
@@ -118,16 +203,25 @@ def _kinds(changes: Sequence[ObjectDiff]) -> list[tuple[str, int]]:
     return Counter(change.object.partition("/")[0] for change in changes).most_common()
 
 
-@cache
-def _templates() -> Environment:
+def template_environment(autoescape: bool) -> Environment:
+    """Also for the HTML page."""
     templates = Environment(
         loader=PackageLoader(__package__),
+        autoescape=autoescape,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
     )
+    templates.filters.update(code=code, listing=listing)
+    templates.globals.update(wording=wording)
+    return templates
+
+
+@cache
+def _templates() -> Environment:
+    templates = template_environment(autoescape=False)
     # Fitting writes the same pieces many times.
     remembered = lru_cache(maxsize=4096)
     templates.filters.update(
@@ -137,14 +231,12 @@ def _templates() -> Environment:
         html=remembered(markup.html),
         fenced=markup.fenced,
         address=markup.address,
-        code=code,
         counted=count,
-        listing=listing,
         clipped=clipped,
         place=_place,
         linked=_linked,
         diff=_diff,
         kinds=_kinds,
     )
-    templates.globals.update(wording=wording, line_break="  ")
+    templates.globals.update(line_break="  ")
     return templates

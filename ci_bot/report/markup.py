@@ -12,7 +12,7 @@ from itertools import groupby
 from urllib.parse import quote
 
 from ci_bot.core.text import printable
-from ci_bot.report.messages import spans, visible
+from ci_bot.report.wording import spans, visible_lines
 
 # Invisible. It breaks up the few sequences that have a meaning even inside code.
 _JOINER = "\u2060"
@@ -67,7 +67,7 @@ def address(url: str) -> str:
 def fenced(text: str, language: str = "") -> str:
     """A code block. Only a suggestion, which the forge will commit, is kept to the letter."""
     if not language.startswith("suggestion"):
-        text = _without_markers("\n".join(map(visible, text.removesuffix("\n").split("\n"))))
+        text = _without_markers(visible_lines(text))
         # GitHub's parser counts a fence's length only so far.
         text = text.replace("`" * 32, "`" * 32 + _JOINER)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -50,7 +50,7 @@ def arranged(changes: Sequence[ObjectDiff]) -> list[ObjectDiff]:
         if not (change.replaced_by and change.object in replaced)
     )
     charts: dict[str, list[ObjectDiff]] = defaultdict(list)
-    for change in _gravest_first(edits):
+    for change in sorted(edits, key=_gravity):
         if change.release:
             charts[f"HelmRelease/{change.release}"].append(change)
     groups: dict[str, list[ObjectDiff]] = defaultdict(list)
@@ -71,7 +71,7 @@ def _once_each(changes: Iterable[ObjectDiff]) -> list[ObjectDiff]:
     for change in changes:
         edit = "" if _is_gone(change) else _SURROUNDINGS.sub("", change.diff)
         alike[replace(change, clusters=(), kustomization="", diff=edit)].append(change)
-    return [_joined(group) if group[1:] else group[0] for group in alike.values()]
+    return [_joined(group) if len(group) > 1 else group[0] for group in alike.values()]
 
 
 def _joined(changes: Sequence[ObjectDiff]) -> ObjectDiff:
@@ -96,7 +96,3 @@ def _as_edit(change: ObjectDiff) -> ObjectDiff:
 
 def _gravity(change: ObjectDiff) -> int:
     return {Action.REMOVED: 0, Action.ORPHANED: 1}.get(change.action, 2)
-
-
-def _gravest_first(changes: Iterable[ObjectDiff]) -> list[ObjectDiff]:
-    return sorted(changes, key=_gravity)

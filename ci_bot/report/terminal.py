@@ -12,8 +12,8 @@ from ci_bot.core.report import Action, ObjectDiff, Report
 from ci_bot.core.text import code, listing, printable
 from ci_bot.report import wording
 from ci_bot.report.headline import phrases, tone
-from ci_bot.report.messages import spans, unmarked, visible
 from ci_bot.report.outline import Outline
+from ci_bot.report.wording import spans, unmarked, visible
 
 _COLORS = {"error": "red", "warning": "yellow", "notice": "blue", "pass": "green"}
 _SIGNS = {"error": "✗", "warning": "!", "notice": "i", "pass": "✓"}
@@ -26,6 +26,7 @@ _ACTIONS = {
 }
 _NAMED_CLUSTERS = 12
 _SCREENFUL = 40
+_NARROWEST, _WIDEST_COLUMN = 40, 56
 _RECALLED_ERRORS = 5
 # GitHub Actions obeys these in a job's log.
 _LOG_COMMAND = re.compile(r"^[ \t]*:(?=:)|##(?=\[)", re.MULTILINE)
@@ -46,7 +47,7 @@ class _Screen:
         self.report = report
         self.outline = Outline.of(report)
         self.color = color
-        self.width = max(width, 40) if width else 0
+        self.width = max(width, _NARROWEST) if width else 0
 
     def lines(self) -> list[str]:
         lines = [*self.verdict(), *self.body(), ""]
@@ -127,7 +128,9 @@ class _Screen:
             return
         yield from self.title("Versions")
         # One long digest must not push every other row off the screen.
-        names, moves = (min(max(len(row[column]) for row in rows), 56) for column in (0, 1))
+        names, moves = (
+            min(max(len(row[column]) for row in rows), _WIDEST_COLUMN) for column in (0, 1)
+        )
         for name, move, clusters in rows:
             yield f"  {name:{names}}  {self.paint(f'{move:{moves}}', bold=True)}  {clusters}"
 

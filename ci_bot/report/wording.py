@@ -1,11 +1,40 @@
-"""Phrases that several formats share, as messages. The terminal cannot afford templates."""
+"""Phrases that formats share, and how to read a message. The terminal cannot afford templates."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from ci_bot.core.findings import Finding, Location
 from ci_bot.core.report import Action, ObjectDiff, Report, VersionChange
-from ci_bot.core.text import code, count, listing
+from ci_bot.core.text import code, count, listing, printable
+
+
+def spans(message: str) -> list[tuple[str, bool]]:
+    """The runs of a message, each with whether it is code. A lone backtick is text."""
+    runs = printable(message).split("`")
+    if len(runs) % 2 == 0:
+        runs[-2:] = ["`".join(runs[-2:])]
+    return [(run, index % 2 == 1) for index, run in enumerate(runs) if run]
+
+
+def unmarked(message: str) -> str:
+    return "".join(run for run, _ in spans(message))
+
+
+def clipped(message: str, length: int) -> str:
+    """At most `length` characters and an ellipsis, with any open code closed."""
+    if len(message) <= length:
+        return message
+    start = message[:length]
+    return start + ("…`" if start.count("`") % 2 else "…")
+
+
+def visible(line: str) -> str:
+    """A line of a file with its control characters spelt out, apart from tabs."""
+    return "\t".join(map(printable, line.split("\t")))
+
+
+def visible_lines(text: str) -> str:
+    return "\n".join(map(visible, text.removesuffix("\n").split("\n")))
 
 
 def target(report: Report) -> str:
@@ -128,7 +157,7 @@ def _followers(report: Report, most: int = 5) -> str:
     for ref, names in list(by_ref.items())[:most]:
         kind, _, name = ref.partition(" ")
         followed = f"{kind} {code(name)}" if name else code(ref)
-        clauses.append(f"{listing(names)} {'follow' if names[1:] else 'follows'} {followed}")
+        clauses.append(f"{listing(names)} {'follow' if len(names) > 1 else 'follows'} {followed}")
     if rest := sum(map(len, list(by_ref.values())[most:])):
         clauses.append(f"and {rest:,} more on other refs")
     return "; ".join(clauses)

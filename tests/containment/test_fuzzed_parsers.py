@@ -24,7 +24,7 @@ from ci_bot.flux.ignore import IgnoreRules
 from ci_bot.flux.operators import OperatorCrash
 from ci_bot.flux.sources import without_user
 from ci_bot.flux.substitution import Scope, substitute
-from ci_bot.service.conversation.commands.parsing import parse
+from ci_bot.service.conversation.command_syntax import parse
 
 ODD = ["", " ", "\n", "\r", "\t", "\0", "é", "²", "٣", "\u2028", "9" * 5000]
 

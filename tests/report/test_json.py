@@ -10,6 +10,7 @@ def test_the_published_fields_keep_their_names():
     assert (document["schema"], document["verdict"]) == (1, "fail")
     assert document["findings"][0] == {
         "id": samples.WRONG_TYPE.identity,
+        "key": samples.WRONG_TYPE.key,
         "rule": "substitution-changes-type",
         "severity": "error",
         "new": True,

@@ -1,4 +1,4 @@
-from ci_bot.cli.demo.scenes import SCENES
+from ci_bot.cli.demo.changes import CHANGES
 from tests.support.repos import ci_bot
 
 
@@ -9,6 +9,6 @@ def test_the_demo_gets_every_verdict_right_and_leaves_nothing(tmp_path, monkeypa
     done = ci_bot(tmp_path, "demo", "--once")
 
     assert done.returncode == 0, done.stdout + done.stderr
-    assert all(scene.title in done.stdout for scene in SCENES)
+    assert all(change.title in done.stdout for change in CHANGES)
     assert "thread on apps/database.yaml:7" in done.stdout
     assert list(tmp_path.iterdir()) == []

@@ -13,7 +13,7 @@ from tests.support.forges.github import GitHub
 from tests.support.repos import config_map, flux_kustomization
 from tests.support.service import ask, hosted, metric, replies, summaries, summary, verdict
 from tests.support.small_fleet import BROKEN, DOCS_ONLY, RECOLOURED, REPAIR
-from workers.valkey import embedded
+from workers.service import embedded
 
 FETCH = "info/refs"
 

@@ -3,7 +3,7 @@
 from copy import copy
 from importlib.resources import files
 
-from ci_bot.cli.demo.scenes import SCENES
+from ci_bot.cli.demo.changes import CHANGES
 from ci_bot.service.store.records import Records
 from tests.support.bot import Bot, eventually
 from tests.support.hosts import Host
@@ -35,28 +35,28 @@ def answer(request, commit=None):
 def test_a_fault_that_is_let_into_main_hides_no_other(forges, bot, tmp_path):
     folder = files("ci_bot.demo") / "fleet"
     fleet = {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*.yaml")}
-    project, scenes = hosted(forges["gitea"], tmp_path, fleet), {s.branch: s for s in SCENES}
+    project, changes = hosted(forges["gitea"], tmp_path, fleet), {s.branch: s for s in CHANGES}
 
-    def propose(scene):
-        edits = scene.edits
+    def propose(change):
+        edits = change.edits
         return project.open(
             {e.file: fleet[e.file].replace(e.old, e.new) if e.old else e.new for e in edits}
         )
 
-    paging = propose(scenes["alerts"])
-    others = {scenes[name]: propose(scenes[name]) for name in ("account", "standby", "tidy")}
+    paging = propose(changes["alerts"])
+    others = {changes[name]: propose(changes[name]) for name in ("account", "standby", "tidy")}
     verdict(paging, "failure")
     ask(paging, "maintainer", "/ci-bot override the next change repairs it")
     verdict(paging, "success")
     assert paging.can_merge()
 
     records, tip = Records(bot.valkey, "gitea", project.path), project.tip()
-    for scene, request in others.items():
+    for change, request in others.items():
         eventually(lambda n=request.number: (record := records.get(n)) and record.base == tip)
-        assert verdict(request).state == scene.state
-        assert scene.mentions in summary(request)
+        assert verdict(request).state == change.state
+        assert change.mentions in summary(request)
         assert not any("Fixed" in thread.notes[0].body for thread in request.threads())
-        assert scene.state == "success" or not request.can_merge()
+        assert change.state == "success" or not request.can_merge()
 
 
 def test_a_pass_is_withdrawn_when_main_starts_to_use_what_the_change_removes(forges, tmp_path):

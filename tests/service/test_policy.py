@@ -12,8 +12,8 @@ from ci_bot.core.git.mirror import FetchFailed, Mirror
 from ci_bot.core.tools import confine
 from ci_bot.forges.events import Event, Kind
 from ci_bot.review.pipeline import review
-from ci_bot.service.conversation import dispatch, reviewing
-from ci_bot.service.conversation.desk import Desk
+from ci_bot.service.conversation import dispatch, merge_requests
+from ci_bot.service.conversation.context import JobContext
 from ci_bot.service.store.records import Override, Records
 from ci_bot.service.store.tasks import Task, Tasks
 from tests.support import tenant
@@ -42,7 +42,7 @@ def run(project, valkey):
             if not (jobs := [job for queue in queues for job in queue.jobs]):
                 return
             jobs[0].delete()
-            dispatch.handle(Desk(own, valkey, Task.model_validate(*jobs[0].args)))
+            dispatch.handle(JobContext(own, valkey, Task.model_validate(*jobs[0].args)))
 
     return run
 
@@ -99,7 +99,7 @@ def test_a_sweep_makes_up_for_an_outage_and_for_a_lost_push(project, run, valkey
     request = project.open(RECOLOURED)
     event = Event(kind=Kind.REFRESH, repository=project.path, number=1)
     task = Task(forge="github", event=event, attempts=300)  # the last of a day's
-    dispatch.give_up(Desk(load(None, project.forge.settings), valkey, task), "Down.", True)
+    dispatch.give_up(JobContext(load(None, project.forge.settings), valkey, task), "Down.", True)
     assert request.status().state == "failure"
 
     run(Kind.SWEEP)
@@ -116,7 +116,7 @@ def test_an_override_stored_by_identity_counts_and_then_outlasts_a_rewording(
 ):
     found = [released := Finding("a-rule", Severity.ERROR, "Wrong.", subject="Wrong.", facts="a")]
     monkeypatch.setattr(
-        reviewing, "review", lambda *given: replace(review(*given), findings=tuple(found))
+        merge_requests, "review", lambda *given: replace(review(*given), findings=tuple(found))
     )
     request, records = project.open(RECOLOURED), Records(valkey, "github", project.path)
     run(Kind.LOOK, number=1)

@@ -12,10 +12,10 @@ from ci_bot.core.git.command import GitError
 from ci_bot.core.git.mirror import FetchFailed
 from ci_bot.forges.errors import ForgeError
 from ci_bot.forges.events import Event, Kind
-from ci_bot.forges.model import State, Status
+from ci_bot.forges.protocol import State, Status
 from ci_bot.review.pipeline import Options
 from ci_bot.service.conversation import dispatch
-from ci_bot.service.conversation.desk import Desk
+from ci_bot.service.conversation.context import JobContext
 from ci_bot.service.store.tasks import Task, Tasks
 from tests.support.damage import damage
 from tests.support.forges.github import GitHub
@@ -43,110 +43,110 @@ def project(request, tmp_path):
 
 
 @pytest.fixture
-def desk(project, valkey):
+def job(project, valkey):
     name = project.forge.name
     own = {f"CI_BOT_{name.upper()}_WATCH": "none", "CI_BOT_SWEEP_INTERVAL": "0"}
     settings = load(None, project.forge.settings | own)
 
-    def desk(kind, failures=0, attempts=0, status_name="ci-bot", **ids):
+    def job(kind, failures=0, attempts=0, status_name="ci-bot", **ids):
         event = Event(kind=kind, repository=project.path, **ids)
         task = Task(forge=name, event=event, failures=failures, attempts=attempts)
-        return Desk(settings.model_copy(update={"status_name": status_name}), valkey, task)
+        return JobContext(settings.model_copy(update={"status_name": status_name}), valkey, task)
 
-    return desk
+    return job
 
 
-def run(desk):
+def run(job):
     """Does a task, and then those that it queues."""
-    dispatch.handle(desk)
+    dispatch.handle(job)
     for done in count():
         assert done < 10
-        if not (jobs := [job for queue in Tasks(desk.valkey).queues for job in queue.jobs]):
+        if not (jobs := [each for queue in Tasks(job.valkey).queues for each in queue.jobs]):
             return
         jobs[0].delete()
-        dispatch.handle(Desk(desk.settings, desk.valkey, Task.model_validate(*jobs[0].args)))
+        dispatch.handle(JobContext(job.settings, job.valkey, Task.model_validate(*jobs[0].args)))
 
 
 @on("token", "app", "gitlab")
-def test_a_forge_that_lists_no_statuses_and_gives_few_fields_gets_its_result(project, desk):
+def test_a_forge_that_lists_no_statuses_and_gives_few_fields_gets_its_result(project, job):
     project.forge.fail("GET .*/(statuses|check-runs|discussions.*)$", 404, times=100)
     project.forge.left_out = {"html_url", "web_url", "project_id", "system", "username"}
     request = project.open(BROKEN)
 
     for kind in (Kind.LOOK, Kind.RERUN):
-        run(desk(kind, number=1))
+        run(job(kind, number=1))
 
     assert request.status().state == "failure"
     assert f"({project.url}/" in summary(request)
     if project.forge.name == "gitlab":
         comment = request.say("reader", "/ci-bot help")
-        run(desk(Kind.COMMAND, number=1, comment=f"{comment.id:040x}/{comment.id}"))
+        run(job(Kind.COMMAND, number=1, comment=f"{comment.id:040x}/{comment.id}"))
         assert len(replies(request, comment)) == 1
     else:
         assert all(each["status"] == "completed" for each in project.runs)
 
 
 @on("gitlab")
-def test_threads_hold_the_status_back_only_briefly_and_a_sweep_opens_them(project, desk):
+def test_threads_hold_the_status_back_only_briefly_and_a_sweep_opens_them(project, job):
     project.forge.left_out = {"diff_refs"}
     request = project.open(BROKEN)
     with pytest.raises(ForgeError, match="not yet made the diff"):
-        run(desk(Kind.LOOK, number=1))
-    run(desk(Kind.LOOK, failures=2, number=1))
+        run(job(Kind.LOOK, number=1))
+    run(job(Kind.LOOK, failures=2, number=1))
     assert "1 error" in request.status().description
 
     project.forge.left_out = set()
-    run(desk(Kind.SWEEP))
+    run(job(Kind.SWEEP))
     assert len(request.threads()) == 1
 
     request.run_pipeline()  # and its webhook is lost
-    run(desk(Kind.SWEEP))
+    run(job(Kind.SWEEP))
     assert request.status().state == "failure"
 
 
 @on("token")
-def test_a_sweep_sets_a_status_that_was_refused(project, desk):
+def test_a_sweep_sets_a_status_that_was_refused(project, job):
     request = project.open(DOCS_ONLY)
     project.forge.fail("POST .*/statuses/", 403, times=2)
-    run(desk(Kind.LOOK, number=1))
+    run(job(Kind.LOOK, number=1))
     assert request.status() is None
 
-    run(desk(Kind.SWEEP))
+    run(job(Kind.SWEEP))
 
     assert request.status().state == "success"
 
 
 @on("token")
-def test_a_pass_for_one_branch_does_not_let_the_commit_into_another(project, desk):
+def test_a_pass_for_one_branch_does_not_let_the_commit_into_another(project, job):
     project.push(REPAIR | {"spare.yaml": config_map("spare")}, branch="staging")
     to_main = project.open(BROKEN)
     to_staging = project.propose(to_main.head)
     to_staging.retarget("staging")
 
     for number in (1, 2):
-        run(desk(Kind.LOOK, number=number))
+        run(job(Kind.LOOK, number=number))
     assert not to_main.can_merge()
     assert "also proposed for main: 1 error" in to_staging.status().description
 
     to_main.set_open(False)  # and its webhook is lost
-    run(desk(Kind.SWEEP))
+    run(job(Kind.SWEEP))
     assert to_staging.can_merge()
 
 
 @on("token", "app", "gitlab")
-def test_a_sweep_writes_only_when_the_forge_shows_something_else(project, desk):
-    request, forge = project.open(BROKEN), desk(Kind.LOOK).forge
-    run(desk(Kind.LOOK, number=1))
+def test_a_sweep_writes_only_when_the_forge_shows_something_else(project, job):
+    request, forge = project.open(BROKEN), job(Kind.LOOK).forge
+    run(job(Kind.LOOK, number=1))
     project.forge.calls.clear()
-    run(desk(Kind.SWEEP))
+    run(job(Kind.SWEEP))
     assert project.forge.writes() == []
 
     # A write that timed out long ago takes effect only now.
     forge.set_status(forge.merge_request(1), Status(State.PENDING, "Late"))
-    run(desk(Kind.SWEEP))
+    run(job(Kind.SWEEP))
     assert request.status().state == "failure"
 
-    renamed = desk(Kind.SWEEP, status_name="flux")
+    renamed = job(Kind.SWEEP, status_name="flux")
     wanted = forge.merge_request(1), renamed.records.get(1).status
     assert not renamed.forge.shows(*wanted)
     run(renamed)
@@ -154,43 +154,43 @@ def test_a_sweep_writes_only_when_the_forge_shows_something_else(project, desk):
 
 
 @on("token")
-def test_two_requests_of_one_commit_and_target_settle_on_one_status(project, desk):
+def test_two_requests_of_one_commit_and_target_settle_on_one_status(project, job):
     first = project.open(RECOLOURED)
     second, fork = project.propose(first.head), project.propose(first.head, fork=True)
     for request in (first, second, fork):
-        run(desk(Kind.LOOK, number=request.number))
+        run(job(Kind.LOOK, number=request.number))
     assert first.can_merge()
     project.forge.calls.clear()
-    run(desk(Kind.SWEEP))
+    run(job(Kind.SWEEP))
     assert project.forge.writes() == []
 
     project.forge.fail("info/refs", 500)
     with pytest.raises(FetchFailed):
-        run(desk(Kind.RERUN, number=second.number))
+        run(job(Kind.RERUN, number=second.number))
     second.set_open(False)  # while its review is pending, and its webhook is lost
-    run(desk(Kind.SWEEP))
+    run(job(Kind.SWEEP))
     assert first.can_merge()
 
 
 @on("token")
-def test_a_result_is_refreshed_when_main_starts_to_use_what_it_removes(project, desk):
+def test_a_result_is_refreshed_when_main_starts_to_use_what_it_removes(project, job):
     namespace = "clusters/dev/spare.yaml"
     project.push({namespace: manifest("v1", "Namespace", "spare", None)})
     request = project.open({namespace: None})
-    run(desk(Kind.LOOK, number=1))
+    run(job(Kind.LOOK, number=1))
     before = request.status().description
 
     project.push({"apps/login.yaml": config_map("login", "spare")})
-    run(desk(Kind.PUSH, branch="main"))
+    run(job(Kind.PUSH, branch="main"))
 
     assert request.status().description != before
     assert [each["state"] for each in project.statuses[request.head]].count("pending") == 1
 
 
 @on("token")
-def test_one_review_serves_every_refresh_that_was_asked_for_before_it(project, desk):
+def test_one_review_serves_every_refresh_that_was_asked_for_before_it(project, job):
     project.open(DOCS_ONLY)
-    first, second = desk(Kind.REFRESH, number=1), desk(Kind.REFRESH, number=1)
+    first, second = job(Kind.REFRESH, number=1), job(Kind.REFRESH, number=1)
     run(first)
     project.forge.calls.clear()
 
@@ -200,20 +200,20 @@ def test_one_review_serves_every_refresh_that_was_asked_for_before_it(project, d
 
 
 @on("app")
-def test_a_branch_that_no_cluster_follows_gets_a_pass_only_if_it_waits_for_one(project, desk):
+def test_a_branch_that_no_cluster_follows_gets_a_pass_only_if_it_waits_for_one(project, job):
     project.required = {"main": ["ci-bot"]}
     project.push(DOCS_ONLY, branch="feature")
     request = project.open(BROKEN)
     request.retarget("feature")
-    run(desk(Kind.LOOK, number=1))
+    run(job(Kind.LOOK, number=1))
     assert request.status().state == "pending"
     assert "blocks no merge into this branch" in summary(request)
     project.forge.calls.clear()
-    run(desk(Kind.SWEEP))
+    run(job(Kind.SWEEP))
     assert project.forge.writes() == []
 
     project.required["feature"] = ["ci-bot"]
-    run(desk(Kind.SWEEP))
+    run(job(Kind.SWEEP))
     assert request.can_merge()
 
 
@@ -221,30 +221,30 @@ def test_a_branch_that_no_cluster_follows_gets_a_pass_only_if_it_waits_for_one(p
 @pytest.mark.parametrize(
     ("ci_jobs", "state"), [((), "skipped"), ((), "failed"), (("skipped",), "skipped")]
 )
-def test_a_pipeline_that_ran_no_job_is_never_turned_green(project, desk, ci_jobs, state):
+def test_a_pipeline_that_ran_no_job_is_never_turned_green(project, job, ci_jobs, state):
     request = project.open(DOCS_ONLY)
     pipeline = request.run_pipeline(ci_jobs=ci_jobs, without_jobs=state)
 
     for kind in (Kind.LOOK, Kind.RERUN, Kind.SWEEP):
-        run(desk(kind, number=1))
+        run(job(kind, number=1))
         assert pipeline.state == state
     assert "would turn it green" in summary(request)
 
     request.run_pipeline()
-    run(desk(Kind.LOOK, number=1))
+    run(job(Kind.LOOK, number=1))
     assert request.can_merge()
     assert "would turn it green" not in summary(request)
 
 
 @on("gitlab")
-def test_a_skipped_pipeline_still_takes_a_failure_and_main_is_not_turned_green(project, desk):
+def test_a_skipped_pipeline_still_takes_a_failure_and_main_is_not_turned_green(project, job):
     """A project can count skipped pipelines as successful."""
     request = project.open(BROKEN)
     pipeline = request.run_pipeline(ci_jobs=(), without_jobs="skipped")
     project.pipelines.append(Pipeline(project.tip(), "main", project.id, without_jobs="skipped"))
 
-    run(desk(Kind.LOOK, number=1))
-    run(desk(Kind.WATCH, branch="main"))
+    run(job(Kind.LOOK, number=1))
+    run(job(Kind.WATCH, branch="main"))
 
     assert (pipeline.state, project.pipelines[1].state) == ("failed", "skipped")
     assert "CI was skipped" in project.status(project.tip()).description
@@ -254,8 +254,8 @@ def test_a_skipped_pipeline_still_takes_a_failure_and_main_is_not_turned_green(p
 @pytest.mark.parametrize(
     ("path", "how"), [("apps/kustomization.yaml", "truncated"), ("apps", "swapped")]
 )
-def test_a_damaged_mirror_gives_no_verdict_and_is_fetched_anew(project, desk, path, how):
-    request, own = project.open(BROKEN), desk(Kind.LOOK, number=1)
+def test_a_damaged_mirror_gives_no_verdict_and_is_fetched_anew(project, job, path, how):
+    request, own = project.open(BROKEN), job(Kind.LOOK, number=1)
     own.fetch(own.forge.merge_request(1))
     damage(own.mirror.path, f"{request.head}:{path}", how)
 
@@ -263,15 +263,15 @@ def test_a_damaged_mirror_gives_no_verdict_and_is_fetched_anew(project, desk, pa
         run(own)
     assert request.status().state == "pending"
 
-    run(desk(Kind.LOOK, failures=1, number=1))
+    run(job(Kind.LOOK, failures=1, number=1))
     assert "cache.yaml" in summary(request)
 
 
 @on("token")
-def test_a_passing_fault_is_tried_again_ever_later_by_one_job_at_a_time(project, desk, valkey):
+def test_a_passing_fault_is_tried_again_ever_later_by_one_job_at_a_time(project, job, valkey):
     request = project.open(DOCS_ONLY)
     for attempts in (7, 0):
-        dispatch.give_up(desk(Kind.REFRESH, attempts=attempts, number=1), "Disk full.", True)
+        dispatch.give_up(job(Kind.REFRESH, attempts=attempts, number=1), "Disk full.", True)
 
     assert "Could not check" in request.status().description
     assert "tries again by itself" in summary(request)
@@ -283,13 +283,13 @@ def test_a_passing_fault_is_tried_again_ever_later_by_one_job_at_a_time(project,
 
 
 @on("token")
-def test_an_outage_is_tried_again_even_where_the_settings_let_it_pass(project, desk, tmp_path):
+def test_an_outage_is_tried_again_even_where_the_settings_let_it_pass(project, job, tmp_path):
     online = Options(sources=SourceSettings(allow=("http://127.0.0.1:*",), attempts=1))
     with Host(tmp_path / "charts") as charts:
         lowered = "rules: [{rule: could-not-check, severity: warning}]"
         project.push(with_a_chart(charts) | {".ci-bot.yaml": lowered})
         request, charts.failures_left = project.open(bump("9.9.9")), 100
-        own = replace(desk(Kind.LOOK, number=1), options=online)
+        own = replace(job(Kind.LOOK, number=1), options=online)
         run(own)
         assert request.status().state == "success"
 
@@ -300,35 +300,35 @@ def test_an_outage_is_tried_again_even_where_the_settings_let_it_pass(project, d
 
 
 @on("app")
-def test_a_passing_fault_leaves_an_entry_in_the_queue_for_a_while(project, desk):
+def test_a_passing_fault_leaves_an_entry_in_the_queue_for_a_while(project, job):
     request = project.open(DOCS_ONLY)
     commit = request.enqueue()
     entry = {"number": 1, "branch": "main", "commit": commit}
 
-    dispatch.give_up(desk(Kind.QUEUE, attempts=6, **entry), "Disk full.", True)
+    dispatch.give_up(job(Kind.QUEUE, attempts=6, **entry), "Disk full.", True)
     assert request.status(commit).state == "failure"
-    dispatch.give_up(desk(Kind.QUEUE, **entry), "Disk full.", True)
+    dispatch.give_up(job(Kind.QUEUE, **entry), "Disk full.", True)
     assert request.status(commit).state == "pending"
 
     project.upload("", f"refs/heads/gh-readonly-queue/main/pr-1-{project.tip()}")
-    run(desk(Kind.QUEUE, attempts=1, **entry))
+    run(job(Kind.QUEUE, attempts=1, **entry))
     assert request.status(commit).state == "cancelled"
 
 
 @on("app")
-def test_the_last_resort_needs_no_comment_and_its_reason_stays_text(project, desk):
+def test_the_last_resort_needs_no_comment_and_its_reason_stays_text(project, job):
     request = project.open(DOCS_ONLY)
     project.forge.fail("GET .*/comments$", 200)
 
-    dispatch.give_up(desk(Kind.LOOK, number=1), "No `![x](//example.com/x) @all` here.")
+    dispatch.give_up(job(Kind.LOOK, number=1), "No `![x](//example.com/x) @all` here.")
 
     assert request.status().state == "failure"
     assert "`@all`" in project.runs[-1]["output"]["summary"]
 
 
 @on("token")
-def test_a_disk_that_git_finds_full_is_the_fault_of_the_machine(desk):
-    own = desk(Kind.LOOK, number=1)
+def test_a_disk_that_git_finds_full_is_the_fault_of_the_machine(job):
+    own = job(Kind.LOOK, number=1)
     own.mirror.fetch("main")
 
     with pytest.raises(OSError, match="No space"), own.repository():
@@ -336,8 +336,8 @@ def test_a_disk_that_git_finds_full_is_the_fault_of_the_machine(desk):
 
 
 @on("token")
-def test_a_mirror_that_another_worker_replaces_is_a_passing_fault(desk):
-    own = desk(Kind.LOOK, number=1)
+def test_a_mirror_that_another_worker_replaces_is_a_passing_fault(job):
+    own = job(Kind.LOOK, number=1)
     own.mirror.fetch("main")
 
     def read_while_it_is_replaced():

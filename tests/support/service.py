@@ -16,7 +16,7 @@ from tests.support.forges.gitea import Gitea
 from tests.support.forges.github import GitHub
 from tests.support.forges.gitlab import GitLab
 from tests.support.repos import Repo, config_map, flux_kustomization, manifest
-from workers.valkey import embedded
+from workers.service import embedded
 
 # Nothing reads spare/ until USES_SPARE is on main. From then on, DROPS_SPARE breaks dev.
 SPARE, DROPS_SPARE = {"spare/a.yaml": config_map("spare")}, {"spare/a.yaml": None}

@@ -16,7 +16,7 @@ from tests.support.forges.github import GitHub
 from tests.support.forges.gitlab import GitLab
 from tests.support.hosts import Host
 from tests.support.service import ONLINE
-from workers.valkey import embedded
+from workers.service import embedded
 
 
 @contextmanager

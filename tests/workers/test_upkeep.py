@@ -2,8 +2,7 @@ import pytest
 
 from ci_bot.core.config.service import Settings
 from ci_bot.forges.events import Event, Kind
-from ci_bot.service.store.leases import Lease
-from ci_bot.service.store.tasks import Task, Tasks
+from ci_bot.service.store.tasks import SubjectLease, Task, Tasks
 from workers.upkeep import Upkeep
 
 TASK = Task(forge="github", event=Event(kind=Kind.LOOK, repository="team/fleet", number=1))
@@ -55,6 +54,8 @@ def test_a_job_taken_by_a_worker_that_died_at_once_is_queued_again(valkey, upkee
 
 
 def test_a_restarted_job_takes_the_lease_from_its_earlier_self_only(valkey):
-    first, second, other = (Lease(valkey, "a", *each) for each in (("j", 0), ("j", 1), ("k", 2)))
+    first, second, other = (
+        SubjectLease(valkey, "a", *each) for each in (("j", 0), ("j", 1), ("k", 2))
+    )
 
     assert [each.hold() for each in (first, other, second, first)] == [True, False, True, False]

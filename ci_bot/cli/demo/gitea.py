@@ -18,11 +18,12 @@ from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.mirror import Remote
 from ci_bot.core.tools.programs import GITEA
 from ci_bot.forges.errors import TIMEOUT
-from ci_bot.forges.gitea.api import Api
-from workers.supervisor import Part, running
+from ci_bot.forges.gitea.client import GiteaApi
+from workers.supervisor import Process, running
 
 ADMIN = "maintainer"
 BOT_SCOPES = ("write:repository", "write:issue", "read:user")
+_LONGEST_LOG = 4000
 _NOBODY = 65534
 _SETTINGS = """\
 APP_NAME = ci-bot demo
@@ -80,8 +81,8 @@ class Server:
             self.tokens[user] = answer.json()["sha1"]
         return self.tokens[user]
 
-    def api(self, user: str = ADMIN, root: str = "") -> Api:
-        return Api(ForgeSettings(url=self.url, token=SecretStr(self.token(user))), root)
+    def api(self, user: str = ADMIN, root: str = "") -> GiteaApi:
+        return GiteaApi(ForgeSettings(url=self.url, token=SecretStr(self.token(user))), root)
 
     def remote(self, repository: str, user: str = ADMIN) -> Remote:
         return Remote(f"{self.url}/{repository}.git", user, self.token(user))
@@ -124,19 +125,23 @@ def throw_away() -> Iterator[Server]:
         environment = {"HOME": name, "PATH": os.environ.get("PATH", os.defpath)}
         with log.open("wb") as output:
 
-            def gitea(*arguments: str) -> Part:
+            def gitea(*arguments: str) -> Process:
                 command = [str(program), "--config", str(settings), *arguments]
-                return Part("Gitea", command, environment, folder, user, output)
+                return Process("Gitea", command, environment, folder, user, output)
 
-            with running([web := gitea("web")], patience=0):
+            with running([web := gitea("web")], grace=0):
                 try:
                     web.wait_until(lambda: _answers(server.url))
                     account = ("--username", ADMIN, "--email", f"{ADMIN}@example.com", "--admin")
                     password = ("--password", server.password, "--must-change-password=false")
                     gitea("admin", "user", "create", *account, *password).run()
                 except CiBotError:
-                    raise CiBotError(f"Gitea did not start:\n{log.read_text()[-2000:]}") from None
+                    raise CiBotError(f"Gitea did not start:\n{end_of(log)}") from None
                 yield server
+
+
+def end_of(log: Path) -> str:
+    return log.read_text()[-_LONGEST_LOG:]
 
 
 def free_port() -> int:

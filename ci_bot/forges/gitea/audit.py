@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from ci_bot.forges.audit import Audit, Hook
-from ci_bot.forges.diagnosis import Diagnosis, judged
+from ci_bot.forges.audit import Audit, Diagnosis, Hook, judged
 from ci_bot.forges.errors import tolerating
-from ci_bot.forges.gitea.api import Api
-from ci_bot.forges.gitea.client import requires
+from ci_bot.forges.gitea.client import GiteaApi, requires
 
 _EVENTS = ("push", "pull_request", "pull_request_sync", "pull_request_comment")
 
 
 def examine(audit: Audit) -> Iterator[Diagnosis]:
-    api, name = Api(audit.settings.gitea, f"/repos/{audit.repository}"), audit.settings.status_name
+    api, name = (
+        GiteaApi(audit.settings.gitea, f"/repos/{audit.repository}"),
+        audit.settings.status_name,
+    )
     rights = api.call("GET", "")["permissions"]
     yield judged(
         rights["admin"],

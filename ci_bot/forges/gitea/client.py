@@ -1,32 +1,50 @@
 """A repository on Gitea or Forgejo."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import Any
 from urllib.parse import quote
 
-from ci_bot.core.config.service import Settings
-from ci_bot.core.git.mirror import Remote
+from ci_bot.core.config.service import ForgeSettings, Settings
 from ci_bot.core.objects import Json, value_at
 from ci_bot.forges import pulls
-from ci_bot.forges.errors import Refused, tolerating
-from ci_bot.forges.gitea.api import Api
-from ci_bot.forges.model import CiJob, Comment, Draft, MergeRequest, Role, User
-from ci_bot.forges.statuses import CommitStatuses
+from ci_bot.forges.errors import ForgeSession, Refused, tolerating
+from ci_bot.forges.protocol import CiJob, Comment, MergeRequest, NewThread, Role, User
+from ci_bot.forges.pulls import CommitStatuses
 
 _ROLES = {"owner": Role.MAINTAINER, "admin": Role.MAINTAINER, "write": Role.WRITER}
 
 
+class GiteaApi:
+    def __init__(self, settings: ForgeSettings, root: str = "") -> None:
+        self._url = f"{settings.url}/api/v1{root}"
+        self._session = ForgeSession(settings.verify_tls)
+        self._headers = {"Authorization": f"token {settings.token.get_secret_value()}"}
+
+    def call(self, verb: str, path: str, body: Json | None = None, **query: object) -> Any:
+        answer = self._session.request(
+            verb, self._url + path, json=body, params=query, headers=self._headers
+        )
+        return answer.json() if answer.content else None
+
+    def pages(self, path: str, **query: object) -> Iterator[Json]:
+        # The server caps the page size, and not every list has a Link header.
+        page = 1
+        while items := self.call("GET", path, None, **query, limit=50, page=page):
+            yield from items
+            page += 1
+
+
 class Gitea(pulls.PullRequests):
     comment_limit = 262_144  # Gitea has none, but its pages slow down
+    _git_user, _file_route = "ci-bot", "src/commit"
 
     def __init__(self, service: Settings, repository: str) -> None:
-        settings, status_name = service.gitea, service.status_name
-        self._settings = settings
-        self._status_name = status_name
-        self._api = Api(settings, f"/repos/{repository}")
-        statuses = CommitStatuses(self._api, status_name)
-        super().__init__(self._api, statuses, f"{settings.url}/{repository}")
+        self._settings, self._repository = service.gitea, repository
+        self._status_name = service.status_name
+        self._api = GiteaApi(service.gitea, f"/repos/{repository}")
+        self._statuses = CommitStatuses(self._api, service.status_name)
 
     @staticmethod
     def ci_job(environment: Mapping[str, str]) -> CiJob | None:
@@ -35,15 +53,7 @@ class Gitea(pulls.PullRequests):
 
     @cached_property
     def me(self) -> User:
-        return pulls.user(Api(self._settings).call("GET", "/user")["login"])
-
-    @property
-    def remote(self) -> Remote:
-        url, token = f"{self._page}.git", self._settings.token
-        return Remote(url, "ci-bot", token.get_secret_value(), self._settings.ca_file)
-
-    def line_url(self, home: str, commit: str, path: str, line: int) -> str:
-        return f"{home}/src/commit/{commit}/{quote(path, errors='surrogateescape')}#L{line}"
+        return pulls.user(GiteaApi(self._settings).call("GET", "/user")["login"])
 
     def role(self, user: User) -> Role:
         try:
@@ -79,9 +89,6 @@ class Gitea(pulls.PullRequests):
         # A reply in a thread is announced like any comment, but can be read only by its review.
         return next((c for c in self.inline_comments(request) if str(c.id) == number), None)
 
-    def edit(self, request: MergeRequest, comment: Comment, body: str) -> None:
-        self._api.call("PATCH", f"/issues/comments/{comment.id}", {"body": body})
-
     def reply(self, request: MergeRequest, comment: Comment, body: str) -> None:
         if not comment.thread:
             self.add_comment(request, body)
@@ -90,25 +97,15 @@ class Gitea(pulls.PullRequests):
         new, old, path = comment.thread.split(":", 2)
         self._review(request, [_on_line(path, int(new), int(old), body)])
 
-    def react(self, request: MergeRequest, comment: Comment, accepted: bool) -> None:
-        content = "eyes" if accepted else "confused"
-        self._api.call("POST", f"/issues/comments/{comment.id}/reactions", {"content": content})
-
-    def open_threads(self, request: MergeRequest, drafts: Sequence[Draft]) -> None:
+    def open_threads(self, request: MergeRequest, drafts: Sequence[NewThread]) -> None:
         lines = [_on_line(d.last.path, d.last.new or 0, d.last.old or 0, d.body) for d in drafts]
         self._review(request, lines)
 
     def resolve(self, request: MergeRequest, comment: Comment, resolved: bool) -> None:
         """Gitea 1.25 has no API for this: the edited comment is all that says it is fixed."""
 
-    def suggestion(self, lines: int) -> str | None:
-        return None
-
     def requires_status(self, branch: str) -> bool:
         return requires(self._api.call("GET", f"/branches/{quote(branch)}"), self._status_name)
-
-    def queue_entries(self, branch: str) -> dict[str, int]:
-        return {}
 
     def commit_comments(self, commit: str) -> list[Comment]:
         """Gitea has no comments on commits. The bot's issues stand in for them."""

@@ -5,6 +5,7 @@ from ci_bot.core.objects import Json, text_at
 from ci_bot.forges import events
 from ci_bot.forges.events import Event, Headers, Kind
 
+DELIVERY_HEADERS: tuple[str, ...] = ("x-gitea-delivery",)
 _PULL_REQUEST_ACTIONS = {
     "opened": Kind.LOOK,
     "synchronized": Kind.LOOK,
@@ -17,10 +18,6 @@ _PULL_REQUEST_ACTIONS = {
 def is_genuine(settings: Settings, headers: Headers, body: bytes) -> bool:
     signature = headers.get("x-gitea-signature", "")
     return events.is_signed(settings.gitea.webhook_secret, body, signature)
-
-
-def delivery(headers: Headers) -> str:
-    return headers.get("x-gitea-delivery", "")
 
 
 def read(settings: Settings, headers: Headers, payload: Json) -> Event | None:

@@ -18,14 +18,14 @@ from ci_bot.forges.errors import (
     ForgeError,
     from_answer,
     from_silence,
-    insisting,
+    retrying_reads,
     tolerating,
 )
 
 _WORKFLOW_LOGIN = "github-actions[bot]"
 
 
-class Api:
+class GitHubApi:
     def __init__(self, settings: GitHubSettings, repository: str) -> None:
         self._settings = settings
         self._root = f"/repos/{repository}"
@@ -99,7 +99,7 @@ def _request(
         with _translated(f"{verb} {path}"):
             return requester.requestJsonAndCheck(verb, path, query, input=body)
 
-    return insisting(verb, once)
+    return retrying_reads(verb, once)
 
 
 @contextmanager

@@ -3,20 +3,22 @@
 from collections.abc import Iterator
 
 from ci_bot.core.objects import Json, text_at
-from ci_bot.forges.audit import Audit, Hook
-from ci_bot.forges.diagnosis import Diagnosis, judged
-from ci_bot.forges.github.api import Api
-from ci_bot.forges.github.protection import Protection
+from ci_bot.forges.audit import Audit, Diagnosis, Hook, judged
+from ci_bot.forges.github.api import GitHubApi
+from ci_bot.forges.github.checks import Protection
 
 _EVENTS = (
-    *("pull_request", "push", "issue_comment"),
-    *("pull_request_review", "pull_request_review_comment"),
+    "pull_request",
+    "push",
+    "issue_comment",
+    "pull_request_review",
+    "pull_request_review_comment",
 )
 _PERMISSIONS = {"checks": "write", "pull_requests": "write", "contents": "read", "issues": "read"}
 
 
 def examine(audit: Audit) -> Iterator[Diagnosis]:
-    api, name = Api(audit.settings.github, audit.repository), audit.settings.status_name
+    api, name = GitHubApi(audit.settings.github, audit.repository), audit.settings.status_name
     yield from _as_app(audit, api) if audit.settings.github.app_id else _with_a_token(audit, api)
     protection = Protection(api, audit.branch)
     yield audit.blocking(
@@ -35,7 +37,7 @@ def examine(audit: Audit) -> Iterator[Diagnosis]:
     )
 
 
-def _as_app(audit: Audit, api: Api) -> Iterator[Diagnosis]:
+def _as_app(audit: Audit, api: GitHubApi) -> Iterator[Diagnosis]:
     granted = api.installation["permissions"]
     lacking = [f"{n}: {r}" for n, r in _PERMISSIONS.items() if granted.get(n) not in (r, "write")]
     yield judged(
@@ -53,7 +55,7 @@ def _as_app(audit: Audit, api: Api) -> Iterator[Diagnosis]:
     )
 
 
-def _with_a_token(audit: Audit, api: Api) -> Iterator[Diagnosis]:
+def _with_a_token(audit: Audit, api: GitHubApi) -> Iterator[Diagnosis]:
     yield judged(
         api.call("GET", "").get("permissions", {}).get("push"),
         "rights",

@@ -1,53 +1,54 @@
 """A repository on GitHub."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
 from ci_bot.core.config.service import Settings
-from ci_bot.core.git.mirror import Mirror, Remote
-from ci_bot.core.objects import Json
+from ci_bot.core.git.mirror import Mirror
+from ci_bot.core.objects import Json, value_at
+from ci_bot.core.text import count
 from ci_bot.forges import pulls
 from ci_bot.forges.errors import tolerating
-from ci_bot.forges.github import threads
-from ci_bot.forges.github.api import Api
+from ci_bot.forges.github.api import GitHubApi
+from ci_bot.forges.github.checks import CheckRuns, Protection
 from ci_bot.forges.github.hooks import QUEUE_BRANCH
-from ci_bot.forges.github.protection import Protection
-from ci_bot.forges.github.status import CheckRuns
-from ci_bot.forges.model import CiJob, Comment, Draft, MergeRequest, Role, User
-from ci_bot.forges.statuses import CommitStatuses
+from ci_bot.forges.protocol import Comment, MergeRequest, NewThread, Role, User
+from ci_bot.forges.pulls import CommitStatuses
+
+_BAD_POSITION = 422
+_THREADS = """
+query($owner: String!, $name: String!, $number: Int!, $after: String) {
+  repository(owner: $owner, name: $name) {
+    pullRequest(number: $number) {
+      reviewThreads(first: 100, after: $after) {
+        pageInfo { hasNextPage endCursor }
+        nodes { id isResolved comments(first: 1) { nodes { fullDatabaseId } } }
+      }
+    }
+  }
+}
+"""
+_CHANGE = "mutation($id: ID!) { %s(input: {threadId: $id}) { thread { id } } }"
 
 
 class GitHub(pulls.PullRequests):
     comment_limit = 65_536
+    _git_user, _file_route = "x-access-token", "blob"
+    _api: GitHubApi
 
     def __init__(self, service: Settings, repository: str) -> None:
-        settings, status_name = service.github, service.status_name
-        self._settings = settings
-        self._repository = repository
-        self._status_name = status_name
-        self._api = Api(settings, repository)
-        statuses = (
-            CheckRuns(self._api, status_name, settings.app_id)
-            if settings.app_id
-            else CommitStatuses(self._api, status_name)
-        )
-        super().__init__(self._api, statuses, f"{settings.url}/{repository}")
+        self._settings, self._repository = service.github, repository
+        self._status_name = name = service.status_name
+        self._api, app = GitHubApi(service.github, repository), service.github.app_id
+        self._statuses = CheckRuns(self._api, name, app) if app else CommitStatuses(self._api, name)
 
-    @staticmethod
-    def ci_job(environment: Mapping[str, str]) -> CiJob | None:
-        return pulls.workflow_job(environment)
+    @property
+    def _token(self) -> str:
+        return self._api.token
 
     @property
     def me(self) -> User:
         return pulls.user(self._api.login)
-
-    @property
-    def remote(self) -> Remote:
-        url = f"{self._page}.git"
-        return Remote(url, "x-access-token", self._api.token, self._settings.ca_file)
-
-    def line_url(self, home: str, commit: str, path: str, line: int) -> str:
-        return f"{home}/blob/{commit}/{quote(path, errors='surrogateescape')}#L{line}"
 
     def role(self, user: User) -> Role:
         path = f"/collaborators/{quote(user.name)}"
@@ -77,9 +78,6 @@ class GitHub(pulls.PullRequests):
             return pulls.comment(self._api.call("GET", f"{path}/{number}"))
         return None
 
-    def edit(self, request: MergeRequest, comment: Comment, body: str) -> None:
-        self._api.call("PATCH", _path(comment), {"body": body})
-
     def reply(self, request: MergeRequest, comment: Comment, body: str) -> None:
         if comment.thread:
             path = f"/pulls/{request.number}/comments/{comment.thread}/replies"
@@ -87,16 +85,25 @@ class GitHub(pulls.PullRequests):
         else:
             self.add_comment(request, body)
 
-    def react(self, request: MergeRequest, comment: Comment, accepted: bool) -> None:
-        if "#pullrequestreview-" not in comment.url:  # a review's own text takes no reactions
-            content = "eyes" if accepted else "confused"
-            self._api.call("POST", f"{_path(comment)}/reactions", {"content": content})
-
-    def open_threads(self, request: MergeRequest, drafts: Sequence[Draft]) -> None:
-        threads.open_all(self._api, request, drafts)
+    def open_threads(self, request: MergeRequest, drafts: Sequence[NewThread]) -> None:
+        path, commit = f"/pulls/{request.number}", {"commit_id": request.head}
+        comments = [_on_lines(draft) for draft in drafts]
+        review = {"event": "COMMENT", "body": f"{count(len(drafts), 'new finding')}."}
+        with tolerating(_BAD_POSITION):
+            self._api.call("POST", f"{path}/reviews", {**commit, **review, "comments": comments})
+            return
+        # One bad position discards the whole review, and GitHub does not say which.
+        for comment in comments:
+            with tolerating(_BAD_POSITION):
+                self._api.call("POST", f"{path}/comments", commit | comment)
 
     def resolve(self, request: MergeRequest, comment: Comment, resolved: bool) -> None:
-        threads.resolve(self._api, self._repository, request.number, comment.thread, resolved)
+        for thread in _threads(self._api, self._repository, request.number):
+            if str(value_at(thread, "comments", "nodes", 0, "fullDatabaseId")) == comment.thread:
+                if thread["isResolved"] != resolved:
+                    mutation = "resolveReviewThread" if resolved else "unresolveReviewThread"
+                    self._api.graphql(_CHANGE % mutation, id=thread["id"])
+                return
 
     def suggestion(self, lines: int) -> str | None:
         return "suggestion"
@@ -118,10 +125,26 @@ class GitHub(pulls.PullRequests):
     def edit_commit_comment(self, commit: str, comment: Comment, body: str, is_open: bool) -> None:
         self._api.call("PATCH", f"/comments/{comment.id}", {"body": body})
 
+    def _path_of(self, comment: Comment) -> str:
+        return f"/{'pulls' if comment.thread else 'issues'}/comments/{comment.id}"
+
 
 def _inline(data: Json) -> Comment:
     return pulls.comment(data, thread=str(data.get("in_reply_to_id") or data["id"]))
 
 
-def _path(comment: Comment) -> str:
-    return f"/{'pulls' if comment.thread else 'issues'}/comments/{comment.id}"
+def _threads(api: GitHubApi, repository: str, number: int) -> Iterator[Json]:
+    owner, name = repository.split("/", 1)
+    page: Json = {"hasNextPage": True, "endCursor": None}
+    while page["hasNextPage"]:
+        data = api.graphql(_THREADS, owner=owner, name=name, number=number, after=page["endCursor"])
+        threads = data["repository"]["pullRequest"]["reviewThreads"]
+        yield from threads["nodes"]
+        page = threads["pageInfo"]
+
+
+def _on_lines(draft: NewThread) -> Json:
+    last = draft.last
+    side = {"side": "RIGHT", "line": last.new} if last.new else {"side": "LEFT", "line": last.old}
+    start = {"start_side": "RIGHT", "start_line": draft.first} if draft.first else {}
+    return {"path": last.path, "body": draft.body, **side, **start}

@@ -7,6 +7,7 @@ from ci_bot.core.objects import Json, map_at, text_at
 from ci_bot.forges import events
 from ci_bot.forges.events import Event, Headers, Kind
 
+DELIVERY_HEADERS: tuple[str, ...] = ("x-github-delivery",)
 _PULL_REQUEST_ACTIONS = {
     "opened": Kind.LOOK,
     "synchronize": Kind.LOOK,
@@ -20,10 +21,6 @@ QUEUE_BRANCH = re.compile(r"gh-readonly-queue/(?P<target>.+)/pr-(?P<number>\d+)-
 def is_genuine(settings: Settings, headers: Headers, body: bytes) -> bool:
     signature = headers.get("x-hub-signature-256", "").removeprefix("sha256=")
     return events.is_signed(settings.github.webhook_secret, body, signature)
-
-
-def delivery(headers: Headers) -> str:
-    return headers.get("x-github-delivery", "")
 
 
 def read(settings: Settings, headers: Headers, payload: Json) -> Event | None:

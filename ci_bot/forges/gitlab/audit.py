@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from gitlab.utils import EncodedId
 
 from ci_bot.core.objects import Json
-from ci_bot.forges.audit import Audit, Hook
-from ci_bot.forges.diagnosis import Diagnosis, judged
+from ci_bot.forges.audit import Audit, Diagnosis, Hook, judged
 from ci_bot.forges.gitlab.client import GitLab
-from ci_bot.forges.model import Role
+from ci_bot.forges.protocol import Role
 
 _EVENTS = {
     "merge_requests_events": "Merge request events",

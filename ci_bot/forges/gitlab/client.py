@@ -4,23 +4,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
-from urllib.parse import quote
 
 from gitlab import Gitlab
 from gitlab.utils import EncodedId
 
 from ci_bot.core.config.service import Settings
-from ci_bot.core.git.mirror import Remote
 from ci_bot.core.objects import Json, map_at, text_at
-from ci_bot.forges.errors import NOT_OFFERED, ForgeError, tolerating
-from ci_bot.forges.gitlab.status import Statuses
-from ci_bot.forges.http import Session
-from ci_bot.forges.model import (
+from ci_bot.forges.errors import NOT_OFFERED, ForgeError, ForgeSession, tolerating
+from ci_bot.forges.gitlab.status import PipelineStatuses
+from ci_bot.forges.protocol import (
     CiJob,
     Comment,
-    Draft,
+    Forge,
     Home,
     MergeRequest,
+    NewThread,
     Pipeline,
     QueuedCommit,
     Role,
@@ -32,20 +30,20 @@ _ACCESS_LEVELS = {40: Role.MAINTAINER, 30: Role.WRITER, 10: Role.MEMBER, 0: Role
 _LONGEST_SUGGESTION = 101
 
 
-class GitLab:
+class GitLab(Forge):
     comment_limit = 1_000_000
+    _git_user, _file_route = "oauth2", "-/blob"
 
     def __init__(self, service: Settings, repository: str) -> None:
         self._settings = settings = service.gitlab
         self._repository = repository
-        self._page = f"{settings.url}/{repository}"
         self._status_name = service.status_name
         self.pipeline_wait = settings.pipeline_wait
         self._root = f"/projects/{EncodedId(repository)}"
         self._api = Gitlab(
             settings.url,
-            private_token=settings.token.get_secret_value(),
-            session=Session(settings.verify_tls),
+            private_token=self._token,
+            session=ForgeSession(settings.verify_tls),
             user_agent="ci-bot",
             keep_base_url=True,
         )
@@ -66,11 +64,6 @@ class GitLab:
         account = self._api.http_request("get", "/user").json()
         return User(str(account["id"]), text_at(account, "username"))
 
-    @property
-    def remote(self) -> Remote:
-        url, token = f"{self._page}.git", self._settings.token
-        return Remote(url, "oauth2", token.get_secret_value(), self._settings.ca_file)
-
     def home(self) -> Home:
         project = self.call("get", "")
         urls = text_at(project, "http_url_to_repo"), text_at(project, "ssh_url_to_repo")
@@ -79,9 +72,6 @@ class GitLab:
 
     def head_ref(self, number: int) -> str:
         return f"refs/merge-requests/{number}/head"
-
-    def line_url(self, home: str, commit: str, path: str, line: int) -> str:
-        return f"{home}/-/blob/{commit}/{quote(path, errors='surrogateescape')}#L{line}"
 
     def merge_request(self, number: int) -> MergeRequest:
         data = self.call("get", f"/merge_requests/{number}")
@@ -145,7 +135,7 @@ class GitLab:
         emoji = {"name": "eyes" if accepted else "confused"}
         self.call("post", f"{_path(request)}/notes/{comment.id}/award_emoji", emoji)
 
-    def open_threads(self, request: MergeRequest, drafts: Sequence[Draft]) -> None:
+    def open_threads(self, request: MergeRequest, drafts: Sequence[NewThread]) -> None:
         commits = map_at(self.call("get", _path(request)), "diff_refs")
         if commits.get("head_sha") != request.head:
             raise ForgeError("GitLab has not yet made the diff of this commit.")
@@ -183,10 +173,6 @@ class GitLab:
         """The setting is the project's, for all its branches."""
         return bool(self.call("get", "").get("only_allow_merge_if_pipeline_succeeds"))
 
-    def queue_entries(self, branch: str) -> dict[str, int]:
-        """Each car of a train must pass by itself."""
-        return {}
-
     def set_queue_status(self, queued: QueuedCommit, status: Status) -> None:
         assert queued.pipeline
         self._statuses(queued.pipeline.project, queued.commit).set(status, queued.pipeline)
@@ -219,14 +205,14 @@ class GitLab:
     def _commit_comment(self, commit: str, author: User, body: str) -> Comment:
         return Comment(0, author, body, f"{self._page}/-/commit/{commit}")
 
-    def _place(self, request: MergeRequest) -> tuple[Statuses, Pipeline | str]:
+    def _place(self, request: MergeRequest) -> tuple[PipelineStatuses, Pipeline | str]:
         if pipeline := request.pipeline:
             return self._statuses(pipeline.project, pipeline.commit), pipeline
         project = request.source_project or self._repository
         return self._statuses(project, request.head), request.source_branch
 
-    def _statuses(self, project: int | str, commit: str) -> Statuses:
-        return Statuses(self._api, self._status_name, project, commit)
+    def _statuses(self, project: int | str, commit: str) -> PipelineStatuses:
+        return PipelineStatuses(self._api, self._status_name, project, commit)
 
     def _parents(self, pipeline: Pipeline) -> list[str]:
         with tolerating(404):

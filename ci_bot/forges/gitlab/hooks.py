@@ -10,6 +10,7 @@ from ci_bot.core.objects import Json, map_at, text_at
 from ci_bot.forges import events
 from ci_bot.forges.events import Event, Headers, Kind
 
+DELIVERY_HEADERS: tuple[str, ...] = ("webhook-id", "idempotency-key")
 # An update does not reliably say what changed, so the job compares with what it last reviewed.
 _MERGE_REQUEST_ACTIONS = {
     "open": Kind.LOOK,
@@ -27,10 +28,6 @@ def is_genuine(settings: Settings, headers: Headers, body: bytes) -> bool:
     if secret and not events.matches(headers.get("x-gitlab-token", ""), secret.get_secret_value()):
         return False
     return _is_signed(key.get_secret_value(), headers, body) if key else bool(secret)
-
-
-def delivery(headers: Headers) -> str:
-    return headers.get("webhook-id") or headers.get("idempotency-key", "")
 
 
 def read(settings: Settings, headers: Headers, payload: Json) -> Event | None:

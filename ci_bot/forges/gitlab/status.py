@@ -11,7 +11,7 @@ from gitlab.utils import EncodedId
 
 from ci_bot.core.objects import Json, text_at
 from ci_bot.forges.errors import NOT_OFFERED, Refused, tolerating
-from ci_bot.forges.model import SUPERSEDED, Pipeline, State, Status
+from ci_bot.forges.protocol import SUPERSEDED, Pipeline, State, Status
 
 _STATES = {State.PENDING: "pending", State.SUCCESS: "success", State.FAILURE: "failed"}
 _UNFINISHED = ("pending", "running")
@@ -36,7 +36,7 @@ class _Plan(NamedTuple):
         return not self.job or bool(self.current and _shows(self.current, self.job))
 
 
-class Statuses:
+class PipelineStatuses:
     """Those of one commit in one project."""
 
     def __init__(self, api: Gitlab, name: str, project: int | str, commit: str) -> None:

@@ -1,38 +1,44 @@
 """Hands each kind of task to the module that does it."""
 
 from ci_bot.forges.events import Kind
-from ci_bot.service.conversation import following, looking, queueing, verdicts, watching
-from ci_bot.service.conversation.commands import answering
-from ci_bot.service.conversation.desk import Desk
+from ci_bot.service.conversation import (
+    commands,
+    merge_queue,
+    merge_requests,
+    refresh,
+    verdicts,
+    watched_branches,
+)
+from ci_bot.service.conversation.context import JobContext
 
 
-def handle(desk: Desk) -> None:
-    match desk.task.event.kind:
+def handle(job: JobContext) -> None:
+    match job.task.event.kind:
         case Kind.COMMAND:
-            answering.answer(desk)
+            commands.answer(job)
         case Kind.QUEUE:
-            queueing.check(desk)
+            merge_queue.check(job)
         case Kind.PUSH:
-            following.branch_moved(desk)
+            refresh.branch_moved(job)
         case Kind.WATCH:
-            watching.watch(desk)
+            watched_branches.check(job)
         case Kind.SWEEP:
-            following.sweep(desk)
-        case _ if desk.task.event.number:
-            looking.look(desk)
+            refresh.sweep(job)
+        case _ if job.task.event.number:
+            merge_requests.check(job)
         case _:
-            following.by_commit(desk)
+            refresh.by_commit(job)
 
 
-def give_up(desk: Desk, reason: str, transient: bool = False) -> None:
+def give_up(job: JobContext, reason: str, transient: bool = False) -> None:
     """Tell whoever waits for the task that it failed."""
-    problem = verdicts.could_not_run(reason, desk.settings.commands.prefix, transient)
-    match desk.task.event.kind:
+    problem = verdicts.could_not_run(reason, job.prefix, transient)
+    match job.task.event.kind:
         case Kind.COMMAND:
-            answering.give_up(desk, reason)
+            commands.give_up(job, reason)
         case Kind.QUEUE:
-            queueing.give_up(desk, problem)
+            merge_queue.give_up(job, problem)
         case Kind.WATCH:
-            watching.give_up(desk, problem)
-        case _ if desk.task.event.number:
-            looking.give_up(desk, problem)
+            watched_branches.give_up(job, problem)
+        case _ if job.task.event.number:
+            merge_requests.give_up(job, problem)

@@ -7,22 +7,22 @@ from ci_bot.core.errors import CiBotError, Transient
 from ci_bot.core.findings import Finding, Severity
 from ci_bot.core.report import Report
 from ci_bot.core.text import code
-from ci_bot.forges.model import Annotation, State, Status
+from ci_bot.forges.protocol import CheckAnnotation, State, Status
 from ci_bot.report import markdown
 from ci_bot.report.headline import headline
-from ci_bot.report.messages import unmarked
-from ci_bot.report.wording import explanation
+from ci_bot.report.wording import explanation, unmarked
 from ci_bot.service.store.records import Override, Record
 
 # Stands among a record's errors for a review that gave no result, so that it can be overridden.
 NO_RESULT = "could-not-run"
 _LONGEST_DETAILS = 60_000
+_LONGEST_DESCRIPTION = 1000
 _MOST_DETAILED = 50
 _MOST_LOGGED = 3
 
 
 @dataclass(frozen=True)
-class Problem:
+class NoReport:
     """Why there is no report."""
 
     title: str
@@ -32,49 +32,49 @@ class Problem:
     transient: bool = False
 
 
-Outcome = Report | Problem
+Outcome = Report | NoReport
 
 
-def could_not_run(reason: str, prefix: str, transient: bool = False) -> Problem:
+def could_not_run(reason: str, prefix: str, transient: bool = False) -> NoReport:
     recheck = code(f"{prefix} recheck")
     if transient:
         retry = f"The bot tries again by itself. Comment {recheck} to have it do so now."
     else:
         retry = f"Push a commit, or comment {recheck}, to try again."
     messages = (*filter(None, reason.split("\n")), retry)
-    return Problem("Could not check this commit", messages, transient=transient)
+    return NoReport("Could not check this commit", messages, transient=transient)
 
 
-def stopped_by(error: CiBotError, prefix: str) -> Problem:
+def stopped_by(error: CiBotError, prefix: str) -> NoReport:
     return could_not_run(str(error), prefix, isinstance(error, Transient))
 
 
-def from_fork(prefix: str, commit: str) -> Problem:
+def from_fork(prefix: str, commit: str) -> NoReport:
     remedy = (
         "Rendering runs tools on the fork's files. Someone with write access can read the change, "
         f"then comment {code(f'{prefix} recheck {commit[:12]}')} to have this commit checked."
     )
-    return Problem("Not checked: this change comes from a fork", (remedy,), can_override=False)
+    return NoReport("Not checked: this change comes from a fork", (remedy,), can_override=False)
 
 
-def unconfined(prefix: str) -> Problem:
+def unconfined(prefix: str) -> NoReport:
     why = (
         "The bot's machine has no Landlock, so it cannot confine the tools that would read the "
         "fork's files. Push the change to a branch of this repository, or have a maintainer "
         f"comment {code(f'{prefix} override REASON')}."
     )
-    return Problem("Not checked: forks are not rendered here", (why,))
+    return NoReport("Not checked: forks are not rendered here", (why,))
 
 
 def errors(outcome: Outcome) -> list[str]:
-    if isinstance(outcome, Problem):
+    if isinstance(outcome, NoReport):
         return [NO_RESULT] if outcome.can_override else []
     return sorted({finding.key for finding in outcome.findings if finding.blocks})
 
 
 def as_keys(stored: Sequence[str], outcome: Outcome) -> list[str]:
     """Earlier releases stored a finding's identity, which changes when its message is reworded."""
-    if isinstance(outcome, Problem):
+    if isinstance(outcome, NoReport):
         return list(stored)
     known = [each for each in outcome.findings if not each.ids.isdisjoint(stored)]
     others = set(stored).difference(*(each.ids for each in known))
@@ -83,7 +83,7 @@ def as_keys(stored: Sequence[str], outcome: Outcome) -> list[str]:
 
 def obstacle(outcome: Outcome) -> str:
     """What kept a review from its answer, for the log."""
-    if isinstance(outcome, Problem):
+    if isinstance(outcome, NoReport):
         return outcome.messages[0]
     return " ".join(finding.message for finding in outcome.unfinished[:_MOST_LOGGED])
 
@@ -91,9 +91,9 @@ def obstacle(outcome: Outcome) -> str:
 def status(
     outcome: Outcome, overrides: Sequence[Override | None] = (), url: str = "", *, advisory: bool
 ) -> Status:
-    if isinstance(outcome, Problem):
+    if isinstance(outcome, NoReport):
         passed, shown = False, []
-        description = unmarked(f"{outcome.title}. {outcome.messages[0]}")[:1000]
+        description = unmarked(f"{outcome.title}. {outcome.messages[0]}")[:_LONGEST_DESCRIPTION]
     else:
         passed, description = outcome.verdict == "pass", headline(outcome)
         shown = [f for f in outcome.findings if f.new and f.severity is not Severity.NOTICE]
@@ -143,10 +143,10 @@ def _overriders(outcome: Outcome, overrides: Sequence[Override | None]) -> list[
     return sorted(users) if covered == found else []
 
 
-def _annotation(finding: Finding) -> Annotation | None:
+def _annotation(finding: Finding) -> CheckAnnotation | None:
     if not finding.location or finding.location.side != "head":
         return None
-    return Annotation(finding.location, finding.severity, finding.rule, explanation(finding))
+    return CheckAnnotation(finding.location, finding.severity, finding.rule, explanation(finding))
 
 
 def _details(findings: list[Finding]) -> str:

@@ -1,16 +1,50 @@
-"""What the bot remembers of a merge request. Losing it costs a review, and any override."""
+"""What the bot remembers of its reviews. Losing it costs a review, and any override."""
 
+import gzip
+import secrets
 import time
+from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 from redis import Redis
 
 from ci_bot.core.config.service import ForgeName
-from ci_bot.forges.model import MergeRequest, Pipeline, State, Status
-from ci_bot.service.store import pages
+from ci_bot.forges.protocol import MergeRequest, Pipeline, State, Status
 
 _KEPT = 180 * 24 * 3600
 _MINUTE = 60
+
+
+class Page(NamedTuple):
+    """A full report, kept as a finished page so that any later release can serve it."""
+
+    gzipped: bytes
+    # A Content-Security-Policy names the page's own script, so it is stored with it.
+    policy: str
+
+
+def new_report_id() -> str:
+    """Whoever knows it can read the page."""
+    return secrets.token_urlsafe(24)
+
+
+def put_page(valkey: Redis, report_id: str, html: str, policy: str, days: int) -> None:
+    gzipped = gzip.compress(html.encode(errors="replace"), compresslevel=6)
+    with valkey.pipeline() as steps:
+        steps.hset(_page_key(report_id), mapping={"version": 1, "gzip": gzipped, "policy": policy})
+        steps.expire(_page_key(report_id), days * 24 * 3600)
+        steps.execute()
+
+
+def get_page(valkey: Redis, report_id: str) -> Page | None:
+    gzipped, policy = valkey.hmget(_page_key(report_id), ["gzip", "policy"])
+    if isinstance(gzipped, bytes) and isinstance(policy, bytes):
+        return Page(gzipped, policy.decode())
+    return None
+
+
+def _page_key(report_id: str) -> str:
+    return f"ci-bot:report:{report_id}"
 
 
 class Override(BaseModel):
@@ -55,7 +89,7 @@ class Record(BaseModel):
     advisory: bool = False
     # The review met a fault that may pass, such as an outage, so it is tried again.
     provisional: bool = False
-    report_id: str = Field(default_factory=pages.new_id)
+    report_id: str = Field(default_factory=new_report_id)
 
     def settles(self, request: MergeRequest) -> bool:
         """Whether it holds the result for the merge request as it is now."""

@@ -27,9 +27,22 @@ _WEEK = 7 * 24 * 3600
 _REPOSITORIES = "ci-bot:repositories"
 _JOB_KEY = "rq:job:"
 _PICKED_UP_WITHIN = timedelta(seconds=1)
+_MOST_LOOKED_AT = 50
 _LONGEST_WAIT = 300
 # About a day's worth. After that only sweeps try, and they skip what has been deleted.
 _MOST_ATTEMPTS = 300
+_LEASE_SECONDS = 45
+
+_HOLD = """
+local holder = redis.call('GET', KEYS[1])
+if holder and holder ~= ARGV[1] then
+  local job, start = string.match(holder, '^(.*):(%d+)$')
+  if job ~= ARGV[3] or tonumber(start) > tonumber(ARGV[4]) then return 0 end
+end
+redis.call('SET', KEYS[1], ARGV[1], 'EX', ARGV[2])
+return 1
+"""
+_RELEASE = "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end"
 
 
 def back_off(tries: int) -> float:
@@ -71,7 +84,8 @@ class Tasks:
         self.queues = [Queue(name, valkey, serializer=JSONSerializer) for name in QUEUES]
 
     def add(self, task: Task, delay: float = 0) -> None:
-        queue = self.queues[task.event.kind in _BACKGROUND]
+        urgent, background = self.queues
+        queue = background if task.event.kind in _BACKGROUND else urgent
         argument = task.model_dump(mode="json", exclude_defaults=True) | {"version": task.version}
         options = {
             "description": f"{task.event.kind} {task.subject}",
@@ -113,7 +127,7 @@ class Tasks:
             job.enqueued_at
             and now() - job.enqueued_at > _PICKED_UP_WITHIN
             and not job.args[0].get("turns")
-            for job in self.queues[0].get_jobs(0, 50)
+            for job in self.queues[0].get_jobs(0, _MOST_LOOKED_AT)
         )
 
     def strays(self) -> set[str]:
@@ -152,3 +166,23 @@ class Tasks:
 
     def forget_repository(self, forge: ForgeName, repository: str) -> None:
         self._valkey.srem(_REPOSITORIES, f"{forge}:{repository.lower()}")
+
+
+class SubjectLease:
+    """Lets one job at a time, on any host, work on a subject.
+
+    A job that is started again takes the lease at once from its earlier self, dead or not.
+    """
+
+    def __init__(self, valkey: Redis, subject: str, job: str, restarts: int) -> None:
+        self._valkey, self._key = valkey, f"ci-bot:lease:{subject}"
+        self._holder, self._parts = f"{job}:{restarts}", (job, restarts)
+
+    def hold(self) -> bool:
+        """Take or renew it. False if another job has it."""
+        return bool(
+            self._valkey.eval(_HOLD, 1, self._key, self._holder, _LEASE_SECONDS, *self._parts)
+        )
+
+    def release(self) -> None:
+        self._valkey.eval(_RELEASE, 1, self._key, self._holder)

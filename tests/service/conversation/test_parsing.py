@@ -1,6 +1,6 @@
 import pytest
 
-from ci_bot.service.conversation.commands.parsing import Call, parse
+from ci_bot.service.conversation.command_syntax import Call, parse
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from ci_bot.core.git.hunks import Hunks
 from ci_bot.core.git.repository import open_repository
 from ci_bot.core.report import Action, FileState, KustomizationState, ObjectDiff, Report, Revisions
 from ci_bot.forges.registry import connect
-from ci_bot.service.conversation import summary, threads
-from ci_bot.service.conversation.audience import Audience
+from ci_bot.service.conversation import comments, threads
+from ci_bot.service.conversation.comments import Conversation
 from tests.support.forges.github import GitHub
 from tests.support.forges.gitlab import GitLab
 from tests.support.service import hosted, summaries
@@ -38,11 +38,11 @@ def error(file, line, side="head", **fields):
     return Finding(location=Location(file, line, side), **{"subject": f"{line}"} | fields)
 
 
-def audience_of(request, **settings):
+def conversation_of(request, **settings):
     own = {f"CI_BOT_THREADS_{name.upper()}": str(value) for name, value in settings.items()}
     settings = load(None, request.forge.settings | own)
     forge = connect(settings, request.forge.name, request.project.path)
-    return Audience(settings, forge, forge.merge_request(request.number), "/ci-bot")
+    return Conversation(settings, forge, forge.merge_request(request.number), "/ci-bot")
 
 
 def report_of(request, *findings, **fields):
@@ -56,7 +56,7 @@ def post(request, *findings, cells=(), files=(), **settings):
     report = report_of(request, *findings, kustomizations=grid, files=files)
     with open_repository(request.project.bare) as repository:
         hunks = Hunks(repository, report.revisions.base, request.head)
-        threads.update(audience_of(request, **settings), report, hunks)
+        threads.update(conversation_of(request, **settings), report, hunks)
     return request.threads()
 
 
@@ -183,15 +183,17 @@ def test_the_summary_is_found_on_any_page_and_fits_the_forge(project):
     changes = [
         ObjectDiff(Action.ADDED, f"ConfigMap/a/{n}", ("dev",), f"{diff}+{n}") for n in range(300)
     ]
-    audience = audience_of(request)
+    conversation = conversation_of(request)
 
-    summary.show_report(audience, report_of(request, error("a.yaml", 1), changes=tuple(changes)))
+    comments.show_report(
+        conversation, report_of(request, error("a.yaml", 1), changes=tuple(changes))
+    )
     own = summaries(request)[-1]
-    assert len(own.body.encode()) <= audience.forge.comment_limit
+    assert len(own.body.encode()) <= conversation.forge.comment_limit
     assert "Wrong." in own.body
 
     for seconds in (1, 2):
-        summary.show_report(audience, report_of(request, seconds=seconds))
+        comments.show_report(conversation, report_of(request, seconds=seconds))
     assert (len(request.comments()), own.edits, pasted.edits) == (10, 1, 0)
 
 

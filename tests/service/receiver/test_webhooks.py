@@ -9,7 +9,7 @@ import pytest
 
 from ci_bot.core.config.service import Settings
 from ci_bot.forges.events import Kind
-from ci_bot.service.receiver.app import create_app
+from ci_bot.service.receiver import create_app
 from ci_bot.service.store.tasks import Task, Tasks
 from tests.support.data import outside_data
 

@@ -1,18 +1,21 @@
-"""The two ways to block a merge: an App's check run, and a commit status."""
+"""What blocks a merge: an App's check run, and the branch protection that requires it."""
+
+from urllib.parse import quote
 
 from ci_bot.core.findings import Severity
-from ci_bot.core.objects import Json, text_at
+from ci_bot.core.objects import Json, list_at, text_at, value_at
 from ci_bot.forges.errors import NOT_OFFERED, tolerating
-from ci_bot.forges.github.api import Api
-from ci_bot.forges.model import SUPERSEDED, Annotation, State, Status
+from ci_bot.forges.github.api import GitHubApi
+from ci_bot.forges.protocol import SUPERSEDED, CheckAnnotation, State, Status
 from ci_bot.report import markup
 
 _LEVELS = {Severity.ERROR: "failure", Severity.WARNING: "warning", Severity.NOTICE: "notice"}
-_MOST_ANNOTATIONS = 50
+# GitHub refuses more.
+_MOST_ANNOTATIONS, _LONGEST_TITLE, _LONGEST_MESSAGE = 50, 255, 16_000
 
 
 class CheckRuns:
-    def __init__(self, api: Api, name: str, app: int) -> None:
+    def __init__(self, api: GitHubApi, name: str, app: int) -> None:
         self._api, self._name, self._app = api, name, app
         self._made: dict[str, Json] = {}
 
@@ -56,7 +59,7 @@ class CheckRuns:
 
 
 def _run(status: Status) -> Json:
-    title = status.short(255)  # plain text, whereas the summary is Markdown
+    title = status.short(_LONGEST_TITLE)  # plain text, whereas the summary is Markdown
     output = {"title": title, "summary": status.details or markup.plain(title)}
     run: Json = {"status": "in_progress", "output": output}
     if status.state is not State.PENDING:
@@ -74,12 +77,42 @@ def _shown(run: Json) -> tuple[str, ...]:
     return *_headline(run), text_at(run, "output", "summary").strip()
 
 
-def _annotation(annotation: Annotation) -> Json:
+def _annotation(annotation: CheckAnnotation) -> Json:
     return {
         "path": annotation.location.file,
         "start_line": annotation.location.line,
         "end_line": annotation.location.line,
         "annotation_level": _LEVELS[annotation.severity],
-        "title": annotation.title[:255],
-        "message": annotation.message[:16_000],
+        "title": annotation.title[:_LONGEST_TITLE],
+        "message": annotation.message[:_LONGEST_MESSAGE],
     }
+
+
+class Protection:
+    """All but one of its parts can be read without being an administrator."""
+
+    def __init__(self, api: GitHubApi, branch: str) -> None:
+        self._api, self._branch = api, quote(branch)
+        self._rules: list[Json] = []
+        with tolerating(403, 404):  # a plan or a server without rulesets
+            self._rules = list(api.pages(f"/rules/branches/{self._branch}"))
+
+    def requires(self, name: str) -> bool:
+        branch = self._api.call("GET", f"/branches/{self._branch}")
+        names = list(list_at(branch, "protection", "required_status_checks", "contexts"))
+        for rule in self._rules:
+            checks = list_at(rule, "parameters", "required_status_checks")
+            names += [text_at(check, "context") for check in checks]
+        return name.lower() in map(str.lower, names)
+
+    def has_queue(self) -> bool:
+        return any(rule.get("type") == "merge_queue" for rule in self._rules)
+
+    def wants_up_to_date(self) -> bool:
+        policy = "parameters", "strict_required_status_checks_policy"
+        if any(value_at(rule, *policy) for rule in self._rules):
+            return True
+        with tolerating(403, 404):
+            path = f"/branches/{self._branch}/protection/required_status_checks"
+            return bool(self._api.call("GET", path).get("strict"))
+        return False

@@ -1,8 +1,9 @@
-"""Everything that a job works with."""
+"""Everything that a job works with: the forge, the mirrors and the store."""
 
 import os
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from errno import ENOSPC
 from functools import cached_property
@@ -10,27 +11,70 @@ from functools import cached_property
 from redis import Redis
 
 from ci_bot.core.config.service import ForgeSettings, Settings
+from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.command import GitError
 from ci_bot.core.git.comparison import Comparison, HostFleet, compare
 from ci_bot.core.git.mirror import FetchFailed, Mirror
 from ci_bot.core.git.repository import Repository, open_repository
+from ci_bot.core.git.tree import Tree
 from ci_bot.core.report import Report
+from ci_bot.core.text import code
 from ci_bot.core.tools import confine
-from ci_bot.forges.model import Home, MergeRequest
-from ci_bot.forges.protocol import Forge
+from ci_bot.forges.errors import Refused
+from ci_bot.forges.events import Kind
+from ci_bot.forges.protocol import Forge, Home, MergeRequest
 from ci_bot.forges.registry import connect
 from ci_bot.report import html
 from ci_bot.review.pipeline import Options
+from ci_bot.service import metrics
 from ci_bot.service.conversation import verdicts
-from ci_bot.service.conversation.audience import Audience
-from ci_bot.service.conversation.fleets import FleetCopy
-from ci_bot.service.store import counters, pages
-from ci_bot.service.store.records import Record, Records
+from ci_bot.service.conversation.comments import Conversation
+from ci_bot.service.store.records import Record, Records, put_page
 from ci_bot.service.store.tasks import Task, Tasks
 
 
+class FleetUnreadable(CiBotError):
+    pass
+
+
+class FleetCopy:
+    """A tenant's fleet. Each branch is fetched once, so that all of a job sees the same commit."""
+
+    def __init__(self, forge: Forge, path: str, branch: str) -> None:
+        try:
+            default, self.mirror = forge.home().default_branch, Mirror(forge.remote)
+        except Refused as refusal:
+            raise FleetUnreadable(
+                f"The bot cannot read the fleet {code(path)} ({refusal.status}). Give it read "
+                "access, or correct `fleets` in `app.yaml`."
+            ) from None
+        self.tip = self.mirror.fetch(branch or default)
+        self._tips = {branch or default: self.tip}
+        self._lock = threading.Lock()
+
+    def within(self, repository: Repository, tenant_urls: tuple[str, ...]) -> HostFleet:
+        def on_branch(branch: str) -> Tree | None:
+            with self._lock:
+                tip = self._tip_of(branch)
+                return repository.tree(tip) if tip else None
+
+        repository.borrow(self.mirror.path)
+        repository.blobs.verify_trees(self.tip)
+        return HostFleet(repository.tree(self.tip), tenant_urls, on_branch)
+
+    def _tip_of(self, branch: str) -> str:
+        if branch not in self._tips:
+            try:
+                self._tips[branch] = self.mirror.fetch(branch)
+            except FetchFailed as failure:
+                if "couldn't find remote ref" not in str(failure):
+                    raise
+                self._tips[branch] = ""
+        return self._tips[branch]
+
+
 @dataclass(frozen=True)
-class Desk:
+class JobContext:
     settings: Settings
     valkey: Redis
     task: Task
@@ -63,6 +107,11 @@ class Desk:
         return Tasks(self.valkey)
 
     @property
+    def prefix(self) -> str:
+        """What slash commands start with."""
+        return self.settings.commands.prefix
+
+    @property
     def is_advisory(self) -> bool:
         return self._own_settings.is_advisory(self.task.event.repository)
 
@@ -70,18 +119,19 @@ class Desk:
     def is_watched(self) -> bool:
         return self._own_settings.watches(self.task.event.repository)
 
-    def stage(self, name: str) -> AbstractContextManager[None]:
-        return counters.timed(self.valkey, name)
+    def enqueue(self, kind: Kind, **ids: object) -> None:
+        """Queue a task that follows from this one."""
+        self.tasks.add(self.task.then(kind, **ids))
 
-    def audience(self, request: MergeRequest) -> Audience:
-        return Audience(self.settings, self.forge, request, self.settings.commands.prefix)
+    def conversation(self, request: MergeRequest) -> Conversation:
+        return Conversation(self.settings, self.forge, request, self.prefix)
 
     def store_page(self, outcome: verdicts.Outcome, report_id: str) -> str:
         """The address of the full report, or nothing if there is none."""
         if not (isinstance(outcome, Report) and self.settings.public_url):
             return ""
         page, policy = html.render(outcome), html.CONTENT_SECURITY_POLICY
-        pages.put(self.valkey, report_id, page, policy, self.settings.report_days)
+        put_page(self.valkey, report_id, page, policy, self.settings.report_days)
         return f"{self.settings.public_url}/reports/{report_id}"
 
     def retry_if_transient(self, outcome: verdicts.Outcome) -> None:
@@ -98,17 +148,16 @@ class Desk:
             return replace(self.options, sources=self.options.sources.for_a_fork())
         return self.options
 
-    def refusal(self, request: MergeRequest, record: Record | None) -> verdicts.Problem | None:
+    def refusal(self, request: MergeRequest, record: Record | None) -> verdicts.NoReport | None:
         """Why the merge request's files may not be rendered."""
-        prefix = self.settings.commands.prefix
         if not request.from_fork:
             return None
         if not confine.landlock_version():
-            return verdicts.unconfined(prefix)
+            return verdicts.unconfined(self.prefix)
         trusted = record and record.trusted and record.head == request.head
         if trusted or self.settings.render_forks:
             return None
-        return verdicts.from_fork(prefix, request.head)
+        return verdicts.from_fork(self.prefix, request.head)
 
     def lacks_branch(self, name: str) -> bool:
         """Of a branch that a cluster follows. A tenant's clusters follow those of its fleet."""
@@ -117,26 +166,24 @@ class Desk:
     def fetch(self, request: MergeRequest) -> str:
         """Returns the target's tip."""
         ref = self.forge.head_ref(request.number)
-        with self.stage("fetch"):
+        with metrics.timed(self.valkey, "fetch"):
             return self.mirror.fetch(request.target_branch, ref, request.head)
 
     @contextmanager
-    def compare(self, base: str, head: str, branch: str) -> Iterator[tuple[Repository, Comparison]]:
+    def compare(self, base: str, head: str, branch: str) -> Iterator[Comparison]:
         with self.repository(base, head) as (repository, fleet):
             comparison = compare(repository, base, head, target_branch=branch)
-            yield repository, replace(comparison, fleet=fleet, is_absent=self.lacks_branch)
+            yield replace(comparison, fleet=fleet, is_absent=self.lacks_branch)
 
     @contextmanager
     def repository(self, *commits: str) -> Iterator[tuple[Repository, HostFleet | None]]:
         """The mirror, in which `commits` are whole, and for a tenant its fleet."""
         copy = self.fleet
-        mirrors = {
-            each: each.made_at() for each in (self.mirror, copy.mirror if copy else None) if each
-        }
+        used = [self.mirror, copy.mirror] if copy else [self.mirror]
+        mirrors = {each: each.made_at() for each in used}
         try:
             with open_repository(self.mirror.path) as repository:
-                urls = (self.forge.remote.url, *self.home.clone_urls) if copy else ()
-                fleet = copy.within(repository, urls) if copy else None
+                fleet = copy.within(repository, self._own_urls) if copy else None
                 for commit in filter(None, commits):
                     repository.blobs.verify_trees(commit)
                 yield repository, fleet
@@ -148,6 +195,10 @@ class Desk:
             ):
                 raise FetchFailed("The bot's copy of the repository was damaged.") from error
             raise
+
+    @property
+    def _own_urls(self) -> tuple[str, ...]:
+        return self.forge.remote.url, *self.home.clone_urls
 
     @property
     def _own_settings(self) -> ForgeSettings:

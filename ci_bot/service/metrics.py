@@ -1,7 +1,10 @@
-"""Prometheus metrics. They come from Valkey, so every receiver gives the same ones."""
+"""Prometheus metrics. They are counted in Valkey, so every receiver gives the same ones."""
 
+import json
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -12,9 +15,11 @@ from redis import Redis
 from rq import Queue, Worker
 from rq.utils import now
 
-from ci_bot.service.store import counters
 from ci_bot.service.store.tasks import Tasks
 
+# The upper bounds of the histogram of stages, in seconds.
+BUCKETS = ("0.1", "0.25", "0.5", "1", "2.5", "5", "10", "30", "60", "180", "600", "+Inf")
+_KEY = "ci-bot:counters:v1"
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 _COUNTERS = {
     "webhooks": "Webhooks that were queued",
@@ -24,6 +29,30 @@ _COUNTERS = {
     "cache_lookups": "Look-ups of builds, charts and downloads",
     "forge_errors": "Failures of the forge that held up a job",
 }
+
+
+def add(valkey: Redis, name: str, amount: float = 1, **labels: str) -> None:
+    valkey.hincrbyfloat(_KEY, json.dumps([name, labels], sort_keys=True), amount)
+
+
+def observe(valkey: Redis, stage: str, seconds: float) -> None:
+    bucket = next(bound for bound in BUCKETS if seconds <= float(bound))
+    add(valkey, "stages", stage=stage, bucket=bucket)
+    add(valkey, "stage_seconds", seconds, stage=stage)
+
+
+@contextmanager
+def timed(valkey: Redis, stage: str) -> Iterator[None]:
+    """Counts only a stage that finishes."""
+    started = time.monotonic()
+    yield
+    observe(valkey, stage, time.monotonic() - started)
+
+
+def read(valkey: Redis) -> Iterator[tuple[str, dict[str, str], float]]:
+    for field, total in sorted(valkey.hscan_iter(_KEY)):
+        name, labels = json.loads(field)
+        yield name, labels, float(total)
 
 
 def exposition(valkey: Redis) -> bytes:
@@ -44,7 +73,7 @@ class _FromValkey(Collector):
         yield from (length, age)
         yield GaugeMetricFamily("ci_bot_workers", "Live workers", Worker.count(queue=queues[0]))
         families = {n: Metric(f"ci_bot_{n}", text, "counter") for n, text in _COUNTERS.items()}
-        totals = list(counters.read(self.valkey))
+        totals = list(read(self.valkey))
         for name, labels, total in totals:
             if name in families:
                 families[name].add_sample(f"ci_bot_{name}_total", labels, total)
@@ -62,8 +91,8 @@ def _stages(totals: list[tuple[str, dict[str, str], float]]) -> Metric:
             seconds[labels["stage"]] = total
     family = HistogramMetricFamily("ci_bot_stage_seconds", "Time by stage", labels=["stage"])
     for stage, in_bucket in counts.items():
-        up_to = accumulate(in_bucket[bound] for bound in counters.BUCKETS)
-        family.add_metric([stage], list(zip(counters.BUCKETS, up_to, strict=True)), seconds[stage])
+        up_to = accumulate(in_bucket[bound] for bound in BUCKETS)
+        family.add_metric([stage], list(zip(BUCKETS, up_to, strict=True)), seconds[stage])
     return family
 
 

@@ -2,20 +2,20 @@
 
 from typing import NamedTuple
 
-from ci_bot.forges.model import State
+from ci_bot.forges.protocol import State
 
 
-class Edit(NamedTuple):
+class Replacement(NamedTuple):
     file: str
     old: str  # empty for a new file
     new: str
 
 
-class Scene(NamedTuple):
+class DemoChange(NamedTuple):
     branch: str
     title: str
     lesson: str
-    edits: tuple[Edit, ...]
+    edits: tuple[Replacement, ...]
     state: State
     # The summary must hold this, so that the right verdict for a wrong reason does not count.
     mentions: str
@@ -33,55 +33,55 @@ _CLUSTER = "              value: ${CLUSTER}\n"
 _ACCOUNT = '            - name: AWS_ACCOUNT_ID\n              value: "${ACCOUNT_ID}"\n'
 _ALERTS = "  - alerts.yaml\n"
 
-SCENES = (
-    Scene(
+CHANGES = (
+    DemoChange(
         "vault",
         "Let the shop log in to Vault",
         "a Secret that breaks on one cluster only",
         (
-            Edit("apps/approle.yaml", "", _APPROLE),
-            Edit("apps/kustomization.yaml", _ALERTS, f"{_ALERTS}  - approle.yaml\n"),
+            Replacement("apps/approle.yaml", "", _APPROLE),
+            Replacement("apps/kustomization.yaml", _ALERTS, f"{_ALERTS}  - approle.yaml\n"),
         ),
         State.FAILURE,
         "on `dev`",
     ),
-    Scene(
+    DemoChange(
         "account",
         "Tell the web app its AWS account",
         "an account id that turns into a number",
-        (Edit("apps/web.yaml", _CLUSTER, _CLUSTER + _ACCOUNT),),
+        (Replacement("apps/web.yaml", _CLUSTER, _CLUSTER + _ACCOUNT),),
         State.FAILURE,
         "${ACCOUNT_ID}",
     ),
-    Scene(
+    DemoChange(
         "alerts",
         "Wait five minutes before paging",
         "a value that breaks the YAML after substitution",
-        (Edit("apps/alerts.yaml", "== 0\n", "== 0\n            for: 5m \n"),),
+        (Replacement("apps/alerts.yaml", "== 0\n", "== 0\n            for: 5m \n"),),
         State.FAILURE,
         "SELECTOR",
     ),
-    Scene(
+    DemoChange(
         "tidy",
         "Tidy the list of resources",
         "a claim that would be deleted, with its data",
-        (Edit("apps/kustomization.yaml", "  - uploads.yaml\n", ""),),
+        (Replacement("apps/kustomization.yaml", "  - uploads.yaml\n", ""),),
         State.SUCCESS,
         "⚠️",
     ),
-    Scene(
+    DemoChange(
         "standby",
         "Give the database a standby",
         "a field that the CRD lacks",
-        (Edit("apps/database.yaml", "postgres\n", "postgres\n  replica: 2\n"),),
+        (Replacement("apps/database.yaml", "postgres\n", "postgres\n  replica: 2\n"),),
         State.FAILURE,
         "spec.replica",
     ),
-    Scene(
+    DemoChange(
         "release",
         "Release web 1.5.0",
         "a clean change",
-        (Edit("apps/web.yaml", "web:1.4.2", "web:1.5.0"),),
+        (Replacement("apps/web.yaml", "web:1.4.2", "web:1.5.0"),),
         State.SUCCESS,
         "1.5.0",
     ),

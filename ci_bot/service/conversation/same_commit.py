@@ -3,20 +3,22 @@
 from dataclasses import replace
 
 from ci_bot.forges.events import Kind
-from ci_bot.forges.model import State, Status
-from ci_bot.service.conversation.desk import Desk
+from ci_bot.forges.protocol import State, Status
+from ci_bot.service.conversation.context import JobContext
 from ci_bot.service.store.records import Record
 
 
-def of(desk: Desk, number: int, record: Record) -> dict[int, Record]:
-    return {n: twin for n, twin in desk.records.with_head(record.head).items() if n != number}
+def others(job: JobContext, number: int, record: Record) -> dict[int, Record]:
+    return {n: other for n, other in job.records.with_head(record.head).items() if n != number}
 
 
-def wanted(desk: Desk, number: int, record: Record, status: Status) -> Status:
+def status_to_show(job: JobContext, number: int, record: Record, status: Status) -> Status:
     """What the forge must show while this one has `status`. A pass lets all of them be merged."""
     records = {number: record.model_copy(update={"status": status})}
     # On GitLab, each may have a pipeline of its own.
-    records |= {n: t for n, t in of(desk, number, record).items() if t.pipeline == record.pipeline}
+    records |= {
+        n: t for n, t in others(job, number, record).items() if t.pipeline == record.pipeline
+    }
     statuses = {n: each.status for n, each in _deciding(records).items() if each.status}
     if not statuses:
         return replace(status, state=State.PENDING)
@@ -29,10 +31,10 @@ def wanted(desk: Desk, number: int, record: Record, status: Status) -> Status:
     return replace(shown, description=f"This commit is also proposed {where}: {shown.description}")
 
 
-def tell(desk: Desk, number: int, record: Record, kind: Kind = Kind.LOOK) -> None:
+def notify_others(job: JobContext, number: int, record: Record, kind: Kind = Kind.LOOK) -> None:
     """Its result has changed or gone, and with it what the others may show."""
-    for other in of(desk, number, record):
-        desk.tasks.add(desk.task.then(kind, number=other))
+    for other in others(job, number, record):
+        job.enqueue(kind, number=other)
 
 
 def _deciding(records: dict[int, Record]) -> dict[int, Record]:

@@ -23,9 +23,9 @@ class Call(NamedTuple):
 def parse(text: str, prefix: str) -> Call | None:
     """The first line that starts with the prefix, outside quotes, lists, code and HTML."""
     for line in _plain_lines(text):
-        first, name, rest = (*line.split(None, 2), "", "", "")[:3]
-        if first.lower() == prefix.lower():
-            return Call(name.lower() or "help", rest.strip())
+        match line.split(None, 2):
+            case [first, *words] if first.lower() == prefix.lower():
+                return Call(words[0].lower() if words else "help", "".join(words[1:]).strip())
     return None
 
 

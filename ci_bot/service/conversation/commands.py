@@ -1,0 +1,324 @@
+"""Slash commands: what each does, who may give it, and its one answer."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from ci_bot.core.errors import CiBotError
+from ci_bot.core.git.comparison import Comparison
+from ci_bot.core.git.mirror import FetchFailed
+from ci_bot.core.report import ObjectDiff, Report
+from ci_bot.core.text import code, count, listing
+from ci_bot.forges.errors import ForgeError, Refused
+from ci_bot.forges.events import Kind, fingerprint
+from ci_bot.forges.protocol import Comment, MergeRequest, Role, User
+from ci_bot.report import markdown, markup
+from ci_bot.review import explain
+from ci_bot.review.pipeline import Options, review
+from ci_bot.service.conversation.command_syntax import Call, parse
+from ci_bot.service.conversation.comments import Conversation
+from ci_bot.service.conversation.context import JobContext
+from ci_bot.service.store.records import Override, Record
+
+log = logging.getLogger(__name__)
+
+_LONGEST_REASON = 400
+_COMMIT = re.compile("[0-9a-f]{7,64}")
+# For the lines around a code block, and for what escaping adds to it.
+_MARGIN = 2000
+_LONGEST_ERROR = 4000
+_NAMED_CLUSTERS = 20
+
+
+class Declined(CiBotError):
+    """Its message is the answer."""
+
+
+@dataclass(frozen=True)
+class Invocation:
+    job: JobContext
+    request: MergeRequest
+    user: User
+    call: Call
+
+    @property
+    def conversation(self) -> Conversation:
+        return self.job.conversation(self.request)
+
+    @property
+    def record(self) -> Record | None:
+        record = self.job.records.get(self.request.number)
+        return record if record and record.head == self.request.head else None
+
+    @property
+    def options(self) -> Options:
+        return self.job.options_for(self.request)
+
+    def spelled(self, command: str) -> str:
+        return code(f"{self.job.prefix} {command}")
+
+    def saw(self, record: Record) -> bool:
+        """False if a push or a new result came between the comment and now."""
+        return record.since <= self.job.task.received
+
+    @contextmanager
+    def comparison(self) -> Iterator[Comparison]:
+        job, request = self.job, self.request
+        if refusal := job.refusal(request, self.record):
+            if refusal.can_override:  # no approval would help
+                raise Declined(refusal.messages[0])
+            raise Declined(
+                "This commit comes from a fork. It is rendered only after someone with write "
+                f"access comments {self.spelled('recheck')}."
+            )
+        with job.compare(job.fetch(request), request.head, request.target_branch) as change:
+            yield change
+
+
+def recheck(invocation: Invocation) -> str:
+    """Like `override`, it queues a review, which does the writing."""
+    job, request, record = invocation.job, invocation.request, invocation.record
+    commit = code(request.head[:7])
+    if (refusal := job.refusal(request, record)) and not refusal.can_override:
+        named = filter(_COMMIT.fullmatch, invocation.call.arguments)
+        if not (record and invocation.saw(record) and all(map(request.head.startswith, named))):
+            job.enqueue(Kind.LOOK, number=request.number)
+            raise Declined(
+                f"The fork is at {commit}, which may not be the commit that you mean. Read it, "
+                f"then comment {invocation.spelled('recheck')} again."
+            )
+        record.trusted = True
+        job.records.put(request.number, record)
+    job.enqueue(Kind.RERUN, number=request.number)
+    return markup.text(f"Checking {commit} again. The status will show the result.")
+
+
+def override(invocation: Invocation) -> str:
+    job, request, record = invocation.job, invocation.request, invocation.record
+    commit = code(request.head[:7])
+    if not invocation.call.rest:
+        raise Declined(f"An override needs a reason: {invocation.spelled('override REASON')}.")
+    if invocation.user.id == request.author.id and not job.settings.commands.author_may_override:
+        raise Declined("Authors may not override their own changes here. Ask another maintainer.")
+    if not (record and record.settles(request) and invocation.saw(record)):
+        job.enqueue(Kind.LOOK, number=request.number)
+        raise Declined(
+            f"The result for {commit} was not in when you commented. Read it, then comment again."
+        )
+    if not record.errors:
+        raise Declined(f"No error is reported for {commit}, so there is nothing to override.")
+    reason = invocation.call.rest[:_LONGEST_REASON]
+    record.override = Override(user=invocation.user.name, reason=reason, errors=record.errors)
+    job.records.put(request.number, record)
+    job.enqueue(Kind.RERUN, number=request.number)
+    return markup.text(f"Overridden for {commit}. A new commit or a new error ends the override.")
+
+
+def diff(invocation: Invocation) -> str:
+    words = invocation.call.arguments
+    if len(words) > 2:
+        raise Declined(f"Write it as {invocation.spelled('diff [cluster] [object]')}.")
+    with invocation.comparison() as comparison:
+        report = review(comparison, invocation.options)
+    clusters, pattern = _filters(report, words)
+    changes = [
+        replace(change, clusters=shared)
+        for change in report.changes
+        if (shared := tuple(name for name in change.clusters if name in clusters))
+        and _is_named(change, pattern)
+    ]
+    if changes:
+        return markdown.changes(changes, limit=invocation.conversation.room)
+    failed = [
+        k.name for k in report.kustomizations if k.state == "failed" and k.cluster in clusters
+    ]
+    caveat = f" {listing(dict.fromkeys(failed))} could not be rendered." if failed else ""
+    if not words:
+        return markup.text(f"No object changes.{caveat}")
+    names = [*report.clusters, *(change.object for change in report.changes)]
+    nearest = get_close_matches(words[-1], [name for name in names if name not in words], n=1)
+    hint = f" Did you mean {code(nearest[0])}?" if nearest else ""
+    return markup.text(f"No change matches {code(' '.join(words))}.{hint}{caveat}")
+
+
+def render(invocation: Invocation) -> str:
+    cluster, name = _cluster_and_object(invocation)
+    with invocation.comparison() as comparison:
+        manifest = explain.rendered(comparison, cluster, name, invocation.options)
+    lines = manifest.removesuffix("\n").split("\n")
+    shown, room = len(lines), invocation.conversation.room - _MARGIN
+    while len((block := markup.fenced("\n".join(lines[:shown]), "yaml")).encode()) > room:
+        shown = shown * 3 // 4
+    command = code(f"ci-bot build --cluster {cluster}")
+    rest = f"{count(len(lines) - shown, 'more line')} did not fit. {command} prints them."
+    text = f"{_title(invocation, cluster, name)}\n\n{block}"
+    return f"{text}\n\n{markup.text(rest)}" if shown < len(lines) else text
+
+
+def why(invocation: Invocation) -> str:
+    cluster, name = _cluster_and_object(invocation)
+    with invocation.comparison() as comparison:
+        steps = explain.why(comparison, cluster, name, invocation.options)
+    text = _title(invocation, cluster, name) + "\n"
+    for number, step in enumerate(steps, 1):
+        line = f"\n{number}. {markup.text(step.message)}"
+        if place := step.location:
+            url = invocation.conversation.link(comparison.revisions, place)
+            line += f" · {markup.link(str(place), url)}"
+        if len((text + line).encode()) > invocation.conversation.room - _MARGIN:
+            return f"{text}\n\n{count(len(steps) - number + 1, 'more step')} did not fit."
+        text += line
+    return text
+
+
+def _filters(report: Report, words: list[str]) -> tuple[list[str], str]:
+    """A single word is a cluster if one matches it, and otherwise an object."""
+    matching = [name for name in report.clusters if words and _is_in(name, words[0])]
+    if len(words) == 2 and not matching:
+        raise Declined(
+            f"No cluster matches {code(words[0])}. Try {listing(report.clusters, _NAMED_CLUSTERS)}."
+        )
+    if matching:
+        return matching, "".join(words[1:])
+    return list(report.clusters), "".join(words)
+
+
+def _is_in(cluster: str, pattern: str) -> bool:
+    return fnmatchcase(cluster, pattern) or cluster.startswith(f"{pattern}/")
+
+
+def _is_named(change: ObjectDiff, pattern: str) -> bool:
+    """`web`, `Deployment/web` and `shop/*` all name `Deployment/shop/web`."""
+    parts = iter(change.object.lower().split("/"))
+    wanted = filter(None, pattern.lower().split("/"))
+    return all(any(fnmatchcase(part, word) for part in parts) for word in wanted)
+
+
+def _cluster_and_object(invocation: Invocation) -> tuple[str, str]:
+    if len(words := invocation.call.arguments) < 2:
+        usage = invocation.spelled(f"{invocation.call.name} CLUSTER OBJECT")
+        raise Declined(f"Write it as {usage}, with an object such as `Deployment/shop/web`.")
+    return words[0], "/".join(words[1:])  # the summary writes `Deployment shop/web`
+
+
+def _title(invocation: Invocation, cluster: str, name: str) -> str:
+    commit = code(invocation.request.head[:7])
+    return markup.text(f"{code(name)} on {code(cluster)}, once {commit} is merged:")
+
+
+class Command(NamedTuple):
+    run: Callable[[Invocation], str]
+    role: Role
+    arguments: str
+    does: str
+
+
+def _help(invocation: Invocation) -> str:
+    rows = [
+        f"| {invocation.spelled(f'{name} {c.arguments}'.strip())} | {c.does} | {_WHO[c.role]} |"
+        for name, c in _COMMANDS.items()
+    ]
+    return "\n".join(["| command | does | who |", "| --- | --- | --- |", *rows])
+
+
+_COMMANDS: dict[str, Command] = {
+    "help": Command(_help, Role.MEMBER, "", "lists the commands"),
+    "recheck": Command(recheck, Role.WRITER, "", "reviews again; lets a fork's commit be rendered"),
+    "diff": Command(diff, Role.MEMBER, "[cluster] [object]", "shows the full diff"),
+    "render": Command(render, Role.MEMBER, "CLUSTER OBJECT", "shows the manifest, Secrets masked"),
+    "why": Command(
+        why, Role.MEMBER, "CLUSTER OBJECT", "lists the files and variables that made it"
+    ),
+    "override": Command(
+        override, Role.MAINTAINER, "REASON", "passes this commit with these errors"
+    ),
+}
+_WHO = {
+    Role.MEMBER: "members",
+    Role.WRITER: "members with write access",
+    Role.MAINTAINER: "maintainers",
+}
+
+
+def answer(job: JobContext) -> None:
+    if not (found := _unanswered(job)):
+        return
+    invocation, comment = found
+    limit = job.settings.commands.per_minute
+    position = job.records.count_command(invocation.user.id, str(comment.id))
+    if position > limit + 1:
+        log.info("Ignored a command from %s, who is over the limit", invocation.user.name)
+        return
+    accepted = False
+    try:
+        if position > limit:
+            raise Declined(f"That is over {limit} in a minute. Wait a minute, then ask again.")
+        command = _permitted(invocation)
+        _react(invocation, comment, accepted=True)
+        accepted = True
+        text = command.run(invocation)
+    except CiBotError as error:
+        if isinstance(error, ForgeError | FetchFailed) and not isinstance(error, Refused):
+            raise
+        if not accepted:
+            _react(invocation, comment, accepted=False)
+        text = markup.text(str(error)[:_LONGEST_ERROR])
+    _reply(invocation, comment, text)
+
+
+def give_up(job: JobContext, reason: str) -> None:
+    if found := _unanswered(job):
+        _reply(*found, markup.text(f"The command failed. {reason}"))
+
+
+def _unanswered(job: JobContext) -> tuple[Invocation, Comment] | None:
+    forge, event = job.forge, job.task.event
+    request = forge.merge_request(event.number)
+    comment = forge.comment(request, event.comment)
+    if not comment or comment.author.id == forge.me.id:
+        return None
+    # Others can edit a comment, and its author's rights must not pass to their words.
+    if event.fingerprint not in ("", fingerprint(comment.body)):
+        return None
+    if not (call := parse(comment.body, job.prefix)):
+        return None
+    said = forge.comments(request)
+    if comment.thread:
+        said += forge.inline_comments(request)
+    replies = job.conversation(request).own(said, "reply")
+    if any(reply.fields.get("to") == str(comment.id) for reply in replies):
+        return None
+    return Invocation(job, request, comment.author, call), comment
+
+
+def _permitted(invocation: Invocation) -> Command:
+    name, role = invocation.call.name, invocation.job.forge.role(invocation.user)
+    if role is Role.STRANGER:
+        raise Declined("Only members of this repository can give the bot commands.")
+    if not (command := _COMMANDS.get(name)):
+        nearest = get_close_matches(name, _COMMANDS, n=1, cutoff=0.5)
+        hint = f"Did you mean {invocation.spelled(nearest[0])}? " if nearest else ""
+        raise Declined(
+            f"There is no command {code(name)}. {hint}{invocation.spelled('help')} lists them all."
+        )
+    if role < command.role:
+        raise Declined(f"Only {_WHO[command.role]} can use {invocation.spelled(name)}.")
+    if not invocation.request.is_open and name != "help":
+        raise Declined("This change is no longer open.")
+    return command
+
+
+def _react(invocation: Invocation, comment: Comment, accepted: bool) -> None:
+    with suppress(Refused):  # as GitLab does with a repeat
+        invocation.job.forge.react(invocation.request, comment, accepted)
+
+
+def _reply(invocation: Invocation, comment: Comment, text: str) -> None:
+    body = invocation.conversation.mark("reply", text, to=str(comment.id))
+    invocation.job.forge.reply(invocation.request, comment, body)
+    log.info("Answered %s from %s", code(invocation.call.name), invocation.user.name)

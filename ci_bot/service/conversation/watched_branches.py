@@ -1,0 +1,328 @@
+"""Checks what is pushed to a branch that clusters follow, and tells the commit that broke it."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from ci_bot.core.errors import CiBotError
+from ci_bot.core.findings import Location
+from ci_bot.core.git.comparison import Comparison, HostFleet
+from ci_bot.core.git.mirror import FetchFailed
+from ci_bot.core.git.repository import Repository
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.report import Report, Revisions
+from ci_bot.core.text import code
+from ci_bot.engine.clusters import NoCluster
+from ci_bot.engine.diff.fleet_change import NotATenant
+from ci_bot.forges.errors import ForgeError, Refused
+from ci_bot.forges.events import Kind
+from ci_bot.forges.protocol import Status
+from ci_bot.forges.registry import connect
+from ci_bot.report import markdown
+from ci_bot.review.pipeline import Options, review
+from ci_bot.service import metrics
+from ci_bot.service.conversation import verdicts
+from ci_bot.service.conversation.command_syntax import parse
+from ci_bot.service.conversation.comments import MARKER_ROOM, Marked, digest, find_marked, mark
+from ci_bot.service.conversation.context import JobContext
+from ci_bot.service.conversation.verdicts import NoReport, Outcome
+from ci_bot.service.store.records import Branch, new_report_id
+
+log = logging.getLogger(__name__)
+
+_LONGEST_TITLE = 200
+
+
+def errors_of(report: Report) -> set[str]:
+    """A commit that could not be checked is not known to have broken anything."""
+    return {each.key for each in report.findings if each.blocks and each not in report.unfinished}
+
+
+@dataclass
+class CulpritSearch:
+    """Compares commits of one branch, and finds the one that brought an error."""
+
+    repository: Repository
+    fleet: HostFleet | None
+    branch: str
+    options: Options
+    is_absent: Callable[[str], bool]
+    _reports: dict[tuple[str, str], Report] = field(default_factory=dict)
+
+    def step(self, before: str, after: str) -> Report:
+        """Nothing is merged: after a force-push too, Flux goes straight from one to the other."""
+        if (before, after) not in self._reports:
+            repository, head = self.repository, self.repository.tree(after)
+            base = repository.tree(before) if before else Tree({}, repository.blobs)
+            revisions = Revisions(before or after, after, self.branch)
+            comparison = Comparison(
+                base, head, head, revisions, repository, self.fleet, self.is_absent
+            )
+            self._reports[before, after] = review(comparison, self.options)
+        return self._reports[before, after]
+
+    def interrupted(self) -> Report | None:
+        """A comparison so far that met a passing fault."""
+        return next((report for report in self._reports.values() if report.transient), None)
+
+    def culprits(self, before: str, commits: list[str]) -> Iterator[tuple[str, Report]]:
+        """For the errors that the last of `commits` has, and `before` has not. By halving."""
+        errors = errors_of(self.step(before, commits[-1]))
+        yield from self._search(before, commits, errors)
+
+    def _search(
+        self, before: str, commits: list[str], errors: set[str]
+    ) -> Iterator[tuple[str, Report]]:
+        if not errors:
+            return
+        if len(commits) == 1:
+            if errors_of(report := self.step(before, commits[0])):
+                yield commits[0], report
+            return
+        early, late = commits[: len(commits) // 2], commits[len(commits) // 2 :]
+        came_early = errors & errors_of(self.step(before, early[-1]))
+        yield from self._search(before, early, came_early)
+        yield from self._search(early[-1], late, errors - came_early)
+
+
+@dataclass(frozen=True)
+class CommitComment:
+    """The comment on a commit that broke a branch, kept true to what the branch has now."""
+
+    job: JobContext
+    branch: str
+    commit: str
+
+    def show(self, report: Report) -> str:
+        """Returns the comment's address, or nothing if it was refused."""
+        forge, findings = self.job.forge, map(markdown.finding, report.findings)
+        content = digest(*findings)
+        body = self._mark(self._text(report), digest=content)
+        try:
+            if not (existing := self._existing()):
+                title = f"{self.commit[:7]} breaks {self.branch}"[:_LONGEST_TITLE]
+                return forge.add_commit_comment(self.commit, title, body).url
+            if existing.fields.get("digest") != content:
+                forge.edit_commit_comment(self.commit, existing.comment, body, is_open=True)
+            return existing.comment.url
+        except Refused as refusal:
+            log.warning("The comment on %s was refused. %s", self.commit[:7], refusal)
+            return ""
+
+    def retire(self, tip: str) -> None:
+        try:
+            if (existing := self._existing()) and "retired" not in existing.fields:
+                lead = f"**No longer reported** as of {code(tip[:7])}."
+                body = self._mark(f"{lead}\n\n{existing.text}", retired=tip[:7])
+                self.job.forge.edit_commit_comment(
+                    self.commit, existing.comment, body, is_open=False
+                )
+        except Refused as refusal:
+            log.warning("The comment on %s was not retired. %s", self.commit[:7], refusal)
+
+    def _text(self, report: Report) -> str:
+        forge, revisions = self.job.forge, report.revisions
+
+        def link(at: Location) -> str:
+            shown = revisions.base if at.side == "base" else revisions.head
+            return forge.line_url(self.job.home.url, shown, at.file, at.line)
+
+        commit, branch = code(self.commit[:12]), code(self.branch)
+        note = f"Commit {commit} is on {branch} already, where Flux takes it."
+        if revisions.head != self.commit:
+            note += f" This is what still fails at {code(revisions.head[:7])}."
+            report = replace(report, changes=(), versions=())  # other commits made those too
+        limit = forge.comment_limit - MARKER_ROOM
+        return markdown.render(report, limit=limit, link=link, notes=[note])
+
+    def _mark(self, text: str, **fields: str) -> str:
+        name, place = self.job.settings.status_name, {"commit": self.commit, "branch": self.branch}
+        return mark("commit", text, name=name, **place, **fields)
+
+    def _existing(self) -> Marked | None:
+        forge, name = self.job.forge, self.job.settings.status_name
+        own = find_marked(forge.commit_comments(self.commit), "commit", name, forge.me)
+        wanted = {"commit": self.commit, "branch": self.branch}.items()
+        return next((each for each in own if each.fields.items() >= wanted), None)
+
+
+def followed(job: JobContext) -> list[str]:
+    default = job.home.default_branch
+    if not default:
+        return []
+    known = job.records.branch(default)
+    return [default, *known.followed] if known else [default]
+
+
+def check(job: JobContext) -> None:
+    branch, default = job.task.event.branch, job.home.default_branch
+    if branch in followed(job):
+        with metrics.timed(job.valkey, "fetch"):
+            tip = job.mirror.fetch(branch)
+        _Push(job, branch, tip).check()
+    elif default and not job.records.branch(default):
+        # Its review tells which other branches are followed, and has those checked.
+        job.enqueue(Kind.WATCH, branch=default)
+
+
+def give_up(job: JobContext, problem: NoReport) -> None:
+    branch = job.task.event.branch
+    known, tip = job.records.branch(branch), job.mirror.last_tip(branch)
+    if tip and not (known and known.tip == tip and not known.provisional):
+        _Push(job, branch, tip).fail(problem)
+
+
+@dataclass
+class _Push:
+    """All that has been pushed since the last check."""
+
+    job: JobContext
+    branch: str
+    tip: str
+
+    @cached_property
+    def known(self) -> Branch:
+        return self.job.records.branch(self.branch) or Branch(tip="")
+
+    @cached_property
+    def before(self) -> str:
+        """Empty for a repository's first commit."""
+        known, mirror = self.known, self.job.mirror
+        last = known.sound if known.provisional and not self.is_overridden else known.tip
+        earlier = (last, self.job.task.event.base, *mirror.parents(self.tip)[:1])
+        return next((commit for commit in earlier if commit != self.tip and mirror.has(commit)), "")
+
+    @cached_property
+    def is_overridden(self) -> bool:
+        """For an error that was dealt with in the cluster, which git cannot show."""
+        if not self.job.mirror.has(self.known.tip):
+            return False
+        lines = self.job.mirror.messages_since(self.known.tip, self.tip).splitlines()
+        calls = (parse(line, self.job.prefix) for line in lines)
+        return any(call and call.name == "override" for call in calls)
+
+    @cached_property
+    def sound(self) -> str:
+        """The last sound commit, if the branch has been broken or unchecked since."""
+        is_known = self.job.mirror.has(self.known.sound)
+        return self.known.sound if is_known and not self.is_overridden else ""
+
+    @cached_property
+    def report_id(self) -> str:
+        is_retry = self.known.tip == self.tip and self.known.report_id
+        return self.known.report_id if is_retry else new_report_id()
+
+    def check(self) -> None:
+        if self.known.tip == self.tip and not self.known.provisional:
+            return
+        try:
+            with self.job.repository(self.sound, self.before, self.tip) as (repository, fleet):
+                self._review(
+                    CulpritSearch(
+                        repository, fleet, self.branch, self.job.options, self.job.lacks_branch
+                    )
+                )
+        except (NoCluster, NotATenant):
+            self._remember(Branch(tip=self.tip))  # an App may be installed on every repository
+        except (ForgeError, FetchFailed):
+            raise
+        except CiBotError as error:
+            self.fail(verdicts.stopped_by(error, self.job.prefix))
+
+    def fail(self, outcome: Outcome) -> None:
+        """The next check starts from the last sound commit, so nothing is passed over."""
+        self._set_status(self.tip, self._status(outcome, self.report_id))
+        update = {
+            "tip": self.tip,
+            "sound": self.sound or self.before,
+            "provisional": outcome.transient,
+            "report_id": self.report_id,
+        }
+        self._remember(self.known.model_copy(update=update))
+        self.job.retry_if_transient(outcome)
+
+    def _review(self, history: CulpritSearch) -> None:
+        job, before, tip = self.job, self.before, self.tip
+        report = history.step(before, tip)
+        # Errors that an earlier push brought are old to this one, or out of its reach.
+        standing = history.step(self.sound, tip) if self.sound else report
+        remains = bool(self.sound) and standing.verdict == "fail"
+        shown = standing if remains else report
+        commits = (job.mirror.commits_since(before, tip) if before else []) or [tip]
+        brought = {} if history.interrupted() else dict(history.culprits(before, commits))
+        if interrupted := history.interrupted():
+            self.fail(replace(shown, transient=True) if shown.verdict == "fail" else interrupted)
+            return
+        blamed = self._blame(shown, brought)
+        links = self._comment(shown, blamed)
+        for commit in brought.keys() - {tip}:
+            self._set_status(
+                commit, self._status(brought[commit], new_report_id(), links.get(commit, ""))
+            )
+        first = next(iter(blamed), tip)
+        status = self._status(shown, self.report_id, links.get(first, ""))
+        if first != tip:
+            status = replace(status, description=f"Broken since {first[:7]}. {status.description}")
+        self._set_status(tip, status)
+        refs = sorted({cluster.follows for cluster in report.unaffected})
+        broken_from = before if report.verdict == "fail" else ""
+        self._remember(
+            Branch(
+                tip=tip,
+                sound=self.sound if remains else broken_from,
+                culprits=list(blamed),
+                errors=blamed,
+                followed=[ref.removeprefix("branch ") for ref in refs if ref.startswith("branch ")],
+                report_id=self.report_id,
+            )
+        )
+        metrics.add(job.valkey, "reviews", forge=job.task.forge, verdict=shown.verdict)
+
+    def _blame(self, shown: Report, brought: dict[str, Report]) -> dict[str, list[str]]:
+        """The commits whose errors the tip still has, oldest first."""
+        errors = errors_of(shown)
+        suspects = {
+            commit: set(verdicts.as_keys(self.known.errors.get(commit, ()), shown))
+            for commit in self.known.culprits
+        }
+        suspects |= {commit: errors_of(own) for commit, own in brought.items()}
+        # An error that was hidden behind another, or has changed its words, goes to the latest.
+        latest = next(reversed(suspects), self.tip)
+        unexplained = errors.difference(*suspects.values())
+        suspects[latest] = suspects.get(latest, set()) | unexplained
+        return {commit: sorted(own & errors) for commit, own in suspects.items() if own & errors}
+
+    def _comment(self, report: Report, blamed: dict[str, list[str]]) -> dict[str, str]:
+        """Returns the address of each culprit's comment."""
+        for commit in set(self.known.culprits) - set(blamed):
+            CommitComment(self.job, self.branch, commit).retire(self.tip)
+        links = {}
+        for commit, errors in blamed.items():
+            own = tuple(each for each in report.findings if each.key in errors)
+            comment = CommitComment(self.job, self.branch, commit)
+            links[commit] = comment.show(replace(report, findings=own))
+        return links
+
+    def _remember(self, branch: Branch) -> None:
+        job, new = self.job, set(branch.followed) - set(self.known.followed)
+        job.records.put_branch(self.branch, branch)
+        if self.branch == job.home.default_branch:
+            for name in new:
+                job.enqueue(Kind.WATCH, branch=name)
+
+    def _status(self, outcome: Outcome, report_id: str, comment_url: str = "") -> Status:
+        url = self.job.store_page(outcome, report_id) or comment_url
+        return verdicts.status(outcome, url=url, advisory=self.job.is_advisory)
+
+    def _set_status(self, commit: str, status: Status) -> None:
+        """Under a name of its own: the commit may also be the head of a merge request."""
+        job = self.job
+        name = f"{job.settings.status_name}/{self.branch}"
+        settings = job.settings.model_copy(update={"status_name": name})
+        forge = connect(settings, job.task.forge, job.task.event.repository)
+        try:
+            forge.set_branch_status(self.branch, commit, status)
+            log.info("%s on %s: %s", status.state, commit[:7], status.description)
+        except Refused as refusal:
+            log.warning("The status was refused; `ci-bot doctor` may say why. %s", refusal)

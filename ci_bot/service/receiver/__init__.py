@@ -1,1 +1,0 @@
-"""Flask: verify, enqueue, answer."""
