@@ -168,8 +168,8 @@ def command(once: bool) -> int:
         if not once:
             click.echo(
                 f"\nOpen {demo.server.url}/{REPOSITORY}/pulls\n"
-                f"To push a fix or comment `/ci-bot help`, sign in as {gitea.ADMIN} with the password "
-                f"{demo.server.password}.\nCtrl-C stops everything and removes it."
+                f"To push a fix or comment `/ci-bot help`, sign in as {gitea.ADMIN} with the "
+                f"password {demo.server.password}.\nCtrl-C stops everything and removes it."
             )
             with suppress(KeyboardInterrupt):
                 while True:
