@@ -10,8 +10,8 @@ from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.text import code
 from ci_bot.engine.artifacts.preparation import prepare, start_downloads
 from ci_bot.engine.builds.documents import parse_together
-from ci_bot.engine.builds.patching import PatchFailed, patched
 from ci_bot.engine.cluster import OwnSource, Root, instance_root, instance_spec
+from ci_bot.engine.context import PatchFailed, patched
 from ci_bot.engine.faults import SourceNotFound
 from ci_bot.engine.manifest import KUSTOMIZATION, Kustomization, Manifest
 from ci_bot.engine.view import ClusterView
@@ -58,7 +58,7 @@ class _Walk:
         ]
         data, *source = self._patched(objects, relevant, "FluxInstance")
         self._instance = root.instance
-        at = None if view.cluster.fleet else root.declared_at
+        at = None if view.cluster.host else root.declared_at
         self.root = Kustomization(self._admitted([data])[0], view.cluster.side, None, at)
         view.cluster.own_source = OwnSource(self.root.source, map_at(source, 0, "spec"))
         view.cluster.controller = controller.configured(
@@ -132,7 +132,7 @@ class _Walk:
 
     def _patched(self, objects: list[Json], patches: list[Json], whose: str) -> list[Json]:
         try:
-            return patched(self._view.cluster.workshop, objects, patches)
+            return patched(self._view.cluster.context, objects, patches)
         except PatchFailed as error:
             self._failed_patches[whose] = str(error)
             return objects

@@ -11,7 +11,7 @@ from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.matching import nearest
 from ci_bot.core.objects import dotted, text_at
 from ci_bot.core.text import code, listing
-from ci_bot.engine.diff.fleet_change import compare_fleet
+from ci_bot.engine.diff.comparing import compare_fleet
 from ci_bot.engine.diff.hunks import readable
 from ci_bot.engine.diff.masking import shown
 from ci_bot.engine.manifest import HELM_RELEASE, FromChart, Kustomization, Manifest
@@ -65,8 +65,8 @@ def why(
 def _found(
     comparison: Comparison, cluster: str, name: str, options: Options | None
 ) -> Iterator[tuple[ClusterView, Manifest, Redactor]]:
-    with (options or Options()).workshop(comparison) as workshop:
-        change = compare_fleet(comparison, workshop, names=[cluster])
+    with (options or Options()).context(comparison) as context:
+        change = compare_fleet(comparison, context, names=[cluster])
         if not change.clusters:
             raise CiBotError(
                 f"{code(cluster)} does not follow the branch that this is merged into."

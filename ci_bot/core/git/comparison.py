@@ -33,7 +33,7 @@ class Comparison:
     revisions: Revisions
     # For sources that take this repository at another ref.
     repository: Repository | None = None
-    fleet: HostFleet | None = None
+    host: HostFleet | None = None
     # Asks the forge about a branch, where `repository` has only those that were fetched.
     is_absent: Callable[[str], bool] | None = None
 

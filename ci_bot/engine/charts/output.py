@@ -9,8 +9,7 @@ from ci_bot.core import markers
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.engine.builds.documents import Document, document
-from ci_bot.engine.builds.patching import PatchFailed, transformed
-from ci_bot.engine.context import BuildContext
+from ci_bot.engine.context import BuildContext, PatchFailed, transformed
 from ci_bot.engine.faults import OutputFailed, TemplateFailed
 from ci_bot.engine.manifest import Fault
 from ci_bot.flux.helm import randomness, release, secrecy
@@ -34,7 +33,7 @@ class ChartObject:
 
 @dataclass(frozen=True)
 class ChartRun:
-    workshop: BuildContext
+    context: BuildContext
     job: Job
     post_renderers: list[Json]
     secrets: frozenset[str]
@@ -84,7 +83,7 @@ class ChartRun:
         for index, renderer in enumerate(self.post_renderers):
             steps = {key: list_at(renderer, "kustomize", key) for key in ("patches", "images")}
             try:
-                documents = transformed(self.workshop, [each.data for each in documents], steps)
+                documents = transformed(self.context, [each.data for each in documents], steps)
             except PatchFailed as error:
                 return OutputFailed("", str(error), post_renderer=index)
         if not self.post_renderers:

@@ -173,7 +173,7 @@ class JobContext:
     def compare(self, base: str, head: str, branch: str) -> Iterator[Comparison]:
         with self.repository(base, head) as (repository, fleet):
             comparison = compare(repository, base, head, target_branch=branch)
-            yield replace(comparison, fleet=fleet, is_absent=self.lacks_branch)
+            yield replace(comparison, host=fleet, is_absent=self.lacks_branch)
 
     @contextmanager
     def repository(self, *commits: str) -> Iterator[tuple[Repository, HostFleet | None]]:
