@@ -12,9 +12,9 @@ from ci_bot.core.git.mirror import FetchFailed, Mirror
 from ci_bot.core.tools import confine
 from ci_bot.forges.events import Event, Kind
 from ci_bot.review.pipeline import review
-from ci_bot.service.conversation import dispatch, merge_requests
+from ci_bot.service.conversation import dispatch, merge_requests, watched_branches
 from ci_bot.service.conversation.context import JobContext
-from ci_bot.service.store.records import Override, Records
+from ci_bot.service.store.records import Branch, Override, Records
 from ci_bot.service.store.tasks import Task, Tasks
 from tests.support import tenant
 from tests.support.forges.github import GitHub
@@ -159,3 +159,26 @@ def test_a_branch_that_the_forge_lacks_is_reported_but_not_in_an_outage(project,
     project.push(DOCS_ONLY, branch="live")
     run(Kind.RERUN, number=1)
     assert "There is no branch" not in summary(request)
+
+
+def test_a_commit_stays_to_blame_for_an_error_stored_by_identity(project, run, valkey, monkeypatch):
+    records = Records(valkey, "github", project.path)
+    run(Kind.WATCH, branch="main")
+    blamed = {}
+    for name in ("a", "b"):
+        error = Finding("a-rule", Severity.ERROR, "Wrong.", subject=f"{name} is wrong.", facts=name)
+        blamed[project.push({f"{name}.md": "Text\n"})] = error
+    errors = {commit: [finding.identity] for commit, finding in blamed.items()}
+    sound, tip = records.branch("main").tip, project.tip()
+    records.put_branch("main", Branch(tip=tip, sound=sound, culprits=list(blamed), errors=errors))
+    project.push(DOCS_ONLY)
+
+    def reviewed(comparison, options):
+        """The errors are new only against the last sound commit."""
+        found = tuple(blamed.values()) if comparison.revisions.base == sound else ()
+        return replace(review(comparison, options), findings=found)
+
+    monkeypatch.setattr(watched_branches, "review", reviewed)
+    run(Kind.WATCH, branch="main")
+
+    assert records.branch("main").errors == {commit: [each.key] for commit, each in blamed.items()}

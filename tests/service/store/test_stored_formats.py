@@ -9,6 +9,7 @@ from rq.serializers import JSONSerializer
 
 from ci_bot.core.config.service import Settings
 from ci_bot.forges.protocol import Comment, Pipeline, State, Status, User
+from ci_bot.service.conversation.comments import find_marked
 from ci_bot.service.receiver import create_app
 from ci_bot.service.store.records import Records
 from ci_bot.service.store.tasks import Task
@@ -91,6 +92,6 @@ def test_comment_markers():
         for author in (other, me)
     ]
     for purpose, (_, fields) in MARKERS_V1.items():
-        [found] = comments.find_marked(comments, purpose, "ci-bot", me)
+        [found] = find_marked(comments, purpose, "ci-bot", me)
         assert (found.fields, found.text) == (fields | {"name": "ci-bot"}, "Text")
-        assert list(comments.find_marked(comments, purpose, "another-bot", me)) == []
+        assert list(find_marked(comments, purpose, "another-bot", me)) == []
