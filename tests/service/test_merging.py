@@ -33,7 +33,7 @@ def answer(request, commit=None):
 
 
 def test_a_fault_that_is_let_into_main_hides_no_other(forges, bot, tmp_path):
-    folder = files("ci_bot.demo") / "fleet"
+    folder = files("ci_bot.cli.demo") / "fleet"
     fleet = {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*.yaml")}
     project, changes = hosted(forges["gitea"], tmp_path, fleet), {s.branch: s for s in CHANGES}
 
