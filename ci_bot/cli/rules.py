@@ -35,11 +35,8 @@ def command(wanted: str | None, output_format: str) -> int:
         raise CiBotError(f"There is no rule {wanted}. {advice}")
     rules = [known[wanted]] if wanted else list(known.values())
     if output_format == "json":
-        options.write(
-            json.dumps(
-                [{name: getattr(each, name) for name in _FIELDS} for each in rules], indent=2
-            )
-        )
+        described = [{name: getattr(each, name) for name in _FIELDS} for each in rules]
+        options.write(json.dumps(described, indent=2))
     elif output_format == "markdown":
         options.write(_page(rules))
     else:
@@ -53,10 +50,10 @@ def command(wanted: str | None, output_format: str) -> int:
 
 def _page(rules: list[Rule]) -> str:
     lines = [_INTRODUCTION]
-    for package in sorted({each.subject for each in rules}):
+    for package in sorted({each.section for each in rules}):
         lines += [f"## {inspect.getdoc(sys.modules[package])}", ""]
         lines += ["| rule | severity | meaning | example | fix |", "| --- " * 5 + "|"]
-        for each in (each for each in rules if each.subject == package):
+        for each in (each for each in rules if each.section == package):
             cells = (f"`{each.id}`", each.severity, each.summary, each.example, each.remedy)
             lines.append(f"| {' | '.join(cells)} |")
         lines.append("")

@@ -69,15 +69,15 @@ class _Walk:
         self, kustomizations: list[Kustomization], *, last: bool = True
     ) -> list[Kustomization]:
         """Plan each. Returns those that wait for a source that has not been found yet."""
-        cluster, waiting = self._view, []
-        cluster.cluster.failed_patches = self._failed_patches
-        start_downloads(cluster.sources, kustomizations)
+        view, waiting = self._view, []
+        view.cluster.failed_patches = self._failed_patches
+        start_downloads(view.sources, kustomizations)
         for each in kustomizations:
-            prepared = prepare(cluster.sources, each)
+            prepared = prepare(view.sources, each)
             if not last and any(isinstance(fault, SourceNotFound) for fault in prepared.faults):
                 waiting.append(each)
             else:
-                cluster.add(each, prepared)
+                view.add(each, prepared)
         return waiting
 
     def descend(self) -> None:
@@ -145,19 +145,19 @@ class _Walk:
 
     def _learn_instance(self) -> bool:
         """A FluxInstance may be patched or substituted on its way from its file."""
-        cluster, at = self._view, self._view.cluster.root.declared_at
+        view, at = self._view, self._view.cluster.root.declared_at
         if self._instance is None or at is None:
             return False
-        for each in cluster.kustomizations.values():
-            plan = cluster.prepared(each).plan
+        for each in view.kustomizations.values():
+            plan = view.prepared(each).plan
             if not plan or at.file not in plan.inputs:
                 continue
-            for manifest in cluster.render(each).manifests.values():
+            for manifest in view.render(each).manifests.values():
                 is_instance = manifest.id.kind in ("FluxInstance", "HelmRelease")
                 spec = instance_spec(manifest.data) if is_instance else {}
                 path = text_at(spec, "sync", "path")
                 if spec.get("sync") and spec != self._instance:
-                    path = cluster.cluster.root.path if _is_variable(path) else clean(path)
+                    path = view.cluster.root.path if _is_variable(path) else clean(path)
                     self._start_from(instance_root(manifest.data, path, at))
                     return True
                 if spec.get("sync"):
@@ -177,32 +177,30 @@ class _Walk:
         return True
 
     def _learn_source(self) -> bool:
-        cluster, known = self._view, self._view.cluster.own_source
-        found = cluster.find(self.root.source)
+        view, known = self._view, self._view.cluster.own_source
+        found = view.find(self.root.source)
         if isinstance(found, Manifest):
-            cluster.cluster.own_source = OwnSource(found.id, map_at(found.data, "spec"), found)
+            view.cluster.own_source = OwnSource(found.id, map_at(found.data, "spec"), found)
         elif known.id != self.root.source:
-            cluster.cluster.own_source = OwnSource(self.root.source, {})
+            view.cluster.own_source = OwnSource(self.root.source, {})
         return (known.id, known.spec) != (
-            cluster.cluster.own_source.id,
-            cluster.cluster.own_source.spec,
+            view.cluster.own_source.id,
+            view.cluster.own_source.spec,
         )
 
     def _learn_controller(self) -> bool:
-        cluster, known = self._view, self._view.cluster.controller
+        view, known = self._view, self._view.cluster.controller
         if self._instance is not None:
             return False
-        for each in cluster.candidates("Deployment"):
-            plan = cluster.prepared(each).plan
+        for each in view.candidates("Deployment"):
+            plan = view.prepared(each).plan
             if not plan or not plan.mentions("Deployment", controller.NAME):
                 continue
-            for built in cluster.built(each).build.documents:
+            for built in view.built(each).build.documents:
                 if built.id == ObjectId("apps", "Deployment", built.id.namespace, controller.NAME):
                     found = controller.of_deployment(built.data)
-                    cluster.cluster.controller = controller.configured(
-                        found, cluster.cluster.settings
-                    )
-                    return cluster.cluster.controller != known
+                    view.cluster.controller = controller.configured(found, view.cluster.settings)
+                    return view.cluster.controller != known
         return False
 
 

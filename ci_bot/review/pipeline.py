@@ -22,8 +22,9 @@ from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.validation.validator import Validator
 from ci_bot.kube.apiserver.server import ApiServer
 from ci_bot.review.account import account_of, inputs_of, states_of
-from ci_bot.review.checking import Checked, checked
-from ci_bot.review.fixes import as_the_author_sees, with_proven_fixes
+from ci_bot.review.checking import Checked, run_checks
+from ci_bot.review.fixes import with_proven_fixes
+from ci_bot.review.placing import as_the_author_sees
 from ci_bot.review.redactor import Redactor
 
 
@@ -79,7 +80,7 @@ def _reviewed(comparison: Comparison, options: Options) -> Report:
     validator = Validator(options.apiserver, options.crd_folders)
     with options.context(comparison) as context, validator:
 
-        def compared(
+        def compare(
             sides: Comparison, repaired: Mapping[str, Collection[str]] | None = None
         ) -> FleetChange:
             return compare_fleet(
@@ -92,15 +93,16 @@ def _reviewed(comparison: Comparison, options: Options) -> Report:
                 repaired=repaired,
             )
 
-        def check(change: FleetChange) -> Checked:
-            return checked(change, validator, partial(compared, change.comparison))
+        def findings_of(change: FleetChange) -> Checked:
+            return run_checks(change, validator, partial(compare, change.comparison))
 
         with options.stage("render"):
-            change = compared(comparison)
+            change = compare(comparison)
         with options.stage("check"):
-            change, findings, everything_found, rules = check(change)
+            # For a repair, `change` becomes the comparison with the last commit that built.
+            change, findings, everything_found, rules = findings_of(change)
             findings = with_proven_fixes(
-                findings, comparison, lambda copy: check(compared(copy)).findings
+                findings, comparison, lambda copy: findings_of(compare(copy)).findings
             )
         report = Report(
             comparison.revisions,

@@ -23,7 +23,7 @@ from ci_bot.flux.fetching.semver import Range, SemVer
 from ci_bot.flux.helm.release import path_of
 from ci_bot.flux.sources import may_be_file, parse_remote_base, without_user
 from ci_bot.flux.substitution import Scope, substitute
-from ci_bot.service.conversation.commands.parsing import parse
+from ci_bot.service.conversation.command_syntax import parse
 
 ODD = ["", " ", "\n", "\r", "\t", "\0", "é", "²", "٣", "\u2028", "9" * 5000]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from ci_bot.core.git.command import GitError
+from ci_bot.core.git.command import GitError, git_failure
 from ci_bot.core.git.repository import Repository
 from ci_bot.core.git.tree import Tree, same_line
 from ci_bot.core.report import Revisions
@@ -30,16 +30,21 @@ class Comparison:
     head: Tree
     # The files as their author sees them; lines in a report refer to these.
     proposed: Tree
+    # The commits. Its `head` is the author's, whose files are `proposed`.
     revisions: Revisions
     # For sources that take this repository at another ref.
     repository: Repository | None = None
     host: HostFleet | None = None
+    # Asks the forge about a branch, where `repository` has only those that were fetched.
+    is_absent: Callable[[str], bool] | None = None
 
     @cached_property
     def changed_paths(self) -> set[str]:
         return self.base.changed_paths(self.head)
 
     def lacks_branch(self, name: str) -> bool:
+        if self.is_absent:
+            return self.is_absent(name)
         return self.repository is not None and self.repository.lacks_branch(name)
 
     def writes_file(self, path: str) -> bool:
@@ -122,7 +127,7 @@ def _merge(repository: Repository, base: str, head: str) -> str | None:
         return None
     if done.returncode == _BAD_USAGE:
         raise GitError("This git cannot merge without a checkout. Install git 2.38 or later.")
-    raise GitError(f"git merge-tree failed: {done.stderr}")
+    raise git_failure(f"git merge-tree failed: {done.stderr}", done.returncode)
 
 
 def _deepen(ref: str) -> str:

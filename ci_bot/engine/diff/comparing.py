@@ -147,13 +147,13 @@ class _Sides:
             self.on_reached(head)
         return compare_cluster(base, head, self.everything, self.histories.get(name))
 
-    def _on_its_own_branch(self, cluster: ClusterView, host: HostFleet) -> ClusterView:
-        ref = cluster.cluster.follows
+    def _on_its_own_branch(self, view: ClusterView, host: HostFleet) -> ClusterView:
+        ref = view.cluster.follows
         tree = host.on_branch(ref.name) if ref and ref.kind == "branch" else None
         if tree is None or tree is host.tree:
-            return cluster
+            return view
         sides = replace(self, comparison=replace(self.comparison, host=replace(host, tree=tree)))
-        return sides._walked(cluster.name, None, is_base=True)
+        return sides._walked(view.name, None, is_base=True)
 
     def _walked(self, name: str, previous: ClusterView | None, *, is_base: bool) -> ClusterView:
         member = (self.before if is_base else self.after)[name]
@@ -163,16 +163,16 @@ class _Sides:
             # A mistake in the settings must not take the cluster out of every review.
             member = replace(member, settings=replace(member.settings, branch=""))
         walked = partial(self._walked_at, name, member, previous, is_base)
-        cluster = walked(self.comparison.base if is_base else self.comparison.head)
+        view = walked(self.comparison.base if is_base else self.comparison.head)
         if is_base and (repository := self.comparison.repository):
             # Only now, since the first passes of a walk can fail for want of a variable.
-            history = History(cluster, repository, self.comparison.revisions.base, walked)
-            self.histories[name], cluster.renderer.last_built = history, history.last_built
-            cluster.repaired = self.repaired.get(name, ())
-            cluster.failing = cluster.failures()
-            if cluster.failing or cluster.repaired:
-                walk(cluster)
-        return cluster
+            history = History(view, repository, self.comparison.revisions.base, walked)
+            self.histories[name], view.renderer.last_built = history, history.last_built
+            view.repaired = self.repaired.get(name, ())
+            view.failing = view.failures()
+            if view.failing or view.repaired:
+                walk(view)
+        return view
 
     def _walked_at(
         self, name: str, member: Member, previous: ClusterView | None, is_base: bool, tree: Tree
@@ -191,5 +191,5 @@ class _Sides:
         return walk(ClusterView(cluster, previous))
 
 
-def _is_affected(cluster: ClusterView) -> bool:
-    return cluster.cluster.follows_target or cluster.sources.other_source_follows_target
+def _is_affected(view: ClusterView) -> bool:
+    return view.cluster.follows_target or view.sources.other_source_follows_target

@@ -3,24 +3,21 @@
 from ci_bot.core.config.service import Settings
 from ci_bot.core.objects import Json, text_at
 from ci_bot.forges import events
-from ci_bot.forges.events import Event, Headers, Kind
+from ci_bot.forges.events import Event, EventKind, Headers
 
+DELIVERY_HEADERS: tuple[str, ...] = ("x-gitea-delivery",)
 _PULL_REQUEST_ACTIONS = {
-    "opened": Kind.LOOK,
-    "synchronized": Kind.LOOK,
-    "edited": Kind.LOOK,  # a retarget, among others
-    "closed": Kind.LOOK,
-    "reopened": Kind.RERUN,
+    "opened": EventKind.LOOK,
+    "synchronized": EventKind.LOOK,
+    "edited": EventKind.LOOK,  # a retarget, among others
+    "closed": EventKind.LOOK,
+    "reopened": EventKind.RERUN,
 }
 
 
 def is_genuine(settings: Settings, headers: Headers, body: bytes) -> bool:
     signature = headers.get("x-gitea-signature", "")
     return events.is_signed(settings.gitea.webhook_secret, body, signature)
-
-
-def delivery(headers: Headers) -> str:
-    return headers.get("x-gitea-delivery", "")
 
 
 def read(settings: Settings, headers: Headers, payload: Json) -> Event | None:
@@ -37,7 +34,9 @@ def read(settings: Settings, headers: Headers, payload: Json) -> Event | None:
             # The payload names neither the review nor its comments, only who sent it.
             reference = f"reviewer/{payload['sender']['id']}"
             number = payload["number"]
-            return Event(kind=Kind.COMMAND, repository=repository, number=number, comment=reference)
+            return Event(
+                kind=EventKind.COMMAND, repository=repository, number=number, comment=reference
+            )
         case "push", _:
             return events.push(repository, payload)
     return None

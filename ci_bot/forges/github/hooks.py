@@ -5,14 +5,15 @@ import re
 from ci_bot.core.config.service import Settings
 from ci_bot.core.objects import Json, map_at, text_at
 from ci_bot.forges import events
-from ci_bot.forges.events import Event, Headers, Kind
+from ci_bot.forges.events import Event, EventKind, Headers
 
+DELIVERY_HEADERS: tuple[str, ...] = ("x-github-delivery",)
 _PULL_REQUEST_ACTIONS = {
-    "opened": Kind.LOOK,
-    "synchronize": Kind.LOOK,
-    "ready_for_review": Kind.LOOK,
-    "closed": Kind.LOOK,
-    "reopened": Kind.RERUN,
+    "opened": EventKind.LOOK,
+    "synchronize": EventKind.LOOK,
+    "ready_for_review": EventKind.LOOK,
+    "closed": EventKind.LOOK,
+    "reopened": EventKind.RERUN,
 }
 QUEUE_BRANCH = re.compile(r"gh-readonly-queue/(?P<target>.+)/pr-(?P<number>\d+)-[0-9a-f]+$")
 
@@ -20,10 +21,6 @@ QUEUE_BRANCH = re.compile(r"gh-readonly-queue/(?P<target>.+)/pr-(?P<number>\d+)-
 def is_genuine(settings: Settings, headers: Headers, body: bytes) -> bool:
     signature = headers.get("x-hub-signature-256", "").removeprefix("sha256=")
     return events.is_signed(settings.github.webhook_secret, body, signature)
-
-
-def delivery(headers: Headers) -> str:
-    return headers.get("x-github-delivery", "")
 
 
 def read(settings: Settings, headers: Headers, payload: Json) -> Event | None:
@@ -52,7 +49,7 @@ def read(settings: Settings, headers: Headers, payload: Json) -> Event | None:
 
 def _pull_request(repository: str, payload: Json) -> Event | None:
     retargeted = payload["action"] == "edited" and "base" in map_at(payload, "changes")
-    if not (kind := Kind.LOOK if retargeted else _PULL_REQUEST_ACTIONS.get(payload["action"])):
+    if not (kind := EventKind.LOOK if retargeted else _PULL_REQUEST_ACTIONS.get(payload["action"])):
         return None
     pull = payload["pull_request"]
     return Event(
@@ -67,14 +64,16 @@ def _rerun(repository: str, check: Json) -> Event:
     # GitHub lists no pull requests for a fork's commit, so the run carries the number itself.
     own = text_at(check, "external_id")
     number = int(own) if own.isdecimal() else 0
-    return Event(kind=Kind.RERUN, repository=repository, number=number, commit=check["head_sha"])
+    return Event(
+        kind=EventKind.RERUN, repository=repository, number=number, commit=check["head_sha"]
+    )
 
 
 def _queue(repository: str, ref: str, commit: str, base: str) -> Event:
     if not (parts := QUEUE_BRANCH.search(ref)):
         raise ValueError("not a merge queue's branch")
     return Event(
-        kind=Kind.QUEUE,
+        kind=EventKind.QUEUE,
         repository=repository,
         number=int(parts["number"]),
         branch=parts["target"],

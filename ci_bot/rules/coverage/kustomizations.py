@@ -77,7 +77,7 @@ def not_checked_at(change: Change, rendering: Rendering, fault: NotChecked) -> D
         at,
         f"Kustomization {name} was not {fully}checked. {fault.message}",
         fault.hint,
-        key=f"Kustomization {name} was not checked. {fault.message}",
+        key=f"Kustomization {name} was not checked. {fault.message}",  # as released
     )
     unseen = behind_faults(change, rendering)
     draft = replace(draft.about(kustomization), unseen=unseen or ())
@@ -174,6 +174,7 @@ def nothing_to_compare_with(change: Change) -> Iterator[Draft]:
             f"Kustomization {code(label)} does not render in full on the target branch, so the "
             "objects that it hides there are listed as added, and what it would delete is unknown.",
             hint,
+            # The released wording, which stored ids were made from.
             key=f"Kustomization {code(label)} does not render on the target branch, so all its "
             "objects are listed as added, and what it would delete is unknown.",
         ).about(rendering.kustomization)

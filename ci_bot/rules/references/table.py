@@ -103,7 +103,9 @@ class Table:
 
     def kinds_that_name(self, target_kind: str) -> list[str]:
         rows = self._rows.items()
-        return [kind for kind, some in rows if any(r.target_kind == target_kind for r in some)]
+        return [
+            kind for kind, some in rows if any(r.target_kind in ("*", target_kind) for r in some)
+        ]
 
     def links(self, manifest: Manifest) -> Iterator[Link]:
         for row in self._rows.get(manifest.id.kind, ()):
