@@ -18,6 +18,12 @@ class Checked(NamedTuple):
     rules: tuple[RuleText, ...] = ()
 
 
+def load_rules() -> None:
+    from ci_bot.rules.api import all_rules
+
+    all_rules()
+
+
 def run_checks(
     change: FleetChange,
     validator: Validator,

@@ -20,9 +20,10 @@ from ci_bot.engine.diff.changes import grouped_changes, version_changes
 from ci_bot.engine.diff.comparing import compare_fleet
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.validation.validator import Validator
+from ci_bot.engine.view import ClusterView
 from ci_bot.kube.apiserver.server import ApiServer
 from ci_bot.review.account import account_of, inputs_of, states_of
-from ci_bot.review.checking import Checked, run_checks
+from ci_bot.review.checking import Checked, load_rules, run_checks
 from ci_bot.review.fixes import with_proven_fixes
 from ci_bot.review.placing import as_the_author_sees
 from ci_bot.review.redactor import Redactor
@@ -80,6 +81,12 @@ def _reviewed(comparison: Comparison, options: Options) -> Report:
     validator = Validator(options.apiserver, options.crd_folders)
     with options.context(comparison) as context, validator:
 
+        def on_reached(view: ClusterView) -> None:
+            if options.apiserver:
+                validator.expect(view)
+            # The rules load while kustomize runs.
+            context.once("rules", lambda: context.templating.submit(load_rules))
+
         def compare(
             sides: Comparison, repaired: Mapping[str, Collection[str]] | None = None
         ) -> FleetChange:
@@ -89,7 +96,7 @@ def _reviewed(comparison: Comparison, options: Options) -> Report:
                 names=options.clusters,
                 everything=options.everything,
                 settings_file=options.settings_file,
-                on_reached=validator.expect if options.apiserver else None,
+                on_reached=on_reached,
                 repaired=repaired,
             )
 

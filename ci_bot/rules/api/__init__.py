@@ -104,12 +104,12 @@ class Checks(Generic[_Asked]):
         self, function: Callable[_Asked, Iterable[Draft]]
     ) -> Callable[_Asked, Iterable[Draft]]:
         self._functions.append(function)
-        self._functions.sort(key=lambda each: each.__module__)
         return function
 
     def run(self, *asked: _Asked.args, **named: _Asked.kwargs) -> list[Draft]:
         all_rules()
-        return [draft for each in self._functions for draft in each(*asked, **named)]
+        functions = sorted(self._functions, key=lambda each: each.__module__)
+        return [draft for each in functions for draft in each(*asked, **named)]
 
 
 class check:  # noqa: N801
