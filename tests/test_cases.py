@@ -1,5 +1,6 @@
 """Runs each case in tests/cases. They share one API server, so `check` is called in process."""
 
+import base64
 import json
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from ci_bot.report import codequality, html, markdown, sarif, terminal
 from ci_bot.report import json as json_format
 from ci_bot.review.pipeline import Options, review
 from ci_bot.rules.api import all_rules
-from tests.support.cases import Case, object_id, report_faults
+from tests.support.cases import CANARY, Case, object_id, report_faults
 from tests.support.kubernetes import shared_server
 from tests.support.repos import ci_bot
 
@@ -29,7 +30,8 @@ def test_case(case, tmp_path):
     assert list(report_faults(expect, json.loads(as_json))) == [], as_json
     printed = [each.render(report) for each in (markdown, html, sarif, codequality)]
     printed += [as_json, terminal.render(report, color=False, width=0)]
-    assert [text for text in expect.get("never_printed", []) if text in "".join(printed)] == []
+    hidden = [CANARY, base64.b64encode(CANARY.encode()).decode(), *expect.get("never_printed", [])]
+    assert [text for text in hidden if text in "".join(printed)] == []
     for cluster in {want["cluster"] for want in expect.get("rendered", [])}:
         built = ci_bot(repo.path, "build", "--cluster", cluster, "--format", "json")
         objects = {object_id(each): each for each in json.loads(built.stdout)}

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import yaml
 
-from tests.support.repos import Repo, bootstrap
+from tests.support.repos import Repo, bootstrap, secret
 
 FOLDER = Path(__file__).parent.parent / "cases"
+# It looks like a password, and no report may hold it.
+CANARY = "Canary4Vt8kLm2"
 
 
 @dataclass
@@ -33,7 +35,9 @@ class Case:
     def unpack(self, path):
         """Commit base/ on `main`, then head/ on the checked-out branch `change`."""
         repo = Repo(path)
-        roots = bootstrap(*self.header.get("bootstrap", []))
+        clusters = self.header.get("bootstrap", [])
+        canary = secret("canary", password=CANARY)
+        roots = bootstrap(*clusters) | {f"clusters/{each}/canary.yaml": canary for each in clusters}
         if earlier := self.side("earlier"):
             repo.commit(roots | earlier)
         repo.commit(roots | self.side("base"))
