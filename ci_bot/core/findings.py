@@ -1,7 +1,7 @@
 """What is wrong, where, and how to fix it."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
@@ -48,6 +48,8 @@ class Finding:
     related: tuple[Location, ...] = ()
     clusters: tuple[str, ...] = ()
     kustomizations: tuple[str, ...] = ()
+    # The kubeconfigs by which those clusters send the object to others.
+    destinations: tuple[str, ...] = field(default=(), kw_only=True)
     object: str | None = None
     new: bool = True
     # Says that something was not checked, rather than that it is wrong.

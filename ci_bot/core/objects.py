@@ -17,15 +17,35 @@ class ObjectId(NamedTuple):
     kind: str
     namespace: str
     name: str
+    # The cluster that a `kubeConfig` sends it to. Empty for the one that runs the root.
+    destination: str = ""
 
     @classmethod
-    def of(cls, data: object) -> "ObjectId":
+    def of(cls, data: object, destination: str = "") -> "ObjectId":
         return cls(
             text_at(data, "apiVersion").rpartition("/")[0],
             text_at(data, "kind"),
             text_at(data, "metadata", "namespace"),
             text_at(data, "metadata", "name"),
+            destination,
         )
+
+    def on(self, destination: str) -> "ObjectId":
+        return self if destination == self.destination else self._replace(destination=destination)
+
+    def beside(self, group: str, kind: str, name: str, namespace: str = "") -> "ObjectId":
+        """What this object refers to: in its cluster and, unless one is named, its namespace."""
+        return ObjectId(group, kind, namespace or self.namespace, name, self.destination)
+
+    @property
+    def home(self) -> "ObjectId":
+        """Its Namespace."""
+        return ObjectId(*NAMESPACE, "", self.namespace, self.destination)
+
+    @property
+    def key(self) -> str:
+        """Tells it from the others of its kind, on every destination."""
+        return self.qualified_name + (f" on {self.destination}" if self.destination else "")
 
     @property
     def qualified_name(self) -> str:

@@ -36,6 +36,8 @@ class ObjectDiff:
     release: str | None = None
     # A message about the diff, such as what it leaves out.
     note: str = ""
+    # The kubeconfig by which those clusters send it to another one, as namespace/name.
+    destination: str = ""
 
     @property
     def lines_added(self) -> int:

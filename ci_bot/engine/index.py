@@ -31,6 +31,15 @@ class Built(NamedTuple):
     salvage: Salvage | None = None
 
 
+def defines(crd: Manifest, instance: ObjectId) -> bool:
+    return (
+        crd.id.group_kind == CRD
+        and crd.id.destination == instance.destination
+        and crd.id.name.partition(".")[2] == instance.group
+        and text_at(crd.data, "spec", "names", "kind") == instance.kind
+    )
+
+
 class ObjectIndex(ABC):
     def __init__(self, cluster: Cluster, previous: Self | None) -> None:
         self.cluster, self.name, self.tree = cluster, cluster.name, cluster.tree
@@ -142,14 +151,8 @@ class ObjectIndex(ABC):
             if manifest.id.group_kind == (group, kind)
         ]
 
-    def crd_in_git(self, group: str, kind: str) -> Manifest | None:
-        for crd in self.of_kind(*CRD):
-            if (
-                crd.id.name.partition(".")[2] == group
-                and text_at(crd.data, "spec", "names", "kind") == kind
-            ):
-                return crd
-        return None
+    def crd_in_git(self, instance: ObjectId) -> Manifest | None:
+        return next((crd for crd in self.of_kind(*CRD) if defines(crd, instance)), None)
 
     def has_api(self, group: str, version: str) -> bool:
         """Whether the cluster's files define an API, or use it. Builds nothing."""

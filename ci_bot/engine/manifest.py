@@ -36,16 +36,24 @@ class Kustomization:
 
     @cached_property
     def id(self) -> ObjectId:
-        return ObjectId.of(self.data)
+        return ObjectId.of(self.data, self.parent.destination if self.parent else "")
 
     @cached_property
     def key(self) -> str:
-        return self.id.qualified_name
+        return self.id.key
+
+    @cached_property
+    def destination(self) -> str:
+        """Where its objects go."""
+        own = self.manifest
+        return _destination(self.id, own.masked if own and own.secrets else self.data)
 
     @property
     def label(self) -> str:
         """The key, fit to be shown."""
-        return self.manifest.label.partition("/")[2] if self.manifest else self.key
+        if not self.manifest:
+            return self.key
+        return self.manifest.label.partition("/")[2] + self.key.removeprefix(self.id.qualified_name)
 
     @cached_property
     def spec(self) -> Json:
@@ -54,9 +62,7 @@ class Kustomization:
     @cached_property
     def source(self) -> ObjectId:
         reference = map_at(self.spec, "sourceRef")
-        namespace = text_at(reference, "namespace") or self.id.namespace
-        kind, name = text_at(reference, "kind"), text_at(reference, "name")
-        return ObjectId("source.toolkit.fluxcd.io", kind, namespace, name)
+        return source_named(self.id, reference)
 
     @cached_property
     def secrets_in_build(self) -> frozenset[str]:
@@ -100,9 +106,16 @@ class Manifest:
     # What made it, if kustomize did not.
     made: FromChart | FromSet | None = None
 
-    @property
+    @cached_property
     def id(self) -> ObjectId:
-        return self.document.id
+        return self.document.id.on(
+            self.release.sends_to if self.release else self.owner.destination
+        )
+
+    @cached_property
+    def sends_to(self) -> str:
+        """For a HelmRelease, the destination of its chart's objects."""
+        return _destination(self.id, self.masked)
 
     @property
     def label(self) -> str:
@@ -256,6 +269,23 @@ class ReleaseInputs:
     values: Values
     request: ChartRequest | None = None
     loaded: LoadedChart | None = None
+
+
+def source_named(holder: ObjectId, reference: object) -> ObjectId:
+    kind, name, namespace = (text_at(reference, key) for key in ("kind", "name", "namespace"))
+    return holder.beside(GIT_REPOSITORY[0], kind, name, namespace)
+
+
+def _destination(applier: ObjectId, data: Json) -> str:
+    """A cluster is known by its kubeconfig, which is read from the applier's own namespace."""
+    config = map_at(data, "spec", "kubeConfig")
+    name = text_at(config, "secretRef", "name") or text_at(config, "configMapRef", "name")
+    if not name:
+        return applier.destination
+    # Without a key, Flux reads these two.
+    if (key := text_at(config, "secretRef", "key")) not in ("", "value", "value.yaml"):
+        name += f"[{key}]"
+    return markers.for_people(applier._replace(name=name).key)
 
 
 def named(manifest: Manifest) -> str:

@@ -16,6 +16,8 @@ def prune_outcome(live: Manifest, head: ObjectIndex) -> Action | None:
     if successor := head.kustomizations.get(owner.key):
         if head.is_rendering(successor) or not head.render(successor).shows_removals:
             return None
+        if successor.destination != owner.destination:
+            return Action.ORPHANED  # Flux no longer speaks to the cluster that has it
         deletes = any(map(prunes, (successor.spec, _spec_in_force(successor, head))))
     elif owner.parent and owner.manifest and (owners_fate := prune_outcome(owner.manifest, head)):
         deletes = owners_fate is Action.REMOVED and deletes_its_objects(owner.spec)
@@ -73,5 +75,5 @@ def is_namespaced(manifest: Manifest, index: ObjectIndex) -> bool | None:
         return True
     if schema := built_in_schema(text_at(manifest.data, "apiVersion"), manifest.id.kind):
         return schema.namespaced
-    crd = index.crd_in_git(*manifest.id.group_kind)
+    crd = index.crd_in_git(manifest.id)
     return text_at(crd.data, "spec", "scope") != "Cluster" if crd else None

@@ -80,7 +80,7 @@ class _Expansion:
         for each in (*own, *self.index.of_kind(*PROVIDER)):
             labels = map_at(each.data, "metadata", "labels")
             chosen = each.id.name == name if name else labels_match(selector, labels)
-            if chosen and each.id.namespace == self.resource_set.id.namespace:
+            if chosen and each.id == self.resource_set.id.beside(*PROVIDER, each.id.name):
                 yield each
 
     def _objects(self, piece: Piece) -> list[Json] | None:

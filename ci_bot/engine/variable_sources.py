@@ -94,7 +94,7 @@ class VariableSources:
             # It takes variables from its own output, which the cluster has from an earlier pass.
             plan, documents = index.prepared(each).plan, index.built(each).build.documents
             for built in documents:
-                if plan and built.id == wanted:
+                if plan and built.id.on(each.destination) == wanted:
                     return _with_unknown_values(Manifest(each, plan, built, built))
         return None
 
@@ -115,7 +115,11 @@ class VariableSources:
             )
             for built in documents:
                 unhashed = built.id._replace(name=without_hash(built.id.name))
-                if plan and built.id != wanted and unhashed == wanted:
+                if (
+                    plan
+                    and built.id.name != wanted.name
+                    and unhashed.on(each.destination) == wanted
+                ):
                     return Manifest(each, plan, built, built)
         return None
 
@@ -124,7 +128,7 @@ class VariableSources:
         for kind, field in _PRODUCERS.items():
             for producer in self._index.of_kind(*kind):
                 name = (field and text_at(producer.data, *field)) or producer.id.name
-                if name == wanted.name:
+                if name == wanted.name and producer.id.destination == wanted.destination:
                     return True
         templates = (each for kind in _TEMPLATES for each in self._index.of_kind(*kind))
         return any(wanted.name in each.document.text for each in templates)

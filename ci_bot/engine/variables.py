@@ -45,7 +45,7 @@ class Variables:
 
 def sources_of(kustomization: Kustomization) -> list[ObjectId]:
     return [
-        ObjectId("", text_at(entry, "kind"), kustomization.id.namespace, text_at(entry, "name"))
+        kustomization.id.beside("", text_at(entry, "kind"), text_at(entry, "name"))
         for entry in list_at(kustomization.spec, "postBuild", "substituteFrom")
     ]
 

@@ -62,11 +62,11 @@ class ClusterView(ObjectIndex):
             path for each in self.charts if isinstance(each, LoadedChart) for path in each.inputs
         ]
 
-    def crd(self, group: str, kind: str) -> Manifest | Missing:
+    def crd(self, instance: ObjectId) -> Manifest | Missing:
         """From git or, failing that, from a chart."""
         from ci_bot.engine.charts.releases import crd_in_charts
 
-        if found := self.crd_in_git(group, kind) or crd_in_charts(self.releases, group, kind):
+        if found := self.crd_in_git(instance) or crd_in_charts(self.releases, instance):
             return found
         return Missing.ABSENT if self.sees_all(CRD[1]) else Missing.UNKNOWN
 

@@ -51,9 +51,8 @@ def deletes_its_objects(spec: Json) -> bool:
     return prunes(spec) if policy == "MirrorPrune" else policy != "Orphan"
 
 
-def dependencies_of(data: Json) -> list[ObjectId]:
+def dependencies_of(own: ObjectId, data: Json) -> list[ObjectId]:
     """Each is of the dependant's own kind."""
-    own = ObjectId.of(data)
     return [
         own._replace(namespace=text_at(e, "namespace") or own.namespace, name=text_at(e, "name"))
         for e in list_at(data, "spec", "dependsOn")

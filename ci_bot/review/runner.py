@@ -53,6 +53,11 @@ def finding_of(draft: Draft) -> Finding:
     subject = draft.key or draft.message
     subject = scrubbed(subject, secrets) if secrets else subject
     quoted = sorted(set(re.findall("`[^`]*`", markers.for_people(subject))))
+    destinations = (
+        [draft.object.id.destination]
+        if draft.object
+        else [each.destination for each in draft.owners]
+    )
     return Finding(
         rule.id,
         rule.severity,
@@ -62,6 +67,7 @@ def finding_of(draft: Draft) -> Finding:
         related=tuple(each for each in related if each and each != location),
         clusters=draft.clusters,
         kustomizations=tuple(dict.fromkeys(each.label for each in draft.owners)),
+        destinations=tuple(filter(None, dict.fromkeys(destinations))),
         object=label,
         new=draft.new,
         unchecked=rule.unchecked,

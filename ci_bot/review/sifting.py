@@ -204,6 +204,7 @@ def _one(group: list[Finding]) -> Finding:
         + (f" These are the details on {listing(first.clusters)}." if varies else ""),
         clusters=clusters,
         kustomizations=tuple(dict.fromkeys(key for each in group for key in each.kustomizations)),
+        destinations=tuple(sorted({name for each in group for name in each.destinations})),
         object=first.object if all(each.object == first.object for each in group) else None,
         unseen=tuple(sorted({path for each in group for path in each.unseen})),
         related=tuple(dict.fromkeys(place for each in group for place in each.related)),

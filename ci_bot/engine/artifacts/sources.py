@@ -17,7 +17,7 @@ from ci_bot.engine.artifacts.fetching import (
 from ci_bot.engine.artifacts.tenancy import Tenancy
 from ci_bot.engine.faults import NotChecked, SourceFailed, SourceNotFound
 from ci_bot.engine.index import ObjectIndex
-from ci_bot.engine.manifest import GENERATOR, Fault, Manifest
+from ci_bot.engine.manifest import GENERATOR, Fault, Manifest, source_named
 from ci_bot.flux import artifact_generator
 from ci_bot.flux.artifact import Artifact, archive_folder
 from ci_bot.flux.fetching.failures import FetchFailed
@@ -68,7 +68,7 @@ class Sources:
 
     def may_be_local(self, wanted: ObjectId) -> bool:
         """Whether its files can be this repository's. Fetches nothing."""
-        if wanted == self._cluster.own_source.id or self._mapped(wanted) is not None:
+        if self._is_the_roots(wanted) or self._mapped(wanted) is not None:
             return True
         found = self.index.find(wanted) if wanted.kind == "GitRepository" else None
         is_own = isinstance(found, Manifest) and (
@@ -80,7 +80,7 @@ class Sources:
         cluster, own = self._cluster, self._cluster.own_source
         if (folder := self._mapped(wanted)) is not None:
             return self._folder(folder)
-        if wanted == own.id:
+        if self._is_the_roots(wanted):
             return self._own(
                 Checkout(cluster, self.resolve, wanted, own.spec, own.manifest), cluster.own_tree
             )
@@ -101,6 +101,12 @@ class Sources:
             if ref_of(checkout.spec) == Ref("branch", cluster.target_branch):
                 return self._checkout(checkout, cluster.tree)
         return _unknown_place(source) or self._fetched(checkout, source)
+
+    def _is_the_roots(self, wanted: ObjectId) -> bool:
+        """A spoke's own Flux is taken to be bootstrapped as the hub's is, unless git differs."""
+        if wanted.on("") != self._cluster.own_source.id:
+            return False
+        return not wanted.destination or not isinstance(self.index.find(wanted), Manifest)
 
     def _mapped(self, wanted: ObjectId) -> str | None:
         for mapped in self._cluster.settings.sources:
@@ -159,7 +165,7 @@ class Sources:
 
     def _generated(self, wanted: ObjectId) -> Artifact | Fault:
         for generator in self.index.of_kind(*GENERATOR):
-            if generator.id.namespace != wanted.namespace:
+            if generator.id.beside(*wanted.group_kind, wanted.name) != wanted:
                 continue
             for index, output in enumerate(list_at(generator.data, "spec", "artifacts")):
                 name = text_at(output, "name")
@@ -179,11 +185,7 @@ class Sources:
         inputs = {}
         for entry in list_at(generator.data, "spec", "sources"):
             if text_at(entry, "alias") in aliases:
-                namespace = text_at(entry, "namespace") or generator.id.namespace
-                group = "source.toolkit.fluxcd.io"
-                found = self.resolve(
-                    ObjectId(group, text_at(entry, "kind"), namespace, text_at(entry, "name"))
-                )
+                found = self.resolve(source_named(generator.id, entry))
                 if isinstance(found, Fault):
                     return found
                 inputs[text_at(entry, "alias")] = found

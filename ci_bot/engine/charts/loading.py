@@ -13,7 +13,7 @@ from ci_bot.engine.artifacts.fetching import fault_of, unknown_place
 from ci_bot.engine.artifacts.sources import Sources
 from ci_bot.engine.faults import ChartFileMissing, NotChecked, SourceFailed, SourceNotFound
 from ci_bot.engine.index import ObjectIndex
-from ci_bot.engine.manifest import ChartRequest, Fault, LoadedChart, Manifest
+from ci_bot.engine.manifest import ChartRequest, Fault, LoadedChart, Manifest, source_named
 from ci_bot.flux.artifact import Artifact, clean
 from ci_bot.flux.fetching.failures import Broken, FetchFailed, Unavailable, Unreachable
 from ci_bot.flux.fetching.semver import Range, SemVer
@@ -65,9 +65,7 @@ def loader(sources: Sources, request: ChartRequest) -> Callable[[], LoadedChart 
 
 def _request(holder: Manifest, field: FieldPath) -> ChartRequest:
     reference = map_at(holder.data, *field, "sourceRef") or map_at(holder.data, *field)
-    namespace = text_at(reference, "namespace") or holder.id.namespace
-    source = ObjectId(SOURCES, text_at(reference, "kind"), namespace, text_at(reference, "name"))
-    return ChartRequest(holder, field, source)
+    return ChartRequest(holder, field, source_named(holder.id, reference))
 
 
 def _undefined(source: ObjectId) -> NotChecked:

@@ -17,7 +17,7 @@ from ci_bot.engine.charts.loading import loader, request_of
 from ci_bot.engine.charts.output import ChartObject, ChartRun
 from ci_bot.engine.charts.values import doubted, gather_values
 from ci_bot.engine.faults import NotChecked, TemplateFailed
-from ci_bot.engine.index import ObjectIndex
+from ci_bot.engine.index import ObjectIndex, defines
 from ci_bot.engine.manifest import (
     HELM_RELEASE,
     ChartRequest,
@@ -35,7 +35,6 @@ from ci_bot.flux.helm.capabilities import Questions
 from ci_bot.flux.helm.template import Job
 from ci_bot.flux.metadata import is_ignored
 from ci_bot.kube.schemas import catalog
-from ci_bot.kube.schemas.catalog import defined_kind
 from ci_bot.kube.schemas.served import parse_version
 
 _COMMON_WORDS = {"io", "com", "org", "dev", "net", "k8s", "sigs", "networking"}
@@ -175,6 +174,7 @@ class Releases:
 
     def _with_objects(self, release: Release, objects: list[ChartObject]) -> Release:
         owner = release.manifest
+        destination = owner.sends_to
         scopes = {
             catalog.defined_kind(each.real.data): text_at(each.real.data, "spec", "scope")
             for each in objects
@@ -182,7 +182,9 @@ class Releases:
         }
         for each in objects:
             assert release.loaded
-            bare = not each.real.id.namespace and self._is_namespaced(each.real.data, scopes)
+            bare = not each.real.id.namespace and self._is_namespaced(
+                each.real.id.on(destination), scopes
+            )
             edit = partial(_as_applied, owner, each, bare)
             stable = _edited(each.stable, edit)
             manifest = Manifest(
@@ -199,13 +201,13 @@ class Releases:
                 release.manifests.setdefault(manifest.id, manifest)
         return release
 
-    def _is_namespaced(self, data: Json, scopes: dict[tuple[str, str], str]) -> bool:
-        group, kind, *_ = ObjectId.of(data)
+    def _is_namespaced(self, made: ObjectId, scopes: dict[tuple[str, str], str]) -> bool:
+        group, kind = made.group_kind
         for version in catalog.built_in_kinds().get(group, {}).get(kind, ()):
             if schema := catalog.built_in_schema(f"{group}/{version}".lstrip("/"), kind):
                 return schema.namespaced
         scope = scopes.get((group, kind))
-        if not scope and (crd := self.index.crd_in_git(group, kind)):
+        if not scope and (crd := self.index.crd_in_git(made)):
             scope = text_at(crd.data, "spec", "scope")
         looks_global = kind.startswith("Cluster") or kind.endswith(("Class", "PodSecurityPolicy"))
         return scope != "Cluster" if scope else not looks_global
@@ -230,8 +232,9 @@ def _giving(fault: Fault) -> Callable[[], Fault]:
     return lambda: fault
 
 
-def crd_in_charts(releases: Releases, group: str, kind: str) -> Manifest | None:
+def crd_in_charts(releases: Releases, instance: ObjectId) -> Manifest | None:
     """Asks the likeliest charts first."""
+    group, kind = instance.group_kind
     cluster = releases.index.cluster
     if cluster.context.downloader.has_nothing and not cluster.tree.ending_in("Chart.yaml", ".tgz"):
         return None
@@ -239,7 +242,7 @@ def crd_in_charts(releases: Releases, group: str, kind: str) -> Manifest | None:
         releases.start_charts(some)
         for release in (e for e in some if _has_a_file_with(releases, e, CRD[1], group, kind)):
             for each in _made_by(releases, release):
-                if each.id.kind == CRD[1] and defined_kind(each.data) == (group, kind):
+                if defines(each, instance):
                     return each
     return None
 

@@ -23,7 +23,7 @@ from ci_bot.kube.schemas.served import parse_version
 
 def value_sources(release: Manifest) -> list[ObjectId]:
     return [
-        ObjectId("", text_at(entry, "kind"), release.id.namespace, text_at(entry, "name"))
+        release.id.beside("", text_at(entry, "kind"), text_at(entry, "name"))
         for entry in list_at(release.data, "spec", "valuesFrom")
     ]
 

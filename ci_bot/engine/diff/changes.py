@@ -36,7 +36,12 @@ def grouped_changes(clusters: Iterable[Change]) -> tuple[ObjectDiff, ...]:
         replace(change, clusters=tuple(names), kustomization=first_owner[change])
         for change, names in groups.items()
     )
-    return tuple(sorted(changes, key=lambda each: (each.kustomization, each.object, each.clusters)))
+    return tuple(
+        sorted(
+            changes,
+            key=lambda each: (each.kustomization, each.object, each.clusters, each.destination),
+        )
+    )
 
 
 def _described(cluster: Change, differ: "_Differ") -> list[ObjectDiff]:
@@ -60,6 +65,7 @@ def _described(cluster: Change, differ: "_Differ") -> list[ObjectDiff]:
             replaced_by=successor.label if successor else None,
             release=manifest.release.label.partition("/")[2] if manifest.release else None,
             note=diff.note,
+            destination=manifest.id.destination,
         )
         described.append((each, diff))
     return with_release_notes(cluster, described)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ci_bot.core.objects import NAMESPACE, text_at
+from ci_bot.core.objects import CRD, NAMESPACE
 from ci_bot.core.report import Action
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.engine.diff import reach
@@ -13,6 +13,7 @@ from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.diff.releases import ReleaseChange, chart_changes, compare_releases
 from ci_bot.engine.faults import SourceNotFound
 from ci_bot.engine.history import History
+from ci_bot.engine.index import defines
 from ci_bot.engine.manifest import Manifest
 from ci_bot.engine.pruning import is_namespaced, prune_outcome
 from ci_bot.engine.rendering import Rendering
@@ -112,7 +113,7 @@ def _unhashed(manifest: Manifest) -> object:
 
 
 def _body(manifest: Manifest) -> object:
-    return as_json(manifest.data | {"metadata": None})
+    return as_json(manifest.data | {"metadata": None}), manifest.id.destination
 
 
 def compare_cluster(
@@ -184,16 +185,12 @@ def _differ(before: Manifest, after: Manifest) -> bool:
 def _with_dependants(changes: list[ObjectChange]) -> list[ObjectChange]:
     """A deleted Namespace or CRD takes along even what is protected from pruning."""
     deleted = [each.manifest for each in changes if each.action is Action.REMOVED]
-    namespaces = {each.id.name for each in deleted if each.id.group_kind == NAMESPACE}
-    kinds = {
-        (text_at(each.data, "spec", "group"), text_at(each.data, "spec", "names", "kind"))
-        for each in deleted
-        if each.id.kind == "CustomResourceDefinition"
-    }
+    namespaces = {each.id for each in deleted if each.id.group_kind == NAMESPACE}
+    crds = [each for each in deleted if each.id.group_kind == CRD]
     return [
         replace(each, action=Action.REMOVED)
         if each.action is Action.ORPHANED
-        and (each.id.namespace in namespaces or each.id.group_kind in kinds)
+        and (each.id.home in namespaces or any(defines(crd, each.id) for crd in crds))
         else each
         for each in changes
     ]

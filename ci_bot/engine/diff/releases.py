@@ -130,7 +130,12 @@ def chart_changes(releases: Iterable[ReleaseChange]) -> Iterator[ObjectChange]:
                 yield ObjectChange(Action.CHANGED, previous, manifest)
         if each.before and _shows_removals(each.before, each.after):
             gone = (m for m in each.before.manifests.values() if m.id not in new)
-            abandoned = each.after is None and rules.is_suspended(each.before.manifest.data)
+            old_spec = each.before.manifest
+            abandoned = (
+                each.after.manifest.sends_to != old_spec.sends_to
+                if each.after
+                else rules.is_suspended(old_spec.data)
+            )
             yield from (_removal(m, abandoned) for m in gone if not rules.is_hook(m.data))
 
 

@@ -80,10 +80,15 @@ class Enforced:
     def may_match(self, identity: ObjectId) -> bool:
         """Too wide rather than too narrow: the server has the last word."""
         stem = identity.kind.lower()[:-2]
-        return identity.group != GROUP and any(
-            any(group in ("*", identity.group) for group in list_at(rule, "apiGroups"))
-            and any(str(each).startswith(("*", stem)) for each in list_at(rule, "resources"))
-            for rule in list_at(self.policy.data, "spec", "matchConstraints", "resourceRules")
+        is_near = identity.destination == self.policy.id.destination
+        return (
+            is_near
+            and identity.group != GROUP
+            and any(
+                any(group in ("*", identity.group) for group in list_at(rule, "apiGroups"))
+                and any(str(each).startswith(("*", stem)) for each in list_at(rule, "resources"))
+                for rule in list_at(self.policy.data, "spec", "matchConstraints", "resourceRules")
+            )
         )
 
 
@@ -93,11 +98,15 @@ def enforced_in(view: ClusterView, from_charts: list[Manifest]) -> list[Enforced
         return [*view.of_kind(GROUP, kind), *made]
 
     bindings = of_kind(BINDING)
-    policies = {each.id.name: each for each in of_kind(POLICY)} if bindings else {}
+    policies = {(e.id.name, e.id.destination): e for e in of_kind(POLICY)} if bindings else {}
     return [
         enforced
         for binding in bindings
-        if (policy := policies.get(text_at(binding.data, "spec", "policyName")))
+        if (
+            policy := policies.get(
+                (text_at(binding.data, "spec", "policyName"), binding.id.destination)
+            )
+        )
         and any(a in ("Deny", "Warn") for a in list_at(binding.data, "spec", "validationActions"))
         for enforced in _with_params(view, policy, binding)
     ]
@@ -114,7 +123,8 @@ def _with_params(view: ClusterView, policy: Manifest, binding: Manifest) -> Iter
     elif not kind[1] or not reference:
         yield whole
     else:
-        found = [each for each in view.of_kind(*kind) if _is_named(reference, each)]
+        near = (e for e in view.of_kind(*kind) if e.id.destination == policy.id.destination)
+        found = [each for each in near if _is_named(reference, each)]
         hidden = (is_unknown(e.document.text) or e.secrets or kind[1] == "Secret" for e in found)
         if not found or any(hidden):
             yield Enforced(policy, binding, doubt="takes parameters that git does not show")

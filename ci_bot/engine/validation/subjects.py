@@ -38,32 +38,32 @@ class Kinds:
     def __init__(self, view: ClusterView, folders_on_disk: tuple[Path, ...]) -> None:
         self.view = view
         self._folders_on_disk = folders_on_disk
-        self._definitions: dict[tuple[str, str], Manifest | Json | None] = {}
+        self._definitions: dict[ObjectId, Manifest | Json | None] = {}
         self.versions = Versions(
             parse_version(view.cluster.settings.kubernetes_version),
             (2, view.cluster.controller.minor),
         )
 
-    def schema(self, data: Json) -> KindSchema | Unserved | NoSchema:
-        api_version, kind = text_at(data, "apiVersion"), text_at(data, "kind")
-        found = self.definition(api_version.rpartition("/")[0], kind)
+    def schema(self, manifest: Manifest) -> KindSchema | Unserved | NoSchema:
+        api_version, kind = text_at(manifest.data, "apiVersion"), manifest.id.kind
+        found = self.definition(manifest.id)
         crd = found.data if isinstance(found, Manifest) else found
         return find_schema(api_version, kind, self.versions, crd)
 
-    def definition(self, group: str, kind: str) -> Manifest | Json | None:
-        """The CRD that the cluster applies, or else one from a folder."""
-        if is_built_in(group, kind):
+    def definition(self, instance: ObjectId) -> Manifest | Json | None:
+        """The CRD that the object's cluster applies, or else one from a folder."""
+        if is_built_in(*instance.group_kind):
             return None
-        if (group, kind) not in self._definitions:
-            found = self._applied(group, kind) or self._in_folders(group, kind)
-            self._definitions[group, kind] = found
-        return self._definitions[group, kind]
+        kind = instance._replace(namespace="", name="")
+        if kind not in self._definitions:
+            self._definitions[kind] = self._applied(kind) or self._in_folders(*kind.group_kind)
+        return self._definitions[kind]
 
-    def _applied(self, group: str, kind: str) -> Manifest | None:
-        if shipped := flux_crds(group).get(kind):
+    def _applied(self, kind: ObjectId) -> Manifest | None:
+        if shipped := flux_crds(kind.group).get(kind.kind):
             # Nearly every change has a Flux object. Knowing the name spares most builds.
-            return next(iter(self.view.owners(ObjectId.of(shipped))), None)
-        found = self.view.crd(group, kind)
+            return next(iter(self.view.owners(ObjectId.of(shipped, kind.destination))), None)
+        found = self.view.crd(kind)
         return found if isinstance(found, Manifest) else None
 
     def _in_folders(self, group: str, kind: str) -> Json | None:

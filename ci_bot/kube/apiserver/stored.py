@@ -30,7 +30,7 @@ def is_crd(data: Json) -> bool:
 
 
 def may_be_stored(data: Json) -> bool:
-    group, kind, _, _ = ObjectId.of(data)
+    group, kind = ObjectId.of(data).group_kind
     return group not in _NEVER_STORED_GROUPS and (group, kind) != NAMESPACE
 
 

@@ -35,6 +35,7 @@ from ci_bot.engine.manifest import (
     Manifest,
     Variable,
     named,
+    source_named,
     spaced,
 )
 from ci_bot.engine.pruning import is_namespaced, prune_outcome

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ci_bot.core import markers
 from ci_bot.core.matching import ALIKE_FIELDS, nearest
-from ci_bot.core.objects import CRD, ObjectId, text_at
+from ci_bot.core.objects import CRD, text_at
 from ci_bot.core.text import code, listing
 from ci_bot.flux.artifact import clean
 from ci_bot.rules.api import Change, Draft, Rule
@@ -101,13 +101,18 @@ def _by_kind(
 
 def unknown_namespaces(change: Change, subjects: list[Subject]) -> Iterator[Draft]:
     """Only a notice, since a namespace can be made outside git. Most often it is a typo."""
-    added = {s.manifest.id.namespace: s.manifest for s in reversed(subjects) if not s.before}
-    in_use = {each.namespace for old in change.before.values() for each in old.manifests}
-    for name, manifest in added.items():
-        if name in (*_ALWAYS_THERE, *in_use) or markers.is_unknown(name) or manifest.release:
+    added = {s.manifest.id.home: s.manifest for s in reversed(subjects) if not s.before}
+    in_use = {each.home for old in change.before.values() for each in old.manifests}
+    for wanted, manifest in added.items():
+        name = wanted.name
+        if (
+            name in _ALWAYS_THERE
+            or wanted in in_use
+            or markers.is_unknown(name)
+            or manifest.release
+        ):
             continue
         field = FieldValue(manifest, ("metadata", "namespace"))
-        wanted = ObjectId("", "Namespace", "", name)
         if not field.shown or not change.head.candidates("Namespace"):
             continue
         if change.head.find(wanted) is Missing.ABSENT:

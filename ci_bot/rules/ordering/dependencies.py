@@ -54,7 +54,8 @@ def unmet_dependencies(change: Change) -> Iterator[Draft]:
                     f"These {manifest.id.kind}s wait for each other, so none is ever applied: "
                     f"{names}.",
                     "Remove one of the `dependsOn` entries.",
-                    key=str(sorted(way)),
+                    # The released ids of this rule were made before there were destinations.
+                    key=str(sorted(way)).replace(", destination=''", ""),
                 )
                 old = change.base is not None and _way(
                     change.base, manifest.id, manifest.id, leave=True
@@ -94,14 +95,14 @@ def _way(
             return way
         if way[-1] not in seen and isinstance(found := view.find(way[-1]), Manifest):
             seen.add(way[-1])
-            ways += ([*way, each] for each in dependencies_of(found.data))
+            ways += ([*way, each] for each in dependencies_of(found.id, found.data))
     return []
 
 
 def crds_that_never_arrive(head: Kinds, base: Kinds, subjects: list[Subject]) -> Iterator[Draft]:
     """Flux dry-runs all of a Kustomization's objects before it applies any."""
     for manifest in (each.manifest for each in subjects if not each.before):
-        crd = None if manifest.made else head.definition(*manifest.id.group_kind)
+        crd = None if manifest.made else head.definition(manifest.id)
         release = crd.release if isinstance(crd, Manifest) else None
         if not release or release.made or release.owner.key != manifest.owner.key:
             continue
@@ -117,6 +118,7 @@ def crds_that_never_arrive(head: Kinds, base: Kinds, subjects: list[Subject]) ->
 
 def _is_new_kind(base: Kinds, manifest: Manifest, release: Manifest) -> bool:
     kind, cluster = manifest.id.group_kind, base.view
-    if base.definition(*kind) or cluster.of_kind(*kind):
+    near = (e for e in cluster.of_kind(*kind) if e.id.destination == manifest.id.destination)
+    if base.definition(manifest.id) or any(near):
         return False
     return all(cluster.releases.render(each).ok for each in cluster.owners(release.id))

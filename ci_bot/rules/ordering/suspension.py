@@ -65,8 +65,8 @@ def _changes_by_owner(change: Change) -> dict[Kustomization, list[Manifest]]:
 def _suspended_dependency(view: ClusterView, dependant: Kustomization) -> Kustomization | None:
     reached = [dependant]
     for each in reached:
-        for index, wanted in enumerate(dependencies_of(each.data)):
-            found = view.kustomizations.get(wanted.qualified_name)
+        for index, wanted in enumerate(dependencies_of(each.id, each.data)):
+            found = view.kustomizations.get(wanted.key)
             has_own_test = value_at(each.spec, "dependsOn", index, "readyExpr")
             if not found or has_own_test or found in reached or found.source != each.source:
                 continue

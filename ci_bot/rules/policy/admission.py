@@ -121,6 +121,12 @@ class _Admission:
         self.policies = enforced_in(view, made)
 
     def hear(self, candidates: list[Subject]) -> Iterator[_Answer]:
+        for where in dict.fromkeys(each.manifest.id.destination for each in candidates):
+            yield from self._on(
+                where, [e for e in candidates if e.manifest.id.destination == where]
+            )
+
+    def _on(self, destination: str, candidates: list[Subject]) -> Iterator[_Answer]:
         cases = {
             each: matching
             for each in candidates
@@ -130,7 +136,10 @@ class _Admission:
         tried = list(dict.fromkeys(p for each in questions for p in cases[each] if not p.doubt))
         names = {each.manifest.id.namespace for each in questions} - {""}
         needs_labels = any(each.reads_namespace for each in tried)
-        known = {name: self._namespace(name) if needs_labels else None for name in sorted(names)}
+        known = {
+            name: self._namespace(name, destination) if needs_labels else None
+            for name in sorted(names)
+        }
         namespaces = {name: metadata or {} for name, metadata in known.items()}
         trial = Trial([each.bound for each in tried], namespaces, list(questions.values()))
         outcome = self._validator.try_policies(self._view, trial) if tried else None
@@ -158,7 +167,7 @@ class _Admission:
                 yield from (_Answer(subject, policy, each.message) for each in own)
 
     def _question(self, subject: Subject) -> Question | None:
-        schema = self.kinds.schema(subject.manifest.data)
+        schema = self.kinds.schema(subject.manifest)
         if not isinstance(schema, KindSchema):
             return None
         head = subject.manifest.with_owner(version_of(subject.manifest, schema).validation.sent)
@@ -166,8 +175,8 @@ class _Admission:
         base = old.with_owner(version_of(old, schema).validation.sent) if old else None
         return Question(head, base, schema.crd)
 
-    def _namespace(self, name: str) -> Json | None:
-        found = self._view.find(ObjectId("", "Namespace", "", name))
+    def _namespace(self, name: str, destination: str) -> Json | None:
+        found = self._view.find(ObjectId(*NAMESPACE, "", name, destination))
         if isinstance(found, Manifest):
             metadata = map_at(found.applied(), "metadata")
             return None if is_unknown(str(metadata)) else metadata

@@ -247,7 +247,7 @@ def _applied_beside(gone: Manifest, users: Iterable[Manifest]) -> list[Manifest]
     return [
         each
         for each in users
-        if each.owner.spec.get("kubeConfig") == gone.owner.spec.get("kubeConfig")
+        if each.id.destination == gone.id.destination
         and not is_suspended(each.owner.data)
         and not is_ignored(each.data)
     ]
@@ -255,7 +255,7 @@ def _applied_beside(gone: Manifest, users: Iterable[Manifest]) -> list[Manifest]
 
 def _stays_away(view: ClusterView, gone: Manifest) -> bool:
     is_crd = gone.id.group_kind == CRD
-    found = view.crd(*defined_kind(gone.data)) if is_crd else view.find(gone.id)
+    found = view.crd(gone.id.beside(*defined_kind(gone.data), "")) if is_crd else view.find(gone.id)
     return found is Missing.ABSENT
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from ci_bot.core.objects import ObjectId, value_at
+from ci_bot.core.objects import ObjectId
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
 from ci_bot.flux.helm.release import is_hook
@@ -119,7 +119,7 @@ def removals_from_one_owner(change: Change) -> Iterator[Draft]:
             others = change.head.owners(old.id)
             if (
                 others
-                and _contend(others[0], old)
+                and _contends(others[0])
                 and prune_outcome(old, change.head) is Action.REMOVED
             ):
                 yield UNPROTECTED_MOVE.at(
@@ -141,7 +141,7 @@ def _may_be_deleted(head: ClusterView, move: ObjectChange) -> bool:
         removed = old.manifest is not None and prune_outcome(old.manifest, head) is Action.REMOVED
         return removed and deletes_its_objects(old.spec)
     # It may see the commit with the spec that it has now, so that one must wait for the new owner.
-    waits = all(new.id in dependencies_of(each.data) for each in (old, successor))
+    waits = all(new.id in dependencies_of(each.id, each.data) for each in (old, successor))
     may_prune = prunes(old.spec) or prunes(successor.spec)
     return may_prune and not (waits and old.source == new.source)
 
@@ -158,7 +158,7 @@ def two_owners(change: Change) -> Iterator[Draft]:
     manifests = {each.id: each for each in (everything if change.everything else arrivals)}
     for identity, manifest in manifests.items():
         copies = [*change.head.owners(identity), *charted.get(identity, ())]
-        if len(copies) < 2 or len(copies := [e for e in copies if _contend(e, manifest)]) < 2:
+        if len(copies) < 2 or len(copies := [e for e in copies if _contends(e)]) < 2:
             continue
         former = (change.predecessor(manifest) or manifest).id
         old = [*change.base.owners(former), *was_charted.get(former, ())] if change.base else []
@@ -187,14 +187,9 @@ def _applier(manifest: Manifest) -> str:
     return spaced(maker) if maker else manifest.owner.label
 
 
-def _contend(one: Manifest, other: Manifest) -> bool:
+def _contends(one: Manifest) -> bool:
     if one.release:
         yields = is_from_crds_folder(one) or is_hook(one.data)
     else:
         yields = is_ignored(one.data) or has_switch(one.data, "ssa", "IfNotPresent")
-    return not yields and _destination(one) == _destination(other)
-
-
-def _destination(manifest: Manifest) -> object:
-    applier = manifest.release.data if manifest.release else manifest.owner.data
-    return value_at(applier, "spec", "kubeConfig")
+    return not yields

@@ -91,14 +91,14 @@ def _deleted(change: Change, gone: Manifest, links: list[Link]) -> Draft:
 def _to_absent(change: Change, table: Table) -> Iterator[Draft]:
     nearby: dict[str, dict[str, Manifest]] = defaultdict(dict)
     for manifest in change.reached:
-        nearby[manifest.id.kind][manifest.id.qualified_name] = manifest
+        nearby[manifest.id.kind][manifest.id.key] = manifest
     for each in change.objects:
         if not each.after or change.was_hidden(each.after.owner.key):
             continue
         links = {link.target: link for link in reversed(list(table.links(each.after)))}
         old = {link.field: link.target for link in table.links(each.before)} if each.before else {}
         for target, link in links.items():
-            if target in old.values() or target.qualified_name in nearby[target.kind]:
+            if target in old.values() or target.key in nearby[target.kind]:
                 continue
             others = list(nearby[target.kind].values())
             if replaced := old.get(link.field):
@@ -118,8 +118,9 @@ def _is_absent(change: Change, table: Table, link: Link, *, is_a_slip: bool) -> 
         return False
     if head.could_hide(target):
         return False
-    if not is_a_slip and not (
-        head.candidates(target.kind) and head.sees_all(target.kind, target.name)
+    if not is_a_slip and (
+        target.destination
+        or not (head.candidates(target.kind) and head.sees_all(target.kind, target.name))
     ):
         return False
     # Others that already rely on it suggest that it is made outside git.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import FieldPath, ObjectId, dotted, map_at, text_at, value_at
+from ci_bot.core.objects import FieldPath, dotted, map_at, text_at, value_at
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import set_value
 from ci_bot.flux.fetching.failures import Broken
@@ -14,7 +14,7 @@ from ci_bot.flux.metadata import is_ignored
 from ci_bot.flux.sources import winning_ref
 from ci_bot.rules.api import Draft, check, error
 from ci_bot.rules.api.lines import locate
-from ci_bot.rules.api.objects import ClusterView, Manifest, Rendering, named
+from ci_bot.rules.api.objects import ClusterView, Manifest, Rendering, named, source_named
 
 SOURCE_NEVER_RESOLVES = error(
     "source-never-resolves",
@@ -126,9 +126,7 @@ def _chart_version(view: ClusterView, manifest: Manifest, place: FieldPath) -> I
         return
     for flaw in _range((*place, "version"), version := text_at(chart, "version")):
         if _TAG.fullmatch(version):  # a registry may have such a tag
-            namespace = text_at(chart, "sourceRef", "namespace") or manifest.id.namespace
-            name = text_at(chart, "sourceRef", "name")
-            source = view.find(ObjectId(_SOURCES, "HelmRepository", namespace, name))
+            source = view.find(source_named(manifest.id, chart["sourceRef"]))
             if not isinstance(source, Manifest) or text_at(source.data, "spec", "type") == "oci":
                 return
         yield flaw

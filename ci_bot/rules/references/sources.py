@@ -144,6 +144,6 @@ def _is_a_slip(view: ClusterView, link: Link) -> bool:
 
 def _outputs(generator: Manifest) -> list[ObjectId]:
     return [
-        ObjectId(*_ARTIFACT, generator.id.namespace, text_at(each, "name"))
+        generator.id.beside(*_ARTIFACT, text_at(each, "name"))
         for each in list_at(generator.data, "spec", "artifacts")
     ]

@@ -173,5 +173,7 @@ def _target(manifest: Manifest, field: FieldPath, row: ReferenceSetting) -> Obje
     ):
         return None
     namespace = text_at(qualifiers, "namespace") or manifest.id.namespace
-    name = text_at(manifest.data, *field)
-    return ObjectId(row.target_group, kind, "" if row.cluster_wide else namespace, name)
+    name, destination = text_at(manifest.data, *field), manifest.id.destination
+    return ObjectId(
+        row.target_group, kind, "" if row.cluster_wide else namespace, name, destination
+    )

@@ -78,7 +78,12 @@ def judge(
             True, True, "this change deletes", advice, locate(live, "metadata", "name")
         )
     kinds = {target.group_kind, *other_kinds}
-    known = _names(each for kind in sorted(kinds) for each in head.of_kind(*kind))
+    known = _names(
+        each
+        for kind in sorted(kinds)
+        for each in head.of_kind(*kind)
+        if each.id.destination == target.destination
+    )
     if (own := head.cluster.own_source.id).group_kind in kinds:
         known.setdefault(own, code(f"{own.kind} {own.qualified_name}"))
     advice = advice_for(target, known)
@@ -87,14 +92,13 @@ def judge(
         for each in base.of_kind(*link.manifest.id.group_kind)
     )
     # A Kustomization without its source gives no output, but cannot hold that source itself.
-    starved = (
-        {link.manifest.id.qualified_name} if link.manifest.id.group_kind == KUSTOMIZATION else set()
-    )
+    starved = {link.manifest.id.key} if link.manifest.id.group_kind == KUSTOMIZATION else set()
     starved |= starved_of(head, target)
     blind = [each for each in head.blind_spots(target.kind, target.name) if each.key not in starved]
     hindrance = first_hindrance(head, blind, target.kind) if link.new and not relied_on else None
     return MissingTarget(
-        not blind and not relied_on,
+        # A spoke has a root of its own, which the hub does not show.
+        not (blind or relied_on or target.destination),
         link.new,
         advice=advice,
         near_miss=bool(advice),
@@ -115,7 +119,10 @@ def starved_of(view: ClusterView, source: ObjectId) -> set[str]:
 
 def _is_root(view: ClusterView, target: ObjectId) -> bool:
     """The root and its source exist even where git does not define them."""
-    return target in (view.cluster.own_source.id, next(iter(view.kustomizations.values())).id)
+    return target.on("") in (
+        view.cluster.own_source.id,
+        next(iter(view.kustomizations.values())).id,
+    )
 
 
 def _names(manifests: Iterable[Manifest]) -> dict[ObjectId, str]:
@@ -141,7 +148,8 @@ def is_made_by_kubernetes(target: ObjectId) -> bool:
 def near_miss(target: ObjectId, others: Iterable[Manifest]) -> Manifest | None:
     """The object that was probably meant: a slip of a letter or two, or the wrong namespace."""
     scores = {}
-    for each in (each for each in others if each.id.kind == target.kind):
+    near = (each for each in others if each.id.destination == target.destination)
+    for each in (each for each in near if each.id.kind == target.kind):
         name = without_hash(each.id.name)
         if each.id.namespace == target.namespace or name == target.name:
             scores[each] = 1.0 if name == target.name else typo_likeness(name, target.name)

@@ -87,7 +87,7 @@ class _ClusterCheck:
         data, reported = subject.manifest.data, []
         if markers.is_unknown(data.get("apiVersion")) or markers.is_unknown(data.get("kind")):
             return
-        schema = self._head.schema(data)
+        schema = self._head.schema(subject.manifest)
         if isinstance(schema, NoSchema):
             self._without_schema[schema].append(subject)
         elif isinstance(schema, Unserved):
@@ -135,7 +135,7 @@ class _ClusterCheck:
         return [each for each in found if not any(overlap(each.path, k.path) for k in known)]
 
     def _on_base(self, before: Manifest | None) -> Candidate | None:
-        schema = self._base.schema(before.data) if before and self._base else None
+        schema = self._base.schema(before) if before and self._base else None
         return version_of(before, schema) if before and isinstance(schema, KindSchema) else None
 
     def _unserved(self, subject: Subject, answer: Unserved) -> Draft:
@@ -153,7 +153,7 @@ class _ClusterCheck:
             fix=set_value(self._change.head.tree, at, *replacement) if replacement else None,
         )
         if before and self._base and text_at(before.data, "apiVersion") == api_version:
-            return found.new_if(not isinstance(self._base.schema(before.data), Unserved))
+            return found.new_if(not isinstance(self._base.schema(before), Unserved))
         return found
 
     def _unused_defaults(self, subject: Subject, reported: list[FieldPath]) -> Iterator[Draft]:
@@ -195,7 +195,7 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
         return None
     words = _in_context(kinds, blame, variables.caused_by_variables(blame, words))
     manifest = subject.manifest
-    crd = kinds.definition(*manifest.id.group_kind) if subject.redefined else None
+    crd = kinds.definition(manifest.id) if subject.redefined else None
     return words.rule.at(
         blame.location,
         words.message,
@@ -244,7 +244,7 @@ def _may_be_newer(kinds: Kinds, subject: Subject, violation: Violation) -> str:
     could_be_added = violation.fault is Flaw.UNKNOWN_FIELD or "one of" in violation.expected
     if not could_be_added or violation.meant_field or violation.meant_value:
         return ""
-    if kinds.definition(group, kind):
+    if kinds.definition(subject.manifest.id):
         return ""
     product = "Flux" if kind in flux_crds(group) else "Kubernetes"
     if group == "notification.toolkit.fluxcd.io" and violation.path[-1] == "kind":
