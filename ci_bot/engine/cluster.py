@@ -12,7 +12,7 @@ from ci_bot.core.objects import Json, ObjectId, map_at, text_at
 from ci_bot.engine.context import BuildContext
 from ci_bot.engine.faults import NotChecked
 from ci_bot.engine.manifest import Manifest
-from ci_bot.flux.controller import Controller
+from ci_bot.flux.installation import Installation
 from ci_bot.flux.sources import Ref, named_ref, ref_of
 
 DEFAULT_NAME = "flux-system"
@@ -105,7 +105,7 @@ class Cluster:
     # Where the cluster is defined, if `tree` is only a tenant's.
     host: HostFleet | None = None
     # The walk learns these three from what the cluster renders.
-    controller: Controller = field(default_factory=Controller)
+    flux: Installation = field(default_factory=Installation)
     own_source: OwnSource = field(default_factory=lambda: OwnSource(ObjectId("", "", "", ""), {}))
     # kustomize's words, for each patch of .ci-bot.yaml or a FluxInstance that failed.
     failed_patches: dict[str, str] = field(default_factory=dict)

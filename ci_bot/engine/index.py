@@ -156,9 +156,11 @@ class ObjectIndex(ABC):
 
     def has_api(self, group: str, version: str) -> bool:
         """Whether the cluster's files define an API, or use it. Builds nothing."""
+        return self.uses_api(group) or self.uses_api(f"{group}/{version}")
+
+    def uses_api(self, api_version: str) -> bool:
         plans = (each.plan for each in self._prepared.values() if each.plan)
-        names = (group, f"{group}/{version}")
-        return any(not plan.api_groups.isdisjoint(names) for plan in plans)
+        return any(api_version in plan.api_groups for plan in plans)
 
     def candidates(self, kind: str, name: str = "") -> list[Kustomization]:
         """The Kustomizations whose files could give such an object. Builds nothing."""

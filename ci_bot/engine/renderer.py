@@ -17,8 +17,8 @@ from ci_bot.engine.manifest import RESOURCE_SET, Fault, Kustomization, Manifest
 from ci_bot.engine.rendering import Rendering
 from ci_bot.engine.variable_sources import VariableSources
 from ci_bot.engine.variables import Variables, gather
-from ci_bot.flux.controller import Controller
 from ci_bot.flux.expressions import DEFAULTS, ExpressionError, errors_in
+from ci_bot.flux.installation import Installation
 from ci_bot.flux.secrets import secret_values
 from ci_bot.flux.substitution import OPT_OUT, Resolved, Scope, opts_out, substitute
 
@@ -97,7 +97,7 @@ class Renderer:
         variables = self.variables(kustomization)
         is_old = partial(self.index.fails_on_base, kustomization)
         rendering = post_build(
-            kustomization, plan, build.documents, variables, self.index.cluster.controller, is_old
+            kustomization, plan, build.documents, variables, self.index.cluster.flux, is_old
         )
         expands = rendering.ok or is_old()
         rendering.faults[:0], rendering.salvage = faults, rest
@@ -113,7 +113,7 @@ def post_build(
     plan: Plan,
     documents: tuple[Document, ...],
     variables: Variables,
-    controller: Controller,
+    flux: Installation,
     works_around: Callable[[], bool],
 ) -> Rendering:
     rendering = Rendering(kustomization, plan, variables)
@@ -135,7 +135,7 @@ def post_build(
                     rendering.left_out.append(failed)
                     continue
             manifest = substituted
-            rendering.faults += _strict_faults(manifest, controller)
+            rendering.faults += _strict_faults(manifest, flux)
         _add(rendering, manifest)
     return rendering
 
@@ -208,15 +208,15 @@ def _only_guesses(manifest: Manifest) -> bool:
         return False
 
 
-def _strict_faults(manifest: Manifest, controller: Controller) -> list[Fault]:
-    if not controller.strict:
+def _strict_faults(manifest: Manifest, flux: Installation) -> list[Fault]:
+    if not flux.strict:
         return []
     undefined = {
         use.name: use
         for use in reversed(manifest.uses)
         if use.resolved is Resolved.UNDEFINED
         and use.expression.operator not in DEFAULTS
-        and (controller.is_2_9 or not use.expression.operator)
+        and (flux.minor >= 9 or not use.expression.operator)
     }
     return [faults.UndefinedVariable(manifest, use) for use in reversed(undefined.values())]
 

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from ci_bot.core.config.settings import FILE_NAME
 from ci_bot.core.errors import OverLimit
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
+from ci_bot.core.objects import Json, list_at, map_at, text_at
 from ci_bot.core.text import code
 from ci_bot.engine.artifacts.preparation import prepare, start_downloads
 from ci_bot.engine.builds.documents import parse_together
 from ci_bot.engine.cluster import OwnSource, Root, instance_root, instance_spec
 from ci_bot.engine.context import PatchFailed, patched
 from ci_bot.engine.faults import SourceNotFound
+from ci_bot.engine.installation import installation_of
 from ci_bot.engine.manifest import KUSTOMIZATION, Kustomization, Manifest
 from ci_bot.engine.view import ClusterView
-from ci_bot.flux import controller
 from ci_bot.flux.artifact import clean
 
 # A root settles in three passes: without its variables, with them, and once more to confirm.
@@ -32,11 +32,11 @@ def walk(view: ClusterView) -> ClusterView:
         view.clear()
         view.variable_sources.restart()
         state.place([state.root])
-        if passes_left and state.learn():
+        if passes_left and state.learn(is_walked=False):
             continue
         state.descend()
         settled = view.variable_sources.settle()
-        if not passes_left or (not state.learn() and settled):
+        if not passes_left or (not state.learn(is_walked=True) and settled):
             break
     return view
 
@@ -45,6 +45,7 @@ class _Walk:
     def __init__(self, view: ClusterView) -> None:
         self._view = view
         self._instance: Json | None = None
+        self._has_descended = False
         self._failed_patches: dict[str, str] = {}
         self._start_from(view.cluster.root)
 
@@ -61,9 +62,7 @@ class _Walk:
         at = None if view.cluster.host else root.declared_at
         self.root = Kustomization(self._admitted([data])[0], view.cluster.side, None, at)
         view.cluster.own_source = OwnSource(self.root.source, map_at(source, 0, "spec"))
-        view.cluster.controller = controller.configured(
-            controller.of_instance(root.instance or {}), view.cluster.settings
-        )
+        view.cluster.flux = installation_of(view, root.instance)
 
     def place(
         self, kustomizations: list[Kustomization], *, last: bool = True
@@ -82,7 +81,7 @@ class _Walk:
 
     def descend(self) -> None:
         view = self._view
-        seen = {self.root.key}
+        self._has_descended, seen = True, {self.root.key}
         opened: set[str] = set()
         waiting: list[Kustomization] = []
         for _ in range(_MOST_DEPTH):
@@ -137,10 +136,10 @@ class _Walk:
             self._failed_patches[whose] = str(error)
             return objects
 
-    def learn(self) -> bool:
+    def learn(self, *, is_walked: bool) -> bool:
         """Take what the output says about the root. Returns whether that changed anything."""
         return self._learn_instance() or any(
-            [self._learn_root(), self._learn_source(), self._learn_controller()]
+            [self._learn_root(), self._learn_source(), self._learn_flux(is_walked=is_walked)]
         )
 
     def _learn_instance(self) -> bool:
@@ -188,22 +187,13 @@ class _Walk:
             cluster.cluster.own_source.spec,
         )
 
-    def _learn_controller(self) -> bool:
-        cluster, known = self._view, self._view.cluster.controller
-        if self._instance is not None:
-            return False
-        for each in cluster.candidates("Deployment"):
-            plan = cluster.prepared(each).plan
-            if not plan or not plan.mentions("Deployment", controller.NAME):
-                continue
-            for built in cluster.built(each).build.documents:
-                if built.id == ObjectId("apps", "Deployment", built.id.namespace, controller.NAME):
-                    found = controller.of_deployment(built.data)
-                    cluster.cluster.controller = controller.configured(
-                        found, cluster.cluster.settings
-                    )
-                    return cluster.cluster.controller != known
-        return False
+    def _learn_flux(self, *, is_walked: bool) -> bool:
+        cluster, known = self._view.cluster, self._view.cluster.flux
+        found = installation_of(self._view, self._instance)
+        # What an earlier pass found below the root stands until the walk is there again.
+        if is_walked or not self._has_descended:
+            cluster.flux = found
+        return cluster.flux != known
 
 
 def _is_variable(path: str) -> bool:

@@ -74,7 +74,7 @@ def with_spec(own: Json, spec: Json, components: list[str], *, flux_2_9: bool) -
             fields[name] = [*fields.get(name, []), *added]
     if images := read_leniently({"images": list_at(spec, "images")})["images"]:
         fields["images"] = _with_images(list_at(fields, "images"), images, merge=flux_2_9)
-    if flux_2_9 and list_at(spec, "buildMetadata"):
+    if list_at(spec, "buildMetadata"):
         fields["buildMetadata"] = spec["buildMetadata"]
     return fields
 

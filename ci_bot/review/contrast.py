@@ -56,7 +56,7 @@ def _contrast(finding: Finding, clusters: Sequence[Change], also_failing: set[st
     names = listing(each.name for each, _ in working)
     is_strict = finding.rule == UNDEFINED_IN_STRICT_MODE.id
     differences = list(_differences(finding, broken, rendering))
-    if is_strict and not peer.head.cluster.controller.strict:
+    if is_strict and not peer.head.cluster.flux.strict:
         differences.insert(0, "strict substitution is off")
     if not differences:
         return f"It works on {names}."

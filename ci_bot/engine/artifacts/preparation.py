@@ -24,6 +24,7 @@ from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import Artifact, clean, join
 from ci_bot.flux.fetching.failures import Broken, Denied, FetchFailed, UnknownHost
 from ci_bot.flux.fetching.remote_bases import may_be_file, parse_remote_base
+from ci_bot.flux.installation import KUSTOMIZE
 from ci_bot.flux.sources import RemoteFiles, without_user
 
 _FOLDER = ".remote"
@@ -42,7 +43,7 @@ def start_downloads(sources: Sources, kustomizations: list[Kustomization]) -> No
     for each in kustomizations:
         source = sources.resolve(each.source)
         if isinstance(source, Artifact):
-            plan = cluster.context.plan(source, each.spec, flux_2_9=cluster.controller.is_2_9)
+            plan = cluster.context.plan(source, each.spec, flux_2_9=cluster.flux.minor >= 9)
             if plan and plan.reads.remote:
                 start_remotes(cluster, plan)
 
@@ -55,7 +56,7 @@ def prepare(sources: Sources, kustomization: Kustomization) -> Prepared:
         return Prepared(None, (source,))
     if unknown := _unknown_place(kustomization):
         return Prepared(None, (unknown,))
-    plan = cluster.context.plan(source, kustomization.spec, flux_2_9=cluster.controller.is_2_9)
+    plan = cluster.context.plan(source, kustomization.spec, flux_2_9=cluster.flux.minor >= 9)
     path = clean(text_at(kustomization.spec, "path"))
     if elsewhere := _in_another_repository(sources, kustomization, path, plan):
         return Prepared(plan, (elsewhere,))
@@ -127,7 +128,7 @@ def with_remotes(
             return plan, (*failed, *passing[:1]) or (faults[0],)
         key = ("remotes", plan, *fetched)
         artifact = cluster.context.once(key, partial(_mounted, plan, fetched))
-        is_2_9 = cluster.controller.is_2_9
+        is_2_9 = cluster.flux.minor >= 9
         plan = cluster.context.plan(artifact, kustomization.spec, flux_2_9=is_2_9) or plan
         if not plan.reads.remote:
             return plan, _behind_links(plan)
@@ -146,7 +147,9 @@ def _fetched(cluster: Cluster, plan: Plan) -> tuple[dict[Reference, RemoteFiles]
         except FetchFailed as failure:
             faults.append(_fault(cluster, reference, failure))
             continue
-        if remote and (remote.path in remote.tree.files or not cluster.controller.no_remote_bases):
+        if remote and (
+            remote.path in remote.tree.files or not cluster.flux[KUSTOMIZE].has("no-remote-bases")
+        ):
             fetched[reference] = remote
         else:
             message = (
@@ -159,7 +162,11 @@ def _fetched(cluster: Cluster, plan: Plan) -> tuple[dict[Reference, RemoteFiles]
 
 def _is_forbidden(cluster: Cluster, reference: Reference) -> bool:
     """The flag stops git. A single file is still fetched."""
-    base = parse_remote_base(reference.written) if cluster.controller.no_remote_bases else None
+    base = (
+        parse_remote_base(reference.written)
+        if cluster.flux[KUSTOMIZE].has("no-remote-bases")
+        else None
+    )
     return bool(base) and not may_be_file(reference.written, likely=True)
 
 

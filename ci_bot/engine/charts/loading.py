@@ -19,6 +19,7 @@ from ci_bot.flux.fetching.failures import Broken, FetchFailed, Unavailable, Unre
 from ci_bot.flux.fetching.semver import Range, SemVer
 from ci_bot.flux.helm.chart import Chart, Dependency, chart_in
 from ci_bot.flux.helm.values import BadValues, read_values
+from ci_bot.flux.installation import HELM
 
 if TYPE_CHECKING:
     from ci_bot.flux.fetching.fetcher import Fetcher
@@ -60,6 +61,8 @@ def loader(sources: Sources, request: ChartRequest) -> Callable[[], LoadedChart 
         return lambda: artifact
     gaps = sources.gaps(request.source)
     revision = sources.revisions.get(request.source, _REVISION)
+    if request.is_whole_source and cluster.flux[HELM].gates.get("DisableChartDigestTracking"):
+        revision = ""
     return _InArtifact(fetcher, request, artifact, gaps, revision.rpartition(":")[2][:12]).load
 
 

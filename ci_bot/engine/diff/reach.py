@@ -25,7 +25,7 @@ def reached(base: ClusterView | None, head: ClusterView) -> list[str]:
     keys = all_keys(base, head)
     if (
         base is None
-        or base.cluster.controller != head.cluster.controller
+        or base.cluster.flux != head.cluster.flux
         or base.cluster.settings != head.cluster.settings
     ):
         return keys

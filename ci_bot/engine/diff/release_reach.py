@@ -17,6 +17,7 @@ from ci_bot.engine.manifest import HELM_RELEASE, ChartRequest, Kustomization, Lo
 from ci_bot.engine.rendering import Rendering
 from ci_bot.engine.view import ClusterView
 from ci_bot.flux.ignore import IGNORE_FILE
+from ci_bot.flux.installation import HELM
 from ci_bot.flux.metadata import is_ignored
 from ci_bot.flux.secrets import as_value, without_hash
 
@@ -37,7 +38,7 @@ def reached_releases(
     everything: bool,
 ) -> list[Pair]:
     old, new = (_releases_in(side.values()) for side in sides)
-    if base is None or everything or base.cluster.settings != head.cluster.settings:
+    if base is None or everything or _for_helm(base) != _for_helm(head):
         return [(old.get(identity), new.get(identity)) for identity in new | old]
     changed = set(_changed_ids(head, objects))
     by_files = head.cluster.context.once(
@@ -65,6 +66,10 @@ def reached_releases(
         or not changed.isdisjoint(_references(head, after) if changed else ())
         or (look_at_files and _own_chart_differs(base, head, before, after))
     ]
+
+
+def _for_helm(view: ClusterView) -> object:
+    return view.cluster.settings, view.cluster.flux[HELM].gates.get("DisableChartDigestTracking")
 
 
 def _may_use_values_files(view: ClusterView) -> bool:

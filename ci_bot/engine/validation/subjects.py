@@ -16,8 +16,10 @@ from ci_bot.engine.manifest import HELM_RELEASE, Manifest
 from ci_bot.engine.validation.judge import Candidate
 from ci_bot.engine.view import ClusterView
 from ci_bot.flux.artifact import clean
+from ci_bot.flux.installation import CONTROLLERS, controller_of
 from ci_bot.flux.metadata import has_switch, is_encrypted, is_ignored
 from ci_bot.kube.schemas.catalog import KindSchema, defined_kind, flux_crds
+from ci_bot.kube.schemas.flux_releases import REMOVED_IN
 from ci_bot.kube.schemas.served import (
     NoSchema,
     Unserved,
@@ -39,16 +41,50 @@ class Kinds:
         self.view = view
         self._folders_on_disk = folders_on_disk
         self._definitions: dict[ObjectId, Manifest | Json | None] = {}
-        self.versions = Versions(
-            parse_version(view.cluster.settings.kubernetes_version),
-            (2, view.cluster.controller.minor),
-        )
+        self._flux = flux = view.cluster.flux
+        # What the target branch applies is evidence of what the cluster serves.
+        self._running = view if view.cluster.side == "base" else view.previous
+        minor = flux.minor
+        if flux.shown_minor is None:
+            minor = min([minor, *(n - 1 for api, n in REMOVED_IN.items() if self._in_use(api))])
+        kubernetes = parse_version(view.cluster.settings.kubernetes_version)
+        self.versions = Versions(kubernetes, (2, minor), flux.shown_minor is None)
+
+    @property
+    def platform(self) -> object:
+        """Where this differs between two sides, an unchanged object may fare differently."""
+        return self.versions, list(filter(self._flux.lacks, CONTROLLERS))
 
     def schema(self, manifest: Manifest) -> KindSchema | Unserved | NoSchema:
         api_version, kind = text_at(manifest.data, "apiVersion"), manifest.id.kind
         found = self.definition(manifest.id)
         crd = found.data if isinstance(found, Manifest) else found
-        return find_schema(api_version, kind, self.versions, crd)
+        if crd or not (controller := controller_of(manifest.id)):
+            return find_schema(api_version, kind, self.versions, crd)
+        if manifest.id.destination:  # a spoke has a Flux of its own
+            versions = replace(self.versions, flux=None, flux_is_assumed=True)
+        else:
+            versions = self.versions
+            if self._flux.lacks(controller) and not self._ran_without(controller, api_version):
+                return Unserved(needs_controller=controller)
+        schema = find_schema(api_version, kind, versions)
+        is_guess = versions.flux_is_assumed or not self._flux.is_certain
+        if is_guess and isinstance(schema, Unserved):
+            if schema.needs and (versions.flux_is_assumed or self._in_use(api_version)):
+                return find_schema(api_version, kind, replace(versions, flux=None))
+            if schema.removed_in and (manifest.id.destination or self._in_use(api_version)):
+                return NoSchema("Flux")
+        return schema
+
+    def _in_use(self, api_version: str) -> bool:
+        return self._running is not None and self._running.uses_api(api_version)
+
+    def _ran_without(self, controller: str, api_version: str) -> bool:
+        """If the target branch uses a controller that git lacks, it is installed elsewhere."""
+        running = self._running
+        return bool(
+            running and running.cluster.flux.lacks(controller) and self._in_use(api_version)
+        )
 
     def definition(self, instance: ObjectId) -> Manifest | Json | None:
         """The CRD that the object's cluster applies, or else one from a folder."""
@@ -149,7 +185,7 @@ def subjects(change: Change, head: Kinds, base: Kinds | None) -> list[Subject]:
     for manifest in _of_redefined_kinds(change):
         subject = found.get(manifest, Subject(manifest, manifest))
         found[manifest] = replace(subject, redefined=True)
-    upgraded = base is not None and base.versions != head.versions
+    upgraded = base is not None and base.platform != head.platform
     if change.everything or upgraded:
         for rendering in change.after.values():
             for manifest in rendering.current:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ci_bot.core.matching import ALIKE_FIELDS, nearest
 from ci_bot.core.objects import Json
-from ci_bot.kube.schemas import catalog
+from ci_bot.kube.schemas import catalog, flux_releases
 from ci_bot.kube.schemas.catalog import KindSchema
 from ci_bot.kube.schemas.versions import Version as Version
 from ci_bot.kube.schemas.versions import parse_version as parse_version
@@ -18,6 +18,8 @@ class Versions:
 
     kubernetes: Version | None = None
     flux: Version | None = None
+    # If so, nothing says that the cluster lacks what the newest Flux has.
+    flux_is_assumed: bool = False
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class Unserved:
     removed_in: str = ""
     use_version: str = ""
     use_kind: str = ""
+    # Such as "Flux 2.6", if the cluster is too old for it.
+    needs: str = ""
+    # The controller that would bring its CRD, if the cluster does not run that.
+    needs_controller: str = ""
 
 
 @dataclass(frozen=True)
@@ -72,18 +78,6 @@ _KUBERNETES_REMOVALS = {
     "flowcontrol.apiserver.k8s.io/v1beta2": 29,
     "flowcontrol.apiserver.k8s.io/v1beta3": 32,
 }
-_FLUX_REMOVALS = {
-    "helm.toolkit.fluxcd.io/v2beta1": 7,
-    "image.toolkit.fluxcd.io/v1beta1": 7,
-    "kustomize.toolkit.fluxcd.io/v1beta1": 7,
-    "notification.toolkit.fluxcd.io/v1beta1": 7,
-    "source.toolkit.fluxcd.io/v1beta1": 7,
-    "helm.toolkit.fluxcd.io/v2beta2": 8,
-    "kustomize.toolkit.fluxcd.io/v1beta2": 8,
-    "source.toolkit.fluxcd.io/v1beta2": 8,
-    "image.toolkit.fluxcd.io/v1beta2": 9,
-    "notification.toolkit.fluxcd.io/v1beta2": 9,
-}
 _VERSION = re.compile(r"v(\d{1,4})(?:(alpha|beta)(\d{1,4}))?")
 
 
@@ -100,7 +94,7 @@ def find_schema(
     if crd is not None:
         return catalog.crd_schema(crd, version) or _unserved_by(crd, api_version)
     if shipped := catalog.flux_crds(group):
-        return _flux_schema(shipped, api_version, kind, versions.flux)
+        return _flux_schema(shipped, api_version, kind, versions)
     if "." not in group or group in catalog.built_in_kinds():
         return _kubernetes_schema(api_version, kind, versions.kubernetes)
     if group == "kustomize.config.k8s.io":
@@ -110,29 +104,35 @@ def find_schema(
 
 def _unserved_by(crd: Json, api_version: str) -> Unserved:
     group = api_version.rpartition("/")[0]
-    minor = _FLUX_REMOVALS.get(api_version)
+    minor = flux_releases.REMOVED_IN.get(api_version)
     use = _best(f"{group}/{version}" for version in catalog.served_versions(crd))
     return Unserved(f"Flux 2.{minor}" if minor else "", use)
 
 
 def _flux_schema(
-    shipped: dict[str, Json], api_version: str, kind: str, running: Version | None
+    shipped: dict[str, Json], api_version: str, kind: str, versions: Versions
 ) -> KindSchema | Unserved | NoSchema:
-    ours = catalog.shipped_version("flux")
-    running, version = running or ours, api_version.rpartition("/")[2]
+    group, _, version = api_version.rpartition("/")
+    minor = (versions.flux or catalog.shipped_version("flux"))[1]
+    is_newer = minor > flux_releases.NEWEST
     if kind not in shipped:
         meant = nearest(kind, shipped, ALIKE_FIELDS)
-        return Unserved(use_kind=meant or "") if meant or running <= ours else NoSchema("Flux")
-    removed = _FLUX_REMOVALS.get(api_version)
-    if removed and running >= (2, removed):
+        return Unserved(use_kind=meant or "") if meant or not is_newer else NoSchema("Flux")
+    removed = flux_releases.REMOVED_IN.get(api_version)
+    if removed and minor >= removed:
         return _unserved_by(shipped[kind], api_version)
-    if schema := catalog.crd_schema(shipped[kind], version):
+    since, earlier = flux_releases.SERVED_SINCE.get((kind, version), (0, ""))
+    if minor < since:
+        return Unserved(use_version=earlier and f"{group}/{earlier}", needs=f"Flux 2.{since}")
+    crd = flux_releases.crd_of(
+        group, kind, flux_releases.NEWEST if versions.flux_is_assumed else minor
+    )
+    if schema := catalog.crd_schema(crd, version):
         return schema
-    served = catalog.served_versions(shipped[kind])
-    may_be_newer = running > ours and _maturity(version) > max(map(_maturity, served))
-    if removed or may_be_newer or (running < ours and "beta" in version):
+    newest = max(map(_maturity, catalog.served_versions(crd)))
+    if removed or (is_newer and _maturity(version) > newest):
         return NoSchema("Flux")
-    return _unserved_by(shipped[kind], api_version)
+    return _unserved_by(crd, api_version)
 
 
 def _kubernetes_schema(

@@ -9,6 +9,7 @@ from ci_bot.core.matching import is_a_typo_of
 from ci_bot.core.objects import ObjectId, list_at, text_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import code
+from ci_bot.flux.installation import HELM, KUSTOMIZE, Installation, controller_of
 from ci_bot.flux.sources import GROUP, REF_FIELDS
 from ci_bot.rules.api import Change, Draft, Rule, check, error
 from ci_bot.rules.api.lines import locate
@@ -39,8 +40,14 @@ SOURCE_MISSING = error(
 CROSS_NAMESPACE_REF = error(
     "cross-namespace-ref",
     summary="The cluster's Flux blocks a source in another namespace",
-    example="kustomize-controller runs with `--no-cross-namespace-refs`",
-    remedy="define the source in the Kustomization's namespace",
+    example="a controller runs with `--no-cross-namespace-refs`",
+    remedy="define the source in its user's namespace",
+)
+FEATURE_GATE_OFF = error(
+    "feature-gate-off",
+    summary="A source needs a feature gate that the cluster's Flux does not have on",
+    example="a `sourceRef` names an ExternalArtifact on a cluster without source-watcher",
+    remedy="install source-watcher, or switch the gate on",
 )
 
 _SOURCES = [(GROUP, kind) for kind in REF_FIELDS]
@@ -96,25 +103,43 @@ def missing_artifacts(change: Change) -> Iterator[Draft]:
 
 @check.cluster
 def blocked_source_refs(change: Change) -> Iterator[Draft]:
-    if not change.head.cluster.controller.no_cross_namespace_refs:
-        return
-    was_blocked = change.base is not None and change.base.cluster.controller.no_cross_namespace_refs
-    # Turning the flag on breaks references that the change does not touch.
-    scope = change if was_blocked else replace(change, everything=True)
-    for link in SOURCE_REFS.concerned(scope, KUSTOMIZATION, ()):
-        manifest = link.manifest
-        is_at_home = manifest.id.namespace in ("", link.target.namespace)
-        if is_at_home or manifest.owner.spec.get("kubeConfig"):
-            continue
-        draft = CROSS_NAMESPACE_REF.at(
+    flux, was = change.head.cluster.flux, (change.base or change.head).cluster.flux
+    # A new flag breaks references that the change does not touch.
+    scope = change if flux == was and change.base else replace(change, everything=True)
+    for kind in TAKING_FILES if flux.controllers else ():
+        for link in SOURCE_REFS.concerned(scope, kind, ()):
+            if draft := _blocked(flux, link):
+                is_new = link.new or not change.base or not _blocked(was, link)
+                yield draft.new_if(is_new).about(link.manifest.owner)
+
+
+def _blocked(flux: Installation, link: Link) -> Draft | None:
+    manifest, target, name = link.manifest, link.target, controller_of(link.manifest.id)
+    if manifest.id.destination or name not in flux.controllers:
+        return None
+    key, kind = f"{manifest.label} {target}", manifest.id.kind
+    if flux[name].has("no-cross-namespace-refs") and manifest.id.namespace not in (
+        "",
+        target.namespace,
+    ):
+        return CROSS_NAMESPACE_REF.at(
             manifest.at(*link.field[:-1], "namespace"),
             f"{named(manifest)} takes its files from another namespace, "
-            f"{code(link.target.namespace)}, and this cluster's Flux blocks that "
+            f"{code(target.namespace)}, and this cluster's Flux blocks that "
             "(`--no-cross-namespace-refs`).",
-            "Define the source in the Kustomization's own namespace, and remove `namespace`.",
-            key=f"{manifest.label} {link.target}",
+            f"Define the source in the {kind}'s own namespace, and remove `namespace`.",
+            key=key,
         )
-        yield draft.new_if(link.new or not was_blocked).about(manifest.owner)
+    is_gated = target.group_kind == _ARTIFACT and name in (KUSTOMIZE, HELM)
+    if is_gated and flux.is_whole and not flux[name].gates.get("ExternalArtifact"):
+        return FEATURE_GATE_OFF.at(
+            manifest.at(*link.field[:-1], "kind"),
+            f"{named(manifest)} takes its files from an ExternalArtifact, which {name} refuses "
+            "without the feature gate `ExternalArtifact`.",
+            "Install source-watcher, or pass `--feature-gates=ExternalArtifact=true`.",
+            key=key,
+        )
+    return None
 
 
 def _missing(rule: Rule, link: Link, verdict: MissingTarget) -> Draft:

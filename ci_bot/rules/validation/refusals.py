@@ -15,6 +15,7 @@ from ci_bot.rules.api import Change, Draft, check
 from ci_bot.rules.api.lines import locate, locate_spec
 from ci_bot.rules.api.objects import Manifest
 from ci_bot.rules.api.validation import (
+    NEWEST,
     Blame,
     Candidate,
     Cause,
@@ -141,7 +142,7 @@ class _ClusterCheck:
     def _unserved(self, subject: Subject, answer: Unserved) -> Draft:
         manifest, before = subject.manifest, subject.before
         field = FieldValue(manifest, ("kind" if answer.use_kind else "apiVersion",))
-        message, hint, replacement = unserved(field, answer)
+        message, hint, replacement = unserved(field, answer, self._change.head.cluster.flux)
         at = locate(manifest, *field.path)
         api_version = text_at(manifest.data, "apiVersion")
         found = API_NOT_SERVED.at(
@@ -250,7 +251,8 @@ def _may_be_newer(kinds: Kinds, subject: Subject, violation: Violation) -> str:
     if group == "notification.toolkit.fluxcd.io" and violation.path[-1] == "kind":
         return product  # other controllers have their kinds patched into these CRDs
     running = kinds.versions.flux if product == "Flux" else kinds.versions.kubernetes
-    return product if running and running > shipped_version(product.lower()) else ""
+    known = (2, NEWEST) if product == "Flux" else shipped_version("kubernetes")
+    return product if running and running > known else ""
 
 
 def _is_lenient(blame: Blame) -> bool:
@@ -260,4 +262,5 @@ def _is_lenient(blame: Blame) -> bool:
         return False
     if base and base.owners(release.id):
         return map_at(release.data, "spec", "upgrade").get("serverSideApply") != "enabled"
-    return value_at(release.data, "spec", "install", "serverSideApply") is False
+    chosen = value_at(release.data, "spec", "install", "serverSideApply")
+    return not (blame.view.cluster.flux.helm_applies_on_server if chosen is None else chosen)

@@ -7,6 +7,7 @@ from ci_bot.core.objects import dotted, text_at
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rename_key, rewrite_value, set_value
 from ci_bot.core.yaml.scalars import typed
+from ci_bot.flux.installation import Installation, controller_of
 from ci_bot.rules.api import (
     Rule,
     error,
@@ -14,7 +15,15 @@ from ci_bot.rules.api import (
     notice,
     warning,
 )
-from ci_bot.rules.api.validation import Blame, FieldValue, Flaw, Unserved, Violation, type_name
+from ci_bot.rules.api.validation import (
+    Blame,
+    FieldValue,
+    Flaw,
+    Unserved,
+    Violation,
+    brought_by,
+    type_name,
+)
 
 UNKNOWN_FIELD = error(
     "unknown-field",
@@ -194,20 +203,34 @@ def violated(blame: Blame, violation: Violation) -> Words:
     return _invalid_value(blame, violation)
 
 
-def unserved(field: FieldValue, answer: Unserved) -> tuple[str, str, tuple[str, str] | None]:
+def unserved(
+    field: FieldValue, answer: Unserved, flux: Installation
+) -> tuple[str, str, tuple[str, str] | None]:
     """The message, the hint, and what to replace with what."""
     written, kind = text_at(field.manifest.data, "apiVersion"), field.manifest.id.kind
     if answer.use_kind:
         message = f"{code(written)} has no kind {code(kind)}."
         return message, f"Did you mean {code(answer.use_kind)}?", (kind, answer.use_kind)
     message = f"The cluster does not serve {code(kind)} in {code(written)}"
-    message += f", which {answer.removed_in} removed." if answer.removed_in else "."
-    hint = "Check `apiVersion` and `kind`." if not answer.removed_in else "Remove the object."
+    if answer.needs_controller:
+        hint = "Add it to the FluxInstance's `components`, or bootstrap with `--components-extra`."
+        return f"{message}: it does not run {answer.needs_controller}.", hint, None
+    hint = "Check `apiVersion` and `kind`."
+    if answer.removed_in:
+        message, hint = f"{message}, which {answer.removed_in} removed", "Remove the object."
+    elif answer.needs:
+        message, hint = f"{message}, which came with {answer.needs}", "Upgrade Flux first."
+    message += "."
     if answer.use_version:
         hint = f"Use {code(answer.use_version)}."
-    if answer.removed_in:
-        setting = f"{answer.removed_in.split()[0].lower()}_version"
-        hint += f" If the cluster is older, set its `{setting}` in `.ci-bot.yaml`."
+    product, _, _ = (answer.removed_in or answer.needs).partition(" ")
+    if product == "Flux" and flux.shown_minor is None:
+        message += " Git does not show the cluster's Flux, so a recent one is assumed."
+    elif product == "Flux" and flux.unlisted_file:
+        message += f" This assumes that the cluster runs the Flux of {code(flux.unlisted_file)}."
+    if product == "Kubernetes" or (product and not flux.is_certain):
+        age = "newer" if answer.needs else "older"
+        hint += f" If the cluster is {age}, set its `{product.lower()}_version` in `.ci-bot.yaml`."
     return message, hint, (written, answer.use_version) if answer.use_version else None
 
 
@@ -236,6 +259,11 @@ def _unknown_field(blame: Blame, violation: Violation) -> Words:
             f"Write {code('/' + written)}.",
             set_value(tree, at, written, f"/{written}"),
         )
+    below_spec = ".".join(step for step in field.path[1:] if isinstance(step, str))
+    if controller_of(field.manifest.id) and (
+        minor := brought_by(field.manifest.id.kind, below_spec)
+    ):
+        return Words(rule, f"{message} It came with Flux 2.{minor}.", "Upgrade Flux first.")
     if not meant:
         return Words(rule, message, "Remove it, or check where it belongs.")
     if meant[:-1] != field.path[:-1]:

@@ -1,0 +1,87 @@
+"""Finds a cluster's Flux among what the cluster applies."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ci_bot.core.objects import CRD, Json, ObjectId, map_at, text_at
+from ci_bot.engine.cluster import instance_spec
+from ci_bot.engine.index import ObjectIndex
+from ci_bot.engine.manifest import HELM_RELEASE, KUSTOMIZATION, Manifest, source_named
+from ci_bot.flux import installers
+from ci_bot.flux.installation import CONTROLLERS, KUSTOMIZE, Installation
+
+_COMPONENTS_FILE = "gotk-components.yaml"
+_OWN_CRD = ObjectId(*CRD, "", f"kustomizations.{KUSTOMIZATION[0]}")
+
+
+def installation_of(index: ObjectIndex, root_instance: Json | None) -> Installation:
+    """`root_instance` is the spec of the FluxInstance that makes the root, if one does."""
+    if root_instance is not None:
+        found = installers.of_instance(root_instance, index.cluster.own_source.id.namespace)
+    else:
+        found = next(filter(None, _shown(index)), Installation())
+    return found.configured(index.cluster.settings)
+
+
+def _shown(index: ObjectIndex) -> Iterator[Installation | None]:
+    """The surest first."""
+    for each in _mentioning(index, "FluxInstance", "distribution"):
+        yield installers.of_instance(instance_spec(each.data), each.id.namespace)
+    for each in _mentioning(index, "Deployment", KUSTOMIZE):
+        if each.id.name == KUSTOMIZE:
+            yield _of_deployments(index, each)
+    for each in _mentioning(index, "OCIRepository", installers.ARTIFACT):
+        if text_at(each.data, "spec", "url").endswith(f"/{installers.ARTIFACT}"):
+            users = (k for k in index.kustomizations.values() if k.source == each.id)
+            yield from (
+                installers.of_artifact(each.data, k.data) for k in users if not k.destination
+            )
+    for word in (f"chart: {installers.CHART}", f"charts/{installers.CHART}", "flux-instance"):
+        releases = _mentioning(index, HELM_RELEASE[1], word)
+        yield from (_of_chart(index, each) for each in releases if not each.sends_to)
+    for owner in index.kustomizations.values():
+        if not owner.destination and (plan := index.prepared(owner).plan):
+            yield from (installers.of_remote_base(each.written) for each in plan.reads.remote)
+    tree, root = index.cluster.own_tree, index.cluster.root
+    beside = posixpath.dirname(root.declared_at.file) if root.declared_at else root.path
+    for folder in (beside, posixpath.join(root.path, "flux-system")):
+        if (path := posixpath.join(folder, _COMPONENTS_FILE)) in tree.files:
+            yield installers.of_unlisted(path, tree.read(path))
+
+
+def _mentioning(index: ObjectIndex, kind: str, word: str) -> Iterator[Manifest]:
+    for each in index.candidates(kind):
+        plan = index.prepared(each).plan
+        if plan and not each.destination and plan.mentions(kind, word):
+            yield from (m for m in index.render(each).manifests.values() if m.id.kind == kind)
+
+
+def _of_deployments(index: ObjectIndex, own: Manifest) -> Installation | None:
+    holders = index.candidates("Deployment")
+    plans = ((each, index.prepared(each).plan) for each in holders if not each.destination)
+    # Shards and further controllers may have a Kustomization of their own.
+    likely = [
+        k for k, plan in plans if plan and plan.mentions("Deployment", "watch-all-namespaces")
+    ]
+    deployments = index.of_kind("apps", "Deployment", within=[own.owner, *likely])
+    found = installers.of_deployments(
+        each.data
+        for each in deployments
+        if each.id.namespace == own.id.namespace and each.id.name.startswith(CONTROLLERS)
+    )
+    # Without the CRDs, this is only an excerpt of what runs.
+    return found and replace(found, is_whole=_OWN_CRD in index.render(own.owner).manifests)
+
+
+def _of_chart(index: ObjectIndex, release: Manifest) -> Installation | None:
+    chart = map_at(release.data, "spec", "chart", "spec")
+    name, version = text_at(chart, "chart"), text_at(chart, "version") or "*"
+    if reference := map_at(release.data, "spec", "chartRef"):
+        source = index.find(source_named(release.id, reference))
+        spec = map_at(source.data, "spec") if isinstance(source, Manifest) else {}
+        name = posixpath.basename(text_at(spec, "url"))
+        version = text_at(spec, "ref", "semver") or text_at(spec, "ref", "tag")
+    if name == "flux-instance" and (spec := map_at(release.data, "spec", "values", "instance")):
+        return installers.of_instance(spec, release.id.namespace)
+    return installers.of_chart(release.data, version) if name == installers.CHART else None
