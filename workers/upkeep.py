@@ -11,7 +11,7 @@ from redis import Redis
 
 from ci_bot.core.config.service import FORGE_NAMES, Settings
 from ci_bot.core.folders import cache_folder
-from ci_bot.forges.events import Event, Kind
+from ci_bot.forges.events import Event, EventKind
 from ci_bot.service.store.tasks import Task, Tasks
 
 log = logging.getLogger(__name__)
@@ -70,8 +70,10 @@ class Upkeep:
     def _sweep(self) -> None:
         for name in FORGE_NAMES:
             forge = self._settings.forge(name)
+            if not forge.can_log_in:
+                continue
             known = self._tasks.repositories(name) | {path.lower() for path in forge.repositories}
-            for repository in filter(forge.allows, known if forge.can_log_in else ()):
+            for repository in filter(forge.allows, known):
                 with suppress(ValidationError):  # a pattern, which names no one repository
-                    event = Event(kind=Kind.SWEEP, repository=repository)
+                    event = Event(kind=EventKind.SWEEP, repository=repository)
                     self._tasks.add(Task(forge=name, event=event))

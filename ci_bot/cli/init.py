@@ -2,20 +2,18 @@
 
 import json
 import posixpath
-from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
 from ci_bot.cli import options
 from ci_bot.core import markers
-from ci_bot.core.config.settings import FILE_NAME
-from ci_bot.core.config.settings_file import json_schema
+from ci_bot.core.config.settings import FILE_NAME, json_schema
 from ci_bot.core.config.source_loader import for_the_command_line
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.repository import open_repository
 from ci_bot.core.git.tree import Tree
-from ci_bot.core.objects import ObjectId
+from ci_bot.core.objects import Json, ObjectId
 from ci_bot.core.text import count
 from ci_bot.core.yaml.printing import as_yaml
 from ci_bot.engine.clusters import NoCluster, clusters_of
@@ -23,7 +21,26 @@ from ci_bot.engine.context import BuildContext
 from ci_bot.engine.discovery import is_below_clusters
 from ci_bot.engine.faults import NotChecked
 from ci_bot.engine.view import ClusterView
+from ci_bot.rules.api import all_rules
 
+_STARTER = """\
+# Settings for ci-bot, read from the branch that a change is merged into.
+# All are optional. `ci-bot init --schema` prints a JSON Schema for your editor.
+
+# {about_clusters}
+# clusters:
+{clusters}
+#     flux_version: "2.8"  # where git does not show it
+
+# Example values for variables whose substituteFrom source is encrypted or outside git.
+# They are shown in reports, so never put a real secret here.
+# variables:
+{variables}
+
+# Sources that hold a folder of this repository, such as an OCI artifact that CI pushes.
+# sources:
+{sources}
+"""
 _OPTIONAL = """
 # A change that a mutating webhook makes to Kustomizations in the cluster.
 # patches:
@@ -57,7 +74,7 @@ _OPTIONAL = """
 def command(repo: Path, force: bool, schema: bool, offline: bool) -> int:
     """Write a commented .ci-bot.yaml from what the repository holds."""
     if schema:
-        options.write(json.dumps(json_schema(), indent=2))
+        options.write(json.dumps(_schema(), indent=2))
         return 0
     with (
         open_repository(repo) as repository,
@@ -71,53 +88,53 @@ def command(repo: Path, force: bool, schema: bool, offline: bool) -> int:
             clusters = clusters_of(tree, context)
         except NoCluster:
             clusters = []
-        file.write_text("\n".join(_starter(tree, clusters)) + "\n" + _OPTIONAL, encoding="utf-8")
+        file.write_text(_starter(tree, clusters) + _OPTIONAL, encoding="utf-8")
     found = count(len(clusters), "cluster") if clusters else "no cluster: name yours in it"
     click.echo(f"Wrote {file}. Found {found}.", err=True)
     return 0
 
 
-def _starter(tree: Tree, clusters: list[ClusterView]) -> Iterator[str]:
-    yield "# Settings for ci-bot, read from the branch that a change is merged into."
-    yield "# All are optional. `ci-bot init --schema` prints a JSON Schema for your editor.\n"
+def _schema() -> Json:
+    """An editor offers the rule ids. Any other text may be a glob, or the id of a house rule."""
+    schema = json_schema()
+    offered = [{"enum": list(all_rules())}, {"type": "string"}]
+    schema["$defs"]["RuleSetting"]["properties"]["rule"]["anyOf"] = offered
+    return schema
+
+
+def _starter(tree: Tree, clusters: list[ClusterView]) -> str:
     if clusters:
-        yield (
-            "# These clusters are found without this file. List one to rename, describe or "
-            "ignore it."
+        about = (
+            "These clusters are found without this file. List one to rename, describe or ignore it."
         )
         paths = {each.name: each.cluster.root.path for each in clusters}
     else:
-        yield (
-            "# No cluster was found. Name each, with the folder that its root Kustomization builds."
+        about = (
+            "No cluster was found. Name each, with the folder that its root Kustomization builds."
         )
         paths = _likely_roots(tree) or {"production": "clusters/production"}
-    yield "# clusters:"
-    for name, path in paths.items():
-        yield f"#   {_scalar(name)}:\n#     path: {_scalar(path or '.')}"
-    yield '#     flux_version: "2.8"  # where git does not show it'
     renderings = [each for cluster in clusters for each in cluster.render_all()]
     manifests = (manifest for each in renderings for manifest in each.manifests.values())
-    unknown = sorted(
-        {name for each in manifests for name in markers.unknown_names(each.document.text)}
-    )
-    yield (
-        "\n# Example values for variables whose substituteFrom source is encrypted or outside git."
-    )
-    yield "# They are shown in reports, so never put a real secret here.\n# variables:"
-    yield from (f"#   {_scalar(name)}: example" for name in unknown or ["DOMAIN"])
+    unknown = {name for each in manifests for name in markers.unknown_names(each.document.text)}
     outside = {
         each.kustomization.source
         for each in renderings
         if any(isinstance(fault, NotChecked) and fault.cause == "source" for fault in each.faults)
     }
-    yield (
-        "\n# Sources that hold a folder of this repository, such as an OCI artifact that CI pushes."
-    )
-    yield "# sources:"
-    for source in sorted(outside) or [ObjectId("", "OCIRepository", "", "manifests")]:
-        yield (
+    return _STARTER.format(
+        about_clusters=about,
+        clusters="\n".join(
+            f"#   {_scalar(name)}:\n#     path: {_scalar(path or '.')}"
+            for name, path in paths.items()
+        ),
+        variables="\n".join(
+            f"#   {_scalar(name)}: example" for name in sorted(unknown) or ["DOMAIN"]
+        ),
+        sources="\n".join(
             f"#   - kind: {_scalar(source.kind)}\n#     name: {_scalar(source.name)}\n#     path: ."
-        )
+            for source in sorted(outside) or [ObjectId("", "OCIRepository", "", "manifests")]
+        ),
+    )
 
 
 def _likely_roots(tree: Tree) -> dict[str, str]:

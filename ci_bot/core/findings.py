@@ -58,7 +58,7 @@ class Finding:
     unseen: tuple[str, ...] = ()
     # A passing fault is the cause, so another attempt may give a real answer.
     transient: bool = False
-    # What the finding is about, in words that stay the same when its line moves. Never shown.
+    # Its draft's `key`, or else its message: the same when its line moves. Never shown.
     subject: str = ""
     # Where `subject` comes from the message: the same, without any of its prose.
     facts: str = ""

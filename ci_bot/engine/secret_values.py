@@ -13,7 +13,7 @@ from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import FieldPath, list_at, text_at, value_at, walk
 from ci_bot.core.redaction import HIDDEN, SHORTEST, is_valid_key, looks_like_a_password
 from ci_bot.core.yaml.edits import source_line
-from ci_bot.core.yaml.nodes import parse
+from ci_bot.core.yaml.parser import parse
 from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.builds.reads import FileRole, Reference
 from ci_bot.engine.manifest import HELM_RELEASE, Manifest, Variable

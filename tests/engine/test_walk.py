@@ -185,7 +185,7 @@ def test_only_what_the_change_reaches_is_built_and_equal_builds_once(tmp_path, m
 
 
 def test_a_file_that_the_plan_overlooks_is_not_the_users_error(monkeypatch):
-    monkeypatch.setattr(reads.references, "of_plugin", lambda *_: [])
+    monkeypatch.setattr(reads, "of_plugin", lambda *_: [])
     transformer = manifest("builtin", "PatchTransformer", "p", "", path="patch.yaml")
     files = fleet() | {
         "apps/kustomization.yaml": kustomization("a.yaml", transformers=["t.yaml"]),

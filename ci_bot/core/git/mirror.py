@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from ci_bot.core.folders import cache_folder, private_folder
@@ -20,7 +21,7 @@ _UNREADABLE = re.compile("corrupt|unpack-objects|index-pack|object file")
 _ONLY_ODD = re.compile("error in |warning|notice")
 
 
-class FetchFailed(GitError):
+class MirrorFetchFailed(GitError):
     """Worth another try later: forges go down, and their refs lag behind their webhooks."""
 
 
@@ -88,16 +89,26 @@ class Mirror:
     def probe(self, branch: str) -> None:
         """Fails if the branch could not be fetched."""
         if not self.remote_refs(f"refs/heads/{branch}"):
-            raise FetchFailed(f"Cannot fetch from {code(self._url)}: {code(f'no branch {branch}')}")
+            raise MirrorFetchFailed(
+                f"Cannot fetch from {code(self._url)}: {code(f'no branch {branch}')}"
+            )
 
     def remote_refs(self, pattern: str) -> dict[str, str]:
         """The forge's refs that match, with their commits. Writes nothing."""
         git = Git(Path("/"), self._git.variables)
         done = git.attempt("ls-remote", "--end-of-options", self._url, pattern, timeout=60)
         if done.returncode:
-            raise FetchFailed(f"Cannot fetch from {code(self._url)}: {code(done.stderr)}")
+            raise MirrorFetchFailed(f"Cannot fetch from {code(self._url)}: {code(done.stderr)}")
         lines = (line.split("\t") for line in done.stdout.split("\n") if line)
         return {ref: commit for commit, ref in lines}
+
+    def lacks_branch(self, name: str) -> bool:
+        """On the forge, when first asked. An outage raises, and is no answer."""
+        return f"refs/heads/{name}" not in self._remote_branches
+
+    @cached_property
+    def _remote_branches(self) -> dict[str, str]:
+        return self.remote_refs("refs/heads/*")
 
     def last_tip(self, branch: str) -> str:
         """As of the last fetch. Empty if there was none."""
@@ -117,7 +128,9 @@ class Mirror:
         if not self.path.exists():
             self.path.mkdir()
             if (done := self._git.attempt("init", "--bare", "--quiet", "--template=")).returncode:
-                raise FetchFailed(f"Cannot make a copy of the repository: {code(done.stderr)}")
+                raise MirrorFetchFailed(
+                    f"Cannot make a copy of the repository: {code(done.stderr)}"
+                )
         tip = _own_ref(f"refs/heads/{branch}")
         wanted = [f"+refs/heads/{branch}:{tip}"]
         if not commit or self._has(commit):
@@ -134,7 +147,7 @@ class Mirror:
     def _try(self, *refspecs: str) -> bool:
         try:
             self._fetch(*refspecs)
-        except FetchFailed:
+        except MirrorFetchFailed:
             return False
         return True
 
@@ -142,7 +155,7 @@ class Mirror:
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
         done = self._git.attempt("fetch", *options, "--end-of-options", self._url, *refspecs)
         if done.returncode:
-            raise FetchFailed(f"Cannot fetch from {code(self._url)}: {code(done.stderr)}")
+            raise MirrorFetchFailed(f"Cannot fetch from {code(self._url)}: {code(done.stderr)}")
 
     def _is_sound(self, read_everything: bool) -> bool:
         # Every writer holds our lock, so one of git's own was left by a process that was killed.

@@ -1,12 +1,13 @@
-"""Single files by URL."""
+"""Single files by URL. Apart from `downloads`, which every review imports, to start faster."""
 
 import json
+from contextlib import suppress
 
 from ci_bot.core.text import code
-from ci_bot.flux.fetching.cache import Downloads
+from ci_bot.flux.fetching.downloads import Downloads
 from ci_bot.flux.fetching.failures import MissingOrHidden, Offline
-from ci_bot.flux.fetching.http import Http, Response
-from ci_bot.flux.fetching.policy import Url, refuse_reserved_name
+from ci_bot.flux.fetching.http import Http
+from ci_bot.flux.fetching.policy import Response, Url, refuse_reserved_name
 
 
 def current_file(http: Http, downloads: Downloads, url: Url) -> bytes:
@@ -41,10 +42,8 @@ def _conditions(response: Response) -> dict[str, str]:
         return {"If-None-Match": headers["etag"]}
     from email.utils import parsedate_to_datetime  # slow to import
 
-    try:
+    with suppress(KeyError, ValueError, TypeError):
         # Times count in seconds, so a file written in this one may yet change unnoticed.
         if parsedate_to_datetime(headers["last-modified"]) < parsedate_to_datetime(headers["date"]):
             return {"If-Modified-Since": headers["last-modified"]}
-    except (KeyError, ValueError, TypeError):
-        pass
     return {}

@@ -32,7 +32,7 @@ class Rule(RuleText):
     # It says that something was not checked, rather than that it is wrong.
     unchecked: bool = False
     # The package that declares it, which is its section of the rules page.
-    subject: str = ""
+    section: str = ""
 
     def at(
         self,
@@ -129,8 +129,8 @@ def _declared(
     severity: Severity, unchecked: bool, id: str, *, summary: str, example: str, remedy: str
 ) -> Rule:
     assert id not in _rules, f"two rules have the id {id}"
-    subject = sys._getframe(1).f_globals["__package__"]
-    _rules[id] = Rule(id, severity, summary, example, remedy, unchecked, subject)
+    section = sys._getframe(1).f_globals["__package__"]
+    _rules[id] = Rule(id, severity, summary, example, remedy, unchecked, section)
     return _rules[id]
 
 

@@ -21,9 +21,9 @@ from ci_bot.rules.api.validation import (
     Enforced,
     Kinds,
     KindSchema,
+    PolicyTrial,
     Question,
     Subject,
-    Trial,
     Validator,
     enforced_in,
     normally_runs,
@@ -141,7 +141,7 @@ class _Admission:
             for name in sorted(names)
         }
         namespaces = {name: metadata or {} for name, metadata in known.items()}
-        trial = Trial([each.bound for each in tried], namespaces, list(questions.values()))
+        trial = PolicyTrial([each.bound for each in tried], namespaces, list(questions.values()))
         outcome = self._validator.try_policies(self._view, trial) if tried else None
         answers = dict(zip(questions, outcome.objections, strict=True)) if outcome else {}
         for subject, policies in cases.items():

@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 import pytest
 
 from ci_bot.core.config.service import Settings
-from ci_bot.forges.events import Kind
-from ci_bot.service.receiver.app import create_app
+from ci_bot.forges.events import EventKind
+from ci_bot.service.receiver import create_app
 from ci_bot.service.store.tasks import Task, Tasks
 from tests.support.data import outside_data
 
@@ -194,7 +194,7 @@ def test_a_burst_of_pushes_is_one_job(client, valkey):
 
     background = Tasks(valkey).queues[1]
     [job] = map(background.fetch_job, background.scheduled_job_registry.get_job_ids())
-    assert job.args[0]["event"]["kind"] == Kind.PUSH
+    assert job.args[0]["event"]["kind"] == EventKind.PUSH
 
 
 def test_without_valkey_the_answer_is_503(client, tmp_path):
