@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from difflib import SequenceMatcher, get_close_matches
+from typing import Any
 
 from ci_bot.core.memo import memoized
 from ci_bot.core.objects import Json, list_at, map_at, text_at
@@ -24,16 +25,28 @@ _REQUIREMENT = re.compile(
 )
 
 
-@memoized
-def matcher(pattern: str, *, whole: bool) -> Callable[[str], bool] | None:
-    """None if it is no valid expression."""
+def _expression(pattern: str) -> Any:
     import re2  # type: ignore[import-untyped]
 
     options = re2.Options()
     options.log_errors = False
     try:
-        compiled = re2.compile(pattern.encode(errors="replace"), options)
+        return re2.compile(pattern.encode(errors="replace"), options)
     except re2.error:
+        return None
+
+
+def group_names(pattern: str) -> list[str] | None:
+    """The numbers, from 0, and names that a replacement can use. None as for `matcher`."""
+    if (compiled := _expression(pattern)) is None:
+        return None
+    return [*map(str, range(compiled.groups + 1)), *map(bytes.decode, compiled.groupindex)]
+
+
+@memoized
+def matcher(pattern: str, *, whole: bool) -> Callable[[str], bool] | None:
+    """None if it is no valid expression."""
+    if (compiled := _expression(pattern)) is None:
         return None
     find = compiled.fullmatch if whole else compiled.search
     return lambda text: find(text.encode(errors="replace")) is not None

@@ -140,4 +140,5 @@ def _merged(common: RepositorySettings, own: ClusterSettings) -> ClusterSettings
         kubernetes_version=own.kubernetes_version or common.kubernetes_version,
         crd_folders=own.crd_folders + common.crd_folders,
         crd_urls=own.crd_urls + common.crd_urls,
+        references=own.references + common.references,
     )

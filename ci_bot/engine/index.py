@@ -148,7 +148,7 @@ class ObjectIndex(ABC):
             for each in candidates
             if not self.is_rendering(each) and self.has_built(each, kind)
             for manifest in self.render(each).manifests.values()
-            if manifest.id.group_kind == (group, kind)
+            if manifest.id.kind == kind and group in ("*", manifest.id.group)
         ]
 
     def crd_in_git(self, instance: ObjectId) -> Manifest | None:

@@ -10,30 +10,12 @@ from ci_bot.engine.manifest import RESOURCE_SET, Manifest
 from ci_bot.engine.pruning import prune_outcome
 from ci_bot.engine.variables import Gone
 from ci_bot.flux.expressions import ExpressionError
+from ci_bot.flux.relations import BUILT_IN, made_by
 from ci_bot.flux.secrets import without_hash
 from ci_bot.flux.substitution import Scope, substitute
 
 _Answer = Manifest | Gone | None
 
-# Kinds whose controller makes a Secret or ConfigMap, and the field that names it if not their own.
-_PRODUCERS = {
-    ("external-secrets.io", "ExternalSecret"): ("spec", "target", "name"),
-    ("external-secrets.io", "ClusterExternalSecret"): (
-        "spec",
-        "externalSecretSpec",
-        "target",
-        "name",
-    ),
-    ("bitnami.com", "SealedSecret"): ("spec", "template", "metadata", "name"),
-    ("onepassword.com", "OnePasswordItem"): (),
-    ("secrets.hashicorp.com", "VaultStaticSecret"): ("spec", "destination", "name"),
-    ("secrets.hashicorp.com", "VaultDynamicSecret"): ("spec", "destination", "name"),
-    ("secrets.doppler.com", "DopplerSecret"): ("spec", "managedSecret", "name"),
-    ("secrets.infisical.com", "InfisicalSecret"): ("spec", "managedSecretReference", "secretName"),
-    ("cert-manager.io", "Certificate"): ("spec", "secretName"),
-    ("trust.cert-manager.io", "Bundle"): (),
-    ("infra.contrib.fluxcd.io", "Terraform"): ("spec", "writeOutputsToSecret", "name"),
-}
 # Kinds that hold whole objects, in any shape.
 _TEMPLATES = (RESOURCE_SET, ("isindir.github.com", "SopsSecret"))
 
@@ -125,10 +107,13 @@ class VariableSources:
 
     def may_be_produced(self, wanted: ObjectId) -> bool:
         """Whether a controller in the cluster could make this ConfigMap or Secret."""
-        for kind, field in _PRODUCERS.items():
-            for producer in self._index.of_kind(*kind):
-                name = (field and text_at(producer.data, *field)) or producer.id.name
-                if name == wanted.name and producer.id.destination == wanted.destination:
+        index = self._index
+        for row in (*BUILT_IN, *index.cluster.settings.references):
+            if row.relation != "makes" or row.target_kind not in ("ConfigMap", "Secret"):
+                continue
+            for maker in index.of_kind(row.group, row.kind):
+                made = made_by(row, maker.id, maker.data)
+                if any((e.name, e.destination) == (wanted.name, wanted.destination) for e in made):
                     return True
         templates = (each for kind in _TEMPLATES for each in self._index.of_kind(*kind))
         return any(wanted.name in each.document.text for each in templates)

@@ -8,8 +8,11 @@ from typing import NamedTuple
 from ci_bot.core.git.tree import decode
 from ci_bot.core.markers import holds_ciphertext, is_ciphertext
 from ci_bot.core.matching import matcher
-from ci_bot.core.objects import Json
+from ci_bot.core.objects import Json, walk
 from ci_bot.core.yaml.parser import Node, parse
+
+# The fields that name a key of age, PGP, AWS, Google Cloud, Azure and Vault.
+_KEY_FIELDS = ("recipient", "fp", "arn", "resource_id", "vault_url", "key_name")
 
 
 class SopsValue(NamedTuple):
@@ -33,6 +36,14 @@ class SopsFile:
     @property
     def layout(self) -> list[tuple[tuple[str, ...], str]]:
         return [(each.keys, each.text) for each in self.values]
+
+    @property
+    def recipients(self) -> set[str]:
+        # A dotenv file spells the path in one name: age__list_0__map_recipient.
+        fields = (
+            (str(path[-1]).rpartition("__map_")[2], each) for path, each in walk(self.settings)
+        )
+        return {each for name, each in fields if name in _KEY_FIELDS and isinstance(each, str)}
 
     @property
     def under_mac(self) -> list[SopsValue]:

@@ -72,6 +72,24 @@ class RootSettings(_Strict):
 
 
 @dataclass(frozen=True)
+class ReferenceSetting(_Strict):
+    """A field by which objects of one kind name, select or make others."""
+
+    kind: str
+    field: str
+    """The path to the name, with `[]` after each list: spec.users[].secretRef.name."""
+    target_kind: str
+    """`*` takes the `kind` beside the name."""
+    group: str = "*"
+    """The API group of `kind`. Any, if left out."""
+    target_group: str = "*"
+    cluster_wide: bool = False
+    """The target has no namespace or, with `makes`, is made in any."""
+    relation: Literal["names", "selects", "makes"] = "names"
+    """With `selects`, the field is a label selector."""
+
+
+@dataclass(frozen=True)
 class ClusterSettings(_Strict):
     path: str | None = None
     """The folder that the root Kustomization builds. Not needed for a cluster that is found."""
@@ -94,6 +112,8 @@ class ClusterSettings(_Strict):
     """Values for variables whose substituteFrom source is outside git or encrypted."""
     sources: tuple[FolderSource, ...] = ()
     patches: tuple[KustomizationPatch, ...] = ()
+    references: tuple[ReferenceSetting, ...] = ()
+    """Added to those for all clusters."""
 
 
 @dataclass(frozen=True)
@@ -109,22 +129,6 @@ class RuleSetting(_Strict):
     """Only on these clusters; `*` matches any text."""
     objects: tuple[str, ...] = ()
     """Only for these objects, as Kind/namespace/name; `*` matches any text."""
-
-
-@dataclass(frozen=True)
-class ReferenceSetting(_Strict):
-    """A field by which objects of one kind name another object."""
-
-    kind: str
-    field: str
-    """The path to the name, with `[]` after each list: spec.users[].secretRef.name."""
-    target_kind: str
-    """`*` takes the `kind` beside the name."""
-    group: str = "*"
-    """The API group of `kind`. Any, if left out."""
-    target_group: str = "*"
-    cluster_wide: bool = False
-    """The target has no namespace."""
 
 
 @dataclass(frozen=True)
@@ -177,7 +181,7 @@ class RepositorySettings(_Strict):
     rules: tuple[RuleSetting, ...] = ()
     house_rules: tuple[HouseRule, ...] = ()
     references: tuple[ReferenceSetting, ...] = ()
-    """References between objects to check, besides the built-in ones."""
+    """What kinds name, select and make, besides the built-in rows."""
     unchecked_blocks: bool = False
     """Fail a change of which any part could not be checked."""
 
@@ -312,9 +316,14 @@ def _bad_rules(settings: RepositorySettings, root: Node) -> Iterator[SettingsMis
             )
         elif name in ids[:index]:
             yield SettingsMistake(line, f"Two house rules have the id {code(name)}.", "Rename one.")
-    for index, row in enumerate(settings.references):
+    rows: dict[FieldPath, ReferenceSetting] = {
+        ("references", index): row for index, row in enumerate(settings.references)
+    }
+    for name, own in settings.clusters.items():
+        rows |= {("clusters", name, "references", i): row for i, row in enumerate(own.references)}
+    for place, row in rows.items():
         if not re.fullmatch(r"([^.\[\]]+(\[\])?\.)*[^.\[\]]+(\[\])?", row.field):
-            line = root.line_of("references", index, "field")
+            line = root.line_of(*place, "field")
             yield SettingsMistake(
                 line, f"{code(row.field)} is no field.", "Write `spec.users[].name`."
             )

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import Tree
+from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import ObjectId
 from ci_bot.core.report import Action
-from ci_bot.core.text import code, count
+from ci_bot.core.text import code, count, listing
 from ci_bot.core.yaml.edits import comments, edit_comment
 from ci_bot.core.yaml.values import load_maps
+from ci_bot.flux.relations import IMAGES
 from ci_bot.rules.api import Draft, FleetChange, check, location_of, warning
 from ci_bot.rules.api.lines import locate
 from ci_bot.rules.api.objects import ClusterView
-from ci_bot.rules.references.table import IMAGES
 from ci_bot.rules.references.targets import near_miss
 
 BROKEN_IMAGE_MARKER = warning(
@@ -24,7 +25,7 @@ BROKEN_IMAGE_MARKER = warning(
     remedy="correct the marker, or add the policy",
 )
 
-_KIND = "ImagePolicy"
+_KIND, _AUTOMATION = "ImagePolicy", "ImageUpdateAutomation"
 _MARKER = re.compile(r'#\s*\{\s*"\$imagepolicy"\s*:\s*"([^"]*)"\s*\}')
 _WELL_FORMED = re.compile(r"([^:]+):([^:]+)(:(name|tag|digest))?")
 _EFFECT = "image automation will never update this line"
@@ -112,6 +113,25 @@ def _newly_written(fleet: FleetChange) -> Iterator[Draft]:
             )
         elif not _may_exist(clusters, policy) and not _is_explained(fleet, policy):
             yield from _unknown_policy(head, clusters, marker, policy)
+        else:
+            yield from _out_of_reach(clusters, marker, policy)
+
+
+def _out_of_reach(
+    clusters: list[ClusterView], marker: _Marker, policy: ObjectId
+) -> Iterator[Draft]:
+    """An automation applies only the policies of its own namespace."""
+    homes = {e.id.namespace for view in clusters for e in view.of_kind(IMAGES, _AUTOMATION)}
+    if not homes or policy.namespace in homes or any(map(is_unknown, homes)):
+        return
+    if all(each.sees_all(_AUTOMATION) for each in clusters):
+        yield BROKEN_IMAGE_MARKER.at(
+            marker.at,
+            f"This marker names {_named(policy)}, and no {_AUTOMATION} is in that namespace, so "
+            f"{_EFFECT}.",
+            f"Move the policy to {listing(sorted(homes))}, or add an automation beside it.",
+            key=f"{policy} {_AUTOMATION}",
+        )
 
 
 def _is_explained(fleet: FleetChange, policy: ObjectId) -> bool:

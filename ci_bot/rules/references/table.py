@@ -1,82 +1,15 @@
-"""The fields by which one object names another. `references` in .ci-bot.yaml adds to them."""
+"""Reads the rows of `flux.relations`, and the repository's own, off an object."""
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ci_bot.core.config.settings import ReferenceSetting
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import FieldPath, ObjectId, list_at, text_at, value_at
+from ci_bot.core.objects import FieldPath, ObjectId, text_at, value_at
+from ci_bot.flux.relations import BUILT_IN, fields_of, made_by
 from ci_bot.flux.sources import GROUP as SOURCES
 from ci_bot.rules.api import Change
-from ci_bot.rules.api.objects import GENERATOR, HELM_RELEASE, KUSTOMIZATION, RESOURCE_SET, Manifest
-
-IMAGES = "image.toolkit.fluxcd.io"
-_ALERTS = "notification.toolkit.fluxcd.io"
-_GATEWAYS = "gateway.networking.k8s.io"
-
-_POD_SPECS = {
-    ("", "Pod"): "spec",
-    ("batch", "Job"): "spec.template.spec",
-    ("batch", "CronJob"): "spec.jobTemplate.spec.template.spec",
-    **{
-        ("apps", kind): "spec.template.spec"
-        for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")
-    },
-}
-_IN_A_CONTAINER = {
-    "env[].valueFrom.configMapKeyRef.name": "ConfigMap",
-    "env[].valueFrom.secretKeyRef.name": "Secret",
-    "envFrom[].configMapRef.name": "ConfigMap",
-    "envFrom[].secretRef.name": "Secret",
-}
-_IN_A_POD = {
-    **{f"containers[].{field}": kind for field, kind in _IN_A_CONTAINER.items()},
-    **{f"initContainers[].{field}": kind for field, kind in _IN_A_CONTAINER.items()},
-    "volumes[].configMap.name": "ConfigMap",
-    "volumes[].secret.secretName": "Secret",
-    "volumes[].projected.sources[].configMap.name": "ConfigMap",
-    "volumes[].projected.sources[].secret.name": "Secret",
-    "volumes[].persistentVolumeClaim.claimName": "PersistentVolumeClaim",
-    "imagePullSecrets[].name": "Secret",
-    "serviceAccountName": "ServiceAccount",
-}
-BUILT_IN = (
-    ReferenceSetting(
-        "ImagePolicy", "spec.imageRepositoryRef.name", "ImageRepository", IMAGES, IMAGES
-    ),
-    ReferenceSetting("Alert", "spec.providerRef.name", "Provider", _ALERTS, _ALERTS),
-    *(
-        ReferenceSetting(kind, "spec.serviceAccountName", "ServiceAccount", group, "")
-        for group, kind in (KUSTOMIZATION, HELM_RELEASE, RESOURCE_SET)
-    ),
-    *(
-        ReferenceSetting(
-            "HorizontalPodAutoscaler", "spec.scaleTargetRef.name", kind, "autoscaling", "apps"
-        )
-        for kind in ("Deployment", "StatefulSet")
-    ),
-    *(
-        ReferenceSetting(kind, f"{spec}.{field}", target, group, "")
-        for (group, kind), spec in _POD_SPECS.items()
-        for field, target in _IN_A_POD.items()
-    ),
-    *(
-        ReferenceSetting(
-            "Ingress", f"spec.{backend}.service.name", "Service", "networking.k8s.io", ""
-        )
-        for backend in ("defaultBackend", "rules[].http.paths[].backend")
-    ),
-    *(
-        ReferenceSetting(
-            f"{protocol}Route", "spec.rules[].backendRefs[].name", "Service", _GATEWAYS, ""
-        )
-        for protocol in ("HTTP", "GRPC", "TLS", "TCP", "UDP")
-    ),
-    *(
-        ReferenceSetting("Route", f"spec.{backend}.name", "Service", "route.openshift.io", "")
-        for backend in ("to", "alternateBackends[]")
-    ),
-)
+from ci_bot.rules.api.objects import GENERATOR, HELM_RELEASE, KUSTOMIZATION, Manifest
 
 _SOURCE_FIELDS = ("sourceRef", "chartRef", "chart.spec.sourceRef", "sources[]")
 TAKING_FILES = (KUSTOMIZATION, HELM_RELEASE, (SOURCES, "HelmChart"), GENERATOR)
@@ -97,26 +30,42 @@ class Link(NamedTuple):
 
 class Table:
     def __init__(self, rows: Iterable[ReferenceSetting]) -> None:
-        self._rows: dict[str, list[ReferenceSetting]] = {}
+        self._rows: dict[tuple[str, str], list[ReferenceSetting]] = {}
         for row in rows:
-            self._rows.setdefault(row.kind, []).append(row)
+            self._rows.setdefault((row.relation, row.kind), []).append(row)
 
-    def kinds_that_name(self, target_kind: str) -> list[str]:
-        rows = self._rows.items()
+    @classmethod
+    def of(cls, change: Change) -> "Table":
+        return cls((*BUILT_IN, *change.head.cluster.settings.references))
+
+    def kinds_that(self, relation: str, target_kind: str = "") -> list[str]:
         return [
-            kind for kind, some in rows if any(r.target_kind in ("*", target_kind) for r in some)
+            kind
+            for (its, kind), rows in self._rows.items()
+            if its == relation
+            and (not target_kind or any(e.target_kind in ("*", target_kind) for e in rows))
         ]
 
+    def rows(self, relation: str, manifest: Manifest) -> list[ReferenceSetting]:
+        rows = self._rows.get((relation, manifest.id.kind), ())
+        return [each for each in rows if each.group in ("*", manifest.id.group)]
+
     def links(self, manifest: Manifest) -> Iterator[Link]:
-        for row in self._rows.get(manifest.id.kind, ()):
-            if row.group not in ("*", manifest.id.group):
-                continue
-            for field in _fields(manifest.data, row.field.split("."), ()):
-                target = _target(manifest, field, row)
+        taken: set[FieldPath] = set()
+        for row in self.rows("names", manifest):
+            for field in fields_of(manifest.data, row.field):
+                target = None if field in taken else _target(manifest, field, row)
                 # Flux takes a placeholder that is left in its own references as it is.
                 is_open = "${" in str(target) and not row.target_group.endswith(".fluxcd.io")
-                if target and not is_open and not any(map(is_unknown, target)):
+                if target and target.name and not is_open and not any(map(is_unknown, target)):
+                    taken.add(field)
                     yield Link(manifest, field, target)
+
+    def products(self, manifest: Manifest) -> Iterator[Link]:
+        """What its controller makes of it."""
+        for row in self.rows("makes", manifest):
+            for target, field in made_by(row, manifest.id, manifest.masked).items():
+                yield Link(manifest, field, target)
 
     def concerned(
         self, change: Change, kind: tuple[str, str], removed: Collection[ObjectId]
@@ -147,18 +96,6 @@ SOURCE_REFS = Table(
 )
 
 
-def _fields(data: Any, steps: list[str], path: FieldPath) -> Iterator[FieldPath]:
-    if not steps:
-        yield from [path] if text_at(data) else []
-        return
-    key = steps[0].removesuffix("[]")
-    if key == steps[0]:
-        yield from _fields(value_at(data, key), steps[1:], (*path, key))
-    else:
-        for index, item in enumerate(list_at(data, key)):
-            yield from _fields(item, steps[1:], (*path, key, index))
-
-
 def _target(manifest: Manifest, field: FieldPath, row: ReferenceSetting) -> ObjectId | None:
     """As in Kubernetes' own references, fields beside the name can qualify it."""
     beside = value_at(manifest.data, *field[:-1])
@@ -170,6 +107,8 @@ def _target(manifest: Manifest, field: FieldPath, row: ReferenceSetting) -> Obje
         or value_at(beside, "kubeConfig") is not None
         or text_at(qualifiers, "kind") not in ("", kind)
         or (row.target_group != "*" and text_at(qualifiers, "group") not in ("", row.target_group))
+        # It asks for no class at all.
+        or text_at(manifest.data, *field) == "-"
         # The AWS load balancer controller takes such a backend for the name of an action.
         or text_at(qualifiers, "port", "name") == "use-annotation"
     ):

@@ -5,15 +5,13 @@ from dataclasses import dataclass
 
 from ci_bot.core.findings import Location
 from ci_bot.core.matching import LIKE_A_TYPO, nearest, typo_likeness
-from ci_bot.core.objects import ObjectId, list_at, text_at
+from ci_bot.core.objects import ObjectId
 from ci_bot.core.report import Action
 from ci_bot.core.text import code
-from ci_bot.flux.helm.release import Identity
 from ci_bot.flux.secrets import without_hash
 from ci_bot.rules.api import Change
 from ci_bot.rules.api.lines import locate
 from ci_bot.rules.api.objects import (
-    HELM_RELEASE,
     KUSTOMIZATION,
     ClusterView,
     Manifest,
@@ -26,12 +24,7 @@ from ci_bot.rules.references.table import Link, Table
 
 GroupKind = tuple[str, str]
 
-_MADE_BY_KUBERNETES = {
-    ("ServiceAccount", "default"),
-    ("ConfigMap", "kube-root-ca.crt"),
-    ("Service", "kubernetes"),
-}
-_COPIED = ("reflector.v1.k8s.emberstack.com", "replicator.v1.mittwald.de", "kubed.appscode.com")
+COPIED = ("reflector.v1.k8s.emberstack.com", "replicator.v1.mittwald.de", "kubed.appscode.com")
 
 
 @dataclass(frozen=True)
@@ -61,7 +54,7 @@ def judge(
     """None if the target will be there."""
     head, base, target = change.head, change.base, link.target
     found = head.find(target)
-    if isinstance(found, Manifest) or _is_root(head, target):
+    if isinstance(found, Manifest) or is_root(head, target):
         return None
     if base and isinstance(live := base.find(target), Manifest):
         if prune_outcome(live, head) is not Action.REMOVED:
@@ -117,7 +110,7 @@ def starved_of(view: ClusterView, source: ObjectId) -> set[str]:
     }
 
 
-def _is_root(view: ClusterView, target: ObjectId) -> bool:
+def is_root(view: ClusterView, target: ObjectId) -> bool:
     """The root and its source exist even where git does not define them."""
     return target.on("") in (
         view.cluster.own_source.id,
@@ -141,10 +134,6 @@ def advice_for(target: ObjectId, known: Mapping[ObjectId, str]) -> str:
     return f"Did you mean {known[same_kind[close]]}?" if close else ""
 
 
-def is_made_by_kubernetes(target: ObjectId) -> bool:
-    return (target.kind, target.name) in _MADE_BY_KUBERNETES
-
-
 def near_miss(target: ObjectId, others: Iterable[Manifest]) -> Manifest | None:
     """The object that was probably meant: a slip of a letter or two, or the wrong namespace."""
     scores = {}
@@ -156,31 +145,4 @@ def near_miss(target: ObjectId, others: Iterable[Manifest]) -> Manifest | None:
     best = max(scores, key=scores.__getitem__, default=None)
     if best is None or scores[best] < LIKE_A_TYPO:
         return None
-    return None if any(word in best.document.text for word in _COPIED) else best
-
-
-def may_be_made_by(change: Change, target: ObjectId, makers: Iterable[Manifest]) -> bool:
-    releases = {each.after.manifest.id: each.after for each in change.releases if each.after}
-    for each in makers:
-        if each.id.group_kind != HELM_RELEASE:
-            if _may_create(each, target):
-                return True
-        elif Identity.of(each.data).namespace == target.namespace:
-            release = releases.get(each.id)
-            if not release or not release.ok or not release.values.is_certain:
-                return True
-    return False
-
-
-def _may_create(maker: Manifest, target: ObjectId) -> bool:
-    if maker.id.namespace not in ("", target.namespace) or maker.id.kind == target.kind:
-        return False
-    if maker.id.group_kind == ("apps", "StatefulSet") and target.kind == "PersistentVolumeClaim":
-        claims = list_at(maker.data, "spec", "volumeClaimTemplates")
-        starts = (f"{text_at(each, 'metadata', 'name')}-{maker.id.name}-" for each in claims)
-        return target.name.startswith(tuple(starts))
-    group = maker.id.group
-    if "." not in group or group.endswith((".k8s.io", ".toolkit.fluxcd.io")):
-        return maker.id.kind == "Gateway" and maker.id.name in target.name
-    # An operator names what it makes after its own object, or as that object says.
-    return maker.id.name in target.name or target.name in maker.document.text
+    return None if any(word in best.document.text for word in COPIED) else best

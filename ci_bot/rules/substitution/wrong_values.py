@@ -14,7 +14,7 @@ from ci_bot.core.yaml.edits import rename_key, set_value
 from ci_bot.flux.secrets import without_hash
 from ci_bot.flux.substitution import OPT_OUT, Resolved, Use
 from ci_bot.rules.api import Draft, FleetChange, check, warning
-from ci_bot.rules.api.lines import locate_use, locate_variable, setting_of
+from ci_bot.rules.api.lines import locate, locate_use, locate_variable, setting_of
 from ci_bot.rules.api.objects import ClusterView, Manifest, Rendering, Variable, named
 from ci_bot.rules.substitution import failures
 
@@ -34,6 +34,7 @@ SCRIPT_VARIABLE_BLANKED = warning(
 _DEFAULTED = (Resolved.DEFAULT, Resolved.ASSUMED_DEFAULT)
 # Names that the change itself swaps need little likeness; any others, nearly all their letters.
 _LIKE_WHEN_SWAPPED = 0.5
+_AMOUNT = re.compile(r"\d+(\.\d+)?[A-Za-z]{0,2}")
 _SCRIPT_FIELDS = {"command", "args", "script"}
 
 
@@ -87,10 +88,26 @@ def _fallbacks(
             brought = idle.name in was_used or (is_own and (is_fresh or name not in was_used))
             needed = _LIKE_WHEN_SWAPPED if use_renamed or setting_renamed else LIKE_A_TYPO
             score = _likeness(name, idle.name)
+            if is_own and name not in was_used and _stands_in_for(idle, use, after):
+                needed = _LIKE_WHEN_SWAPPED
             if (brought or setting_renamed) and score >= needed and idle.value != use.result:
                 scores[idle] = score
         if scores:
             yield manifest, use, max(scores, key=scores.__getitem__)
+
+
+def _stands_in_for(idle: Variable, use: Use, rendering: Rendering) -> bool:
+    """`VOLSYNC_CAPACITY: 50Gi` beside a new `${KOPIUR_CAPACITY:=5Gi}`: only the prefix differs."""
+    ending = idle.name.partition("_")[2]
+    if not ending or ending != use.name.partition("_")[2]:
+        return False
+    # One word says little, unless both values are amounts.
+    if "_" not in ending and not all(map(_AMOUNT.fullmatch, (idle.value, use.result))):
+        return False
+    # What a parent patches into all its children is idle in most of them.
+    set_at, own = locate_variable(idle), rendering.kustomization.manifest
+    defined_at = own and locate(own, "metadata", "name")
+    return bool(set_at and defined_at and set_at.file == defined_at.file)
 
 
 def _uses(rendering: Rendering) -> list[tuple[Manifest, Use]]:

@@ -1,0 +1,194 @@
+"""What each kind names, selects and makes. `references` in .ci-bot.yaml adds rows."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ci_bot.core.config.settings import ReferenceSetting
+from ci_bot.core.objects import FieldPath, Json, ObjectId, list_at, map_at, text_at, value_at
+
+IMAGES = "image.toolkit.fluxcd.io"
+GATEWAYS = "gateway.networking.k8s.io"
+NETWORKING = "networking.k8s.io"
+MONITORING = "monitoring.coreos.com"
+EXTERNAL_SECRETS = "external-secrets.io"
+_ALERTS = "notification.toolkit.fluxcd.io"
+_SOURCES = "source.toolkit.fluxcd.io"
+_CERTIFICATES = "cert-manager.io"
+_STORAGE_CLASS = "StorageClass.storage.k8s.io"
+
+ROUTES = tuple(f"{protocol}Route" for protocol in ("HTTP", "GRPC", "TLS", "TCP", "UDP"))
+# Where each kind of workload has its pod.
+PODS: dict[tuple[str, str], tuple[str, ...]] = {
+    ("", "Pod"): (),
+    ("batch", "Job"): ("spec", "template"),
+    ("batch", "CronJob"): ("spec", "jobTemplate", "spec", "template"),
+    ("argoproj.io", "Rollout"): ("spec", "template"),
+    **{
+        ("apps", kind): ("spec", "template")
+        for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")
+    },
+}
+_IN_A_CONTAINER = {
+    "env[].valueFrom.configMapKeyRef.name": "ConfigMap",
+    "env[].valueFrom.secretKeyRef.name": "Secret",
+    "envFrom[].configMapRef.name": "ConfigMap",
+    "envFrom[].secretRef.name": "Secret",
+}
+_IN_A_POD = {
+    **{f"containers[].{field}": kind for field, kind in _IN_A_CONTAINER.items()},
+    **{f"initContainers[].{field}": kind for field, kind in _IN_A_CONTAINER.items()},
+    "volumes[].configMap.name": "ConfigMap",
+    "volumes[].secret.secretName": "Secret",
+    "volumes[].projected.sources[].configMap.name": "ConfigMap",
+    "volumes[].projected.sources[].secret.name": "Secret",
+    "volumes[].persistentVolumeClaim.claimName": "PersistentVolumeClaim",
+    "imagePullSecrets[].name": "Secret",
+    "serviceAccountName": "ServiceAccount",
+}
+
+# Rows are (kind, field, target), with kinds as Kind.group. Where one field can name several kinds,
+# the first row is the one that counts if no `kind` is written.
+_NAMES = (
+    *(
+        (f"{kind}.{group}", ".".join((*pod, "spec", field)), target)
+        for (group, kind), pod in PODS.items()
+        for field, target in _IN_A_POD.items()
+    ),
+    *(
+        (kind, "spec.serviceAccountName", "ServiceAccount")
+        for kind in (
+            "Kustomization.kustomize.toolkit.fluxcd.io",
+            "HelmRelease.helm.toolkit.fluxcd.io",
+            "ResourceSet.fluxcd.controlplane.io",
+        )
+    ),
+    ("Kustomization.kustomize.toolkit.fluxcd.io", "spec.decryption.secretRef.name", "Secret"),
+    (f"ImagePolicy.{IMAGES}", "spec.imageRepositoryRef.name", f"ImageRepository.{IMAGES}"),
+    (f"ImageRepository.{IMAGES}", "spec.secretRef.name", "Secret"),
+    (f"ImageUpdateAutomation.{IMAGES}", "spec.sourceRef.name", f"GitRepository.{_SOURCES}"),
+    (f"Alert.{_ALERTS}", "spec.providerRef.name", f"Provider.{_ALERTS}"),
+    (f"Provider.{_ALERTS}", "spec.secretRef.name", "Secret"),
+    (f"Receiver.{_ALERTS}", "spec.secretRef.name", "Secret"),
+    ("HorizontalPodAutoscaler.autoscaling", "spec.scaleTargetRef.name", "Deployment.apps"),
+    ("HorizontalPodAutoscaler.autoscaling", "spec.scaleTargetRef.name", "StatefulSet.apps"),
+    (f"Ingress.{NETWORKING}", "spec.defaultBackend.service.name", "Service"),
+    (f"Ingress.{NETWORKING}", "spec.rules[].http.paths[].backend.service.name", "Service"),
+    (f"Ingress.{NETWORKING}", "spec.ingressClassName", f"IngressClass.{NETWORKING}"),
+    (f"Ingress.{NETWORKING}", "spec.tls[].secretName", "Secret"),
+    *((f"{kind}.{GATEWAYS}", "spec.rules[].backendRefs[].name", "Service") for kind in ROUTES),
+    *((f"{kind}.{GATEWAYS}", "spec.parentRefs[].name", f"Gateway.{GATEWAYS}") for kind in ROUTES),
+    (f"Gateway.{GATEWAYS}", "spec.gatewayClassName", f"GatewayClass.{GATEWAYS}"),
+    (f"Gateway.{GATEWAYS}", "spec.listeners[].tls.certificateRefs[].name", "Secret"),
+    ("Route.route.openshift.io", "spec.to.name", "Service"),
+    ("Route.route.openshift.io", "spec.alternateBackends[].name", "Service"),
+    *(
+        (f"{kind}.{EXTERNAL_SECRETS}", field, f"{store}.{EXTERNAL_SECRETS}")
+        for kind, field in (
+            ("ExternalSecret", "spec.secretStoreRef.name"),
+            ("PushSecret", "spec.secretStoreRefs[].name"),
+        )
+        for store in ("SecretStore", "ClusterSecretStore")
+    ),
+    (f"Certificate.{_CERTIFICATES}", "spec.issuerRef.name", f"Issuer.{_CERTIFICATES}"),
+    (f"Certificate.{_CERTIFICATES}", "spec.issuerRef.name", f"ClusterIssuer.{_CERTIFICATES}"),
+    ("PersistentVolumeClaim", "spec.storageClassName", _STORAGE_CLASS),
+    ("StatefulSet.apps", "spec.volumeClaimTemplates[].spec.storageClassName", _STORAGE_CLASS),
+    ("ReplicationSource.volsync.backube", "spec.sourcePVC", "PersistentVolumeClaim"),
+)
+_SELECTS = (
+    ("Service", "spec.selector", "Pod"),
+    ("PodDisruptionBudget.policy", "spec.selector", "Pod"),
+    (f"NetworkPolicy.{NETWORKING}", "spec.podSelector", "Pod"),
+    (f"PodMonitor.{MONITORING}", "spec.selector", "Pod"),
+    (f"ServiceMonitor.{MONITORING}", "spec.selector", "Service"),
+)
+# Where the field is not set, what is made takes the name of its maker.
+_MAKES = (
+    (f"ExternalSecret.{EXTERNAL_SECRETS}", "spec.target.name", "Secret"),
+    (f"ClusterExternalSecret.{EXTERNAL_SECRETS}", "spec.externalSecretSpec.target.name", "Secret"),
+    ("SealedSecret.bitnami.com", "spec.template.metadata.name", "Secret"),
+    ("OnePasswordItem.onepassword.com", "metadata.name", "Secret"),
+    ("VaultStaticSecret.secrets.hashicorp.com", "spec.destination.name", "Secret"),
+    ("VaultDynamicSecret.secrets.hashicorp.com", "spec.destination.name", "Secret"),
+    ("DopplerSecret.secrets.doppler.com", "spec.managedSecret.name", "Secret"),
+    ("InfisicalSecret.secrets.infisical.com", "spec.managedSecretReference.secretName", "Secret"),
+    ("SopsSecret.isindir.github.com", "spec.secretTemplates[].name", "Secret"),
+    (f"Certificate.{_CERTIFICATES}", "spec.secretName", "Secret"),
+    ("Bundle.trust.cert-manager.io", "metadata.name", "ConfigMap"),
+    ("Bundle.trust.cert-manager.io", "metadata.name", "Secret"),
+    ("Terraform.infra.contrib.fluxcd.io", "spec.writeOutputsToSecret.name", "Secret"),
+    ("StatefulSet.apps", "spec.volumeClaimTemplates[].metadata.name", "PersistentVolumeClaim"),
+)
+# These make their object in other namespaces than their own.
+_MAKING_ELSEWHERE = ("ClusterExternalSecret", "Bundle", "DopplerSecret", "InfisicalSecret")
+
+
+def _rows(relation: Any, rows: Iterable[tuple[str, str, str]]) -> Iterator[ReferenceSetting]:
+    for source, field, target in rows:
+        kind, _, group = source.partition(".")
+        target_kind, _, target_group = target.partition(".")
+        is_global = target_kind.startswith("Cluster") or target_kind.endswith("Class")
+        anywhere = is_global or kind in _MAKING_ELSEWHERE
+        yield ReferenceSetting(kind, field, target_kind, group, target_group, anywhere, relation)
+
+
+BUILT_IN = (*_rows("names", _NAMES), *_rows("selects", _SELECTS), *_rows("makes", _MAKES))
+
+
+def fields_of(data: object, field: str) -> Iterator[FieldPath]:
+    """The paths that a row's field stands for, where they hold anything."""
+    return _fields(data, field.split("."), ())
+
+
+def _fields(data: object, steps: list[str], path: FieldPath) -> Iterator[FieldPath]:
+    if not steps:
+        yield from [path] if data else []
+        return
+    key = steps[0].removesuffix("[]")
+    if key == steps[0]:
+        yield from _fields(value_at(data, key), steps[1:], (*path, key))
+    else:
+        for index, item in enumerate(list_at(data, key)):
+            yield from _fields(item, steps[1:], (*path, key, index))
+
+
+def made_by(row: ReferenceSetting, maker: ObjectId, data: Json) -> dict[ObjectId, FieldPath]:
+    """With the field that names each. Without a namespace, it may be made in any."""
+    names = {text_at(data, *field): field for field in fields_of(data, row.field)}
+    if maker.group_kind == ("apps", "StatefulSet"):
+        # The first replica's claim stands for all of them.
+        names = {f"{name}-{maker.name}-0": field for name, field in names.items()}
+    elif not names:
+        names = {maker.name: ("metadata", "name")}
+    namespace = "" if row.cluster_wide else maker.namespace
+    return {
+        ObjectId(row.target_group, row.target_kind, namespace, name, maker.destination): field
+        for name, field in names.items()
+    }
+
+
+def keys_made_by(maker: ObjectId, data: Json) -> set[str]:
+    """The keys of the Secret that it makes. Empty if git does not show them all."""
+    spec = map_at(data, "spec")
+    if maker.group_kind == (EXTERNAL_SECRETS, "ExternalSecret"):
+        return _keys_of_external_secret(spec)
+    if maker.group_kind == (_CERTIFICATES, "Certificate"):
+        has_more = spec.get("keystores") or spec.get("additionalOutputFormats")
+        return set() if has_more else {"tls.crt", "tls.key", "ca.crt"}
+    if maker.group_kind == ("bitnami.com", "SealedSecret"):
+        return {*map_at(spec, "encryptedData"), *map_at(spec, "template", "data")}
+    return set()
+
+
+def _keys_of_external_secret(spec: Json) -> set[str]:
+    template = map_at(spec, "target", "template")
+    if template.get("templateFrom") or text_at(spec, "target", "creationPolicy") == "Merge":
+        return set()
+    written = set(map_at(template, "data"))
+    if any("{{" in str(key) for key in written):
+        return set()
+    if written and template.get("mergePolicy") != "Merge":
+        return written
+    if spec.get("dataFrom"):
+        return set()
+    return written | {text_at(each, "secretKey") for each in list_at(spec, "data")}

@@ -1,0 +1,115 @@
+"""A key of a ConfigMap or Secret that is read, and will not be there."""
+
+from collections.abc import Iterator
+
+from ci_bot.core.markers import is_unknown
+from ci_bot.core.matching import nearest
+from ci_bot.core.objects import ObjectId, map_at, text_at
+from ci_bot.core.text import code
+from ci_bot.core.yaml.edits import set_value
+from ci_bot.flux.metadata import has_switch, is_ignored
+from ci_bot.flux.relations import keys_made_by
+from ci_bot.flux.secrets import without_hash
+from ci_bot.rules.api import Change, Draft, check
+from ci_bot.rules.api.lines import locate
+from ci_bot.rules.api.objects import Manifest, Search, is_in_doubt, named
+from ci_bot.rules.references.makers import makers_of
+from ci_bot.rules.references.objects import BROKEN_REFERENCE
+from ci_bot.rules.references.table import Link, Table
+
+_HOLDERS = (("", "ConfigMap"), ("", "Secret"))
+_FIELDS = ("data", "stringData", "binaryData")
+
+
+@check.cluster
+def missing_keys(change: Change) -> Iterator[Draft]:
+    table, head = Table.of(change), Search(change.head, change.reached)
+    links = (*_written(change, table), *_to_removed(change, table, head))
+    for link in {(each.manifest.id, each.field): each for each in links}.values():
+        holder = None if is_in_doubt(link.manifest) else _holder(table, head, link.target)
+        if holder and _is_whole(holder) and _key(link) not in _keys(holder):
+            yield _missing_key(change, link, holder)
+
+
+def _written(change: Change, table: Table) -> Iterator[Link]:
+    """New references, and old ones that follow a generated object to its next name."""
+    holders = {each.id: each.before for each in change.objects if each.before}
+    for each in change.objects:
+        if not each.after or change.was_hidden(each.after.owner.key):
+            continue
+        old = {_meaning(link): link.target for link in _key_links(table, each.before)}
+        for link in _key_links(table, each.after):
+            former = old.get(_meaning(link))
+            if not former or (former in holders and _key(link) in _keys(holders[former])):
+                yield link
+
+
+def _to_removed(change: Change, table: Table, head: Search) -> Iterator[Link]:
+    for each in change.objects:
+        if not each.before or not each.after:
+            continue
+        if lost := _keys(each.before) - _keys(each.after):
+            for held in [made.target for made in table.products(each.after)] or [each.id]:
+                users = head.mentioning(table.kinds_that("names", held.kind), held.name)
+                links = (link for user in users for link in _key_links(table, user))
+                yield from (link for link in links if link.names(held) and _key(link) in lost)
+
+
+def _key_links(table: Table, manifest: Manifest | None) -> Iterator[Link]:
+    if manifest is None:
+        return
+    for link in table.links(manifest):
+        if link.target.group_kind in _HOLDERS and _key(link) and not is_unknown(_key(link)):
+            yield link
+
+
+def _key(link: Link) -> str:
+    return text_at(link.manifest.data, *link.field[:-1], "key")
+
+
+def _meaning(link: Link) -> tuple[str, str, str]:
+    return link.target.kind, without_hash(link.target.name), _key(link)
+
+
+def _holder(table: Table, head: Search, target: ObjectId) -> Manifest | None:
+    """The object itself, or the one that has it made. With several, any may add keys."""
+    itself = head.find(target, thorough=False)
+    holders = {*filter(None, [itself]), *makers_of(table, head, target)}
+    return holders.pop() if len(holders) == 1 else None
+
+
+def _keys(holder: Manifest) -> set[str]:
+    if holder.id.group_kind not in _HOLDERS:
+        return keys_made_by(holder.id, holder.data)
+    return {key for field in _FIELDS for key in map_at(holder.data, field)}
+
+
+def _is_whole(holder: Manifest) -> bool:
+    """Not one that git only seeds, for a controller or a person to fill."""
+    data, keys = holder.data, _keys(holder)
+    is_seed = is_ignored(data) or any(has_switch(data, "ssa", e) for e in ("IfNotPresent", "Merge"))
+    is_filled = text_at(data, "type") == "kubernetes.io/service-account-token"
+    # A chart's Secret often takes keys from the live one, or from a hook.
+    is_charts_secret = holder.release is not None and holder.id.kind == "Secret"
+    is_unsure = is_charts_secret or is_in_doubt(holder) or any(map(is_unknown, keys))
+    return bool(keys) and not (is_seed or is_filled or is_unsure)
+
+
+def _missing_key(change: Change, link: Link, holder: Manifest) -> Draft:
+    user, key = link.manifest, _key(link)
+    at, close = locate(user, *link.field[:-1], "key"), nearest(key, _keys(holder))
+    lacks = "does not have" if holder.id.group_kind in _HOLDERS else "does not make"
+    message = (
+        f"{named(user)} reads the key {code(key)}, which {named(holder)} {lacks}, so its "
+        "container cannot start."
+    )
+    hint = f"Did you mean {code(close)}?" if close else "Add the key, or stop reading it."
+    return BROKEN_REFERENCE.at(
+        at,
+        message,
+        hint,
+        object=user,
+        key=f"{user.label} {_meaning(link)}",
+        related=(locate(holder, "metadata", "name"),),
+        fix=set_value(change.head.tree, at, key, close) if close else None,
+    )

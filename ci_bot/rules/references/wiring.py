@@ -1,0 +1,149 @@
+"""Runs a check of how two objects fit together, on just the objects that a change involves."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ci_bot.core.markers import is_unknown
+from ci_bot.core.objects import FieldPath, Json, containers_in, map_at, value_at, walk
+from ci_bot.core.text import count
+from ci_bot.flux.relations import MONITORING, PODS
+from ci_bot.rules.api import Change, Draft, Field
+from ci_bot.rules.api.objects import Manifest, Search, is_in_doubt
+
+WORKLOADS = tuple(kind for _, kind in PODS)
+PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
+# Every upgrade of a chart changes these.
+_VERSION_LABELS = ("helm.sh/chart", "chart", "app.kubernetes.io/version")
+
+
+class Wire(NamedTuple):
+    """One connection of an object. Without a fault, it is seen to hold."""
+
+    key: str
+    fault: Draft | None = None
+    other_end: Field | None = None
+    # The fault proves little, unless the same wire held before the change.
+    is_weak: bool = False
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """Checks read `masked`, so a value from a Secret is unknown to them and is never quoted."""
+
+    kinds: Collection[str]
+    wires: Callable[[Search, Manifest], Iterable[Wire]]
+    # The kinds at the other end, and whether an object depended on one as the base has it.
+    ends: Collection[str] = ()
+    depends_on: Callable[[Manifest, Manifest], bool] = lambda subject, end: False
+
+    def drafts(self, change: Change) -> Iterator[Draft]:
+        kinds = {*self.kinds, *self.ends}
+        rewired = {
+            each.id: each
+            for each in change.objects
+            if each.id.kind in kinds and _essence(each.before) != _essence(each.after)
+        }
+        if not rewired and not change.everything:
+            return
+        head = Search(change.head, change.reached)
+        base = Search(change.base, _reached_on_base(change)) if change.base else None
+        subjects = {i: e.after for i, e in rewired.items() if e.after and i.kind in self.kinds}
+        if change.everything:
+            subjects |= {each.id: each for each in head.at_hand(self.kinds)}
+        for old in (e.before for e in rewired.values() if e.before and e.id.kind in self.ends):
+            subjects |= {each.id: each for each in self._dependants(head, old)}
+        groups: dict[object, list[Draft]] = {}
+        for subject in subjects.values():
+            if is_in_doubt(subject) or change.was_hidden(subject.owner.key):
+                continue
+            for wire, draft in self._faults(change, head, base, subject):
+                end, cause = wire.other_end, subject.release or subject
+                if end and end.manifest.id in rewired and subject.id not in rewired:
+                    cause = end.manifest
+                    draft = replace(draft, place=end, related=(draft.place,))
+                group = (draft.rule.id, draft.new, cause.id, end.manifest.id if end else draft.key)
+                groups.setdefault(group, []).append(draft)
+        yield from map(_as_one, groups.values())
+
+    def _dependants(self, head: Search, end: Manifest) -> Iterator[Manifest]:
+        selects_everywhere = end.id.group == MONITORING
+        word = "" if selects_everywhere else end.id.namespace or end.id.name
+        # Charts reach a grant or a Namespace by the namespace, and the rest by name.
+        name = word if end.id.kind in ("ReferenceGrant", "Namespace") else end.id.name
+        found = (*head.in_git(self.kinds, word), *head.mentioning(self.kinds, name))
+        near = (each for each in found if each.id.destination == end.id.destination)
+        return (each for each in near if self.depends_on(each, end))
+
+    def _faults(
+        self, change: Change, head: Search, base: Search | None, subject: Manifest
+    ) -> Iterator[tuple[Wire, Draft]]:
+        faulty = {each.key: each for each in self.wires(head, subject) if each.fault}
+        before = change.predecessor(subject) if faulty else None
+        earlier = {each.key: each for each in self.wires(base, before)} if base and before else {}
+        for key, wire in faulty.items():
+            old, end = earlier.get(key), wire.other_end
+            held = old is not None and old.fault is None
+            if not wire.fault or (wire.is_weak and not held) or (end and is_in_doubt(end.manifest)):
+                continue
+            draft = replace(wire.fault, key=f"{subject.label} {key}", related=(end,))
+            yield wire, draft.new_if(old is None or held)
+
+
+def _as_one(drafts: list[Draft]) -> Draft:
+    first, *rest = drafts
+    if not rest:
+        return first
+    message = f"{first.message} The same goes for {count(len(rest), 'other reference')}."
+    related = tuple(place for each in drafts for place in (each.place, *each.related))
+    return replace(first, message=message, related=related[1:])
+
+
+def _reached_on_base(change: Change) -> Iterator[Manifest]:
+    for each in (*change.before.values(), *(release.before for release in change.releases)):
+        yield from each.manifests.values() if each else ()
+
+
+def _essence(manifest: Manifest | None) -> object:
+    """All that wiring depends on, so that a new image or chart version asks nothing."""
+    if manifest is None:
+        return None
+    labels = labels_of(manifest)
+    if manifest.release:
+        labels = {key: value for key, value in labels.items() if key not in _VERSION_LABELS}
+    if manifest.id.group_kind in PODS:
+        containers = (each for _, each in containers_in(manifest.masked))
+        return labels, [[each.get(key) for key in ("ports", *PROBES)] for each in containers]
+    spec = map_at(manifest.masked, "spec")
+    if manifest.id.kind.startswith("Prometheus"):
+        return labels, {key: value for key, value in spec.items() if str(key).endswith("Selector")}
+    return labels, spec
+
+
+def labels_path(manifest: Manifest) -> FieldPath:
+    return (*PODS.get(manifest.id.group_kind, ()), "metadata", "labels")
+
+
+def labels_of(manifest: Manifest) -> Json:
+    """Those that a selector sees: of a workload, its pods'."""
+    if PODS.get(manifest.id.group_kind):
+        return map_at(manifest.masked, *labels_path(manifest))
+    applied = manifest.with_common_metadata(manifest.with_owner(manifest.masked))
+    labels = map_at(applied, "metadata", "labels")
+    if manifest.id.kind == "Namespace":
+        return labels | {"kubernetes.io/metadata.name": manifest.id.name}
+    return labels
+
+
+def has_unknown(value: object) -> bool:
+    """Whether any part of it is only known in the cluster."""
+    parts = (part for path, each in walk([value]) for part in (path[-1], each))
+    return any(is_unknown(each) or (isinstance(each, str) and "${" in each) for each in parts)
+
+
+def items_at(manifest: Manifest, *path: str | int) -> Iterator[tuple[FieldPath, Json]]:
+    """The maps in a list, each with its path."""
+    items = value_at(manifest.masked, *path)
+    for index, each in enumerate(items if isinstance(items, list) else ()):
+        if isinstance(each, dict):
+            yield (*path, index), each
