@@ -65,7 +65,8 @@ class _NewLinks:
                 # What the object names too was not meant by another of its references.
                 known = [e for e in known if not any(map(e.target.is_named_by, links))]
                 meant = self._meant(link, known)
-                if (meant or self._is_defined_in_git(target)) and not self._may_exist(link):
+                is_suspect = meant or self._is_defined_in_git(target)
+                if is_suspect and not self._may_exist(link, meant):
                     yield self._absent(link, meant, known)
 
     def _names_of(self, manifests: Iterable[Manifest]) -> Iterator[Link]:
@@ -165,7 +166,7 @@ class _NewLinks:
         every = (*head.in_git(kinds), *head.made_by(head.namesakes(target), kinds))
         return [each for each in every if target.group in ("*", each.id.group)]
 
-    def _may_exist(self, link: Link) -> bool:
+    def _may_exist(self, link: Link, meant: Link | None) -> bool:
         head, table, target = self.head, self.table, link.target
         if head.view.could_hide(target):
             return True
@@ -175,7 +176,9 @@ class _NewLinks:
         if any(other.target == target for user in users for other in table.links(user)):
             return True
         releases = head.releases_for(target)
-        if head.find(target) or not head.shows_all_of(releases):
+        # Against a near name, a chart that cannot be seen counts only if it is new or a namesake.
+        likely = [*head.namesakes(target), *(each for each in releases if each.id in self.added)]
+        if head.find(target) or not head.shows_all_of(likely if meant else releases):
             return True
         around = head.view.around(target.namespace or target.name)
         makers = (*self.change.reached, *around, *head.made_by(releases))

@@ -38,9 +38,9 @@ def unselected_monitors(change: Change) -> Iterator[Draft]:
 def _wires(side: Search, monitor: Manifest) -> Iterator[Wire]:
     if monitor.id.group != MONITORING:
         return
-    releases = side.releases_of("prometheus", monitor.id)
-    # Exporters carry the name too, and run no server.
-    releases = [each for each in releases if "exporter" not in each.id.name]
+    # Exporters and adapters carry the name too, so only the stack has to be seen.
+    stacks = side.releases_of("kube-prometheus", monitor.id)
+    releases = dict.fromkeys([*stacks, *side.releases_of("prometheus", monitor.id)])
     refusals = []
     for found in (side.at_hand(_SERVERS), side.in_git(_SERVERS), side.made_by(releases, _SERVERS)):
         for server in found:
@@ -50,7 +50,7 @@ def _wires(side: Search, monitor: Manifest) -> Iterator[Wire]:
                 yield Wire("selected")
                 return
             refusals.append(refusal)
-    if not refusals or not side.shows_all_of(releases) or not side.view.sees_all("Prometheus"):
+    if not refusals or not side.shows_all_of(stacks) or not side.view.sees_all("Prometheus"):
         return
     holders = ("HelmRelease", "ConfigMap", "OpenTelemetryCollector")
     if not any(any(side.in_git(holders, word)) for word in _OTHER_READERS):

@@ -111,9 +111,10 @@ def _may_select_unseen(table: Table, side: Search, selector: Selector, place: Ob
     # Operators label what they run with their object's name or kind, or as that object says.
     wanted = [str(each) for each in map_at(selector.terms, "matchLabels").values()]
     around = (*side.view.around(place.namespace), *side.made_by(releases))
+    others = (e for e in around if e.id.home == place.home and e.id != selector.manifest.id)
     return any(
         each.id.name in value or each.id.kind.lower() in value or value in each.document.text
-        for each in operators_among(table, (e for e in around if e.id.home == place.home))
+        for each in operators_among(table, others)
         for value in wanted
     )
 

@@ -26,6 +26,15 @@ def test_a_shared_file_renames_its_variable():
     assert found.fix.text == "  size: ${VOLSYNC_CAPACITY:=5Gi}"
 
 
+def test_the_change_brings_only_the_using_end():
+    base = setting(VOLSYNC_CAPACITY="50Gi", CLUSTER_NAME="prod") | using("a")
+
+    found = only(reviewed(base, using("${KOPIUR_CAPACITY:=5Gi}")), "variable-falls-back")
+
+    assert "`VOLSYNC_CAPACITY` is set to `50Gi`" in found.message
+    assert loud(reviewed(base, using("${APP_NAME:=web} ${KOPIUR_CACHE_CAPACITY:=5Gi}"))) == []
+
+
 @pytest.mark.parametrize("before", [{"CAPACITY": "9Gi"}, {"OTHER": "a"}])
 def test_a_setting_is_misspelt(before):
     base = setting(**before) | using("${CAPACITY:=5Gi}")
