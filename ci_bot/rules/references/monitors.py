@@ -6,7 +6,7 @@ from ci_bot.core.objects import map_at, value_at
 from ci_bot.core.text import code
 from ci_bot.flux.relations import MONITORING
 from ci_bot.rules.api import Change, Draft, check, warning
-from ci_bot.rules.api.objects import Manifest, Search, named
+from ci_bot.rules.api.objects import Manifest, Search, is_in_doubt, named
 from ci_bot.rules.references.selectors import may_match, shown_labels
 from ci_bot.rules.references.wiring import Wire, Wiring, labels_of
 
@@ -41,20 +41,34 @@ def _wires(side: Search, monitor: Manifest) -> Iterator[Wire]:
     # Exporters and adapters carry the name too, so only the stack has to be seen.
     stacks = side.releases_of("kube-prometheus", monitor.id)
     releases = dict.fromkeys([*stacks, *side.releases_of("prometheus", monitor.id)])
-    refusals = []
+    refusals: dict[Manifest, Wire] = {}
     for found in (side.at_hand(_SERVERS), side.in_git(_SERVERS), side.made_by(releases, _SERVERS)):
         for server in found:
             if (server.id.group, server.id.destination) != (MONITORING, monitor.id.destination):
                 continue
-            if not (refusal := _refusal(side, server, monitor)):
+            refusal = _refusal(side, server, monitor)
+            if refusal is None:
                 yield Wire("selected")
                 return
-            refusals.append(refusal)
-    if not refusals or not side.shows_all_of(stacks) or not side.view.sees_all("Prometheus"):
+            if is_in_doubt(server):
+                if not _is_heeded_by_others(side, server, monitor):
+                    return
+                refusal = refusal._replace(other_end=None)
+            refusals[server] = refusal
+    serverless = (each for each in stacks if each not in {server.release for server in refusals})
+    if not refusals or not side.shows_all_of(serverless):
         return
     holders = ("HelmRelease", "ConfigMap", "OpenTelemetryCollector")
     if not any(any(side.in_git(holders, word)) for word in _OTHER_READERS):
-        yield refusals[0]
+        yield next(iter(refusals.values()))
+
+
+def _is_heeded_by_others(side: Search, server: Manifest, monitor: Manifest) -> bool:
+    """Values outside git could lift a selector. Not so if git's other monitors carry its labels."""
+    selector = map_at(server.masked, "spec", f"{_SELECTED_BY[monitor.id.kind]}Selector")
+    if may_match(selector, labels_of(monitor)):
+        return False
+    return any(may_match(selector, labels_of(each)) for each in side.in_git([monitor.id.kind]))
 
 
 def _refusal(side: Search, server: Manifest, monitor: Manifest) -> Wire | None:

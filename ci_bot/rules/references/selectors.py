@@ -100,13 +100,20 @@ def _wires(table: Table, side: Search, manifest: Manifest) -> Iterator[Wire]:
         key = ".".join(map(str, selector.field))
         if selector.selected(side):
             yield Wire(key)
-        elif not any(_may_select_unseen(table, side, selector, e) for e in selector.places):
-            yield _idle(side, selector, key)
+            continue
+        wire = _idle(side, selector, key)
+        if not any(_may_select_unseen(table, side, selector, e, wire) for e in selector.places):
+            yield wire
 
 
-def _may_select_unseen(table: Table, side: Search, selector: Selector, place: ObjectId) -> bool:
+def _may_select_unseen(
+    table: Table, side: Search, selector: Selector, place: ObjectId, wire: Wire
+) -> bool:
     releases = side.releases_for(place)
-    if not side.shows_all_of(releases) or not all(map(side.view.sees_all, selector.kinds)):
+    # Against a near match, only a chart of the selector's own name counts.
+    if not side.shows_all_of(releases if wire.is_weak else side.namesakes(place)):
+        return True
+    if wire.is_weak and not all(map(side.view.sees_all, selector.kinds)):
         return True
     # Operators label what they run with their object's name or kind, or as that object says.
     wanted = [str(each) for each in map_at(selector.terms, "matchLabels").values()]

@@ -128,12 +128,12 @@ def decrypting(name, key):
     return {f"clusters/prod/{name}.yaml": own, f"{name}/kustomization.yaml": "resources: []\n"}
 
 
-def chart(name, *files):
+def chart(name, *files, **spec):
     """A release, in a Kustomization of its own, that makes these objects."""
     templates = {path.removeprefix("apps/"): text for e in files for path, text in e.items()}
     return under(f"charts/{name}", chart_files(name=name, templates=templates)) | {
         f"clusters/prod/{name}.yaml": flux_kustomization(name, f"./{name}"),
-        f"{name}/release.yaml": release(name, {"chart": f"./charts/{name}"}),
+        f"{name}/release.yaml": release(name, {"chart": f"./charts/{name}"}, **spec),
     }
 
 
@@ -288,6 +288,13 @@ FAULTS = {
         monitor(),
         file(MONITORING, "ServiceMonitor", "a", {}, "watch"),
     ),
+    "other monitors bear out the selector of a chart with values outside git": (
+        "monitor-not-selected",
+        "`release: a`",
+        chart("kube-prometheus", prometheus(release="a"), valuesFrom=[{"kind": "Secret", "name": "a"}]),
+        monitor() | file(MONITORING, "ServiceMonitor", "b", {}, labels={"release": "a"}),
+        monitor(),
+    ),
     "two routes have one host": (
         "claimed-twice",
         "`web.example.com/`",
@@ -434,7 +441,9 @@ def test_an_old_fault_is_told_only_when_everything_is_checked():
 def test_a_chart_that_cannot_be_seen_may_make_what_is_missing():
     nowhere = FAULTS["a backend is nowhere"][3]
 
-    assert loud(reviewed(BASE | UNSEEN, nowhere | pods("shop"))) == []
+    assert loud(reviewed(BASE | UNSEEN, nowhere | without(pods()))) == []
+    only(reviewed(BASE, without(pods())), "selects-nothing")
+    only(reviewed(BASE | UNSEEN, pods("shop")), "selects-nothing")
 
 
 @pytest.mark.parametrize(
