@@ -168,7 +168,9 @@ class _NewLinks:
 
     def _may_exist(self, link: Link, meant: Link | None) -> bool:
         head, table, target = self.head, self.table, link.target
-        if head.view.could_hide(target):
+        holders = map(head.view.render, head.view.candidates(target.kind, target.name))
+        # One whose source fails could hold anything, which does not outweigh a near name.
+        if any(not each.ok and (each.plan or not meant) for each in holders):
             return True
         # Others that already rely on it suggest that it is made outside git.
         kinds = table.kinds_that("names", target.kind)
