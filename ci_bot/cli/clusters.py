@@ -37,9 +37,11 @@ def _described(view: ClusterView) -> Json:
         "name": view.name,
         "path": view.cluster.root.path or ".",
         "follows": str(view.cluster.follows) if view.cluster.follows else None,
+        "flux": f"2.{minor}" if (minor := view.cluster.flux.shown_minor) else None,
         "kustomizations": [
             {
                 "name": each.kustomization.label,
+                "destination": each.kustomization.destination or None,
                 "status": each.status,
                 "objects": sum(not m.release for m in each.manifests.values()) if each.ok else 0,
             }
@@ -54,6 +56,8 @@ def _text(cluster: Json) -> str:
     facts = [cluster["path"]]
     if cluster["follows"]:
         facts.append(f"follows {cluster['follows']}")
+    if cluster["flux"]:
+        facts.append(f"Flux {cluster['flux']}")
     facts.append(count(len(kustomizations), "Kustomization"))
     facts.append(count(sum(each["objects"] for each in kustomizations), "object"))
     del statuses["rendered"]
@@ -63,5 +67,7 @@ def _text(cluster: Json) -> str:
     for each in kustomizations:
         rendered = each["status"] == "rendered"
         result = count(each["objects"], "object") if rendered else each["status"].replace("-", " ")
+        if each["destination"]:
+            result += f" → {each['destination']}"
         lines.append(f"  {each['name']:<{width}}  {result}")
     return "\n".join(map(printable, lines))

@@ -55,12 +55,12 @@ def render(report: Report) -> str:
 
 def _data(report: Report, outline: Outline) -> Json:
     # Thousands of changes share a few sets of clusters.
-    groups: dict[tuple[str, ...], int] = {}
+    groups: dict[tuple[tuple[str, ...], str], int] = {}
     changes = [
         {
             "action": change.action,
             "object": printable(change.object),
-            "group": groups.setdefault(change.clusters, len(groups)),
+            "group": groups.setdefault((change.clusters, change.destination), len(groups)),
             "kustomization": printable(change.kustomization),
             "release": printable(change.release or ""),
             "note": spans(change.note),
@@ -76,8 +76,11 @@ def _data(report: Report, outline: Outline) -> Json:
     return {
         "clusters": _names(report.clusters),
         "groups": [
-            {"clusters": _names(group), "label": spans(wording.where(group, report))}
-            for group in groups
+            {
+                "clusters": _names(group),
+                "label": spans(wording.where(group, report) + wording.onward(destination)),
+            }
+            for group, destination in groups
         ],
         "grid": sorted(grid.items()),
         "changes": changes,

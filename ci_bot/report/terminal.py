@@ -151,6 +151,7 @@ class _Screen:
         sign, color = _ACTIONS[change.action]
         what = self.paint(f"{sign} {unmarked(wording.consequence(change))}", fg=color, bold=True)
         clusters = unmarked(wording.where(change.clusters, self.report, _NAMED_CLUSTERS))
+        clusters += unmarked(wording.onward(change.destination))
         yield indent + " · ".join(filter(None, [what, wording.line_counts(change), clusters]))
         yield from self.prose(change.note, f"{indent}  ", dim=True)
         for line in filter(None, change.diff.split("\n")):

@@ -59,6 +59,11 @@ def where(clusters: Collection[str], report: Report | None = None, most: int = 5
     return listing(clusters, most)
 
 
+def onward(*destinations: str) -> str:
+    """Follows the name of a hub: " → `east/kubeconfig`"."""
+    return f" → {listing(destinations)}" if any(destinations) else ""
+
+
 def clusters_of(items: Iterable[Finding | ObjectDiff]) -> list[str]:
     return sorted({name for item in items for name in item.clusters})
 
@@ -80,7 +85,9 @@ def subject(finding: Finding) -> str:
 def scope(finding: Finding, report: Report | None = None, most: int = 5) -> str:
     """What a finding is about and on which clusters; empty if it names none of them."""
     clusters = finding.clusters and f"on {where(finding.clusters, report, most)}"
-    return " ".join(filter(None, [subject(finding), clusters or ""]))
+    return " ".join(filter(None, [subject(finding), clusters or ""])) + onward(
+        *finding.destinations
+    )
 
 
 def unmentioned(finding: Finding) -> list[Location]:
