@@ -37,9 +37,11 @@ def _described(view: ClusterView) -> Json:
         "name": view.name,
         "path": view.cluster.root.path or ".",
         "follows": str(view.cluster.follows) if view.cluster.follows else None,
+        "flux": f"2.{minor}" if (minor := view.cluster.flux.shown_minor) else None,
         "kustomizations": [
             {
                 "name": each.kustomization.label,
+                "destination": each.kustomization.destination or None,
                 "status": each.status,
                 "objects": sum(not m.release for m in each.manifests.values()) if each.ok else 0,
             }
@@ -51,21 +53,21 @@ def _described(view: ClusterView) -> Json:
 def _text(cluster: Json) -> str:
     kustomizations = cluster["kustomizations"]
     statuses = Counter(each["status"] for each in kustomizations)
-    facts = [
-        cluster["path"],
-        *([f"follows {cluster['follows']}"] if cluster["follows"] else []),
-        count(len(kustomizations), "Kustomization"),
-        count(sum(each["objects"] for each in kustomizations), "object"),
-        *(
-            f"{n} {status.replace('-', ' ')}"
-            for status, n in statuses.items()
-            if status != "rendered"
-        ),
-    ]
+    facts = [cluster["path"]]
+    if cluster["follows"]:
+        facts.append(f"follows {cluster['follows']}")
+    if cluster["flux"]:
+        facts.append(f"Flux {cluster['flux']}")
+    facts.append(count(len(kustomizations), "Kustomization"))
+    facts.append(count(sum(each["objects"] for each in kustomizations), "object"))
+    del statuses["rendered"]
+    facts += [f"{number} {status.replace('-', ' ')}" for status, number in statuses.items()]
     width = max(len(each["name"]) for each in kustomizations)
     lines = [f"{cluster['name']}: {', '.join(facts)}"]
     for each in kustomizations:
         rendered = each["status"] == "rendered"
         result = count(each["objects"], "object") if rendered else each["status"].replace("-", " ")
+        if each["destination"]:
+            result += f" → {each['destination']}"
         lines.append(f"  {each['name']:<{width}}  {result}")
     return "\n".join(map(printable, lines))

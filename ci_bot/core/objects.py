@@ -1,6 +1,6 @@
 """Kubernetes objects: their identity, and safe access to fields that may hold anything."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
@@ -106,12 +106,21 @@ def walk(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
             yield from walk(each, (*path, step))
 
 
+def map_scalars(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy that shares no map or list, with each scalar changed. Keys stay."""
+    if isinstance(value, dict):
+        return {key: map_scalars(each, change) for key, each in value.items()}
+    if isinstance(value, list):
+        return [map_scalars(each, change) for each in value]
+    return change(value)
+
+
 def containers_in(data: Any) -> Iterator[tuple[FieldPath, Json]]:
     """In an object of any kind, wherever it holds a pod."""
     lists = ("containers", "initContainers", "ephemeralContainers")
-    return (
-        (p, each) for p, each in walk(data) if p[1:] and p[-2] in lists and isinstance(each, dict)
-    )
+    for path, each in walk(data):
+        if len(path) > 1 and path[-2] in lists and isinstance(each, dict):
+            yield path, each
 
 
 def images_in(data: Any) -> Iterator[str]:
@@ -121,3 +130,44 @@ def images_in(data: Any) -> Iterator[str]:
             yield each
         elif path[-1] == "image" and text_at(each, "repository") and value_at(each, "tag"):
             yield f"{each['repository']}:{each['tag']}"
+
+
+def differences(old: Any, new: Any, path: FieldPath = ()) -> Iterator[FieldPath]:
+    """Paths in `new`. That of a field which is gone ends in a step that `new` lacks."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in new | old:
+            if key in old and key in new:
+                yield from differences(old[key], new[key], (*path, key))
+            else:
+                yield (*path, key)
+    elif isinstance(old, list) and isinstance(new, list):
+        yield from _in_lists(old, new, path)
+    elif old != new or type(old) is not type(new):
+        yield path
+
+
+def _in_lists(old: list[Any], new: list[Any], path: FieldPath) -> Iterator[FieldPath]:
+    changed = [index for index, item in enumerate(new) if item not in old]
+    left = [item for item in old if item not in new]
+    if len(changed) == len(left) == 1:
+        yield from differences(left[0], new[changed[0]], (*path, changed[0]))
+        return
+    by_name = {text_at(item, "name"): item for item in left if text_at(item, "name")}
+    for index in changed:
+        before = by_name.get(text_at(new[index], "name"))
+        yield from differences(before, new[index], (*path, index))
+    if not changed and old != new:
+        yield path
+
+
+def by_names(data: Any, path: FieldPath) -> tuple[str, ...]:
+    """A path that stays the same when other items join a list."""
+    steps = []
+    for step in path:
+        if isinstance(data, list) and isinstance(step, int) and step < len(data):
+            data = data[step]
+            steps.append(text_at(data, "name"))
+        else:
+            data = data.get(step) if isinstance(data, dict) else None
+            steps.append(str(step))
+    return tuple(steps)

@@ -18,7 +18,7 @@ from ci_bot.engine.builds.builder import Builder
 from ci_bot.engine.builds.documents import Document
 from ci_bot.engine.builds.plan import Plan, Planner
 from ci_bot.flux.artifact import Artifact, archive
-from ci_bot.flux.fetching.cache import Once
+from ci_bot.flux.fetching.downloads import AskOnce
 from ci_bot.flux.fetching.semver import Range
 from ci_bot.flux.sources import GitRef
 
@@ -89,7 +89,7 @@ class Downloader:
         # The target branch's files, if a change is being reviewed.
         self.base = base
         # For slow work: only those who ask the same question wait.
-        self.once = Once()
+        self.once = AskOnce()
         self._repository = repository
         self._fetchers: dict[Blobs, Fetcher] = {}
         self._lock = threading.Lock()

@@ -1,9 +1,13 @@
-"""The syntax of post-build substitution: text with `${…}` in it."""
+"""The `${…}` of post-build substitution: its syntax, and what each operator does.
+
+Go counts in bytes, so the operators do too.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from ci_bot.core.matching import matches
 from ci_bot.core.memo import memoized
 
 DEFAULTS = ("=", ":=", ":-", ":+", ":?")
@@ -19,6 +23,8 @@ _REPLACEMENT = re.compile(r"(?:\$\$|\\[/\\]|(?!\$\{)[^}])+")
 _ESCAPE = re.compile(r"\$(\$)|\\([/\\])")
 _COLONS, _SLASHES, _BRACE = re.compile(":+"), re.compile("/+"), re.compile("}")
 _MOST_NESTING = 50
+# As much of a broken expression as a message quotes.
+_BEGINNING, _LONGEST_SHOWN = re.compile(r"\$\{[^}\n]{0,60}\}*"), 80
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ class ExpressionError(Exception):
         super().__init__(problem)
         self.problem = problem
         self.start = start
-        written = re.match(r"\$\{[^}\n]{0,60}\}*", text[start : start + 80])
+        written = _BEGINNING.match(text, start, start + _LONGEST_SHOWN)
         self.expression = written[0] if written else "${"
 
 
@@ -59,23 +65,22 @@ def split(text: str) -> tuple[str | Expression, ...]:
 
 def errors_in(text: str) -> Iterator[ExpressionError]:
     """Flux stops at the first. These are all that it would come to, as each is repaired."""
-    scanner = _Scanner(text)
-    while special := _SPECIAL.search(text, scanner.position):
-        scanner = _Scanner(text)
-        scanner.position = special.end() if special[0] == "$$" else special.start()
+    position = 0
+    while special := _SPECIAL.search(text, position):
+        scanner = _Scanner(text, special.start())
         try:
             if special[0] != "$$":
                 scanner.expression()
         except ExpressionError as error:
             yield error
-            scanner.position = max(scanner.position, special.end())
+        position = max(scanner.position, special.end())
 
 
 class _Scanner:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, position: int = 0) -> None:
         self._text = text
         self._open: list[int] = []
-        self.position = 0
+        self.position = position
 
     def expression(self) -> Expression:
         start = self.position
@@ -138,3 +143,75 @@ class _Scanner:
 
     def _error(self, problem: str) -> ExpressionError:
         return ExpressionError(problem, self._text, self._open[-1])
+
+
+class OperatorCrash(Exception):
+    """Flux panics on this."""
+
+
+def apply_operator(operator: str, value: str, arguments: Sequence[str]) -> str:
+    if operator in DEFAULTS:
+        return value or "".join(arguments)
+    if operator == LENGTH:
+        return str(len(_bytes(value)))
+    if operator in ("^", "^^", ",", ",,"):
+        reach = len(value) if len(operator) == 2 else 1
+        return _recased(value[:reach], str.upper if "^" in operator else str.lower) + value[reach:]
+    if operator == ":":
+        return _sliced(value, arguments)
+    if operator in ("#", "##"):
+        return _without_prefix(value, arguments[0], longest=operator == "##")
+    if operator in ("%", "%%"):
+        # Flux reverses the pattern too, which is why `[a-z]` fails to match in a suffix.
+        return _without_prefix(value[::-1], arguments[0][::-1], longest=operator == "%%")[::-1]
+    if operator.startswith("/"):
+        return _replaced(operator, value, *arguments)
+    return value
+
+
+def longest_result(operator: str, value: str, arguments: Sequence[str]) -> int:
+    """Told without making it: nested replacements grow exponentially."""
+    times = value.count(arguments[0]) if operator == "//" else 1
+    return len(value) + times * sum(map(len, arguments))
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def _text(content: bytes) -> str:
+    return content.decode(errors="surrogateescape")
+
+
+def _recased(text: str, change: Callable[[str], str]) -> str:
+    """Letter for letter: Go has no ß to SS."""
+    return "".join(change(c) if len(change(c)) == 1 else c for c in text)
+
+
+def _sliced(value: str, arguments: Sequence[str]) -> str:
+    if not all(re.fullmatch(r"[-+]?0*[0-9]{1,18}", each) for each in arguments):
+        return value
+    content = _bytes(value)
+    start, *length = map(int, arguments)
+    start = max(len(content) + start, 0) if start < 0 else start
+    end = start + length[0] if length else len(content)
+    if end < min(start, len(content)):
+        raise OperatorCrash
+    return _text(content[start:end])
+
+
+def _without_prefix(value: str, pattern: str, *, longest: bool) -> str:
+    content = _bytes(value)
+    sizes = range(len(content), 0, -1) if longest else range(1, len(content) + 1)
+    size = next((n for n in sizes if matches(pattern, _text(content[:n]))), 0)
+    return _text(content[size:])
+
+
+def _replaced(operator: str, value: str, old: str, new: str | None = None) -> str:
+    if operator in ("/", "//"):
+        return value.replace(old, new or "", -1 if operator == "//" else 1)
+    if new is not None and operator == "/#" and value.startswith(old):
+        return new + value.removeprefix(old)
+    if new is not None and operator == "/%" and value.endswith(old):
+        return value.removesuffix(old) + new
+    return value

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from ci_bot.core.config.settings import ClusterSettings
 from ci_bot.core.matching import labels_match
 from ci_bot.core.objects import Json, ObjectId, map_at
-from ci_bot.kube.schemas.versions import parse_version
+from ci_bot.kube.schemas.catalog import parse_version
 
 KUSTOMIZE, HELM, SOURCE = "kustomize-controller", "helm-controller", "source-controller"
 NOTIFICATION, WATCHER = "notification-controller", "source-watcher"

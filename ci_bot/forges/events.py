@@ -8,8 +8,7 @@ from typing import Annotated, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
-from ci_bot.core.config.service import Settings
-from ci_bot.core.config.service_fields import REPOSITORY_PATH
+from ci_bot.core.config.service import REPOSITORY_PATH, Settings
 from ci_bot.core.objects import Json
 
 RepositoryPath = Annotated[str, Field(pattern=rf"^{REPOSITORY_PATH}$", max_length=1000)]
@@ -17,7 +16,7 @@ CommitId = Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})?$")]
 Headers = Mapping[str, str]  # names in lower case
 
 
-class Kind(StrEnum):
+class EventKind(StrEnum):
     # These four are about a merge request: `number`, or else those whose head is `commit`.
     LOOK = "look"  # review it unless its head and target have been reviewed
     RERUN = "rerun"  # review it whatever is known, and show that as pending
@@ -32,7 +31,7 @@ class Kind(StrEnum):
 class Event(BaseModel):
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
 
-    kind: Kind
+    kind: EventKind
     repository: RepositoryPath
     number: Annotated[int, Field(ge=0, strict=True)] = 0
     commit: CommitId = ""
@@ -47,9 +46,10 @@ class Event(BaseModel):
 class Hooks(Protocol):
     """The `hooks` module of a forge's package."""
 
-    def is_genuine(self, settings: Settings, headers: Headers, body: bytes) -> bool: ...
+    # The first that is set names the delivery, and is the same when it is sent again.
+    DELIVERY_HEADERS: tuple[str, ...]
 
-    def delivery(self, headers: Headers) -> str: ...
+    def is_genuine(self, settings: Settings, headers: Headers, body: bytes) -> bool: ...
 
     def read(self, settings: Settings, headers: Headers, payload: Json) -> Event | None:
         """None if there is nothing to do. A payload of another shape raises what it may."""
@@ -61,7 +61,7 @@ def command(settings: Settings, repository: str, number: int, at: str, text: str
     if not any(line.lstrip().lower().startswith(prefix) for line in text.splitlines()):
         return None
     return Event(
-        kind=Kind.COMMAND,
+        kind=EventKind.COMMAND,
         repository=repository,
         number=number,
         comment=at,
@@ -75,7 +75,7 @@ def push(repository: str, payload: Json) -> Event | None:
         return None
     branch, before = ref.removeprefix("refs/heads/"), payload.get("before", "")
     base = before if before.strip("0") else ""
-    return Event(kind=Kind.PUSH, repository=repository, branch=branch, base=base)
+    return Event(kind=EventKind.PUSH, repository=repository, branch=branch, base=base)
 
 
 def fingerprint(text: str) -> str:

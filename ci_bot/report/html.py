@@ -11,16 +11,17 @@ from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment
 from markupsafe import Markup, escape
 
 from ci_bot.core.objects import Json
 from ci_bot.core.report import Report
-from ci_bot.core.text import code, listing, printable
+from ci_bot.core.text import printable
 from ci_bot.report import wording
 from ci_bot.report.headline import headline, phrases, tone
-from ci_bot.report.messages import spans, visible
+from ci_bot.report.markdown import template_environment
 from ci_bot.report.outline import Outline
+from ci_bot.report.wording import spans, visible_lines
 
 # Holds no hash, so that it also suits a page that an earlier release stored. Each page adds a
 # second policy, which admits only its own script and style.
@@ -54,16 +55,16 @@ def render(report: Report) -> str:
 
 def _data(report: Report, outline: Outline) -> Json:
     # Thousands of changes share a few sets of clusters.
-    groups: dict[tuple[str, ...], int] = {}
+    groups: dict[tuple[tuple[str, ...], str], int] = {}
     changes = [
         {
             "action": change.action,
             "object": printable(change.object),
-            "group": groups.setdefault(change.clusters, len(groups)),
+            "group": groups.setdefault((change.clusters, change.destination), len(groups)),
             "kustomization": printable(change.kustomization),
             "release": printable(change.release or ""),
             "note": spans(change.note),
-            "diff": _visible_lines(change.diff),
+            "diff": visible_lines(change.diff),
             "added": change.lines_added,
             "removed": change.lines_removed,
         }
@@ -75,8 +76,11 @@ def _data(report: Report, outline: Outline) -> Json:
     return {
         "clusters": _names(report.clusters),
         "groups": [
-            {"clusters": _names(group), "label": spans(wording.where(group, report))}
-            for group in groups
+            {
+                "clusters": _names(group),
+                "label": spans(wording.where(group, report) + wording.onward(destination)),
+            }
+            for group, destination in groups
         ],
         "grid": sorted(grid.items()),
         "changes": changes,
@@ -85,10 +89,6 @@ def _data(report: Report, outline: Outline) -> Json:
 
 def _names(names: Iterable[str]) -> list[str]:
     return [printable(name) for name in names]
-
-
-def _visible_lines(text: str) -> str:
-    return "\n".join(map(visible, text.removesuffix("\n").split("\n")))
 
 
 def _message(message: str) -> Markup:
@@ -109,21 +109,8 @@ def _hash(source: str) -> str:
 
 @cache
 def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader("ci_bot.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        auto_reload=False,
-    )
+    templates = template_environment(autoescape=True)
     templates.filters.update(
-        message=_message,
-        code=code,
-        listing=listing,
-        visible=_visible_lines,
-        names=lambda names: json.dumps(_names(names)),
+        message=_message, visible=visible_lines, names=lambda names: json.dumps(_names(names))
     )
-    templates.globals.update(wording=wording)
     return templates

@@ -1,4 +1,4 @@
-"""Runs the checks, unless the change can concern none of them."""
+"""Runs the checks: not at all for prose, and for a repair again, against what last built."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
@@ -18,7 +18,7 @@ class Checked(NamedTuple):
     rules: tuple[RuleText, ...] = ()
 
 
-def checked(
+def run_checks(
     change: FleetChange,
     validator: Validator,
     as_last_built: Callable[[Mapping[str, Collection[str]]], FleetChange],

@@ -28,8 +28,8 @@ from ci_bot.engine.trace.writers import Writer
 from ci_bot.engine.view import ClusterView
 from ci_bot.flux.secrets import without_hash
 from ci_bot.flux.substitution import Resolved, Use
-from ci_bot.review.fixes import in_authors_files
 from ci_bot.review.pipeline import Options
+from ci_bot.review.placing import in_authors_files
 from ci_bot.review.redactor import Redactor
 
 

@@ -1,5 +1,7 @@
 """The one exit: whatever a review says passes through here last.
 
+It masks by value. A Secret's own fields are masked by place, in `engine.diff.masking`.
+
 A value that looks like a password is masked everywhere. Any other could be a common word, and is
 masked only in what is said about the objects that hold it.
 """

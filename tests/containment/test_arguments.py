@@ -6,7 +6,7 @@ from ci_bot.core.findings import Location
 from ci_bot.core.git.command import GitError
 from ci_bot.core.git.comparison import compare
 from ci_bot.core.git.hunks import Hunks
-from ci_bot.core.git.mirror import FetchFailed, Mirror, Remote
+from ci_bot.core.git.mirror import Mirror, MirrorFetchFailed, Remote
 from ci_bot.core.git.repository import open_repository
 from ci_bot.review.pipeline import review
 from tests.support.charts import online, own_chart, release
@@ -83,5 +83,5 @@ def test_a_source_or_a_base_uses_no_other_transport(urls):
 
 def test_a_mirror_uses_no_other_transport(urls):
     for url in urls:
-        with pytest.raises(FetchFailed):
+        with pytest.raises(MirrorFetchFailed):
             Mirror(Remote(url, "ci-bot", "token")).fetch("main")

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from ci_bot.core.config.settings import RepositorySettings
-from ci_bot.core.config.settings_file import SettingsFile
+from ci_bot.core.config.settings import RepositorySettings, SettingsFile
 from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.report import UnaffectedCluster
 from ci_bot.engine.builds.plan import Plan

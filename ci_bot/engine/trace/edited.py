@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ci_bot.core.differences import by_names, differences
 from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import Tree, same_line
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import FieldPath, Json, value_at
-from ci_bot.core.yaml.nodes import Node, parse
+from ci_bot.core.objects import FieldPath, Json, by_names, differences, value_at
+from ci_bot.core.yaml.parser import Node, parse
 from ci_bot.engine.manifest import Manifest
 from ci_bot.engine.trace.locate import lineage, locate
 from ci_bot.engine.trace.writers import Writer

@@ -11,10 +11,10 @@ from urllib.parse import urlencode, urljoin
 from ci_bot.core.matching import matcher
 from ci_bot.core.objects import list_at, text_at
 from ci_bot.core.text import code, listing
-from ci_bot.flux.fetching.cache import Downloads
+from ci_bot.flux.fetching.downloads import Downloads
 from ci_bot.flux.fetching.failures import (
+    BadDownload,
     Broken,
-    Garbled,
     NoSuchRepository,
     NotAllowed,
     NotFound,
@@ -22,8 +22,8 @@ from ci_bot.flux.fetching.failures import (
     Unreachable,
     Untrusted,
 )
-from ci_bot.flux.fetching.http import Http, Response, basic
-from ci_bot.flux.fetching.policy import Url
+from ci_bot.flux.fetching.http import Http
+from ci_bot.flux.fetching.policy import Response, Url
 from ci_bot.flux.fetching.semver import Range, newest
 from ci_bot.flux.sources import OciRef, without_user
 
@@ -43,7 +43,7 @@ _MOST_PAGES = 200
 
 
 @dataclass(frozen=True)
-class Layer:
+class PulledLayer:
     content: bytes
     tag: str
     digest: str  # of the manifest
@@ -70,7 +70,7 @@ class Registry:
         self._may_be_plain = insecure or self._base.is_loopback
         self._authorization = ""
 
-    def pull(self, ref: OciRef, media_types: tuple[str, ...] = ()) -> Layer:
+    def pull(self, ref: OciRef, media_types: tuple[str, ...] = ()) -> PulledLayer:
         """The first layer of one of these types, or the first of all."""
         if ref.digest:
             tag, digest = "", ref.digest
@@ -86,7 +86,7 @@ class Registry:
         layers = list_at(manifest, "layers")
         for layer in layers:
             if not media_types or text_at(layer, "mediaType") in media_types:
-                return Layer(self._content("blobs", text_at(layer, "digest")), tag, digest)
+                return PulledLayer(self._content("blobs", text_at(layer, "digest")), tag, digest)
         present = listing(text_at(layer, "mediaType") for layer in layers)
         wanted = f" of type {code(media_types[0])}" if media_types else ""
         raise Broken(
@@ -157,7 +157,7 @@ class Registry:
                 raise NotFound(f"{code(self._shown)} has no digest {code(digest)}")
             algorithm, _, expected = digest.partition(":")
             if hashlib.new(algorithm, self._body(response)).hexdigest() != expected:
-                raise Garbled(f"what {code(self._shown)} sent does not have its digest")
+                raise BadDownload(f"what {code(self._shown)} sent does not have its digest")
             return response.body
 
         return self._downloads.fixed(("oci", self._shown, digest), download)
@@ -203,19 +203,17 @@ class Registry:
         if not challenge.lower().startswith("bearer") or "realm" not in details:
             if own is None:
                 raise self._http.denial(self._base)
-            return basic(own)
+            return own.basic
         query = {"service": details.get("service", ""), "scope": f"repository:{self._name}:pull"}
         realm = urljoin(str(self._base), details["realm"])
         url = Url.parse(f"{realm}{'&' if '?' in realm else '?'}{urlencode(query)}")
         # The token goes to the registry, so a registry must not be able to name any host that
         # we have credentials for. Both hosts need the same ones.
         theirs = self._http.policy.credential(url)
-        shared = own and theirs and basic(own) == basic(theirs)
-        response = self._http.request(url, authorization=basic(own) if own and shared else "")
-        if shared and response.status in (
-            401,
-            403,
-        ):  # an expired login must not hide what is public
+        shared = own and theirs and own.basic == theirs.basic
+        response = self._http.request(url, authorization=own.basic if own and shared else "")
+        # An expired login must not hide what is public.
+        if shared and response.status in (401, 403):
             response = self._http.request(url, authorization="")
         answer = _json(response.body)
         token = text_at(answer, "token") or text_at(answer, "access_token")

@@ -8,15 +8,16 @@ import time
 from ci_bot.core.config.service import Settings
 from ci_bot.core.objects import Json, map_at, text_at
 from ci_bot.forges import events
-from ci_bot.forges.events import Event, Headers, Kind
+from ci_bot.forges.events import Event, EventKind, Headers
 
+DELIVERY_HEADERS: tuple[str, ...] = ("webhook-id", "idempotency-key")
 # An update does not reliably say what changed, so the job compares with what it last reviewed.
 _MERGE_REQUEST_ACTIONS = {
-    "open": Kind.LOOK,
-    "update": Kind.LOOK,
-    "close": Kind.LOOK,
-    "merge": Kind.LOOK,
-    "reopen": Kind.RERUN,
+    "open": EventKind.LOOK,
+    "update": EventKind.LOOK,
+    "close": EventKind.LOOK,
+    "merge": EventKind.LOOK,
+    "reopen": EventKind.RERUN,
 }
 _SIGNATURE_SECONDS = 300
 
@@ -27,10 +28,6 @@ def is_genuine(settings: Settings, headers: Headers, body: bytes) -> bool:
     if secret and not events.matches(headers.get("x-gitlab-token", ""), secret.get_secret_value()):
         return False
     return _is_signed(key.get_secret_value(), headers, body) if key else bool(secret)
-
-
-def delivery(headers: Headers) -> str:
-    return headers.get("webhook-id") or headers.get("idempotency-key", "")
 
 
 def read(settings: Settings, headers: Headers, payload: Json) -> Event | None:
@@ -61,8 +58,8 @@ def _pipeline(repository: str, pipeline: Json, request: Json, payload: Json) -> 
     if pipeline.get("source") in ("external", "parent_pipeline") or pipeline.get("tag"):
         return None
     if request and request.get("target_project_id") in (None, payload["project"].get("id")):
-        return Event(kind=Kind.LOOK, repository=repository, number=request["iid"])
-    return Event(kind=Kind.LOOK, repository=repository, commit=pipeline["sha"])
+        return Event(kind=EventKind.LOOK, repository=repository, number=request["iid"])
+    return Event(kind=EventKind.LOOK, repository=repository, commit=pipeline["sha"])
 
 
 def _is_signed(token: str, headers: Headers, body: bytes) -> bool:

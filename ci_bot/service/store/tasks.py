@@ -12,13 +12,13 @@ from rq.serializers import JSONSerializer
 from rq.utils import now
 
 from ci_bot.core.config.service import ForgeName
-from ci_bot.forges.events import Event, Kind
+from ci_bot.forges.events import Event, EventKind
 
 log = logging.getLogger(__name__)
 
 # Workers take from the second only when the first is empty.
 QUEUES = ("ci-bot", "ci-bot-background")
-_BACKGROUND = (Kind.REFRESH, Kind.PUSH, Kind.SWEEP, Kind.WATCH)
+_BACKGROUND = (EventKind.REFRESH, EventKind.PUSH, EventKind.SWEEP, EventKind.WATCH)
 # Queued jobs name it, so it must stay importable under this name.
 JOB = "workers.jobs.run"
 # How often RQ starts a job again whose process died. The last starts only report the failure.
@@ -27,9 +27,22 @@ _WEEK = 7 * 24 * 3600
 _REPOSITORIES = "ci-bot:repositories"
 _JOB_KEY = "rq:job:"
 _PICKED_UP_WITHIN = timedelta(seconds=1)
+_MOST_LOOKED_AT = 50
 _LONGEST_WAIT = 300
 # About a day's worth. After that only sweeps try, and they skip what has been deleted.
 _MOST_ATTEMPTS = 300
+_LEASE_SECONDS = 45
+
+_HOLD = """
+local holder = redis.call('GET', KEYS[1])
+if holder and holder ~= ARGV[1] then
+  local job, start = string.match(holder, '^(.*):(%d+)$')
+  if job ~= ARGV[3] or tonumber(start) > tonumber(ARGV[4]) then return 0 end
+end
+redis.call('SET', KEYS[1], ARGV[1], 'EX', ARGV[2])
+return 1
+"""
+_RELEASE = "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end"
 
 
 def back_off(tries: int) -> float:
@@ -55,11 +68,11 @@ class Task(BaseModel):
     def subject(self) -> str:
         """What it is about. One worker at a time handles a subject."""
         event = self.event
-        number = event.number if event.kind is not Kind.QUEUE else 0
+        number = event.number if event.kind is not EventKind.QUEUE else 0
         name = number or event.commit or (f"branch:{event.branch}" if event.branch else "all")
         return f"{self.forge}:{event.repository.lower()}:{name}"
 
-    def then(self, kind: Kind, **ids: object) -> "Task":
+    def then(self, kind: EventKind, **ids: object) -> "Task":
         """A task that follows from this one."""
         event = Event.model_validate({"kind": kind, "repository": self.event.repository, **ids})
         return Task(forge=self.forge, event=event, delivery=self.delivery)
@@ -71,7 +84,8 @@ class Tasks:
         self.queues = [Queue(name, valkey, serializer=JSONSerializer) for name in QUEUES]
 
     def add(self, task: Task, delay: float = 0) -> None:
-        queue = self.queues[task.event.kind in _BACKGROUND]
+        urgent, background = self.queues
+        queue = background if task.event.kind in _BACKGROUND else urgent
         argument = task.model_dump(mode="json", exclude_defaults=True) | {"version": task.version}
         options = {
             "description": f"{task.event.kind} {task.subject}",
@@ -99,8 +113,8 @@ class Tasks:
         if task.attempts >= _MOST_ATTEMPTS:
             return
         again = task
-        if task.event.kind in (Kind.LOOK, Kind.RERUN, Kind.REFRESH):
-            again = task.then(Kind.REFRESH, number=task.event.number)
+        if task.event.kind in (EventKind.LOOK, EventKind.RERUN, EventKind.REFRESH):
+            again = task.then(EventKind.REFRESH, number=task.event.number)
         attempts = task.attempts + 1
         wait = back_off(attempts)
         log.warning("Could not check, and trying again in %.0f s. %s", wait, reason)
@@ -113,7 +127,7 @@ class Tasks:
             job.enqueued_at
             and now() - job.enqueued_at > _PICKED_UP_WITHIN
             and not job.args[0].get("turns")
-            for job in self.queues[0].get_jobs(0, 50)
+            for job in self.queues[0].get_jobs(0, _MOST_LOOKED_AT)
         )
 
     def strays(self) -> set[str]:
@@ -152,3 +166,23 @@ class Tasks:
 
     def forget_repository(self, forge: ForgeName, repository: str) -> None:
         self._valkey.srem(_REPOSITORIES, f"{forge}:{repository.lower()}")
+
+
+class SubjectLease:
+    """Lets one job at a time, on any host, work on a subject.
+
+    A job that is started again takes the lease at once from its earlier self, dead or not.
+    """
+
+    def __init__(self, valkey: Redis, subject: str, job: str, restarts: int) -> None:
+        self._valkey, self._key = valkey, f"ci-bot:lease:{subject}"
+        self._holder, self._parts = f"{job}:{restarts}", (job, restarts)
+
+    def hold(self) -> bool:
+        """Take or renew it. False if another job has it."""
+        return bool(
+            self._valkey.eval(_HOLD, 1, self._key, self._holder, _LEASE_SECONDS, *self._parts)
+        )
+
+    def release(self) -> None:
+        self._valkey.eval(_RELEASE, 1, self._key, self._holder)

@@ -1,6 +1,6 @@
 import pytest
 
-from ci_bot.core.git.mirror import FetchFailed, Mirror, Remote
+from ci_bot.core.git.mirror import Mirror, MirrorFetchFailed, Remote
 from tests.support.forges.base import TOKEN
 from tests.support.forges.github import GitHub
 from tests.support.repos import git
@@ -21,7 +21,7 @@ def test_a_ref_that_lags_is_not_taken_for_the_head(project):
     request, mirror = project.open({"a": "2"}), mirror_of(project)
     head = project.commit(request.head, {"a": "3"})
 
-    with pytest.raises(FetchFailed):
+    with pytest.raises(MirrorFetchFailed):
         mirror.fetch("main", request.ref, head)
 
     project.upload(head, "refs/heads/elsewhere")
@@ -52,7 +52,7 @@ def test_a_broken_mirror_heals(project, damage):
 def test_a_refusal_keeps_the_mirror_and_hides_the_token(project):
     tip = mirror_of(project).fetch("main")
 
-    with pytest.raises(FetchFailed) as error:
+    with pytest.raises(MirrorFetchFailed) as error:
         mirror_of(project, "expired-token").fetch("main")
 
     assert "expired-token" not in str(error.value)

@@ -1,0 +1,205 @@
+"""Everything that a job works with: the forge, the mirrors and the store."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from errno import ENOSPC
+from functools import cached_property
+
+from redis import Redis
+
+from ci_bot.core.config.service import ForgeSettings, Settings
+from ci_bot.core.errors import CiBotError
+from ci_bot.core.git.command import GitError
+from ci_bot.core.git.comparison import Comparison, HostFleet, compare
+from ci_bot.core.git.mirror import Mirror, MirrorFetchFailed
+from ci_bot.core.git.repository import Repository, open_repository
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.report import Report
+from ci_bot.core.text import code
+from ci_bot.core.tools import confine
+from ci_bot.forges.errors import Refused
+from ci_bot.forges.events import EventKind
+from ci_bot.forges.protocol import Forge, Home, MergeRequest
+from ci_bot.forges.registry import connect
+from ci_bot.report import html
+from ci_bot.review.pipeline import Options
+from ci_bot.service import metrics
+from ci_bot.service.conversation import verdicts
+from ci_bot.service.conversation.comments import Conversation
+from ci_bot.service.store.records import Record, Records, put_page
+from ci_bot.service.store.tasks import Task, Tasks
+
+
+class FleetUnreadable(CiBotError):
+    pass
+
+
+class FleetCopy:
+    """A tenant's fleet. Each branch is fetched once, so that all of a job sees the same commit."""
+
+    def __init__(self, forge: Forge, path: str, branch: str) -> None:
+        try:
+            default, self.mirror = forge.home().default_branch, Mirror(forge.remote)
+        except Refused as refusal:
+            raise FleetUnreadable(
+                f"The bot cannot read the fleet {code(path)} ({refusal.status}). Give it read "
+                "access, or correct `fleets` in `app.yaml`."
+            ) from None
+        self.tip = self.mirror.fetch(branch or default)
+        self._tips = {branch or default: self.tip}
+        self._lock = threading.Lock()
+
+    def within(self, repository: Repository, tenant_urls: tuple[str, ...]) -> HostFleet:
+        def on_branch(branch: str) -> Tree | None:
+            with self._lock:
+                tip = self._tip_of(branch)
+                return repository.tree(tip) if tip else None
+
+        repository.borrow(self.mirror.path)
+        repository.blobs.verify_trees(self.tip)
+        return HostFleet(repository.tree(self.tip), tenant_urls, on_branch)
+
+    def _tip_of(self, branch: str) -> str:
+        if branch not in self._tips:
+            try:
+                self._tips[branch] = self.mirror.fetch(branch)
+            except MirrorFetchFailed as failure:
+                if "couldn't find remote ref" not in str(failure):
+                    raise
+                self._tips[branch] = ""
+        return self._tips[branch]
+
+
+@dataclass(frozen=True)
+class JobContext:
+    settings: Settings
+    valkey: Redis
+    task: Task
+    options: Options = field(default_factory=Options)
+
+    @cached_property
+    def forge(self) -> Forge:
+        return connect(self.settings, self.task.forge, self.task.event.repository)
+
+    @cached_property
+    def home(self) -> Home:
+        return self.forge.home()
+
+    @cached_property
+    def mirror(self) -> Mirror:
+        return Mirror(self.forge.remote)
+
+    @cached_property
+    def host(self) -> FleetCopy | None:
+        if not (named := self._own_settings.fleet_of(self.task.event.repository)):
+            return None
+        return FleetCopy(connect(self.settings, self.task.forge, named[0]), *named)
+
+    @cached_property
+    def records(self) -> Records:
+        return Records(self.valkey, self.task.forge, self.task.event.repository)
+
+    @cached_property
+    def tasks(self) -> Tasks:
+        return Tasks(self.valkey)
+
+    @property
+    def prefix(self) -> str:
+        """What slash commands start with."""
+        return self.settings.commands.prefix
+
+    @property
+    def is_advisory(self) -> bool:
+        return self._own_settings.is_advisory(self.task.event.repository)
+
+    @property
+    def is_watched(self) -> bool:
+        return self._own_settings.watches(self.task.event.repository)
+
+    def enqueue(self, kind: EventKind, **ids: object) -> None:
+        """Queue a task that follows from this one."""
+        self.tasks.add(self.task.then(kind, **ids))
+
+    def conversation(self, request: MergeRequest) -> Conversation:
+        return Conversation(self.settings, self.forge, request, self.prefix)
+
+    def store_page(self, outcome: verdicts.Outcome, report_id: str) -> str:
+        """The address of the full report, or nothing if there is none."""
+        if not (isinstance(outcome, Report) and self.settings.public_url):
+            return ""
+        page, policy = html.render(outcome), html.CONTENT_SECURITY_POLICY
+        put_page(self.valkey, report_id, page, policy, self.settings.report_days)
+        return f"{self.settings.public_url}/reports/{report_id}"
+
+    def retry_if_transient(self, outcome: verdicts.Outcome) -> None:
+        if outcome.transient:
+            self.tasks.try_again(self.task, verdicts.obstacle(outcome))
+
+    def is_settled(self, request: MergeRequest, record: Record | None) -> bool:
+        """What passed only in advisory mode must not stay green once that ends."""
+        return bool(record and record.settles(request) and record.advisory == self.is_advisory)
+
+    def options_for(self, request: MergeRequest) -> Options:
+        """A fork could name any private source and read it in the diff, even once it is let in."""
+        if request.from_fork:
+            return replace(self.options, sources=self.options.sources.for_a_fork())
+        return self.options
+
+    def refusal(self, request: MergeRequest, record: Record | None) -> verdicts.NoReport | None:
+        """Why the merge request's files may not be rendered."""
+        if not request.from_fork:
+            return None
+        if not confine.landlock_version():
+            return verdicts.unconfined(self.prefix)
+        trusted = record and record.trusted and record.head == request.head
+        if trusted or self.settings.render_forks:
+            return None
+        return verdicts.from_fork(self.prefix, request.head)
+
+    def lacks_branch(self, name: str) -> bool:
+        """Of a branch that a cluster follows. A tenant's clusters follow those of its fleet."""
+        return (self.host.mirror if self.host else self.mirror).lacks_branch(name)
+
+    def fetch(self, request: MergeRequest) -> str:
+        """Returns the target's tip."""
+        ref = self.forge.head_ref(request.number)
+        with metrics.timed(self.valkey, "fetch"):
+            return self.mirror.fetch(request.target_branch, ref, request.head)
+
+    @contextmanager
+    def compare(self, base: str, head: str, branch: str) -> Iterator[Comparison]:
+        with self.repository(base, head) as (repository, host):
+            comparison = compare(repository, base, head, target_branch=branch)
+            yield replace(comparison, host=host, is_absent=self.lacks_branch)
+
+    @contextmanager
+    def repository(self, *commits: str) -> Iterator[tuple[Repository, HostFleet | None]]:
+        """The mirror, in which `commits` are whole, and for a tenant its fleet."""
+        copy = self.host
+        used = [self.mirror, copy.mirror] if copy else [self.mirror]
+        mirrors = {each: each.made_at() for each in used}
+        try:
+            with open_repository(self.mirror.path) as repository:
+                host = copy.within(repository, self._own_urls) if copy else None
+                for commit in filter(None, commits):
+                    repository.blobs.verify_trees(commit)
+                yield repository, host
+        except GitError as error:
+            if (full := os.strerror(ENOSPC)) in str(error):
+                raise OSError(ENOSPC, full) from error  # which may pass, so it is tried again
+            if any(
+                each.made_at() != made or each.discard_if_broken() for each, made in mirrors.items()
+            ):
+                raise MirrorFetchFailed("The bot's copy of the repository was damaged.") from error
+            raise
+
+    @property
+    def _own_urls(self) -> tuple[str, ...]:
+        return self.forge.remote.url, *self.home.clone_urls
+
+    @property
+    def _own_settings(self) -> ForgeSettings:
+        return self.settings.forge(self.task.forge)
