@@ -22,18 +22,30 @@ from ci_bot.review.runner import failures_of
 
 @click.command("build")
 @options.repository
-@click.option("--cluster", "name", metavar="NAME", required=True)
+@click.option("--cluster", "name", metavar="NAME", help="Needed unless --path gives one cluster.")
+@options.paths
 @click.option("--kustomization", metavar="NS/NAME", help="Only this Kustomization's objects.")
 @options.output_format("yaml", "json")
 @options.offline
 def command(
-    repo: Path, name: str, kustomization: str | None, output_format: str, offline: bool
+    repo: Path,
+    name: str | None,
+    paths: tuple[Path, ...],
+    kustomization: str | None,
+    output_format: str,
+    offline: bool,
 ) -> int:
     """Print what Flux would apply to a cluster from the working tree. Secrets are not masked.
 
     A value that git does not show is printed as ${NAME}. Exit status 1: something does not build.
     """
-    with options.working_clusters(repo, offline, name) as (cluster,):
+    if not name and not paths:
+        raise click.UsageError("Missing option '--cluster' or '--path'.")
+    with options.working_clusters(repo, offline, paths, *filter(None, [name])) as clusters:
+        cluster, *others = clusters
+        if others:
+            names = ", ".join(each.name for each in clusters)
+            raise CiBotError(f"--path gives several clusters: {names}. Pick one with --cluster.")
         renderings = [_chosen(cluster, kustomization)] if kustomization else cluster.render_all()
         problems = [line for each in renderings for line in _problems(cluster, each)]
         built = (m for each in renderings if each.ok for m in each.manifests.values())

@@ -37,6 +37,7 @@ _MOST_FIX_ROUNDS = 5
 @click.option("--head", metavar="REF", help="The change.  [default: the working tree]")
 @click.option("--all", "everything", is_flag=True, help="Check everything, changed or not.")
 @options.clusters
+@options.paths
 @options.output_format("terminal", "markdown", "json", "sarif", "codequality", "html")
 @options.offline
 @options.no_apiserver
@@ -64,7 +65,7 @@ def command(
         raise click.UsageError("--fix edits the working tree, so it cannot go with --head.")
     # One review keeps nearly all that it makes, so a collection finds little to free.
     gc.set_threshold(2_000_000)
-    with open_repository(repo) as repository, review_options(**flags) as chosen:
+    with open_repository(repo) as repository, review_options(repo, **flags) as chosen:
         for rounds_left in reversed(range(_MOST_FIX_ROUNDS + 1)):
             comparison = compare(repository, base, head)
             with options.progress() as on_progress:
@@ -81,7 +82,9 @@ def command(
 
 @contextmanager
 def review_options(
+    repo: Path,
     clusters: tuple[str, ...],
+    paths: tuple[Path, ...],
     offline: bool,
     no_apiserver: bool,
     settings: Path | None,
@@ -92,6 +95,7 @@ def review_options(
         yield Options(
             everything=everything,
             clusters=clusters,
+            paths=options.folders_in(repo, paths),
             offline=offline,
             sources=for_the_command_line(offline),
             apiserver=None if no_apiserver else server,

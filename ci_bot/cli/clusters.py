@@ -15,12 +15,13 @@ from ci_bot.engine.view import ClusterView
 
 @click.command("clusters")
 @options.repository
+@options.paths
 @options.output_format("terminal", "json")
 @options.offline
-def command(repo: Path, output_format: str, offline: bool) -> int:
+def command(repo: Path, paths: tuple[Path, ...], output_format: str, offline: bool) -> int:
     """List the clusters, and whether each of their Kustomizations renders."""
     try:
-        with options.working_clusters(repo, offline) as clusters:
+        with options.working_clusters(repo, offline, paths) as clusters:
             for cluster in clusters:
                 cluster.prefetch(cluster.kustomizations.values())
             described = [_described(cluster) for cluster in clusters]
@@ -36,6 +37,7 @@ def _described(view: ClusterView) -> Json:
     return {
         "name": view.name,
         "path": view.cluster.root.path or ".",
+        "inferred": view.cluster.root.inferred or None,
         "follows": str(view.cluster.follows) if view.cluster.follows else None,
         "flux": f"2.{minor}" if (minor := view.cluster.flux.shown_minor) else None,
         "kustomizations": [
@@ -64,6 +66,8 @@ def _text(cluster: Json) -> str:
     facts += [f"{number} {status.replace('-', ' ')}" for status, number in statuses.items()]
     width = max(len(each["name"]) for each in kustomizations)
     lines = [f"{cluster['name']}: {', '.join(facts)}"]
+    if cluster["inferred"]:
+        lines.append(f"  The root is inferred: {cluster['inferred']}.")
     for each in kustomizations:
         rendered = each["status"] == "rendered"
         result = count(each["objects"], "object") if rendered else each["status"].replace("-", " ")

@@ -18,7 +18,7 @@ from ci_bot.core.text import count
 from ci_bot.core.yaml.printing import as_yaml
 from ci_bot.engine.clusters import NoCluster, clusters_of
 from ci_bot.engine.context import BuildContext
-from ci_bot.engine.discovery import is_below_clusters
+from ci_bot.engine.discovery.survey import cluster_folders
 from ci_bot.engine.faults import NotChecked
 from ci_bot.engine.view import ClusterView
 from ci_bot.rules.api import all_rules
@@ -68,10 +68,11 @@ _OPTIONAL = """
 
 @click.command("init")
 @options.repository
+@options.paths
 @click.option("--force", is_flag=True, help=f"Replace an existing {FILE_NAME}.")
 @click.option("--schema", is_flag=True, help=f"Only print the JSON Schema of {FILE_NAME}.")
 @options.offline
-def command(repo: Path, force: bool, schema: bool, offline: bool) -> int:
+def command(repo: Path, paths: tuple[Path, ...], force: bool, schema: bool, offline: bool) -> int:
     """Write a commented .ci-bot.yaml from what the repository holds."""
     if schema:
         options.write(json.dumps(_schema(), indent=2))
@@ -85,7 +86,7 @@ def command(repo: Path, force: bool, schema: bool, offline: bool) -> int:
             raise CiBotError(f"{file} exists already. To replace it, add --force.")
         tree = repository.working_tree().with_files({FILE_NAME: ""})
         try:
-            clusters = clusters_of(tree, context)
+            clusters = clusters_of(tree, context, paths=options.folders_in(repo, paths))
         except NoCluster:
             clusters = []
         file.write_text(_starter(tree, clusters) + _OPTIONAL, encoding="utf-8")
@@ -112,7 +113,8 @@ def _starter(tree: Tree, clusters: list[ClusterView]) -> str:
         about = (
             "No cluster was found. Name each, with the folder that its root Kustomization builds."
         )
-        paths = _likely_roots(tree) or {"production": "clusters/production"}
+        folders = cluster_folders(tree) or ["clusters/production"]
+        paths = {posixpath.basename(each): each for each in folders}
     renderings = [each for cluster in clusters for each in cluster.render_all()]
     manifests = (manifest for each in renderings for manifest in each.manifests.values())
     unknown = {name for each in manifests for name in markers.unknown_names(each.document.text)}
@@ -135,16 +137,6 @@ def _starter(tree: Tree, clusters: list[ClusterView]) -> str:
             for source in sorted(outside) or [ObjectId("", "OCIRepository", "", "manifests")]
         ),
     )
-
-
-def _likely_roots(tree: Tree) -> dict[str, str]:
-    folders = {posixpath.dirname(path) for path in tree.files}
-    names = {}
-    for folder in sorted(filter(is_below_clusters, folders)):
-        parts = folder.split("/")
-        end = parts.index("clusters") + 2
-        names[parts[end - 1]] = "/".join(parts[:end])
-    return names
 
 
 def _scalar(text: str) -> str:

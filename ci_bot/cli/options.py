@@ -1,22 +1,32 @@
 """What several commands take, and the progress line that they share."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
 from ci_bot.core.config.source_loader import for_the_command_line
+from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.repository import open_repository
 from ci_bot.engine.clusters import clusters_of
 from ci_bot.engine.context import BuildContext
 from ci_bot.engine.view import ClusterView
+from ci_bot.flux.artifact import clean
 
 repository = click.argument("repo", type=click.Path(path_type=Path), default=".")
 offline = click.option("--offline", is_flag=True, help="Fetch nothing; use only what is cached.")
 clusters = click.option(
     "--cluster", "clusters", metavar="NAME", multiple=True, help="Only this cluster; repeatable."
+)
+paths = click.option(
+    "--path",
+    "paths",
+    metavar="DIR",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="Only the roots in this folder, or else the folder itself as a root; repeatable.",
 )
 no_apiserver = click.option(
     "--no-apiserver", is_flag=True, help="Do not validate with a throw-away API server."
@@ -45,7 +55,9 @@ def progress() -> Iterator[Callable[[int, int], None] | None]:
 
 
 @contextmanager
-def working_clusters(repo: Path, offline: bool, *names: str) -> Iterator[list[ClusterView]]:
+def working_clusters(
+    repo: Path, offline: bool, paths: Sequence[Path], *names: str
+) -> Iterator[list[ClusterView]]:
     """The clusters as the working tree defines them."""
     with (
         open_repository(repo) as opened,
@@ -54,7 +66,22 @@ def working_clusters(repo: Path, offline: bool, *names: str) -> Iterator[list[Cl
             for_the_command_line(offline), repository=opened, on_progress=on_progress
         ) as context,
     ):
-        yield clusters_of(opened.working_tree(), context, names)
+        yield clusters_of(opened.working_tree(), context, names, folders_in(repo, paths))
+
+
+def folders_in(repo: Path, paths: Sequence[Path]) -> tuple[str, ...]:
+    """Each --path, which starts from REPO, as a path from the repository's top."""
+    if not paths:
+        return ()
+    with open_repository(repo) as opened:
+        top = opened.git.folder.resolve()
+    folders = []
+    for path in paths:
+        folder = (repo / path).resolve()
+        if not folder.is_relative_to(top):
+            raise CiBotError(f"--path {path}: it is outside the repository {top}.")
+        folders.append(clean(folder.relative_to(top).as_posix()))
+    return tuple(folders)
 
 
 def write(text: str) -> None:

@@ -32,6 +32,7 @@ from ci_bot.review.pipeline import Options, review
 )
 @click.option("--branch", metavar="REF", help="Whose history.  [default: the default branch]")
 @options.clusters
+@options.paths
 @options.output_format("terminal", "json")
 @options.offline
 @options.no_apiserver
@@ -46,7 +47,7 @@ def command(repo: Path, last: int, branch: str | None, output_format: str, **fla
     Each commit is checked against the one before it; a merge counts as one.
     Exit status: 0 whatever is found, 2 could not run.
     """
-    with review_options(**flags) as chosen:
+    with review_options(repo, **flags) as chosen:
         name, steps = _history(repo, branch, last)
         results = [_replayed(repo, name, step, chosen) for step in _with_progress(steps)]
     if all(each.failure for each in results):

@@ -9,6 +9,7 @@ from ci_bot.core.git.comparison import HostFleet
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import Json, ObjectId, map_at, text_at
+from ci_bot.core.yaml.parser import parse
 from ci_bot.engine.context import BuildContext
 from ci_bot.engine.faults import NotChecked
 from ci_bot.engine.manifest import Manifest
@@ -22,6 +23,7 @@ DEFAULT_NAME = "flux-system"
 class Root:
     """A first guess at the root Kustomization. What the cluster renders then corrects it."""
 
+    # In the repository. The Kustomization's own path starts from `top`.
     path: str
     kustomization: Json
     declared_at: Location | None
@@ -29,6 +31,18 @@ class Root:
     source: Json | None = None
     # The spec of the FluxInstance that creates both.
     instance: Json | None = None
+    # The folder that its source is made from.
+    top: str = ""
+    # What it rests on, if git does not state all of it. Follows "is inferred:" in a sentence.
+    inferred: str = ""
+    # Git has no trace of the Kustomization, so its spec and its source's name are made up.
+    is_guess: bool = False
+    # Paths that the guessed source is asked for, and that this repository does not have.
+    unfound: frozenset[str] = frozenset()
+
+
+def path_in_source(folder: str, top: str) -> str:
+    return folder.removeprefix(top).removeprefix("/")
 
 
 def root_kustomization(
@@ -47,11 +61,23 @@ def instance_spec(data: Json) -> Json:
     """The spec of a FluxInstance, which may also be the values of its chart."""
     if text_at(data, "kind") == "FluxInstance":
         return map_at(data, "spec")
-    values = map_at(data, "spec", "values") if text_at(data, "kind") == "HelmRelease" else data
+    values = chart_values(data)
     return map_at(values, "instance") if map_at(values, "instance", "sync") else {}
 
 
-def instance_root(data: Json, path: str, declared_at: Location | None) -> Root:
+def chart_values(data: Json) -> Json:
+    """What a HelmRelease, a ConfigMap or a values file has for the flux-instance chart."""
+    match text_at(data, "kind"):
+        case "HelmRelease":
+            return map_at(data, "spec", "values")
+        case "ConfigMap":
+            texts = (text_at(each) for each in map_at(data, "data").values())
+            parsed = (parse(text.encode(errors="replace")) for text in texts if "instance:" in text)
+            return next((map_at(node.value()) for each in parsed for node in each.documents), {})
+    return data
+
+
+def instance_root(data: Json, path: str, declared_at: Location | None, top: str = "") -> Root:
     """The source and the Kustomization that the operator makes from `spec.sync`."""
     spec = instance_spec(data)
     sync = map_at(spec, "sync")
@@ -69,9 +95,8 @@ def instance_root(data: Json, path: str, declared_at: Location | None) -> Root:
         "spec": source_spec,
     }
     reference = {"sourceRef": {"kind": kind, "name": name}}
-    return Root(
-        path, root_kustomization(path, name, namespace, reference), declared_at, source, spec
-    )
+    kustomization = root_kustomization(path_in_source(path, top), name, namespace, reference)
+    return Root(path, kustomization, declared_at, source, spec, top)
 
 
 @dataclass(frozen=True)

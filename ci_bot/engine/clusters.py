@@ -18,10 +18,12 @@ from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.matching import nearest
 from ci_bot.core.objects import ObjectId, map_at
+from ci_bot.core.report import is_among
 from ci_bot.core.tools.runner import cores
-from ci_bot.engine.cluster import Cluster, Root, root_kustomization
+from ci_bot.engine.cluster import Cluster, Root, path_in_source, root_kustomization
 from ci_bot.engine.context import BuildContext
-from ci_bot.engine.discovery import discover, is_below_clusters
+from ci_bot.engine.discovery.search import Search
+from ci_bot.engine.discovery.survey import is_below_clusters
 from ci_bot.engine.view import ClusterView
 from ci_bot.engine.walk import walk
 from ci_bot.flux.artifact import clean
@@ -34,8 +36,9 @@ class NoCluster(CiBotError):
     def __init__(self) -> None:
         super().__init__(
             "No Flux cluster was found in this repository, so nothing was checked. ci-bot looks "
-            "for a flux-system/gotk-sync.yaml, a FluxInstance, or a Kustomization that renders "
-            f"itself. If your roots are created outside git, name them in {FILE_NAME}: "
+            "for a flux-system/gotk-sync.yaml, a FluxInstance, a Kustomization that renders "
+            "itself, or a folder below clusters/ whose Kustomizations take paths of this "
+            f"repository. Name a root with `--path DIR`, or in {FILE_NAME}: "
             "`ci-bot init` writes a starter file."
         )
 
@@ -52,18 +55,36 @@ def settings_of(tree: Tree) -> SettingsFile:
     return read_settings(tree.read(FILE_NAME))
 
 
-def members(tree: Tree, file: SettingsFile, context: BuildContext) -> dict[str, Member]:
-    settings = file.settings
-    found = _named(discover(tree, context)) if settings.discover else {}
+def members(
+    tree: Tree,
+    file: SettingsFile,
+    context: BuildContext,
+    paths: Collection[str] = (),
+    moved: Collection[str] = (),
+) -> dict[str, Member]:
+    """With `paths`, only the roots in those folders. `moved` is as for `Declared`."""
+    settings, search = file.settings, Search(tree, context, moved)
+    roots = search.roots if settings.discover else []
+    if any(own.path is not None for own in settings.clusters.values()):
+        # Whoever lists their roots has no use for a guess at more.
+        listed = {name for name, own in settings.clusters.items() if own.path is None}
+        roots = [each for each in roots if not each.is_guess or _short_name(each.path) in listed]
+    found = _named(roots)
     for name, own in settings.clusters.items():
         root = found.get(name)
         if own.path is not None:
             path = clean(own.path)
-            same = [found.pop(n) for n, each in list(found.items()) if each.path == path]
+            same = [
+                found.pop(other)
+                for other, each in list(found.items())
+                if path in (each.path, path_in_source(each.path, each.top))
+            ]
             at = Location(FILE_NAME, file.line_of("clusters", name, "path"))
-            root = same[0] if same else Root(path, root_kustomization(path), at)
+            root = replace(same[0], inferred="") if same else search.root_at(path, at)
         if root:
             found[name] = _with_root_settings(root, own)
+    if paths:
+        found = _within(paths, found, search, tree)
     return {
         name: Member(root, _merged(settings, settings.clusters.get(name, ClusterSettings())))
         for name, root in sorted(found.items())
@@ -71,14 +92,48 @@ def members(tree: Tree, file: SettingsFile, context: BuildContext) -> dict[str, 
     }
 
 
+def _within(
+    paths: Collection[str], found: dict[str, Root], search: Search, tree: Tree
+) -> dict[str, Root]:
+    """A folder stands for the roots that it holds or defines. With none, it is a root itself."""
+    wanted: dict[str, Root] = {}
+    for path in paths:
+        known = [*found.values(), *search.templates]
+        roots = (
+            [each for each in known if each.path == path]
+            or [each for each in known if is_among(each.path, [path])]
+            or [e for e in known if e.declared_at and is_among(e.declared_at.file, [path])]
+        )
+        is_named = not roots or (roots[0].path == path and roots[0].is_guess)
+        if is_named and tree.is_folder(path):
+            roots = [search.root_at(path)]
+        wanted |= {each.path: each for each in roots}
+    names = {each.path: name for name, each in found.items()}
+    added = _named([each for each in wanted.values() if each.path not in names])
+    names |= {each.path: each.path if name in found else name for name, each in added.items()}
+    return {names[path]: each for path, each in wanted.items()}
+
+
+def require_folders(paths: Collection[str], *trees: Tree) -> None:
+    for path in paths:
+        if not any(tree.is_folder(path) for tree in trees):
+            raise CiBotError(f"--path {path}: the repository has no such folder.")
+
+
+def template_folders(tree: Tree, context: BuildContext) -> set[str]:
+    """The folders that hold the files of other repositories, with roots of their own."""
+    return {each.top for each in Search(tree, context).templates}
+
+
 def clusters_of(
-    tree: Tree, context: BuildContext, names: Collection[str] = ()
+    tree: Tree, context: BuildContext, names: Collection[str] = (), paths: Collection[str] = ()
 ) -> list[ClusterView]:
     """The clusters as one tree defines them, whichever ref each follows."""
     file = settings_of(tree)
     for mistake in file.mistakes:
         raise CiBotError(f"{FILE_NAME}:{mistake.line}: {mistake.message} {mistake.hint}")
-    found = members(tree, file, context)
+    require_folders(paths, tree)
+    found = members(tree, file, context, paths)
 
     def walked(name: str) -> ClusterView:
         return walk(
@@ -127,7 +182,8 @@ def _with_root_settings(root: Root, own: ClusterSettings) -> Root:
     spec = own.root.spec
     if ObjectId.of(root.kustomization).name == own.root.name:
         spec = map_at(root.kustomization, "spec") | spec
-    data = root_kustomization(root.path, own.root.name, own.root.namespace, spec)
+    path = path_in_source(root.path, root.top)
+    data = root_kustomization(path, own.root.name, own.root.namespace, spec)
     return replace(root, kustomization=data)
 
 

@@ -4,11 +4,12 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ci_bot.core.objects import CRD, Json, ObjectId, map_at, text_at
-from ci_bot.engine.cluster import instance_spec
+from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at
+from ci_bot.engine.cluster import chart_values, instance_spec
 from ci_bot.engine.index import ObjectIndex
 from ci_bot.engine.manifest import HELM_RELEASE, KUSTOMIZATION, Manifest, source_named
 from ci_bot.flux import installers
+from ci_bot.flux.helm.release import merge
 from ci_bot.flux.installation import CONTROLLERS, KUSTOMIZE, Installation
 
 _COMPONENTS_FILE = "gotk-components.yaml"
@@ -18,6 +19,10 @@ _OWN_CRD = ObjectId(*CRD, "", f"kustomizations.{KUSTOMIZATION[0]}")
 def installation_of(index: ObjectIndex, root_instance: Json | None) -> Installation:
     """`root_instance` is the spec of the FluxInstance that makes the root, if one does."""
     if root_instance is not None:
+        # The chart's values can be split between a file and the HelmRelease.
+        for release in _mentioning(index, HELM_RELEASE[1], "flux-instance"):
+            if list_at(release.data, "spec", "valuesFrom") and not release.sends_to:
+                root_instance = merge(root_instance, map_at(_values(index, release), "instance"))
         found = installers.of_instance(root_instance, index.cluster.own_source.id.namespace)
     else:
         found = next(filter(None, _shown(index)), Installation())
@@ -82,6 +87,15 @@ def _of_chart(index: ObjectIndex, release: Manifest) -> Installation | None:
         spec = map_at(source.data, "spec") if isinstance(source, Manifest) else {}
         name = posixpath.basename(text_at(spec, "url"))
         version = text_at(spec, "ref", "semver") or text_at(spec, "ref", "tag")
-    if name == "flux-instance" and (spec := map_at(release.data, "spec", "values", "instance")):
+    if name == "flux-instance" and (spec := map_at(_values(index, release), "instance")):
         return installers.of_instance(spec, release.id.namespace)
     return installers.of_chart(release.data, version) if name == installers.CHART else None
+
+
+def _values(index: ObjectIndex, release: Manifest) -> Json:
+    values: Json = {}
+    for entry in list_at(release.data, "spec", "valuesFrom"):
+        holder = index.find(release.id.beside("", text_at(entry, "kind"), text_at(entry, "name")))
+        if isinstance(holder, Manifest) and holder.id.kind == "ConfigMap":
+            values = merge(values, chart_values(holder.data))
+    return merge(values, chart_values(release.data))

@@ -16,7 +16,7 @@ from ci_bot.engine.faults import SourceNotFound
 from ci_bot.engine.installation import installation_of
 from ci_bot.engine.manifest import KUSTOMIZATION, Kustomization, Manifest
 from ci_bot.engine.view import ClusterView
-from ci_bot.flux.artifact import clean
+from ci_bot.flux.artifact import clean, join
 
 # A root settles in three passes: without its variables, with them, and once more to confirm.
 _MOST_PASSES = 12
@@ -152,12 +152,13 @@ class _Walk:
             if not plan or at.file not in plan.inputs:
                 continue
             for manifest in view.render(each).manifests.values():
-                is_instance = manifest.id.kind in ("FluxInstance", "HelmRelease")
+                is_instance = manifest.id.kind in ("FluxInstance", "HelmRelease", "ConfigMap")
                 spec = instance_spec(manifest.data) if is_instance else {}
                 path = text_at(spec, "sync", "path")
                 if spec.get("sync") and spec != self._instance:
-                    path = view.cluster.root.path if _is_variable(path) else clean(path)
-                    self._start_from(instance_root(manifest.data, path, at))
+                    root = view.cluster.root
+                    path = root.path if _is_variable(path) else join(root.top, clean(path))
+                    self._start_from(instance_root(manifest.data, path, at, root.top))
                     return True
                 if spec.get("sync"):
                     return False

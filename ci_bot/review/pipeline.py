@@ -34,6 +34,8 @@ class Options:
     everything: bool = False
     # Only these; all, if empty.
     clusters: tuple[str, ...] = ()
+    # Folders that are roots, or hold some. No other cluster is checked.
+    paths: tuple[str, ...] = ()
     offline: bool = False
     # What may be fetched, and with which credentials. Nothing, unless the caller says so.
     sources: SourceSettings = OFFLINE
@@ -87,6 +89,7 @@ def _reviewed(comparison: Comparison, options: Options) -> Report:
                 sides,
                 context,
                 names=options.clusters,
+                paths=options.paths,
                 everything=options.everything,
                 settings_file=options.settings_file,
                 on_reached=validator.expect if options.apiserver else None,

@@ -60,6 +60,18 @@ def unless_values_are_unknown(change: FleetChange, finding: Finding) -> Finding:
     return finding
 
 
+def unless_the_root_is_a_guess(change: FleetChange, finding: Finding) -> Finding:
+    """Whatever makes a root outside git may give it a `targetNamespace`."""
+    if finding.rule != NAMESPACE_NOT_SPECIFIED.id:
+        return finding
+    views = (each.head for each in change.clusters if each.name in finding.clusters)
+    roots = (next(iter(each.kustomizations)) for each in views if each.cluster.root.is_guess)
+    if not any(key in finding.kustomizations for key in roots):
+        return finding
+    message = f"{finding.message} The root, which git does not show, may set one."
+    return replace(finding, severity=Severity.WARNING, message=message)
+
+
 def adjusted(finding: Finding, settings: RepositorySettings) -> Finding | None:
     """For a finding on one cluster. None if it is switched off."""
     severity: str = finding.severity

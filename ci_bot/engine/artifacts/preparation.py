@@ -60,13 +60,27 @@ def prepare(sources: Sources, kustomization: Kustomization) -> Prepared:
     if elsewhere := _in_another_repository(sources, kustomization, path, plan):
         return Prepared(plan, (elsewhere,))
     if plan is None:
-        return Prepared(None, (PathNotFound(source),))
+        return Prepared(None, (_doubt(cluster, kustomization, path) or PathNotFound(source),))
     if plan.reads.outside:
         return Prepared(plan, (BuildFailed(""),))
     if plan.reads.remote:
         plan, faults = with_remotes(cluster, kustomization, plan)
         return Prepared(plan, (BuildFailed(""),) if plan.reads.outside else faults)
     return Prepared(plan)
+
+
+def _doubt(cluster: Cluster, kustomization: Kustomization, path: str) -> NotChecked | None:
+    """A path that this repository never had may show that the source is another one."""
+    root = (cluster.previous or cluster).root
+    if path not in root.unfound or kustomization.source != cluster.own_source.id:
+        return None
+    return NotChecked(
+        "source",
+        f"Its path {code(path)} is not in this repository, which its source "
+        f"{code(kustomization.source)} was only inferred to be.",
+        "If that is right, correct the path, and name the cluster in `.ci-bot.yaml`.",
+        ("spec", "path"),
+    )
 
 
 def _unknown_place(kustomization: Kustomization) -> NotChecked | None:

@@ -81,6 +81,8 @@ class Sources:
         if (folder := self._mapped(wanted)) is not None:
             return self._folder(folder)
         if self._is_the_roots(wanted):
+            if cluster.root.top:
+                return self._folder(cluster.root.top)
             return self._own(
                 Checkout(cluster, self.resolve, wanted, own.spec, own.manifest), cluster.own_tree
             )

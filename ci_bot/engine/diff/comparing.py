@@ -12,8 +12,16 @@ from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import map_at
 from ci_bot.core.report import UnaffectedCluster
 from ci_bot.core.text import listing
-from ci_bot.engine.cluster import Cluster
-from ci_bot.engine.clusters import Member, chosen, members, settings_of, side_by_side
+from ci_bot.engine.cluster import Cluster, Root
+from ci_bot.engine.clusters import (
+    Member,
+    chosen,
+    members,
+    require_folders,
+    settings_of,
+    side_by_side,
+    template_folders,
+)
 from ci_bot.engine.context import BuildContext
 from ci_bot.engine.diff.cluster_change import Change, compare_cluster
 from ci_bot.engine.diff.fleet_change import FleetChange
@@ -42,6 +50,7 @@ def compare_fleet(
     context: BuildContext,
     *,
     names: Collection[str] = (),
+    paths: Collection[str] = (),
     everything: bool = False,
     settings_file: SettingsFile | None = None,
     on_reached: Callable[[ClusterView], None] | None = None,
@@ -52,31 +61,42 @@ def compare_fleet(
     base, head = (host.tree, host.tree) if host else (comparison.base, comparison.head)
     file = settings_file or settings_of(base)
     settings = file.settings
-    before = members(base, file, context)
-    if not before and not settings_file:
+    require_folders(paths, base, head)
+    before = members(base, file, context, paths)
+    if not settings_file and all(each.root.is_guess for each in before.values()):
         # The change that first describes the clusters could not be checked otherwise.
-        file = settings_of(head)
-        before = members(base, file, context)
+        described = members(base, settings_of(head), context, paths)
+        named = {each.root.path for each in described.values() if not each.root.is_guess}
+        if named.issuperset(each.root.path for each in before.values()):
+            file, before = settings_of(head), described
     before = {
         name: each
         for name, each in before.items()
         if base.is_folder(each.root.path) or not head.is_folder(each.root.path)
     }
-    after = members(head, file, context)
+    moved = {each.root.path for each in before.values() if not head.is_folder(each.root.path)}
+    after = {
+        name: each
+        for name, each in members(head, file, context, paths, moved).items()
+        if not _is_only_cut_loose(each.root, before.get(name), base, bool(before))
+    }
     # A change that breaks a root must not hide its cluster: the live one still reads the folder.
     after = {n: m for n, m in before.items() if head.is_folder(m.root.path)} | after
-    if not host and not settings_file:
+    if not host and not settings_file and not paths:
         for name, (old, new) in _newly_named(comparison, file, after, context).items():
             after[name] = new
             before |= {name: old} if old else {}
     sides = _Sides(comparison, context, before, after, everything, on_reached, repaired or {})
+    templates: set[str] = set()
     if host:
         # Not `chosen`, whose error would list clusters that are none of the tenant's business.
         results = side_by_side(sides.compare, [n for n in after if not names or n in names])
         if not any(results):
             raise NotATenant(names)
     else:
-        wanted = chosen(before | after, names)
+        if not (before or after or names or paths):
+            templates = template_folders(base, context) | template_folders(head, context)
+        wanted = [] if templates else chosen(before | after, names)
         order = _likeliest_first(wanted, base.changed_paths(head))
         by_name = dict(zip(order, side_by_side(sides.compare, order), strict=True))
         results = [by_name[name] for name in wanted]
@@ -87,8 +107,16 @@ def compare_fleet(
         tuple(each for each in results if isinstance(each, UnaffectedCluster)),
         tuple(each for each in results if isinstance(each, ClusterView)),
         everything,
-        narrowed=bool(names),
+        narrowed=bool(names or paths),
+        templates=tuple(sorted(templates)),
     )
+
+
+def _is_only_cut_loose(root: Root, old: Member | None, base: Tree, had_clusters: bool) -> bool:
+    """A folder does not become a guessed root because a change stops what applied it."""
+    if not root.is_guess:
+        return False
+    return not old.root.is_guess if old else had_clusters and base.is_folder(root.path)
 
 
 def _newly_named(

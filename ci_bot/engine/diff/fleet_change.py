@@ -36,6 +36,8 @@ class FleetChange:
     everything: bool
     # Only some clusters were asked for.
     narrowed: bool
+    # Where there is no cluster: the folders that hold templates of other repositories.
+    templates: tuple[str, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:

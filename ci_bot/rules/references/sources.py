@@ -63,7 +63,11 @@ def broken_source_refs(change: Change) -> Iterator[Draft]:
                 continue
             verdict = judge(change, link, SOURCE_REFS, other_kinds=_SOURCES)
             # Sources are often made outside git, so being absent from it is not enough.
-            if verdict and verdict.certain and (verdict.location or verdict.near_miss):
+            if (
+                verdict
+                and verdict.certain
+                and (verdict.location or _is_misspelt(change, link, verdict))
+            ):
                 yield _missing(SOURCE_MISSING, link, verdict)
             elif verdict and link.new and not verdict.relied_on and _is_a_slip(change.head, link):
                 doubt = replace(verdict, cause="is not among what could be rendered")
@@ -152,6 +156,13 @@ def _missing(rule: Rule, link: Link, verdict: MissingTarget) -> Draft:
         related=(verdict.location,),
     )
     return draft.new_if(verdict.new).about(link.manifest.owner)
+
+
+def _is_misspelt(change: Change, link: Link, verdict: MissingTarget) -> bool:
+    """Whatever makes a root outside git may make more sources, with names much like its own."""
+    cluster = change.head.cluster
+    may_be_made_too = cluster.root.is_guess and link.target.kind == cluster.own_source.id.kind
+    return verdict.near_miss and not may_be_made_too
 
 
 def _is_mapped(view: ClusterView, source: ObjectId) -> bool:

@@ -1,0 +1,189 @@
+"""Roots that are made outside git, by Terraform or a cloud's extension, from what they apply."""
+
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from ci_bot.core.findings import Location
+from ci_bot.core.objects import Json, ObjectId, map_at, text_at
+from ci_bot.core.report import is_among
+from ci_bot.core.text import code
+from ci_bot.engine.cluster import DEFAULT_NAME, Root, path_in_source, root_kustomization
+from ci_bot.engine.discovery.declared import Declared
+from ci_bot.engine.discovery.survey import (
+    PACKAGED_KINDS,
+    SHARED_FOLDERS,
+    Survey,
+    cluster_folders,
+    folders_above,
+    is_a_sample,
+    is_below_clusters,
+)
+from ci_bot.engine.manifest import KUSTOMIZATION, source_named
+from ci_bot.flux.artifact import clean, join
+
+# Whatever makes the root may give it variables too. With this, their values are unknown.
+_UNSEEN_VARIABLES = {"substituteFrom": [{"kind": "ConfigMap", "name": "root", "optional": True}]}
+
+
+class _Source(NamedTuple):
+    """A source that may be this repository, by the paths that a folder's Kustomizations take."""
+
+    id: ObjectId
+    top: str
+    found: frozenset[str]
+    unfound: frozenset[str]
+
+
+def inferred_roots(survey: Survey, declared: Declared) -> list[Root]:
+    known = [each.path for each in declared.roots if each.path]
+    folders = [
+        folder
+        for start in cluster_folders(survey.tree)
+        if not is_a_sample(start) and not declared.is_in_a_template(start)
+        for folder in _one_a_cluster(survey, start, known)
+    ]
+    roots = list(_roots_among(survey, folders, known))
+    if known:
+        # Where roots are kept in git, a folder without one is more often left over than live.
+        parents = set(map(posixpath.dirname, known))
+        names = {DEFAULT_NAME, *map(_source_name, declared.roots)}
+        return [
+            r for r in roots if posixpath.dirname(r.path) in parents and _source_name(r) in names
+        ]
+    if roots or declared.roots:
+        return roots
+    holders = {posixpath.dirname(file) for file in survey.paths_by_file}
+    folders = [
+        folder
+        for folder in sorted(holders)
+        if folder and not is_among(posixpath.dirname(folder), holders - {""})
+        if not (
+            is_below_clusters(folder) or is_a_sample(folder) or declared.is_in_a_template(folder)
+        )
+    ]
+    return [r for r in _roots_among(survey, folders, known) if _source_name(r) == DEFAULT_NAME]
+
+
+def root_at(survey: Survey, folder: str, at: Location | None = None) -> Root:
+    """For a folder that the user says is a root. Only its source is left to find."""
+    sources = _sources(survey, folder) if survey.tree.is_folder(folder) else []
+    if not sources:
+        return Root(folder, root_kustomization(folder), at)
+    return _root(folder, sources[0], at)
+
+
+def _one_a_cluster(survey: Survey, folder: str, known: list[str]) -> Iterator[str]:
+    """`clusters/prod` is one cluster, or holds several such as `clusters/prod/eu`."""
+    if is_among(folder, known):
+        return
+    below = [each for each in survey.tree.entries(folder) if survey.tree.is_folder(each)]
+    if any(is_among(each, [folder]) for each in known) or _holds_several(survey, folder, below):
+        yield from (found for each in below for found in _one_a_cluster(survey, each, known))
+    else:
+        yield folder
+
+
+def _holds_several(survey: Survey, folder: str, below: list[str]) -> bool:
+    """One cluster cannot have two Kustomizations of one name."""
+    files = set(survey.tree.entries(folder))
+    if survey.plan(folder).file or not files.isdisjoint(survey.paths_by_file):
+        return False
+    names = Counter(
+        name for each in below for name in set(map(ObjectId.of, _as_written(survey, each)))
+    )
+    return any(times > 1 for times in names.values())
+
+
+def _roots_among(survey: Survey, folders: list[str], known: list[str]) -> Iterator[Root]:
+    for folder in folders:
+        if folder.removesuffix("s").endswith(SHARED_FOLDERS) or folder in survey.applied_folders:
+            continue
+        plan = survey.plan(folder)
+        if survey.paths_by_file.keys().isdisjoint(plan.inputs):
+            continue
+        own = {file for file in plan.inputs if is_among(file, [folder])}
+        others = (
+            f for f in {*folders, *known, *survey.applied_folders} if not is_among(f, [folder])
+        )
+        if any(not own.isdisjoint(survey.plan(each).inputs) for each in others):
+            continue
+        source = next((each for each in _sources(survey, folder) if _is_ours(each)), None)
+        # An app's own Kustomization names a folder beside it. A root reaches further.
+        if source and (
+            is_below_clusters(folder)
+            or not any(is_among(join(source.top, path), [folder]) for path in source.found)
+        ):
+            yield _guessed(survey, folder, source)
+
+
+def _guessed(survey: Survey, folder: str, source: _Source) -> Root:
+    plan = survey.plan(folder)
+    root = _root(folder, source, None)
+    if any(survey.tree.containing("${", plan.inputs)):
+        spec = map_at(root.kustomization, "spec") | {"postBuild": _UNSEEN_VARIABLES}
+        root = replace(root, kustomization=root.kustomization | {"spec": spec})
+    ours = f"the folder {code(source.top)}" if source.top else "this repository"
+    why = f"nothing in git applies it, and {code(source.id.name)} is taken to be {ours}"
+    return replace(root, inferred=why, is_guess=True, unfound=source.unfound)
+
+
+def _root(folder: str, source: _Source, at: Location | None) -> Root:
+    reference = {"kind": source.id.kind, "name": source.id.name}
+    if source.id.namespace not in ("", DEFAULT_NAME):
+        reference["namespace"] = source.id.namespace
+    data = root_kustomization(path_in_source(folder, source.top), spec={"sourceRef": reference})
+    return Root(folder, data, at, top=source.top)
+
+
+def _sources(survey: Survey, folder: str) -> list[_Source]:
+    """The likeliest first."""
+    paths: dict[ObjectId, set[str]] = defaultdict(set)
+    for data in _as_built(survey, folder) or _as_written(survey, folder):
+        source = source_named(ObjectId.of(data), map_at(data, "spec", "sourceRef"))
+        path = clean(text_at(data, "spec", "path"))
+        if path and source.kind in ("GitRepository", *PACKAGED_KINDS):
+            paths[source].add(path)
+    sources = []
+    for source, wanted in paths.items():
+        for top in folders_above(folder) if source.kind in PACKAGED_KINDS else [""]:
+            if found := {path for path in wanted if survey.folders_like(join(top, path))}:
+                sources.append(_Source(source, top, frozenset(found), frozenset(wanted - found)))
+    return sorted(
+        (each for each in sources if _may_be_ours(survey, each)),
+        key=lambda each: (each.id.name != DEFAULT_NAME, -len(each.found), each.id),
+    )
+
+
+def _may_be_ours(survey: Survey, source: _Source) -> bool:
+    """A source that git defines is usually someone else's, and one path can match by chance."""
+    if source.id.name == DEFAULT_NAME or not survey.defines(source.id):
+        return True
+    return len(source.found) > 1 and not source.unfound
+
+
+def _is_ours(source: _Source) -> bool:
+    return len(source.found) >= len(source.unfound)
+
+
+def _as_built(survey: Survey, folder: str) -> list[Json]:
+    """An overlay may patch the paths."""
+    plan = survey.plan(folder)
+    if not plan.reads.kustomizations and not plan.file:
+        return []
+    if plan.reads.remote or plan.reads.outside:
+        return []
+    documents = survey.context.builder.build(plan).documents
+    return [each.data for each in documents if each.id.group_kind == KUSTOMIZATION]
+
+
+def _as_written(survey: Survey, folder: str) -> list[Json]:
+    files = (file for file in survey.plan(folder).inputs if file in survey.paths_by_file)
+    objects = (data for file in files for data, _ in survey.objects(file))
+    return [each for each in objects if ObjectId.of(each).group_kind == KUSTOMIZATION]
+
+
+def _source_name(root: Root) -> str:
+    return text_at(root.kustomization, "spec", "sourceRef", "name")
