@@ -33,7 +33,7 @@ def run_checks(
         # Masked at once, so that words which differ only in a Secret's value become one finding.
         redactor = Redactor(fleet)
         found = runner.everything_found(fleet, validator)
-        found = [sifting.unless_the_root_is_a_guess(fleet, each) for each in found]
+        found = (sifting.unless_the_root_is_a_guess(fleet, each) for each in found)
         return [redactor.finding(sifting.unless_values_are_unknown(fleet, each)) for each in found]
 
     found = found_in(change)

@@ -76,3 +76,22 @@ def test_init_suggests_roots_where_no_cluster_is_found(repo):
 
     assert "no cluster" in ci_bot(repo.path, "init").stderr
     assert "path: clusters/edge" in (repo.path / ".ci-bot.yaml").read_text()
+
+
+def test_path_names_a_root_from_any_folder_of_the_repository(repo):
+    apps = flux_kustomization("apps", "./apps", "config")
+    repo.write({"envs/x/apps.yaml": apps, "apps/a.yaml": config_map("a")})
+
+    built = ci_bot(repo.path / "envs", "build", "--path", "x", "--format", "json")
+    outside = ci_bot(repo.path, "clusters", "--path", "..")
+
+    assert [each["metadata"]["name"] for each in json.loads(built.stdout)] == ["apps", "a"]
+    assert outside.returncode == 2
+    assert "outside the repository" in outside.stderr
+
+
+def test_clusters_says_which_root_is_inferred(repo):
+    apps = flux_kustomization("apps", "./apps")
+    repo.write({"clusters/edge/apps.yaml": apps, "apps/a.yaml": config_map("a")})
+
+    assert "The root is inferred: nothing in git applies it" in ci_bot(repo.path, "clusters").stdout
