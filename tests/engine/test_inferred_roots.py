@@ -128,7 +128,7 @@ def test_an_artifact_of_one_folder(root):
     report = reviewed(packaged(root), under("deploy", EDIT))
 
     assert changes(report) == {"edge changed ConfigMap/default/a"}
-    assert [each.rule for each in report.findings] == ["root-inferred"]
+    assert [each.rule for each in report.findings] == ["apiserver-not-checked", "root-inferred"]
 
 
 @pytest.mark.parametrize("inline", [{}, {"sync": SYNC | {"path": "clusters/prod"}}])
@@ -155,9 +155,9 @@ def test_values_in_a_configmap_give_the_version_of_flux(inline):
 def test_one_notice_names_all_inferred_roots_and_only_when_they_are_reached():
     files = TERRAFORM | {"clusters/dev/apps.yaml": APPS}
 
-    (notice,) = reviewed(files, EDIT).findings
+    (notice,) = (each for each in reviewed(files, EDIT).findings if each.rule == "root-inferred")
 
-    assert (notice.rule, notice.clusters) == ("root-inferred", ("dev", "prod"))
+    assert notice.clusters == ("dev", "prod")
     assert reviewed(files, {"Makefile": "all:\n"}).findings == ()
 
 
@@ -186,7 +186,7 @@ def test_what_rests_on_a_guess_is_no_error(text):
 
 
 def test_a_new_source_named_like_the_guessed_one_is_only_a_warning():
-    added = {"clusters/prod/x.yaml": flux_kustomization("x", "./x", "flux-system2")}
+    added = {"clusters/prod/x.yaml": flux_kustomization("x", "./x", "flux-sytsem")}
 
     assert not only(reviewed(TERRAFORM, added), "broken-reference").blocks
 

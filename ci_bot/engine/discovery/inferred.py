@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -69,10 +69,10 @@ def inferred_roots(survey: Survey, declared: Declared) -> list[Root]:
 
 def root_at(survey: Survey, folder: str, at: Location | None = None) -> Root:
     """For a folder that the user says is a root. Only its source is left to find."""
-    sources = _sources(survey, folder) if survey.tree.is_folder(folder) else []
-    if not sources:
-        return Root(folder, root_kustomization(folder), at)
-    return _root(folder, sources[0], at)
+    for source in _sources(survey, folder) if survey.tree.is_folder(folder) else ():
+        if _may_be_ours(survey, source, survey.plan(folder).inputs):
+            return _root(folder, source, at)
+    return Root(folder, root_kustomization(folder), at)
 
 
 def _one_a_cluster(survey: Survey, folder: str, known: list[str]) -> Iterator[str]:
@@ -110,7 +110,7 @@ def _roots_among(survey: Survey, folders: list[str], known: list[str]) -> Iterat
         )
         if any(not own.isdisjoint(survey.plan(each).inputs) for each in others):
             continue
-        source = next((each for each in _sources(survey, folder) if _is_ours(each)), None)
+        source = next((each for each in _sources(survey, folder) if _is_ours(survey, each)), None)
         # An app's own Kustomization names a folder beside it. A root reaches further.
         if source and (
             is_below_clusters(folder)
@@ -152,28 +152,26 @@ def _sources(survey: Survey, folder: str) -> list[_Source]:
             if found := {path for path in wanted if survey.folders_like(join(top, path))}:
                 sources.append(_Source(source, top, frozenset(found), frozenset(wanted - found)))
     return sorted(
-        (each for each in sources if _may_be_ours(survey, each)),
+        sources,
         key=lambda each: (each.id.name != DEFAULT_NAME, -len(each.found), each.id),
     )
 
 
-def _may_be_ours(survey: Survey, source: _Source) -> bool:
+def _may_be_ours(survey: Survey, source: _Source, files: Collection[str] | None = None) -> bool:
     """A source that git defines is usually someone else's, and one path can match by chance."""
-    if source.id.name == DEFAULT_NAME or not survey.defines(source.id):
+    if source.id.name == DEFAULT_NAME or not survey.defines(source.id, files):
         return True
     return len(source.found) > 1 and not source.unfound
 
 
-def _is_ours(source: _Source) -> bool:
-    return len(source.found) >= len(source.unfound)
+def _is_ours(survey: Survey, source: _Source) -> bool:
+    return len(source.found) >= len(source.unfound) and _may_be_ours(survey, source)
 
 
 def _as_built(survey: Survey, folder: str) -> list[Json]:
     """An overlay may patch the paths."""
     plan = survey.plan(folder)
-    if not plan.reads.kustomizations and not plan.file:
-        return []
-    if plan.reads.remote or plan.reads.outside:
+    if not (plan.file or plan.reads.kustomizations) or plan.reads.remote or plan.reads.outside:
         return []
     documents = survey.context.builder.build(plan).documents
     return [each.data for each in documents if each.id.group_kind == KUSTOMIZATION]

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache, cached_property
 
 from ci_bot.core.findings import Location
@@ -66,10 +66,11 @@ class Survey:
                 lines = (node.line_of(*at, "path") for at in (*holders, ("instance", "sync")))
                 yield data, Location(file, max(lines))
 
-    def defines(self, source: ObjectId) -> bool:
-        """Whether any file has a source of this kind and name."""
+    def defines(self, source: ObjectId, among: Collection[str] | None = None) -> bool:
+        """Whether one of these files, or any, has a source of this kind and name."""
         words = f"kind: {source.kind}".encode(), source.name.encode(errors="replace"), b"url:"
-        files = (file for file, text in self.yaml.items() if all(word in text for word in words))
+        names = self.yaml.keys() if among is None else self.yaml.keys() & among
+        files = (file for file in names if all(word in self.yaml[file] for word in words))
         found = (ObjectId.of(data) for file in files for data, _ in self.objects(file))
         return any((each.kind, each.name) == (source.kind, source.name) for each in found)
 

@@ -161,7 +161,8 @@ def _missing(rule: Rule, link: Link, verdict: MissingTarget) -> Draft:
 def _is_misspelt(change: Change, link: Link, verdict: MissingTarget) -> bool:
     """Whatever makes a root outside git may make more sources, with names much like its own."""
     cluster = change.head.cluster
-    may_be_made_too = cluster.root.is_guess and link.target.kind == cluster.own_source.id.kind
+    is_outside_git = cluster.root.inferred and not cluster.own_source.spec
+    may_be_made_too = is_outside_git and link.target.kind == cluster.own_source.id.kind
     return verdict.near_miss and not may_be_made_too
 
 

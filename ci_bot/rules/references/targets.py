@@ -96,9 +96,11 @@ def judge(
     starved |= starved_of(head, target)
     blind = [each for each in head.blind_spots(target.kind, target.name) if each.key not in starved]
     hindrance = first_hindrance(head, blind, target.kind) if link.new and not relied_on else None
+    # The name of a guessed root is unknown, and so are any that are made with it.
+    may_be_a_root = head.cluster.root.is_guess and target.group_kind == KUSTOMIZATION and not advice
     return MissingTarget(
         # A spoke has a root of its own, which the hub does not show.
-        not (blind or relied_on or target.destination),
+        not (blind or relied_on or target.destination or may_be_a_root),
         link.new,
         advice=advice,
         near_miss=bool(advice),
