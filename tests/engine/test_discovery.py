@@ -204,3 +204,27 @@ def test_a_fluxinstance_patches_its_root_and_gives_the_version():
     assert (
         rendered(files("2.9.x", "${A}-${B}"))["edge"]["flux-system/flux-system"].status == "failed"
     )
+
+
+@pytest.mark.parametrize("waits", [True, False])
+def test_a_resource_set_may_wait_for_a_controller_that_the_cluster_lacks(waits):
+    operator = "fluxcd.controlplane.io/v1"
+    flux = instance("clusters/edge", components=["source-controller", "kustomize-controller"])
+    crd = {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "name": "helmreleases.helm.toolkit.fluxcd.io",
+    }
+    release = {
+        "apiVersion": "helm.toolkit.fluxcd.io/v2",
+        "kind": "HelmRelease",
+        "metadata": {"name": "web", "namespace": "default"},
+    }
+    spec = {"resources": [release], "dependsOn": [crd] if waits else []}
+
+    report = reviewed(
+        {"clusters/edge/flux.yaml": manifest(operator, "FluxInstance", "flux", spec=flux)},
+        {"clusters/edge/set.yaml": manifest(operator, "ResourceSet", "web", spec=spec)},
+    )
+
+    assert ("api-not-served" in [each.rule for each in loud(report)]) is not waits

@@ -31,6 +31,7 @@ from ci_bot.engine.manifest import (
     KUSTOMIZATION,
     RESOURCE_SET,
     Fault,
+    FromSet,
     Kustomization,
     Manifest,
     Variable,

@@ -7,12 +7,21 @@ from functools import partial
 
 from ci_bot.core import markers
 from ci_bot.core.findings import Severity
-from ci_bot.core.objects import FieldPath, by_names, differences, map_at, text_at, value_at
+from ci_bot.core.objects import (
+    CRD,
+    FieldPath,
+    by_names,
+    differences,
+    list_at,
+    map_at,
+    text_at,
+    value_at,
+)
 from ci_bot.core.yaml.edits import set_value
 from ci_bot.flux.secrets import without_hash
 from ci_bot.rules.api import Change, Draft, check
 from ci_bot.rules.api.lines import locate, locate_spec
-from ci_bot.rules.api.objects import Manifest
+from ci_bot.rules.api.objects import FromSet, Manifest
 from ci_bot.rules.api.validation import (
     NEWEST,
     Blame,
@@ -91,7 +100,8 @@ class _ClusterCheck:
         if isinstance(schema, NoSchema):
             self._without_schema[schema].append(subject)
         elif isinstance(schema, Unserved):
-            yield self._unserved(subject, schema)
+            if not (schema.needs_controller and _waits_for_its_crd(subject.manifest)):
+                yield self._unserved(subject, schema)
         else:
             for problem, new in self._problems(subject, version_of(subject.manifest, schema)):
                 reported.append(problem.path)
@@ -263,3 +273,13 @@ def _is_lenient(blame: Blame) -> bool:
         return map_at(release.data, "spec", "upgrade").get("serverSideApply") != "enabled"
     chosen = value_at(release.data, "spec", "install", "serverSideApply")
     return not (blame.view.cluster.flux.helm_applies_on_server if chosen is None else chosen)
+
+
+def _waits_for_its_crd(manifest: Manifest) -> bool:
+    """A ResourceSet that depends on a CRD applies nothing on a cluster that lacks it."""
+    if not isinstance(manifest.made, FromSet):
+        return False
+    return any(
+        text_at(each, "kind") == CRD[1] and text_at(each, "name").endswith(f".{manifest.id.group}")
+        for each in list_at(manifest.made.resource_set.data, "spec", "dependsOn")
+    )
