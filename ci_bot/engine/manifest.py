@@ -105,6 +105,8 @@ class Manifest:
     release: "Manifest | None" = None
     # What made it, if kustomize did not.
     made: FromChart | FromSet | None = None
+    # What git now says, where Flux leaves some or all of the cluster's object as it is.
+    in_git: "Manifest | None" = None
 
     @cached_property
     def id(self) -> ObjectId:
@@ -125,6 +127,12 @@ class Manifest:
     @property
     def resource_set(self) -> "Manifest | None":
         return self.made.resource_set if isinstance(self.made, FromSet) else None
+
+    @property
+    def copied_from(self) -> str:
+        """The namespace/name of the object from which the operator takes its data."""
+        note = ("metadata", "annotations", f"{RESOURCE_SET[0]}/copyFrom")
+        return text_at(self.data, *note) if self.resource_set else ""
 
     @property
     def switch_group(self) -> str:

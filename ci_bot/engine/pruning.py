@@ -4,6 +4,7 @@ from ci_bot.core.objects import Json, map_at, text_at
 from ci_bot.core.report import Action
 from ci_bot.engine.index import ObjectIndex
 from ci_bot.engine.manifest import RESOURCE_SET, FromSet, Kustomization, Manifest
+from ci_bot.flux.helm.resource_sets import is_disabled
 from ci_bot.flux.metadata import deletes_its_objects, is_protected, prunes
 from ci_bot.kube.schemas.catalog import built_in_schema
 
@@ -50,6 +51,8 @@ def _fate_in_a_set(live: Manifest, resource_set: Manifest, head: ObjectIndex) ->
             return None
     elif prune_outcome(resource_set, head) is not Action.REMOVED:
         return None
+    elif is_disabled(resource_set.data):
+        return Action.ORPHANED
     switch = text_at(live.data, "metadata", "annotations", f"{RESOURCE_SET[0]}/prune")
     return Action.ORPHANED if switch == "disabled" else Action.REMOVED
 

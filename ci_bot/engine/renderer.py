@@ -7,11 +7,13 @@ from functools import partial
 from ci_bot.core.errors import OverLimit
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.engine import faults
+from ci_bot.engine.artifacts.preparation import sealed_patches
 from ci_bot.engine.builds.builder import Build
 from ci_bot.engine.builds.documents import Document, document
 from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.builds.salvage import salvage
 from ci_bot.engine.faults import BuildFailed, NotChecked
+from ci_bot.engine.held import hold_back
 from ci_bot.engine.index import Built, ObjectIndex
 from ci_bot.engine.manifest import RESOURCE_SET, Fault, Kustomization, Manifest
 from ci_bot.engine.rendering import Rendering
@@ -51,8 +53,9 @@ class Renderer:
             only_unknown = all(isinstance(each, NotChecked) for each in faults)
             if not only_unknown and not self.index.fails_on_base(kustomization):
                 return Built(Build(), faults)
+            sealed = sealed_patches(kustomization, plan)
             rest = self.index.cluster.context.downloader.once(
-                ("salvage", plan), partial(salvage, builder, plan)
+                ("salvage", plan, sealed), partial(salvage, builder, plan, sealed)
             )
         except OverLimit as breach:
             return Built(Build(), (self.index.cluster.excuse(breach),))
@@ -99,6 +102,8 @@ class Renderer:
         rendering = post_build(
             kustomization, plan, build.documents, variables, self.index.cluster.flux, is_old
         )
+        if self.index.previous:
+            hold_back(rendering, self.index.previous)
         expands = rendering.ok or is_old()
         rendering.faults[:0], rendering.salvage = faults, rest
         if expands and any(each.group_kind == RESOURCE_SET for each in rendering.manifests):

@@ -1,5 +1,6 @@
 """Adds what a Kustomization's ResourceSets create to its objects."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -20,6 +21,8 @@ from ci_bot.flux.helm.resource_sets import GROUP, RenderedTemplate, TemplateFail
 
 PROVIDER = (GROUP, "ResourceSetInputProvider")
 _MOST_NESTING = 5
+# The annotations by which the operator fills an object from another.
+_FILLED = {"copyFrom": ("ConfigMap", "Secret"), "convertKubeConfigFrom": ("ConfigMap",)}
 
 
 def expand_sets(index: ObjectIndex, rendering: Rendering) -> None:
@@ -40,6 +43,11 @@ class _Expansion:
 
     def manifests(self) -> list[Manifest]:
         data = self.resource_set.data
+        spec = map_at(data, "spec")
+        if spec.get("steps") and (spec.get("resources") or spec.get("resourcesTemplate")):
+            message = "`steps` cannot stand beside `resources` or `resourcesTemplate`."
+            self._note(("spec", "steps"), message, failed=True)
+            return []
         inputs = resource_sets.combined_inputs(data, self._static_providers())
         permuted = text_at(data, "spec", "inputStrategy", "name") == "Permute"
         partial = any(f.resource_set is self.resource_set for f in self.rendering.set_faults)
@@ -58,7 +66,19 @@ class _Expansion:
             if (objects := self._objects(piece)) is None:
                 return []
             made += [self._manifest(each, piece.field) for each in objects if _is_wanted(each)]
-        return made
+        return made if self._can_be_applied(made) else []
+
+    def _can_be_applied(self, made: list[Manifest]) -> bool:
+        steps: dict[ObjectId, FieldPath] = {}
+        for each in made:
+            assert isinstance(each.made, FromSet)
+            field, problem = each.made.field, _bad_reference(each)
+            if field[1] == "steps" and steps.setdefault(each.id, field[:3]) != field[:3]:
+                problem = f"{code(each.label)} is made by two steps."
+            if problem:
+                self._note(field, problem, failed=True)
+                return False
+        return True
 
     def _static_providers(self) -> list[Json]:
         static: dict[str, Json] = {}
@@ -107,6 +127,16 @@ class _Expansion:
         failed = failed and not markers.unknown_names(repr(value_at(maker.data, "spec", "inputs")))
         message = markers.mask_all(message, maker.secrets)
         self.rendering.set_faults.append(SetNotRendered(maker, field, message, failed, line))
+
+
+def _bad_reference(made: Manifest) -> str:
+    notes = map_at(made.data, "metadata", "annotations")
+    for name, kinds in _FILLED.items():
+        written = text_at(notes, f"{GROUP}/{name}")
+        is_read = not made.id.group and made.id.kind in kinds and f"{GROUP}/{name}" in notes
+        if is_read and not markers.is_unknown(written) and not re.fullmatch("[^/]+/[^/]+", written):
+            return f"{code(name)} of {code(made.label)} must be written `namespace/name`."
+    return ""
 
 
 def _is_wanted(data: Json) -> bool:

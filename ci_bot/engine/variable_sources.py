@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ci_bot.core.objects import ObjectId, map_at, text_at
 from ci_bot.core.report import Action
+from ci_bot.engine.artifacts.preparation import sealed_patches
 from ci_bot.engine.builds.documents import document
 from ci_bot.engine.index import ObjectIndex
 from ci_bot.engine.manifest import RESOURCE_SET, Manifest
@@ -100,8 +101,10 @@ class VariableSources:
 
     def _as_filled(self, found: Manifest) -> Manifest | None:
         """The operator fills what a ResourceSet makes from another object, if it is told to."""
+        if found.id.kind == "Secret" and sealed_patches(found.owner, found.plan):
+            return None  # one of them may add to it
         notes = map_at(found.data, "metadata", "annotations") if found.made else {}
-        if copied := text_at(notes, f"{RESOURCE_SET[0]}/copyFrom"):
+        if copied := found.copied_from:
             namespace, _, name = copied.partition("/")
             original = self._index.find(found.id._replace(namespace=namespace, name=name))
             return original if isinstance(original, Manifest) and not original.made else None

@@ -148,7 +148,8 @@ def archive(
     rules: IgnoreRules | None = None,
     drawn_from: tuple[str, ...] = (),
 ) -> Artifact:
-    kept = tuple(f"{clean(folder)}/" for folder in sparse_folders)
+    # go-git compares text, not names: `apps` also takes `apps-old/` and `apps.yaml`.
+    kept = tuple(folder.removeprefix("./") for folder in sparse_folders)
     files = {p: blob for p, blob in tree.files.items() if not kept or p.startswith(kept)}
     rules = rules or IgnoreRules.of(Tree(files, tree.blobs), ignore)
     files = {path: blob for path, blob in files.items() if not rules.excluding(path)}

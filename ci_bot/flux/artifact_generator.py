@@ -3,13 +3,12 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from functools import partial
-from typing import Any
 
 from ci_bot.core.git.blobs import Blobs
 from ci_bot.core.git.tree import Tree
+from ci_bot.core.markers import is_unknown
 from ci_bot.core.matching import matches, matches_path
-from ci_bot.core.objects import Json, list_at, map_scalars, text_at, value_at
+from ci_bot.core.objects import FieldPath, Json, list_at, map_at, text_at, value_at
 from ci_bot.core.text import code
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.core.yaml.printing import as_yaml
@@ -18,7 +17,18 @@ from ci_bot.flux.artifact import Artifact, IgnoreRules, archive, clean, join
 from ci_bot.flux.helm.release import merge
 
 _GLOB = re.compile(r"[*?\[\]]")
-_CAPTURE = re.compile(r"\{(\w+)\}")
+_CAPTURE = re.compile(r"\{([A-Za-z_]\w*)\}")
+_LABEL_VALUE = re.compile(r"[a-z0-9]([a-z0-9._-]{0,61}[a-z0-9])?")
+_OBJECT_NAME = re.compile(r"[a-z0-9]+((-+|\.)[a-z0-9]+)*")
+
+
+class SpecError(Exception):
+    """The generator fails before it makes any artifact."""
+
+    def __init__(self, field: FieldPath, message: str) -> None:
+        super().__init__(message)
+        self.field = field
+        self.message = message
 
 
 class CopyError(Exception):
@@ -51,7 +61,9 @@ def generate(output: Json, sources: Mapping[str, Artifact], blobs: Blobs) -> Art
             raise CopyError(index, f"{written} matches no file")
         for path, target in copies:
             blob = source.tree.files[path]
-            if text_at(operation, "strategy") == "Merge" and target in files:
+            # The files inside a folder that matches overwrite, whatever the strategy.
+            is_a_match = path.count("/") == clean(pattern).count("/")
+            if text_at(operation, "strategy") == "Merge" and is_a_match and target in files:
                 blob = blobs.add(
                     _merged(index, target, blobs.read(files[target]), blobs.read(blob))
                 )
@@ -64,26 +76,83 @@ def generate(output: Json, sources: Mapping[str, Artifact], blobs: Blobs) -> Art
     )
 
 
-def expand(output: Json, path_pattern: str, tree: Tree) -> Iterator[Json]:
-    """Repeat an entry of `spec.artifacts` for each folder that `spec.pathPattern` matches."""
+def may_be_named(template: str, name: str) -> bool:
+    return matches(_CAPTURE.sub("*", template), name)
+
+
+def outputs_of(spec: Json, tree: Tree | None) -> list[tuple[int, Json]]:
+    """What to build, in order, each with its position in `artifacts`.
+
+    `tree` is the source that `pathPattern` names. Raises `SpecError`.
+    """
+    _check_aliases(spec)
+    pattern, written = text_at(spec, "pathPattern"), list(enumerate(list_at(spec, "artifacts")))
+    outputs = [(index, map_at(each)) for index, each in written]
+    if pattern and tree is not None:
+        folders = _captures(pattern, tree)
+        outputs = [(i, _filled(i, each, captured)) for captured in folders for i, each in outputs]
+    seen = set()
+    for index, output in outputs:
+        field, name = ("artifacts", index, "name"), text_at(output, "name")
+        if name in seen:
+            raise SpecError(field, f"two of its artifacts are named {code(name)}")
+        if pattern and not _OBJECT_NAME.fullmatch(name) and not is_unknown(name):
+            raise SpecError(field, f"{code(name)} is no valid name for an object")
+        seen.add(name)
+    return outputs
+
+
+def _check_aliases(spec: Json) -> None:
+    aliases = [text_at(each, "alias") for each in list_at(spec, "sources")]
+    for index, alias in enumerate(aliases):
+        if alias in aliases[:index]:
+            raise SpecError(("sources", index, "alias"), f"two sources are called {code(alias)}")
+    revisions = (("artifacts", n, "revision") for n in range(len(list_at(spec, "artifacts"))))
+    fields: list[FieldPath] = [("pathPattern",), *revisions]
+    for field in fields:
+        written = text_at(spec, *field)
+        if written and not is_unknown(written) and alias_of({"from": written}) not in aliases:
+            message = f"{code(written)} uses an alias that `spec.sources` does not define"
+            raise SpecError(field, message)
+
+
+def _captures(path_pattern: str, tree: Tree) -> list[dict[str, str]]:
+    """For each folder that the pattern matches."""
+    names = _CAPTURE.findall(path_pattern)
+    if len(set(names)) < len(names) or re.search("[{}]", _CAPTURE.sub("", path_pattern)):
+        raise SpecError(("pathPattern",), "each capture must be written `{name}`, and only once")
     found: list[tuple[str, dict[str, str]]] = [("", {})]
-    for part in path_pattern.strip("/").split("/")[1:]:
+    for part in path_pattern.split("/")[1:]:
         pieces = _CAPTURE.split(part)
         shape = re.compile("(.+)".join(map(re.escape, pieces[::2])))
         found = [
             (entry, captured | dict(zip(pieces[1::2], match.groups(), strict=True)))
             for folder, captured in found
-            for entry in tree.entries(folder)
+            for entry in sorted(tree.entries(folder))
             if tree.is_folder(entry) and (match := shape.fullmatch(posixpath.basename(entry)))
         ]
-    for _, captured in found:
-        filled = _filled(output, captured)
-        yield filled | {"name": text_at(filled, "name").lower()}
+    for folder, captured in found:
+        if not all(_LABEL_VALUE.fullmatch(each.lower()) for each in captured.values()):
+            message = f"`pathPattern` matches {code(folder)}, whose name cannot be a label's value"
+            raise SpecError(("pathPattern",), message)
+    return [captured for _, captured in found]
 
 
-def _filled(output: Json, captured: Mapping[str, str]) -> Any:
-    fill = partial(_CAPTURE.sub, lambda match: captured.get(match[1], match[0]))
-    return map_scalars(output, lambda each: fill(each) if isinstance(each, str) else each)
+def _filled(index: int, output: Json, captured: Mapping[str, str]) -> Json:
+    def fill(values: Mapping[str, str], *field: str | int) -> str:
+        written = text_at(output, *field)
+        filled = _CAPTURE.sub(lambda match: values.get(match[1], match[0]), written)
+        if re.search("[{}]", filled):
+            message = f"{code(written)} has a capture that `pathPattern` does not define"
+            raise SpecError(("artifacts", index, *field), message)
+        return filled
+
+    copies = [
+        map_at(each) | {end: fill(captured, "copy", number, end) for end in ("from", "to")}
+        for number, each in enumerate(list_at(output, "copy"))
+    ]
+    lowered = {name: value.lower() for name, value in captured.items()}
+    return output | {"name": fill(lowered, "name"), "copy": copies}
 
 
 def _copies(operation: Json, pattern: str, tree: Tree, made: Tree) -> Iterator[tuple[str, str]]:

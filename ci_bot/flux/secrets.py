@@ -43,6 +43,11 @@ def secret_values(data: Json) -> dict[str, tuple[str, str | None]]:
     }
 
 
+def has_encrypted_file(secret: Json) -> bool:
+    data = map_at(secret, "data")
+    return "sops_mac" in data or any(holds_ciphertext(_decoded(v) or "") for v in data.values())
+
+
 def _is_opaque(text: str | None) -> bool:
     return text is None or is_unknown(text) or holds_ciphertext(text)
 

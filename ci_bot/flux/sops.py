@@ -8,8 +8,11 @@ from typing import NamedTuple
 from ci_bot.core.git.tree import decode
 from ci_bot.core.markers import holds_ciphertext, is_ciphertext
 from ci_bot.core.matching import matcher
-from ci_bot.core.objects import Json
+from ci_bot.core.objects import Json, text_at
 from ci_bot.core.yaml.parser import Node, parse
+from ci_bot.flux.metadata import GROUP
+
+_IDENTITY = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
 
 
 class SopsValue(NamedTuple):
@@ -67,6 +70,20 @@ def sops_files_in(content: bytes) -> dict[str, SopsFile]:
                 _values(root, (), 0)
             )
     return found
+
+
+def hides_identity(content: bytes) -> bool:
+    """Whether it takes the key to tell which object a file is about."""
+    return b"ENC[" in content and any(
+        each.is_encrypted and each.keys in _IDENTITY
+        for sealed in sops_files_in(content).values()
+        for each in sealed.values
+    )
+
+
+def is_exempt(data: Json) -> bool:
+    """Marked for something other than Flux to decrypt."""
+    return text_at(data, "metadata", "annotations", f"{GROUP}/decrypt").lower() == "disabled"
 
 
 def _values(node: Node, keys: tuple[str, ...], line: int) -> Iterator[SopsValue]:

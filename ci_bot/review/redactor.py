@@ -118,7 +118,8 @@ class Redactor:
 
 
 def _manifests_of(rendering: Rendering) -> list[Manifest]:
-    return [*rendering.manifests.values(), *rendering.left_out, *rendering.dropped]
+    held_back = (each.in_git for each in rendering.manifests.values() if each.in_git)
+    return [*rendering.manifests.values(), *held_back, *rendering.left_out, *rendering.dropped]
 
 
 def _renderings(view: ClusterView, labels: tuple[str, ...]) -> Iterator[Rendering]:

@@ -2,7 +2,7 @@ import pytest
 
 from ci_bot.core.git.tree import Tree
 from ci_bot.flux.artifact import archive, clean
-from ci_bot.flux.artifact_generator import CopyError, expand, generate
+from ci_bot.flux.artifact_generator import CopyError, generate, outputs_of
 from ci_bot.flux.sources import Ref, ref_of, repository_key
 
 FILES = [
@@ -56,6 +56,13 @@ def test_a_sparse_checkout_keeps_only_its_folders():
     assert kept(sparse_folders=["./apps/c/"]) == {"apps/c/d.yaml"}
 
 
+def test_a_sparse_checkout_matches_by_prefix():
+    tree = Tree.of(dict.fromkeys(["apps/a", "apps-old/b", "apps.yaml", "app/c"], ""))
+
+    assert set(archive(tree, sparse_folders=["./apps"]).tree.files) == tree.files.keys() - {"app/c"}
+    assert set(archive(tree, sparse_folders=["apps/"]).tree.files) == {"apps/a"}
+
+
 @pytest.mark.parametrize("path", ["/x", "../x", "./x/", "//x", "y/../x"])
 def test_a_path_cannot_leave_the_artifact(path):
     assert clean(path) == "x"
@@ -102,9 +109,9 @@ def test_a_path_pattern_repeats_an_artifact_for_each_folder():
     tree = Tree.of({"apps/One/a": "", "apps/two/a": "", "apps/file": ""})
     output = {"name": "app-{app}", "copy": [{"from": "@r/apps/{app}/**"}]}
 
-    made = [
-        (each["name"], each["copy"][0]["from"]) for each in expand(output, "@r/apps/{app}", tree)
-    ]
+    spec = {"sources": [{"alias": "r"}], "pathPattern": "@r/apps/{app}", "artifacts": [output]}
+
+    made = [(each["name"], each["copy"][0]["from"]) for _, each in outputs_of(spec, tree)]
 
     assert made == [("app-one", "@r/apps/One/**"), ("app-two", "@r/apps/two/**")]
 

@@ -155,8 +155,11 @@ class Checkout:
     def artifact(self, tree: Tree, *, is_own: bool) -> Artifact | Fault:
         """`is_own`: the files are those of the change under review."""
         sparse = tuple(map(text_at, list_at(self.spec, "sparseCheckout")))
+        prefixes = tuple(each.removeprefix("./") for each in sparse)
         for index, folder in enumerate(sparse):
-            if not tree.is_folder(clean(folder)):
+            path = clean(folder)
+            files = [path] if path in tree.files else tree.files_under(path)
+            if path and not any(each.startswith(prefixes) for each in files):
                 return SourceFailed(
                     self.source,
                     ("spec", "sparseCheckout", index),
@@ -234,7 +237,8 @@ def _assembled(
     whole = Tree(files, tree.blobs, tree.symlinks, left)
     # A file cannot stay where a folder is put.
     whole = replace(whole, files={p: blob for p, blob in files.items() if not whole.is_folder(p)})
-    made = archive(whole, ignore=ignore, sparse_folders=sparse and (*sparse, *filled))
+    kept = sparse and (*sparse, *(f"{folder}/" for folder in filled))
+    made = archive(whole, ignore=ignore, sparse_folders=kept)
     drawn_from = tuple(each for part in parts if part.artifact for each in part.artifact.drawn_from)
     origins: dict[str, str] | None = None if is_own else {}
     return MixedArtifact(

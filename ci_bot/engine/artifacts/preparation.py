@@ -63,10 +63,27 @@ def prepare(sources: Sources, kustomization: Kustomization) -> Prepared:
         return Prepared(None, (PathNotFound(source),))
     if plan.reads.outside:
         return Prepared(plan, (BuildFailed(""),))
+    faults: tuple[Fault, ...] = ()
     if plan.reads.remote:
         plan, faults = with_remotes(cluster, kustomization, plan)
-        return Prepared(plan, (BuildFailed(""),) if plan.reads.outside else faults)
-    return Prepared(plan)
+        if plan.reads.outside:
+            return Prepared(plan, (BuildFailed(""),))
+    return Prepared(plan, (*faults, *map(_left_out, sealed_patches(kustomization, plan))))
+
+
+def sealed_patches(kustomization: Kustomization, plan: Plan) -> tuple[Reference, ...]:
+    """Flux decrypts these before it builds. A root whose spec is not known may do so too."""
+    decrypts = text_at(kustomization.spec, "decryption", "provider") == "sops"
+    return plan.sealed_patches if decrypts or kustomization.manifest is None else ()
+
+
+def _left_out(patch: Reference) -> NotChecked:
+    return NotChecked(
+        "value",
+        f"It was built without the patch {code(patch.written)}, which is encrypted as a whole.",
+        "To have it checked, encrypt only its values, with `encrypted_regex`.",
+        patch,
+    )
 
 
 def _unknown_place(kustomization: Kustomization) -> NotChecked | None:

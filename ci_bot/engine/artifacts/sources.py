@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from ci_bot.core.git.tree import Tree
-from ci_bot.core.objects import FieldPath, Json, ObjectId, list_at, map_at, text_at
+from ci_bot.core.objects import Json, ObjectId, map_at, text_at
 from ci_bot.core.text import code
 from ci_bot.engine.artifacts.fetching import (
     DOWNLOADS,
@@ -14,11 +14,11 @@ from ci_bot.engine.artifacts.fetching import (
     ref_field,
     unknown_place,
 )
+from ci_bot.engine.artifacts.generators import Generator
 from ci_bot.engine.artifacts.tenancy import Tenancy
-from ci_bot.engine.faults import NotChecked, SourceFailed, SourceNotFound
+from ci_bot.engine.faults import NotChecked, SourceNotFound
 from ci_bot.engine.index import ObjectIndex
-from ci_bot.engine.manifest import GENERATOR, Fault, Manifest, source_named
-from ci_bot.flux import artifact_generator
+from ci_bot.engine.manifest import GENERATOR, Fault, Manifest
 from ci_bot.flux.artifact import Artifact, archive_folder
 from ci_bot.flux.fetching.failures import FetchFailed
 from ci_bot.flux.sources import GitRef, Ref, ref_of, repository_key
@@ -32,6 +32,7 @@ class Sources:
         self._resolved: dict[ObjectId, Artifact | Fault] = {}
         self._resolving: set[ObjectId] = set()
         self._gaps: dict[ObjectId, dict[str, NotChecked]] = {}
+        self._generators: dict[Manifest, Generator] = {}
         # The commit or digest of each source that was fetched.
         self.revisions: dict[ObjectId, str] = {}
         # Whether any source besides the root's takes the branch that is merged into.
@@ -163,55 +164,15 @@ class Sources:
         self._gaps[checkout.id] = checkout.gaps
         return checkout.artifact(tree, is_own=is_own)
 
+    def generator(self, manifest: Manifest) -> Generator:
+        fresh = Generator(manifest, self._cluster, self.resolve, self.may_be_local)
+        return self._generators.setdefault(manifest, fresh)
+
     def _generated(self, wanted: ObjectId) -> Artifact | Fault:
-        for generator in self.index.of_kind(*GENERATOR):
-            if generator.id.beside(*wanted.group_kind, wanted.name) != wanted:
-                continue
-            for index, output in enumerate(list_at(generator.data, "spec", "artifacts")):
-                name = text_at(output, "name")
-                if name != wanted.name and "{" not in name:
-                    continue
-                if made := self._generate(generator, ("spec", "artifacts", index), wanted.name):
-                    return made
+        for generator in map(self.generator, self.index.of_kind(*GENERATOR)):
+            if generator.may_make(wanted) and (made := generator.artifact(wanted.name)):
+                return made
         return _not_found(wanted)
-
-    def _generate(
-        self, generator: Manifest, field: FieldPath, name: str
-    ) -> Artifact | Fault | None:
-        output = map_at(generator.data, *field)
-        pattern = text_at(generator.data, "spec", "pathPattern")
-        pattern_alias = artifact_generator.alias_of({"from": pattern})
-        aliases = {pattern_alias, *map(artifact_generator.alias_of, list_at(output, "copy"))}
-        inputs = {}
-        for entry in list_at(generator.data, "spec", "sources"):
-            if text_at(entry, "alias") in aliases:
-                found = self.resolve(source_named(generator.id, entry))
-                if isinstance(found, Fault):
-                    return found
-                inputs[text_at(entry, "alias")] = found
-        outputs = [output]
-        if pattern_alias in inputs:
-            outputs = list(artifact_generator.expand(output, pattern, inputs[pattern_alias].tree))
-        chosen = next((each for each in outputs if text_at(each, "name") == name), None)
-        return (chosen and self._copied(generator, field, chosen, inputs)) or None
-
-    def _copied(
-        self, generator: Manifest, field: FieldPath, output: Json, inputs: dict[str, Artifact]
-    ) -> Artifact | Fault:
-        if any(text_at(copy, "strategy") == "Extract" for copy in list_at(output, "copy")):
-            return NotChecked("source", f"{code(generator.label)} unpacks an archive for it.")
-        try:
-            return self._cluster.context.once(
-                ("generated", repr(output), *inputs.items()),
-                lambda: artifact_generator.generate(output, inputs, self._cluster.tree.blobs),
-            )
-        except artifact_generator.CopyError as error:
-            return SourceFailed(
-                generator,
-                (*field, "copy", error.index),
-                f"{code(generator.label)} makes no artifact: {error.message}.",
-                "Correct the entry, or remove it from `copy`.",
-            )
 
 
 def _not_found(wanted: ObjectId) -> SourceNotFound:

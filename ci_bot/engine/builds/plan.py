@@ -13,6 +13,7 @@ from ci_bot.engine.builds import contents
 from ci_bot.engine.builds.reads import FileRole, Reads, Reference, ReferenceWalker
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import Artifact, clean, join
+from ci_bot.flux.sops import hides_identity
 
 _GENERATED_KINDS = {"configMapGenerator": "ConfigMap", "secretGenerator": "Secret"}
 _OPAQUE = ("transformers", "generators")
@@ -185,6 +186,17 @@ class Plan:
     def api_groups(self) -> frozenset[str]:
         """Those that its files use, as group/version, or define."""
         return frozenset().union(*map(contents.groups_in, self._resources))
+
+    @cached_property
+    def sealed_patches(self) -> tuple[Reference, ...]:
+        """The files under `patches` in which even the target's name is encrypted."""
+        tree = self.artifact.tree
+        return tuple(
+            each
+            for each in self.reads.references
+            if each.field[:1] == ("patches",) and each.target in tree.files
+            if hides_identity(tree.read(each.target))
+        )
 
     @cached_property
     def copies_fields(self) -> bool:

@@ -186,9 +186,9 @@ class Salvage:
         return [*holders, *components] if holders else []
 
 
-def salvage(builder: Builder, plan: Plan) -> Salvage:
+def salvage(builder: Builder, plan: Plan, sealed: tuple[Reference, ...] = ()) -> Salvage:
     reads = plan.reads
-    omitted = list(dict.fromkeys(map(plan.entry_of, (*reads.remote, *reads.missing))))
+    omitted = list(dict.fromkeys(map(plan.entry_of, (*reads.remote, *reads.missing, *sealed))))
     result = Salvage(plan, [each for each in omitted if _is_dispensable(plan, each)])
     if reads.outside or plan.fields is None or result.omitted != omitted:
         return result

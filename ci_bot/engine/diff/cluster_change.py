@@ -104,6 +104,17 @@ class Change:
         for each in (*self.after.values(), *(release.after for release in self.releases)):
             yield from each.manifests.values() if each else ()
 
+    @cached_property
+    def held_back(self) -> list[ObjectChange]:
+        """The objects that the change edits, and that Flux does not update, or not in full."""
+        return [
+            ObjectChange(Action.CHANGED, before, each)
+            for key, rendering in self.after.items()
+            for each in rendering.current
+            if each.in_git and key in self.before
+            if (before := self.before[key].manifests.get(each.id))
+        ]
+
     def with_action(self, *actions: Action) -> Iterator[ObjectChange]:
         return (change for change in self.objects if change.action in actions)
 

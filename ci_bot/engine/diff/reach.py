@@ -2,7 +2,7 @@
 
 from ci_bot.core.objects import ObjectId
 from ci_bot.engine.faults import NotChecked, RemoteFailed, SourceFailed
-from ci_bot.engine.manifest import RESOURCE_SET, Kustomization
+from ci_bot.engine.manifest import RESOURCE_SET, Kustomization, Manifest
 from ci_bot.engine.rendering import Prepared
 from ci_bot.engine.variables import sources_of
 from ci_bot.engine.view import ClusterView
@@ -33,6 +33,11 @@ def reached(base: ClusterView | None, head: ClusterView) -> list[str]:
     for key, each in head.kustomizations.items():
         for source in sources_of(each):
             users.setdefault(source, []).append(key)
+    # A source that a ResourceSet copies changes with its original.
+    for source in list(users) if head.candidates(RESOURCE_SET[1]) else ():
+        original = head.variable_sources.look_up(source)
+        if isinstance(original, Manifest) and original.id != source:
+            users.setdefault(original.id, []).extend(users[source])
     for each in head.candidates(RESOURCE_SET[1]):
         users.setdefault(_ANY_INPUTS, []).append(each.key)
     found: set[str] = set()

@@ -28,7 +28,7 @@ from ci_bot.kube.schemas.served import (
     is_built_in,
     parse_version,
 )
-from ci_bot.kube.schemas.validation import validate
+from ci_bot.kube.schemas.validation import validate, with_needed_keys
 from ci_bot.kube.schemas.violations import Applier, Flaw, Violation
 
 _ENDINGS = (".yaml", ".yml", ".json")
@@ -181,7 +181,12 @@ class Subject:
 
 
 def subjects(change: Change, head: Kinds, base: Kinds | None) -> list[Subject]:
-    found = {each.after: Subject(each.after, each.before) for each in change.objects if each.after}
+    # Flux tries out the whole object, even the fields that `spec.ignore` then holds back.
+    found = {
+        each.after: Subject(each.after.in_git or each.after, each.before)
+        for each in (*change.objects, *change.held_back)
+        if each.after
+    }
     for manifest in _of_redefined_kinds(change):
         subject = found.get(manifest, Subject(manifest, manifest))
         found[manifest] = replace(subject, redefined=True)
@@ -230,6 +235,8 @@ def _is_sent(subject: Subject) -> bool:
 def version_of(manifest: Manifest, schema: KindSchema) -> Candidate:
     if manifest.release:
         return _of_document(manifest.document, schema, Applier.HELM)
+    if manifest.copied_from and manifest.id.group_kind == ("", "Secret"):
+        return _of_data(with_needed_keys(manifest.data), schema, Applier.KUSTOMIZATION)
     if not manifest.owner.spec.get("commonMetadata"):
         return _of_document(manifest.document, schema, Applier.KUSTOMIZATION)
     data = manifest.with_common_metadata(manifest.data)

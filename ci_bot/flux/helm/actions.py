@@ -27,6 +27,10 @@ def outside_quotes(action: str, change: Callable[[str], str]) -> str:
     return "".join(piece if number % 2 else change(piece) for number, piece in enumerate(pieces))
 
 
+def without_quotes(action: str) -> str:
+    return _PIECES.sub(" ", action)
+
+
 def templates_of(chart: Tree) -> dict[str, str]:
     """The text of each template, the subcharts' included."""
     paths = [path for path in chart.files if "/templates/" in f"/{path}"]

@@ -127,6 +127,12 @@ def encrypted_files(secret: Json) -> list[FieldPath]:
     ]
 
 
+def with_needed_keys(secret: Json) -> Json:
+    """For a Secret that something else fills before it is applied."""
+    keys = _NEEDED_KEYS.get(text_at(secret, "type"), ("username",))
+    return secret | {"stringData": dict.fromkeys(keys, "{}")}
+
+
 def missing_content(written: Json, sent: Json) -> Iterator[Violation]:
     data = map_at(sent, "data")
     for place in ("data", "stringData"):

@@ -2,13 +2,24 @@
 
 from collections.abc import Iterator
 
-from ci_bot.core.objects import value_at
+from ci_bot.core.objects import ObjectId, text_at, value_at
+from ci_bot.core.report import Action, is_among
 from ci_bot.core.text import code, listing
+from ci_bot.flux import sources
 from ci_bot.flux.helm.release import is_suspended
+from ci_bot.flux.helm.resource_sets import is_disabled
 from ci_bot.flux.metadata import dependencies_of
 from ci_bot.rules.api import Change, Draft, check, warning
 from ci_bot.rules.api.lines import locate, locate_spec
-from ci_bot.rules.api.objects import ClusterView, Kustomization, Manifest, named, spaced
+from ci_bot.rules.api.objects import (
+    GENERATOR,
+    ClusterView,
+    Kustomization,
+    Manifest,
+    changed_files,
+    named,
+    spaced,
+)
 
 SUSPENDED = warning(
     "suspended",
@@ -18,6 +29,7 @@ SUSPENDED = warning(
 )
 
 _RESUME = "Remove `suspend: true` when the change is to take effect."
+_ENABLE = "Remove `reconcile: disabled` when the change is to take effect."
 
 
 @check.cluster
@@ -89,3 +101,90 @@ def suspended_releases(change: Change) -> Iterator[Draft]:
             "until it is resumed.",
             _RESUME,
         )
+
+
+@check.cluster
+def suspended_sources(change: Change) -> Iterator[Draft]:
+    waiting: dict[Manifest, list[str]] = {}
+    for source, user in _given_new_files(change):
+        for sleeper in _asleep(change, source, ()):
+            waiting.setdefault(sleeper, []).append(user)
+    for each in change.with_action(Action.CHANGED):
+        sides = [side.data for side in (each.before, each.after) if side]
+        is_source = each.id.group == sources.GROUP and sides[0].get("spec") != sides[1].get("spec")
+        if is_source and all(map(is_suspended, sides)):
+            waiting.setdefault(each.manifest, ["its spec"])
+    for sleeper, users in waiting.items():
+        is_generator = sleeper.id.group_kind == GENERATOR
+        hint = _ENABLE if is_generator else _RESUME
+        if sleeper.id == change.head.cluster.own_source.id:
+            hint = "Git cannot resume the source that fetches it: run `flux resume source`."
+        yield SUSPENDED.at(
+            sleeper.at(*_switch(GENERATOR[0])) if is_generator else sleeper.at("spec", "suspend"),
+            f"{named(sleeper)} is suspended and makes no new artifact, so the change to "
+            f"{', '.join(users[:3])}{' and others' if users[3:] else ''} is not applied until it "
+            "is resumed.",
+            hint,
+            key=sleeper.label,
+        )
+
+
+def _given_new_files(change: Change) -> Iterator[tuple[ObjectId, str]]:
+    """Sources and their users. A change to a user's own spec needs no new artifact."""
+    for owner in _changes_by_owner(change):
+        old, new = (
+            side[owner.key].plan if owner.key in side else None
+            for side in (change.before, change.after)
+        )
+        if old and new and old.inputs != new.inputs:
+            edited = old.artifact.tree.changed_paths(new.artifact.tree)
+            if edited.isdisjoint({*old.inputs, *new.inputs}):
+                continue
+            yield owner.source, f"Kustomization {code(owner.label)}"
+    for release in (each.after for each in change.releases if each.before):
+        inputs = release.loaded.inputs if release and release.loaded else ()
+        is_edited = inputs and any(is_among(path, inputs) for path in changed_files(change))
+        if release and release.request and is_edited:
+            yield release.request.source, named(release.manifest)
+
+
+def _asleep(change: Change, source: ObjectId, way: tuple[ObjectId, ...]) -> Iterator[Manifest]:
+    head = change.head
+    if source.kind == "ExternalArtifact" and source not in way:
+        for each in map(head.sources.generator, head.of_kind(*GENERATOR)):
+            if not each.may_make(source):
+                continue
+            if text_at(each.manifest.data, *_switch(GENERATOR[0])).lower() == "disabled":
+                yield each.manifest
+            for inner in each.sources_of(source.name):
+                yield from _asleep(change, inner, (*way, source))
+        return
+    found = head.find(source)
+    # The root's source has to fetch this very commit before it learns what the commit says of it.
+    is_the_roots = source == head.cluster.own_source.id
+    live = change.base.find(source) if change.base and is_the_roots else found
+    if isinstance(found, Manifest) and isinstance(live, Manifest) and is_suspended(live.data):
+        yield found
+
+
+@check.cluster
+def disabled_sets(change: Change) -> Iterator[Draft]:
+    waiting: dict[ObjectId, list[Manifest]] = {}
+    for each in change.objects:
+        if maker := each.manifest.resource_set:
+            waiting.setdefault(maker.id, []).append(each.manifest)
+    for identity, manifests in waiting.items():
+        now = change.head.find(identity)
+        is_old = change.base and isinstance(change.base.find(identity), Manifest)
+        if is_old and isinstance(now, Manifest) and is_disabled(now.data):
+            yield SUSPENDED.at(
+                now.at(*_switch(identity.group)),
+                f"{named(now)} is suspended, so the change to {listing(map(spaced, manifests))} "
+                "is not applied until it is resumed.",
+                _ENABLE,
+                key=now.label,
+            )
+
+
+def _switch(group: str) -> tuple[str, ...]:
+    return "metadata", "annotations", f"{group}/reconcile"

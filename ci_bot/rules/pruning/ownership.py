@@ -191,5 +191,6 @@ def _contends(one: Manifest) -> bool:
     if one.release:
         yields = is_from_crds_folder(one) or is_hook(one.data)
     else:
-        yields = is_ignored(one.data) or has_switch(one.data, "ssa", "IfNotPresent")
+        written = (one.in_git or one).data
+        yields = is_ignored(written) or has_switch(written, "ssa", "IfNotPresent")
     return not yields

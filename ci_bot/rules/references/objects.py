@@ -14,7 +14,7 @@ from ci_bot.flux.metadata import has_switch, is_ignored
 from ci_bot.flux.secrets import without_hash
 from ci_bot.rules.api import Change, Draft, FleetChange, check, warning
 from ci_bot.rules.api.lines import locate
-from ci_bot.rules.api.objects import Manifest, named
+from ci_bot.rules.api.objects import RESOURCE_SET, Manifest, named
 from ci_bot.rules.references.table import BUILT_IN, Link, Table
 from ci_bot.rules.references.targets import is_made_by_kubernetes, may_be_made_by, near_miss
 
@@ -28,6 +28,7 @@ BROKEN_REFERENCE = warning(
 # Being absent from git says little about these.
 _OFTEN_MADE_OUTSIDE = ("Secret", "ConfigMap", "ServiceAccount", "Service", "PersistentVolumeClaim")
 _HOLDERS = (("", "ConfigMap"), ("", "Secret"))
+_FILLED_BY = ("copyFrom", "convertKubeConfigFrom")
 _FIELDS = ("data", "stringData", "binaryData")
 
 
@@ -229,6 +230,7 @@ def _is_whole(holder: Manifest) -> bool:
     data, keys = holder.data, _keys(holder)
     is_seed = is_ignored(data) or any(has_switch(data, "ssa", e) for e in ("IfNotPresent", "Merge"))
     is_filled = text_at(data, "type") == "kubernetes.io/service-account-token"
+    is_filled |= any(f"{RESOURCE_SET[0]}/{each}" in holder.document.text for each in _FILLED_BY)
     is_unsure = holder.release is not None or any(map(is_unknown, keys))
     return bool(keys) and not (is_seed or is_filled or is_unsure)
 

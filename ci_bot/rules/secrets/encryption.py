@@ -5,11 +5,14 @@ from collections.abc import Iterator
 
 from ci_bot.core.findings import Location
 from ci_bot.core.git.comparison import Comparison
-from ci_bot.core.objects import dotted, map_at, text_at
+from ci_bot.core.markers import holds_ciphertext, is_ciphertext
+from ci_bot.core.objects import dotted, map_at, text_at, walk
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
+from ci_bot.core.yaml.values import load_maps
 from ci_bot.flux.metadata import is_encrypted
-from ci_bot.flux.secrets import secret_values, without_hash
+from ci_bot.flux.secrets import has_encrypted_file, secret_values, without_hash
+from ci_bot.flux.sops import is_exempt
 from ci_bot.rules.api import (
     Change,
     Draft,
@@ -22,6 +25,7 @@ from ci_bot.rules.api import (
 from ci_bot.rules.api.lines import locate, locate_spec, spot, value_location
 from ci_bot.rules.api.objects import (
     ClusterView,
+    Manifest,
     ObjectChange,
     Rendering,
     is_password,
@@ -55,6 +59,9 @@ DECRYPTION_NOT_CHECKED = not_checked(
 )
 
 _PUBLIC_KEY = re.compile(r".*\.(crt|pub)|known_hosts|user(name)?", re.I)
+_MAY_BE_SECRET = re.compile(
+    r"auth|cred|dsn|hook|key|pass|pwd|secret|token|://\S*[@?]|[\w+/=-]{32}", re.I
+)
 # Its operator decrypts it in the cluster.
 _SOPS_OPERATOR = "isindir.github.com"
 
@@ -72,15 +79,16 @@ def plaintext_secrets(fleet: FleetChange) -> Iterator[Draft]:
 def _plaintext(change: Change, trees: Comparison) -> Iterator[Draft]:
     gone = (each.before for each in change.objects if each.before and each.id.kind == "Secret")
     committed = {text for each in gone for _, text in secret_values(each.built.data).values()}
-    for each in change.with_action(Action.ADDED, Action.CHANGED):
-        manifest = each.manifest
+    edited = (*change.with_action(Action.ADDED, Action.CHANGED), *change.held_back)
+    for each in {each.manifest: each for each in edited}.values():
+        manifest = each.manifest.in_git or each.manifest
         if each.id.group_kind != ("", "Secret") or manifest.release or is_encrypted(manifest.data):
             continue
         places = {
             key: locate(manifest, field, key)
             for key, (field, text) in secret_values(manifest.built.data).items()
             if text and text.strip() and text not in committed
-            if "${" not in text and not _PUBLIC_KEY.fullmatch(key)
+            if "${" not in text and not _PUBLIC_KEY.fullmatch(key) and not _is_harmless(key, text)
         }
         if new := {key: at for key, at in places.items() if at and _is_new(each, trees, at)}:
             yield PLAINTEXT_SECRET.at(
@@ -92,6 +100,17 @@ def _plaintext(change: Change, trees: Comparison) -> Iterator[Draft]:
                 object=manifest,
                 key=without_hash(manifest.label),
             )
+
+
+def _is_harmless(key: str, text: str) -> bool:
+    """A file of settings, such as a chart's values, in which nothing looks like a credential."""
+    documents = load_maps(text) if key.endswith((".yaml", ".yml")) else []
+    return bool(documents) and not any(
+        _MAY_BE_SECRET.search(f"{dotted(path)} {value}") or is_password(path, str(value))
+        for data in documents
+        for path, value in walk(data)
+        if isinstance(value, str | int) and not isinstance(value, bool)
+    )
 
 
 def _in_values(change: Change, trees: Comparison) -> Iterator[Draft]:
@@ -138,16 +157,17 @@ def undecrypted(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
         owner.manifest or view.cluster.root.instance is not None or view.cluster.settings.root
     )
     for manifest in rendering.manifests.values():
+        is_secret = manifest.id.group_kind == ("", "Secret")
         if (
             manifest.release
-            or "sops" not in manifest.document.text
+            or not (is_secret or "sops" in manifest.document.text)
             or manifest.id.group == _SOPS_OPERATOR
+            or _is_exempt(view, manifest)
         ):
             continue
-        is_refused = manifest.id.group_kind == ("", "Secret") and "sops" in manifest.data
-        if not (
-            is_refused or is_encrypted(manifest.data) or "sops_mac" in map_at(manifest.data, "data")
-        ):
+        is_refused = is_secret and "sops" in manifest.data
+        has_a_file = is_secret and has_encrypted_file(manifest.data)
+        if not (is_refused or has_a_file or is_encrypted(manifest.data)):
             continue
         if not described:
             rule, outcome = DECRYPTION_NOT_CHECKED, "git does not show whether the root decrypts"
@@ -165,3 +185,36 @@ def undecrypted(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
             key=without_hash(manifest.label),
             related=(locate_spec(owner, "decryption"),),
         )
+
+
+@check.kustomization
+def never_decrypted(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
+    """Whatever `spec.decryption` says."""
+    for manifest in rendering.manifests.values():
+        if manifest.release or manifest.id.group or "ENC[" not in manifest.document.text:
+            continue
+        data, name = map_at(manifest.data, "data"), without_hash(manifest.label)
+        if manifest.id.kind == "Secret" and _is_exempt(view, manifest):
+            if keys := [key for key, value in data.items() if is_ciphertext(value)]:
+                yield SOPS_NOT_DECRYPTED.at(
+                    manifest.at("data", keys[0]),
+                    f"{named(manifest)} is marked `decrypt: disabled`, so its `data` stays "
+                    "ciphertext, which is not base64.",
+                    "Remove the annotation, or encrypt the values under `stringData`.",
+                    key=name,
+                )
+        elif manifest.id.kind == "ConfigMap" and not is_encrypted(manifest.data):
+            is_a_file = "sops_mac" in data or any("sops" in str(each) for each in data.values())
+            keys = [key for key, value in data.items() if holds_ciphertext(str(value))]
+            if keys and is_a_file and not is_exempt(manifest.data):
+                yield CIPHERTEXT_APPLIED.at(
+                    manifest.at("data", keys[0]),
+                    f"{named(manifest)} holds a file that is encrypted with SOPS. Flux decrypts "
+                    "such a file only for a Secret, and so sends the ciphertext.",
+                    "List the file under `secretGenerator`, and read it from that Secret.",
+                    key=name,
+                )
+
+
+def _is_exempt(view: ClusterView, manifest: Manifest) -> bool:
+    return view.cluster.flux.minor >= 8 and is_exempt(manifest.with_common_metadata(manifest.data))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ci_bot.core.findings import Fix
 from ci_bot.core.matching import nearest
+from ci_bot.core.objects import CRD
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rewrite_value
 from ci_bot.flux.substitution import Resolved, opts_out
@@ -64,6 +65,8 @@ def unused_defaults(manifest: Manifest) -> Iterator[tuple[FieldValue, str]]:
     if manifest.release or ":=" not in manifest.document.text or opts_out(manifest.data):
         return
     for path, text in texts_in(manifest.data):
+        if manifest.id.group_kind == CRD and path[-1] == "description":
+            continue
         found = _WITH_DEFAULT.search(text)
         if found and "\n" not in text and _FOR_OTHERS.isdisjoint(path):
             field = FieldValue(manifest, path)

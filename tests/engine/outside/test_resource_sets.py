@@ -113,3 +113,35 @@ def test_a_bad_input_is_placed_at_that_input():
 
     [error] = loud(reviewed(KEPT | scaled(1), change))
     assert error.location[:2] == (SET, line_of(change[SET], "two"))
+
+
+def copy_of(original):
+    notes = {"annotations": {"fluxcd.controlplane.io/copyFrom": original}}
+    return manifest("v1", "ConfigMap", "copy", metadata=notes)
+
+
+def test_a_change_to_an_original_reaches_the_users_of_its_copy():
+    variables = {"substituteFrom": [{"kind": "ConfigMap", "name": "copy"}]}
+    base = KEPT | holding(copy_of("default/vars"))
+    base["clusters/prod/a.yaml"] = config_map("vars", COLOUR="red")
+    base["clusters/prod/tenant.yaml"] = flux_kustomization("t", "tenant", postBuild=variables)
+    base["tenant/a.yaml"] = config_map("app", colour="${COLOUR}")
+
+    report = reviewed(base, {"clusters/prod/a.yaml": config_map("vars", COLOUR="blue")})
+
+    assert "+  colour: blue" in change_of(report, "ConfigMap/default/app").diff
+
+
+STEPS = [{"name": name, "resourcesTemplate": config_map("x")} for name in ("one", "two")]
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (holding(copy_of("a")), "namespace/name"),
+        (holding(spec={"steps": STEPS}), "two steps"),
+        (holding(config_map("y"), spec={"steps": STEPS[:1]}), "beside"),
+    ],
+)
+def test_what_the_operator_refuses(change, said):
+    assert said in only(reviewed(KEPT, change), "resource-set-fails").message

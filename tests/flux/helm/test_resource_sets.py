@@ -1,3 +1,5 @@
+import pytest
+
 from ci_bot.core.yaml.values import load
 from ci_bot.flux.helm.resource_sets import combined_inputs, render
 
@@ -47,3 +49,28 @@ def test_permutations():
     provider = {"metadata": {"name": "env"}, "spec": {"defaultValues": {"b": 3}}}
     inputs = combined_inputs(data, [provider])
     assert [(each["my_apps"]["a"], each["env"]["b"]) for each in inputs] == [(1, 3), (2, 3)]
+
+
+def test_a_set_without_inputs_of_its_own_is_an_empty_provider():
+    data = resource_set(inputStrategy={"name": "Permute", "includeEmptyProviders": True})
+    assert combined_inputs(data, [{"metadata": {"name": "env"}}]) == []
+
+
+@pytest.mark.parametrize(
+    ("action", "problem"),
+    [
+        ("if false >><< tpl `a` . >><< end", 'function "tpl" not defined'),
+        ("inputs.A | kebabcase", 'function "kebabcase" not defined'),
+        ("inputs.B", 'map has no entry for key "B"'),
+        (".A", 'map has no entry for key "A"'),
+    ],
+)
+def test_what_only_helm_would_take_fails(action, problem):
+    failure = rendered(resourcesTemplate=f"a: b\nc: << {action} >>", inputs=[{"A": "x"}])
+    assert (failure.problem, failure.line, failure.unsupported) == (problem, 2, False)
+
+
+def test_words_that_are_no_functions():
+    text = """a: <<- /* required */>> << $tpl := "now" >><< printf "%s%v" $tpl 1e3 >>
+b: << (toDate "2006" "2020").Year >>"""
+    assert load(rendered(resourcesTemplate=text)[0].text) == {"a": "now1000", "b": 2020}

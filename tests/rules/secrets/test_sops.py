@@ -82,3 +82,31 @@ def test_the_change_that_undoes_a_hand_edit_passes(repo):
         repairing = review(compare(opened, "main~1", "main"), QUICK)
 
     assert (sops_rules(breaking), loud(repairing)) == (FAILS, [])
+
+
+def test_a_file_that_flux_never_opens_cannot_fail_to_decrypt():
+    listing = kustomization(configMapGenerator=[{"name": "a", "files": ["login.sops.yaml"]}])
+    base = FLEET | {FILE: SEALED["secret"], "apps/kustomization.yaml": listing}
+
+    assert sops_rules(reviewed(base, {FILE: RENAMED})) == []
+
+
+def generating(text):
+    generator = {"name": "a", "namespace": "default", "files": ["v.yaml"]}
+    return {
+        "apps/kustomization.yaml": kustomization(secretGenerator=[generator]),
+        "apps/v.yaml": text,
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "rule"),
+    [
+        (SEALED["secret"], "ciphertext-applied"),
+        ("db: {password: abc}", "plaintext-secret"),
+        ("db: postgres://me:abc@db/app", "plaintext-secret"),
+        ("env: [{name: API_TOKEN, value: abc}]", "plaintext-secret"),
+    ],
+)
+def test_a_generators_file_without_decryption(text, rule):
+    only(reviewed(fleet() | {"apps/README.md": ""}, generating(text)), rule)
