@@ -12,12 +12,13 @@ from ci_bot.flux.relations import keys_made_by
 from ci_bot.flux.secrets import without_hash
 from ci_bot.rules.api import Change, Draft, check
 from ci_bot.rules.api.lines import locate
-from ci_bot.rules.api.objects import Manifest, Search, is_in_doubt, named
+from ci_bot.rules.api.objects import RESOURCE_SET, Manifest, Search, is_in_doubt, named
 from ci_bot.rules.references.makers import makers_of
 from ci_bot.rules.references.objects import BROKEN_REFERENCE
 from ci_bot.rules.references.table import Link, Table
 
 _HOLDERS = (("", "ConfigMap"), ("", "Secret"))
+_FILLED_BY = ("copyFrom", "convertKubeConfigFrom")
 _FIELDS = ("data", "stringData", "binaryData")
 
 
@@ -89,6 +90,7 @@ def _is_whole(holder: Manifest) -> bool:
     data, keys = holder.data, _keys(holder)
     is_seed = is_ignored(data) or any(has_switch(data, "ssa", e) for e in ("IfNotPresent", "Merge"))
     is_filled = text_at(data, "type") == "kubernetes.io/service-account-token"
+    is_filled |= any(f"{RESOURCE_SET[0]}/{each}" in holder.document.text for each in _FILLED_BY)
     # A chart's Secret often takes keys from the live one, or from a hook.
     is_charts_secret = holder.release is not None and holder.id.kind == "Secret"
     is_unsure = is_charts_secret or is_in_doubt(holder) or any(map(is_unknown, keys))

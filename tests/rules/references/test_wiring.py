@@ -28,18 +28,24 @@ def pods(app="web", ports=(HTTP,), pod=None, **container):
 def service(name="web", app="web", port=80, target="http", namespace="shop", notes=None, **spec):
     ports = [{"name": "http", "port": port, "targetPort": target}]
     spec = {"selector": {"app": app}, "ports": ports} | spec
-    return file("v1", "Service", name, spec, namespace, labels={"app": name}, annotations=notes or {})
+    return file(
+        "v1", "Service", name, spec, namespace, labels={"app": name}, annotations=notes or {}
+    )
 
 
 def balancer(name, port=80, **notes):
-    notes = {f"lbipam.cilium.io/{key}": each for key, each in ({"ips": "192.0.2.1"} | notes).items()}
+    notes = {
+        f"lbipam.cilium.io/{key}": each for key, each in ({"ips": "192.0.2.1"} | notes).items()
+    }
     return service(name, port=port, notes=notes, type="LoadBalancer")
 
 
 def gateway(**listener):
     own = {"name": "http", "port": 80, "protocol": "HTTP", "hostname": "*.example.com"}
     own |= {"allowedRoutes": {"namespaces": {"from": "All"}}} | listener
-    return file(GATEWAYS, "Gateway", "public", {"gatewayClassName": "a", "listeners": [own]}, "edge")
+    return file(
+        GATEWAYS, "Gateway", "public", {"gatewayClassName": "a", "listeners": [own]}, "edge"
+    )
 
 
 def route(own="web", host="web.example.com", parent=None, path="/", **backend):
@@ -53,7 +59,10 @@ def route(own="web", host="web.example.com", parent=None, path="/", **backend):
 def ingress(name, path="/", klass="nginx", port=None, **notes):
     backend = {"service": {"name": "web", "port": port or {"number": 80}}}
     paths = [{"path": path, "pathType": "Prefix", "backend": backend}]
-    spec = {"ingressClassName": klass, "rules": [{"host": "a.example.com", "http": {"paths": paths}}]}
+    spec = {
+        "ingressClassName": klass,
+        "rules": [{"host": "a.example.com", "http": {"paths": paths}}],
+    }
     notes = {f"nginx.ingress.kubernetes.io/{key}": value for key, value in notes.items()}
     return file(NETWORKING, "Ingress", name, spec, annotations=notes)
 
@@ -65,7 +74,9 @@ def grant(namespace):
 
 
 def team(name):
-    return {"apps/ns.yaml": manifest("v1", "Namespace", "shop", "", metadata={"labels": {"a": name}})}
+    return {
+        "apps/ns.yaml": manifest("v1", "Namespace", "shop", "", metadata={"labels": {"a": name}})
+    }
 
 
 def monitor(port="http", **labels):
@@ -119,7 +130,9 @@ def tags(pattern, extract):
 
 def automation(namespace):
     own = {"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"}
-    return file(IMAGES, "ImageUpdateAutomation", "a", {"interval": "1m", "sourceRef": own}, namespace)
+    return file(
+        IMAGES, "ImageUpdateAutomation", "a", {"interval": "1m", "sourceRef": own}, namespace
+    )
 
 
 def decrypting(name, key):
@@ -152,9 +165,13 @@ def custom(kind, **spec):
 BASE = fleet() | pods() | service() | gateway()
 STORE = file(SECRETS, "ClusterSecretStore", "vault", {}, "")
 ISSUER = file("cert-manager.io/v1", "ClusterIssuer", "letsencrypt", {}, "")
-CLASS = {"apps/class.yaml": manifest("storage.k8s.io/v1", "StorageClass", "block", "", provisioner="a")}
+CLASS = {
+    "apps/class.yaml": manifest("storage.k8s.io/v1", "StorageClass", "block", "", provisioner="a")
+}
 DATA = service("db", namespace="data", selector=None)
-CHOOSY = gateway(allowedRoutes={"namespaces": {"from": "Selector", "selector": {"matchLabels": {"a": "x"}}}})
+CHOOSY = gateway(
+    allowedRoutes={"namespaces": {"from": "Selector", "selector": {"matchLabels": {"a": "x"}}}}
+)
 HOOK = {
     "name": "validate.nginx.ingress.kubernetes.io",
     "admissionReviewVersions": ["v1"],
@@ -291,7 +308,9 @@ FAULTS = {
     "other monitors bear out the selector of a chart with values outside git": (
         "monitor-not-selected",
         "`release: a`",
-        chart("kube-prometheus", prometheus(release="a"), valuesFrom=[{"kind": "Secret", "name": "a"}]),
+        chart(
+            "kube-prometheus", prometheus(release="a"), valuesFrom=[{"kind": "Secret", "name": "a"}]
+        ),
         monitor() | file(MONITORING, "ServiceMonitor", "b", {}, labels={"release": "a"}),
         monitor(),
     ),
@@ -365,7 +384,13 @@ FAULTS = {
         certificate(name="production"),
         certificate(name="production", group="awspca.cert-manager.io"),
     ),
-    "a storage class is misspelt": ("broken-reference", "`StorageClass block`", CLASS, stored("blok"), stored("gp3")),
+    "a storage class is misspelt": (
+        "broken-reference",
+        "`StorageClass block`",
+        CLASS,
+        stored("blok"),
+        stored("gp3"),
+    ),
     "a backup names the stateful set": (
         "broken-reference",
         "shop/data-db-0",
@@ -387,7 +412,13 @@ FAULTS = {
         tags("(?P<ts>.*)-(.*)", "$ts_$2"),
         tags("(?P<ts>.*)-(.*)", "${ts}_$2"),
     ),
-    "a pattern looks ahead": ("broken-tag-filter", "Go", {}, tags("(?!rc).*", ""), tags(".*", "$0")),
+    "a pattern looks ahead": (
+        "broken-tag-filter",
+        "Go",
+        {},
+        tags("(?!rc).*", ""),
+        tags(".*", "$0"),
+    ),
     "the automation is in another namespace": (
         "broken-image-marker",
         "no ImageUpdateAutomation",
@@ -451,7 +482,10 @@ def test_a_chart_that_cannot_be_seen_may_make_what_is_missing():
     [
         (pods(image="web:2.0.0"), set()),
         (route(), set()),
-        (file(GATEWAYS, "HTTPRoute", "a", {"rules": [{"backendRefs": [{"name": "cart"}]}]}), {"cart"}),
+        (
+            file(GATEWAYS, "HTTPRoute", "a", {"rules": [{"backendRefs": [{"name": "cart"}]}]}),
+            {"cart"},
+        ),
     ],
 )
 def test_only_the_charts_that_a_change_involves_are_loaded(change, wanted):
