@@ -138,8 +138,8 @@ def _is_refused(head: Search, ingress: Manifest, rival: Manifest, claim: _Claim)
         return False
     if any(each.guesses(claim.shown) for each in (ingress, rival)):
         return False
-    canaries = {_notes(each, _CANARY).get(_CANARY) for each in (ingress, rival)}
-    if canaries not in ({None}, {"true"}):
+    canaries = [_notes(each, _CANARY).get(_CANARY) for each in (ingress, rival)]
+    if canaries not in ([None, None], ["true", "true"]):
         return False
     kinds = ("IngressClass", _WEBHOOKS)
     found = (*head.in_git(kinds), *head.made_by(head.releases_of("nginx", ingress.id), kinds))
