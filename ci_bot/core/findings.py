@@ -66,6 +66,8 @@ class Finding:
     excerpt: str = ""
     # What differs on the clusters where it works.
     contrast: str = ""
+    # A sentence about this object alone. Findings that differ only in it become one.
+    detail: str = field(default="", kw_only=True)
     # A rule proposes it. A report keeps it only if it cured the finding in a copy.
     fix: Fix | None = None
 

@@ -115,6 +115,10 @@ def map_scalars(value: Any, change: Callable[[Any], Any]) -> Any:
     return change(value)
 
 
+def is_workload(kind: str) -> bool:
+    return kind in ("Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "Pod")
+
+
 def containers_in(data: Any) -> Iterator[tuple[FieldPath, Json]]:
     """In an object of any kind, wherever it holds a pod."""
     lists = ("containers", "initContainers", "ephemeralContainers")

@@ -61,6 +61,21 @@ class VersionChange:
 
 
 @dataclass(frozen=True)
+class ChartUpgrade:
+    """What a new version of a chart does to all the releases that get it."""
+
+    chart: str
+    before: str
+    after: str
+    clusters: tuple[str, ...]
+    releases: tuple[str, ...]  # namespace/name
+    # Messages.
+    effects: tuple[str, ...]
+    # The new version's own list of changes, in its authors' words.
+    announced: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class KustomizationState:
     """One cell of the grid of clusters by Kustomizations."""
 
@@ -118,6 +133,7 @@ class Report:
     # A passing fault was met, whatever the settings make of its finding.
     transient: bool = False
     seconds: float = 0.0
+    upgrades: tuple[ChartUpgrade, ...] = ()
 
     @property
     def unfinished(self) -> tuple[Finding, ...]:

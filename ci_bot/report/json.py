@@ -4,7 +4,7 @@ import json
 
 from ci_bot.core.findings import Finding, Location
 from ci_bot.core.objects import Json
-from ci_bot.core.report import ObjectDiff, Report, VersionChange
+from ci_bot.core.report import ChartUpgrade, ObjectDiff, Report, VersionChange
 
 SCHEMA = 1
 
@@ -25,6 +25,7 @@ def render(report: Report) -> str:
         "findings": [finding_as_json(finding) for finding in report.findings],
         "changes": [_change(change) for change in report.changes],
         "versions": [_version(version) for version in report.versions],
+        "upgrades": [_upgrade(upgrade) for upgrade in report.upgrades],
         "kustomizations": [
             {"cluster": each.cluster, "name": each.name, "state": each.state}
             for each in report.kustomizations
@@ -82,6 +83,18 @@ def _change(change: ObjectDiff) -> Json:
         "replaced_by": change.replaced_by,
         "note": change.note or None,
         "diff": change.diff,
+    }
+
+
+def _upgrade(upgrade: ChartUpgrade) -> Json:
+    return {
+        "chart": upgrade.chart,
+        "before": upgrade.before,
+        "after": upgrade.after,
+        "clusters": upgrade.clusters,
+        "releases": upgrade.releases,
+        "effects": upgrade.effects,
+        "announced": upgrade.announced,
     }
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ci_bot.core.findings import Finding, Severity
+from ci_bot.core.objects import CRD, is_workload
 from ci_bot.core.report import Action, ObjectDiff, Report
 from ci_bot.core.text import code
 
@@ -50,7 +51,7 @@ def arranged(changes: Sequence[ObjectDiff]) -> list[ObjectDiff]:
         if not (change.replaced_by and change.object in replaced)
     )
     charts: dict[str, list[ObjectDiff]] = defaultdict(list)
-    for change in sorted(edits, key=_gravity):
+    for change in sorted(edits, key=lambda each: (_gravity(each), _interest(each))):
         if change.release:
             charts[f"HelmRelease/{change.release}"].append(change)
     groups: dict[str, list[ObjectDiff]] = defaultdict(list)
@@ -60,7 +61,8 @@ def arranged(changes: Sequence[ObjectDiff]) -> list[ObjectDiff]:
     for release, made in charts.items():
         groups[release] += made
     ordered = sorted(
-        groups.items(), key=lambda group: (min(map(_gravity, group[1])), group[0] in charts)
+        groups.items(),
+        key=lambda group: (min(map(_gravity, group[1])), _is_crd(group[0]), group[0] in charts),
     )
     return [change for _, group in ordered for change in group]
 
@@ -92,6 +94,15 @@ def _as_edit(change: ObjectDiff) -> ObjectDiff:
     old_name = code(change.replaces.rpartition("/")[2])
     note = f"Its generated name follows its content, and was {old_name}. {change.note}"
     return replace(change, action=Action.CHANGED, note=note.strip())
+
+
+def _interest(change: ObjectDiff) -> tuple[bool, bool]:
+    """Workloads first, and CRDs last."""
+    return not is_workload(change.object.partition("/")[0]), _is_crd(change.object)
+
+
+def _is_crd(label: str) -> bool:
+    return label.startswith(f"{CRD[1]}/")
 
 
 def _gravity(change: ObjectDiff) -> int:

@@ -69,6 +69,7 @@ class _Screen:
         for caveat in wording.caveats(self.report):
             yield from self.prose(caveat, "  ")
         yield from self.findings("", outline.errors + outline.warnings)
+        yield from self.upgrades()
         yield from self.versions()
         yield from self.changes()
         yield from self.findings(f"Already on {wording.target(self.report)}", outline.existing)
@@ -113,6 +114,14 @@ class _Screen:
     def source(self, text: str, first_line: int, **style: Any) -> Iterator[str]:
         for number, line in enumerate(text.split("\n"), first_line):
             yield self.paint(f"  {number:>4} │ ", dim=True) + self.paint(visible(line), **style)
+
+    def upgrades(self) -> Iterator[str]:
+        if self.report.upgrades:
+            yield from self.title("Chart upgrades")
+        for upgrade in self.report.upgrades:
+            yield from self.prose(wording.upgrade_title(upgrade, self.report), "  ")
+            for point in wording.upgrade_points(upgrade):
+                yield from self.prose(point, "    ")
 
     def versions(self) -> Iterator[str]:
         rows = [

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from ci_bot.core.findings import Finding, Location
-from ci_bot.core.report import Action, ObjectDiff, Report, VersionChange
+from ci_bot.core.report import Action, ChartUpgrade, ObjectDiff, Report, VersionChange
 from ci_bot.core.text import code, count, listing, printable
 
 
@@ -127,6 +127,22 @@ def version_name(version: VersionChange) -> str:
     if version.kind == "replicas":
         return f"replicas of {object_name(version.name)}"
     return f"{version.kind} {code(version.name)}"
+
+
+def upgrade_title(upgrade: ChartUpgrade, report: Report) -> str:
+    releases = upgrade.releases
+    reached = count(len(releases), "release") if releases[1:] else listing(releases)
+    return (
+        f"Chart {code(upgrade.chart)} {code(upgrade.before)} → {code(upgrade.after)}, "
+        f"in {reached} on {where(upgrade.clusters, report)}"
+    )
+
+
+def upgrade_points(upgrade: ChartUpgrade) -> list[str]:
+    """The chart's words are code, like all text from outside."""
+    if not upgrade.announced:
+        return list(upgrade.effects)
+    return [*upgrade.effects, f"The chart lists as its changes: {listing(upgrade.announced, 8)}."]
 
 
 def comparison(report: Report) -> str:

@@ -16,9 +16,10 @@ from ci_bot.core.report import Report
 from ci_bot.core.tools.runner import ToolStopped
 from ci_bot.engine.clusters import settings_of
 from ci_bot.engine.context import BuildContext
-from ci_bot.engine.diff.changes import grouped_changes, version_changes
+from ci_bot.engine.diff.changes import Differ, grouped_changes, version_changes
 from ci_bot.engine.diff.comparing import compare_fleet
 from ci_bot.engine.diff.fleet_change import FleetChange
+from ci_bot.engine.diff.upgrades import chart_upgrades
 from ci_bot.engine.validation.validator import Validator
 from ci_bot.kube.apiserver.server import ApiServer
 from ci_bot.review.account import account_of, inputs_of, states_of
@@ -104,11 +105,13 @@ def _reviewed(comparison: Comparison, options: Options) -> Report:
             findings = with_proven_fixes(
                 findings, comparison, lambda copy: findings_of(compare(copy)).findings
             )
+        differ = Differ()
         report = Report(
             comparison.revisions,
             clusters=change.names,
             findings=tuple(as_the_author_sees(findings, change)),
-            changes=grouped_changes(change.clusters),
+            changes=grouped_changes(change.clusters, differ),
+            upgrades=chart_upgrades(change.clusters, differ),
             unaffected=change.unaffected,
             versions=version_changes(change.clusters),
             kustomizations=tuple(states_of(change, findings)),

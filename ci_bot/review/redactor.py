@@ -58,6 +58,9 @@ class Redactor:
             report,
             findings=tuple(map(self.finding, report.findings)),
             changes=tuple(map(self._change, report.changes)),
+            upgrades=tuple(
+                replace(each, effects=tuple(map(text, each.effects))) for each in report.upgrades
+            ),
             versions=tuple(
                 replace(
                     each, name=text(each.name), before=text(each.before), after=text(each.after)
@@ -81,6 +84,7 @@ class Redactor:
             finding,
             message=said(finding.message),
             hint=said(finding.hint),
+            detail=said(finding.detail),
             contrast=said(finding.contrast),
             excerpt=self.text(finding.excerpt, label),
             # A suggestion repeats its line.

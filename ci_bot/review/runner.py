@@ -75,6 +75,7 @@ def finding_of(draft: Draft) -> Finding:
         transient=draft.transient,
         subject=subject,
         facts="" if draft.key else f"{label} {quoted}",
+        detail=printable(draft.detail),
         fix=draft.fix,
     )
 

@@ -25,6 +25,8 @@ from ci_bot.rules.validation.schema import API_NOT_SERVED, NAMESPACE_NOT_SPECIFI
 
 # Whatever the file says, a mistake in it must be heard.
 _FIXED = ("invalid-settings",)
+# In one message.
+_MOST_OBJECTS = 40
 _FAILED_FETCHES = (SOURCE_FAILS.id, CHART_NOT_FOUND.id)
 # With these an object seems to be another one. Nothing is pruned after they have failed.
 _MISTAKEN_IDENTITY = (API_NOT_SERVED.id, NAMESPACE_NOT_SPECIFIED.id)
@@ -170,10 +172,11 @@ def _is_about_its_owner(error: Finding, finding: Finding) -> bool:
 def grouped(findings: Iterable[Finding]) -> list[Finding]:
     alike: dict[object, list[Finding]] = {}
     for each in findings:
-        alike.setdefault((*_kind_and_place(each), each.message), []).append(each)
+        remedy = each.hint if each.detail else ""
+        alike.setdefault((*_kind_and_place(each), each.message, remedy), []).append(each)
     # One line can fail in other words on each cluster, which has its own value for a variable.
     variants: dict[object, list[list[Finding]]] = {}
-    for each in map(_one, alike.values()):
+    for each in map(_of_one_cause, alike.values()):
         cause = (each.object or each.subject) if each.location else each.message
         groups = variants.setdefault((*_kind_and_place(each), cause), [])
         elsewhere = (
@@ -184,6 +187,32 @@ def grouped(findings: Iterable[Finding]) -> list[Finding]:
         else:
             groups.append([each])
     return [_one(group) for groups in variants.values() for group in groups]
+
+
+def _of_one_cause(group: list[Finding]) -> Finding:
+    """Names the objects, where one line does the same to several."""
+    one = _one(group)
+    objects: dict[str, dict[str, None]] = {}
+    for each in group:
+        if each.object:
+            objects.setdefault(each.detail, {})[each.object] = None
+    if one.object or not any(objects):
+        return replace(one, message=f"{one.message} {one.detail}".strip(), detail="")
+    sentences = [
+        f"{detail.removesuffix('.') or 'It is so'} in {_named(list(labels))}."
+        for detail, labels in list(objects.items())[:_MOST_OBJECTS]
+    ]
+    if left_out := sum(map(len, list(objects.values())[_MOST_OBJECTS:])):
+        sentences.append(f"It is alike in {left_out} more.")
+    return replace(one, message=" ".join([one.message, *sentences]), detail="")
+
+
+def _named(labels: list[str]) -> str:
+    kinds = {label.partition("/")[0] for label in labels}
+    if len(labels) > 1 and len(kinds) == 1:
+        names = listing((label.partition("/")[2] for label in labels), _MOST_OBJECTS)
+        return f"{len(labels)} {listing(kinds)} objects: {names}"
+    return listing((label.replace("/", " ", 1) for label in labels), _MOST_OBJECTS)
 
 
 def _kind_and_place(finding: Finding) -> tuple[object, ...]:

@@ -23,8 +23,7 @@ _MAJOR = re.compile(r"v?(\d{1,3})\.\d")
 _DIGEST = re.compile(r"(sha256:[0-9a-f]{12})[0-9a-f]+")
 
 
-def grouped_changes(clusters: Iterable[Change]) -> tuple[ObjectDiff, ...]:
-    differ = _Differ()
+def grouped_changes(clusters: Iterable[Change], differ: "Differ") -> tuple[ObjectDiff, ...]:
     groups: dict[ObjectDiff, dict[str, None]] = {}
     first_owner: dict[ObjectDiff, str] = {}
     for cluster in clusters:
@@ -44,7 +43,7 @@ def grouped_changes(clusters: Iterable[Change]) -> tuple[ObjectDiff, ...]:
     )
 
 
-def _described(cluster: Change, differ: "_Differ") -> list[ObjectDiff]:
+def _described(cluster: Change, differ: "Differ") -> list[ObjectDiff]:
     gone = _by_unhashed_name(cluster.with_action(Action.REMOVED, Action.ORPHANED))
     come = _by_unhashed_name(cluster.with_action(Action.ADDED))
     described = []
@@ -80,7 +79,7 @@ def _by_unhashed_name(changes: Iterable[ObjectChange]) -> dict[ObjectId, Manifes
     return {_unhashed(each.id): each.manifest for each in generated}
 
 
-class _Differ:
+class Differ:
     """Clusters mostly have the same texts, so each pair is compared once."""
 
     def __init__(self) -> None:

@@ -6,17 +6,16 @@ from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
 from ci_bot.core import markers
-from ci_bot.core.objects import Json, list_at, map_at, text_at
+from ci_bot.core.objects import Json, map_at, text_at
 from ci_bot.core.text import count, printable
 from ci_bot.core.yaml.printing import as_yaml
+from ci_bot.engine.diff.crds import CrdChange, crd_change, gains_and_losses, without_schemas
+from ci_bot.flux.helm.chart import VERSION_LABELS
 
 _CONTEXT = 3
 _KEY = re.compile(r"( *(?:- )*)([^\s:\"][^:]*|\"[^\"]*\"):(?: \|[-+2]*)?$")
-_VERSION_LABELS = ("helm.sh/chart", "chart", "app.kubernetes.io/version")
 # A CRD's diff that is longer is summarised.
 _LONGEST_CRD_DIFF = 60
-_MOST_FIELDS = 40
-_CHILDREN = ("properties", "items", "additionalProperties")
 
 
 def readable(data: Json | None) -> list[str]:
@@ -56,7 +55,10 @@ def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
     for group in matcher.get_grouped_opcodes(_CONTEXT):
         (_, a1, _, b1, _), (_, _, a2, _, b2) = group[0], group[-1]
         ranges = f"-{_range(start + a1, a2 - a1)} +{_range(start + b1, b2 - b1)}"
-        yield f"@@ {ranges} @@ {_path_to(new, start + b1)}".rstrip()
+        # The lines before the first edit may belong to another field.
+        tag, i1, _, j1, _ = next(each for each in group if each[0] != "equal")
+        field = _path_to(new, start + j1) if tag == "insert" else _path_to(old, start + i1)
+        yield f"@@ {ranges} @@ {field}".rstrip()
         for tag, i1, i2, j1, j2 in group:
             yield from ((" " if tag == "equal" else "-") + line for line in a[i1:i2])
             yield from ("+" + line for line in b[j1:j2] if tag != "equal")
@@ -74,12 +76,12 @@ def _range(start: int, length: int) -> str:
 def _path_to(lines: list[str], index: int) -> str:
     """The keys that a line stands under."""
     keys: list[str] = []
-    depth = _depth(lines[index]) if index < len(lines) else 0
+    depth = next((_depth(line) for line in lines[index:] if line), 0)
     for line in reversed(lines[:index]):
         if not depth:
             break
-        if line and _depth(line) < depth and (key := _KEY.match(line)):
-            keys.append(key[2])
+        if line and _depth(line) < depth:
+            keys += [key[2]] if (key := _KEY.match(line)) else []
             depth = _depth(line)
     return ".".join(reversed(keys))
 
@@ -117,6 +119,7 @@ class Diff(NamedTuple):
     hidden_labels: int = 0
     # Hidden labels are all that changes in its pods, which are replaced none the less.
     restarts: bool = False
+    crd: CrdChange | None = None
 
 
 def folded_diff(before: Json | None, after: Json | None, from_chart: bool) -> Diff:
@@ -124,14 +127,17 @@ def folded_diff(before: Json | None, after: Json | None, from_chart: bool) -> Di
     restarts = bool(hidden) and _pods_differ(before, after) and not _pods_differ(old, new)
     text = unified(old, new) if old != new or not hidden else ""
     lines = text.count("\n") + 1
-    if text_at(after or before, "kind") != "CustomResourceDefinition" or lines <= _LONGEST_CRD_DIFF:
+    if text_at(after or before, "kind") != "CustomResourceDefinition":
         return Diff(text, "", hidden, restarts)
-    outline = unified(_without_schemas(old), _without_schemas(new))
-    if old is None or new is None:
+    crd = crd_change(old, new) if old and new else None
+    if lines <= _LONGEST_CRD_DIFF:
+        return Diff(text, "", hidden, crd=crd)
+    outline = unified(without_schemas(old), without_schemas(new))
+    if crd is None:
         return Diff(outline, f"Its schemas are left out: {count(lines, 'line')} in all.")
-    fields, counts = _schema_summary(old, new)
-    summary = filter(None, [outline, "@@ schema @@" if fields else "", *fields])
-    return Diff("\n".join(summary), f"A summary of {count(lines, 'line')}: {counts}.", hidden)
+    summary = filter(None, [outline, "@@ schema @@" if crd.lines else "", *crd.lines])
+    note = f"A summary of {count(lines, 'line')}: {gains_and_losses([crd])}."
+    return Diff("\n".join(summary), note, hidden, crd=crd)
 
 
 def _without_version_labels(before: Any, after: Any) -> tuple[Any, Any, int]:
@@ -148,7 +154,7 @@ def _without_version_labels(before: Any, after: Any) -> tuple[Any, Any, int]:
             old[key], new[key], inner = _without_version_labels(old[key], new[key])
             hidden += inner
     labels = map_at(old, "labels"), map_at(new, "labels")
-    shared = [name for name in _VERSION_LABELS if name in labels[0] and name in labels[1]]
+    shared = [name for name in VERSION_LABELS if name in labels[0] and name in labels[1]]
     if moved := [name for name in shared if labels[0][name] != labels[1][name]]:
         for side, own in zip((old, new), labels, strict=True):
             side["labels"] = {name: value for name, value in own.items() if name not in shared}
@@ -157,69 +163,3 @@ def _without_version_labels(before: Any, after: Any) -> tuple[Any, Any, int]:
 
 def _pods_differ(before: Json | None, after: Json | None) -> bool:
     return map_at(before, "spec", "template") != map_at(after, "spec", "template")
-
-
-def _without_schemas(crd: Json | None) -> Json | None:
-    if crd is None:
-        return None
-    versions = [
-        {key: value for key, value in map_at(each).items() if key in ("name", "served", "storage")}
-        for each in list_at(crd, "spec", "versions")
-    ]
-    return crd | {"spec": map_at(crd, "spec") | {"versions": versions}}
-
-
-def _schema_summary(before: Json, after: Json) -> tuple[list[str], str]:
-    """Lines in the form of a diff, one for each field, and a sentence with the counts."""
-    old, new = dict(_fields(before)), dict(_fields(after))
-    removed, added = _outermost(old.keys() - new.keys()), _outermost(new.keys() - old.keys())
-    shared = sorted(old.keys() & new.keys())
-    changed = [path for path in shared if _rules(old[path]) != _rules(new[path])]
-    reworded = sum(old[p].get("description") != new[p].get("description") for p in shared)
-    lines = [f"-{_name(path)}" for path in removed]
-    for path in changed:
-        was, now = _rules(old[path]), _rules(new[path])
-        keys = sorted(key for key in was | now if was.get(key) != now.get(key))
-        lines += [f"-{_name(path)} {_told(was, keys)}", f"+{_name(path)} {_told(now, keys)}"]
-    lines += [f"+{_name(path)}" for path in added]
-    if len(lines) > _MOST_FIELDS:
-        lines[_MOST_FIELDS:] = [f" … and {len(lines) - _MOST_FIELDS:,} more lines"]
-    counts = {"removed": len(removed), "changed": len(changed), "added": len(added)}
-    parts = [f"{count(number, 'field')} {verb}" for verb, number in counts.items() if number]
-    parts += [f"{count(reworded, 'description')} reworded"] if reworded else []
-    return [printable(line) for line in lines], ", ".join(parts) or "no field changes"
-
-
-def _fields(crd: Json) -> Iterator[tuple[tuple[str, ...], Json]]:
-    for version in list_at(crd, "spec", "versions"):
-        yield from _below(map_at(version, "schema", "openAPIV3Schema"), (text_at(version, "name"),))
-
-
-def _below(schema: Json, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Json]]:
-    yield path, schema
-    for name, inner in map_at(schema, "properties").items():
-        yield from _below(map_at(inner), (*path, name))
-    for key in _CHILDREN[1:]:
-        if map_at(schema, key):
-            yield from _below(schema[key], (*path, "*"))
-
-
-def _outermost(paths: set[tuple[str, ...]]) -> list[tuple[str, ...]]:
-    return sorted(path for path in paths if path[:-1] not in paths)
-
-
-def _rules(schema: Json) -> Json:
-    return {
-        key: value
-        for key, value in schema.items()
-        if key != "description" and not (key in _CHILDREN and isinstance(value, dict))
-    }
-
-
-def _name(path: tuple[str, ...]) -> str:
-    return f"{path[0]}: {'.'.join(path[1:]) or '(all)'}"
-
-
-def _told(rules: Json, keys: list[str]) -> str:
-    text = ", ".join(f"{key}: {rules.get(key, 'unset')}" for key in keys)
-    return f"({text if len(text) < 100 else text[:99] + '…'})"

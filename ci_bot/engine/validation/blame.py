@@ -10,9 +10,11 @@ from ci_bot.core import markers
 from ci_bot.core.findings import Location
 from ci_bot.core.objects import FieldPath, differences, dotted, map_at, value_at
 from ci_bot.core.text import code, printable
-from ci_bot.engine.manifest import Manifest, Variable
+from ci_bot.engine.manifest import FromChart, Manifest, Variable
+from ci_bot.engine.trace.bumps import bump_location, comes_from_values
 from ci_bot.engine.trace.edited import edits, keys_of
-from ci_bot.engine.trace.locate import lineage, locate, locate_spec, locate_variable, replay
+from ci_bot.engine.trace.locate import lineage, locate, locate_spec, locate_variable, replay, spot
+from ci_bot.engine.trace.made import chart_location
 from ci_bot.engine.trace.replay import pointer
 from ci_bot.engine.validation.judge import Problem
 from ci_bot.engine.validation.subjects import Subject
@@ -161,11 +163,24 @@ class Blame:
 
     @property
     def location(self) -> Location | None:
-        return (self._changed_use and self.set_at) or self._edit or self.written_at
+        return self.bump or (self._changed_use and self.set_at) or self._edit or self.written_at
+
+    @cached_property
+    def bump(self) -> Location | None:
+        """The line that chooses another chart, if the chart is the cause and no value is."""
+        before, manifest = self.subject.before, self.subject.manifest
+        at = bump_location(self.view, before, manifest) if before else None
+        if not (at and before and isinstance(manifest.made, FromChart)):
+            return None
+        if self.problem.when is When.UPDATE:
+            return None if comes_from_values(self.view, before, manifest, self.culprit.path) else at
+        return at if self.written_at == chart_location(manifest.made.release, spot) else None
 
     @property
     def related(self) -> tuple[Location | None, ...]:
         manifest, about = self.subject.manifest, self.problem.about
+        if self.bump:
+            return ()
         other = None
         if isinstance(about, Violation) and about.fault is Flaw.DUPLICATE and about.meant_field:
             other = locate(manifest, *about.meant_field)

@@ -72,6 +72,8 @@ class Draft:
     # The changed files that it leaves unchecked, and whether a passing fault is the cause.
     unseen: tuple[str, ...] = ()
     transient: bool = False
+    # What is so for this object alone, where one line can do the same to many.
+    detail: str = ""
 
     @property
     def location(self) -> Location | None:

@@ -3,6 +3,7 @@
 from ci_bot.engine.secret_values import secrets_of, without_secrets_of
 from ci_bot.engine.trace import made
 from ci_bot.engine.trace.absence import why_absent
+from ci_bot.engine.trace.bumps import bump_location
 from ci_bot.engine.trace.definitions import lead_for, setting_of
 from ci_bot.engine.trace.edited import changed_fields, likeliest_line, reads_unknown
 from ci_bot.engine.trace.locate import (

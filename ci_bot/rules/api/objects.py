@@ -10,6 +10,7 @@ from ci_bot.engine.diff.coverage import (
     read_by,
 )
 from ci_bot.engine.diff.fleet_change import Reader, builds_of
+from ci_bot.engine.diff.masking import shown
 from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.diff.releases import ReleaseChange, is_from_crds_folder
 from ci_bot.engine.faults import (

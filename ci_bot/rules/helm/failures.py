@@ -11,6 +11,8 @@ from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import same_line
 from ci_bot.core.objects import FieldPath, dotted, list_at, map_at, value_at
 from ci_bot.core.text import code
+from ci_bot.core.yaml.edits import rename_key
+from ci_bot.flux.helm.keys import ChartKeys
 from ci_bot.flux.helm.template import HelmFailure, ValuesViolation, values_in
 from ci_bot.rules.api import Draft, check, error
 from ci_bot.rules.api.lines import locate, made, spot, why_absent
@@ -80,7 +82,7 @@ def _explained(view: ClusterView, release: Release, fault: Fault) -> Iterator[Dr
         yield VALUES_FROM.at(at, fault.message, fault.hint, related=(here, there))
     elif isinstance(fault, faults.TemplateFailed) and fault.failure.violations:
         for each in fault.failure.violations[:_MOST_VIOLATIONS]:
-            yield _violation(release, each)
+            yield _violation(view, release, each)
     elif isinstance(fault, faults.TemplateFailed):
         yield _template_failure(view, release, fault.failure)
     elif isinstance(fault, faults.OutputFailed):
@@ -108,17 +110,24 @@ def _missing_file(view: ClusterView, fault: faults.ChartFileMissing) -> Draft:
     )
 
 
-def _violation(release: Release, violation: ValuesViolation) -> Draft:
+def _violation(view: ClusterView, release: Release, violation: ValuesViolation) -> Draft:
     assert release.loaded
     chart = release.loaded.chart
     path = _scope_of(release, violation.chart) + violation.path
     what = f"The value {code(dotted(path))}" if path else "The values"
     schema = chart.origins.get("values.schema.json") if violation.chart == chart.name else None
+    at, fix = made.value_location(release, path, spot), None
+    hint = f"Correct it for version {code(release.loaded.version)} of {code(chart.name)}."
+    is_unnamed = "no such value" in violation.problem
+    if is_unnamed and (close := ChartKeys(chart).sibling(path)):
+        hint = f"Did you mean {code(dotted((*path[:-1], close)))}?"
+        fix = rename_key(view.tree, at, str(path[-1]), close)
     return VALUES_SCHEMA.at(
-        made.value_location(release, path, spot) or _values_or_chart(release),
+        at or _values_or_chart(release),
         f"{what} of {named(release.manifest)} {'does' if path else 'do'} not fit the chart's "
         f"`values.schema.json`: {code(violation.problem)}.",
-        f"Correct it for version {code(release.loaded.version)} of {code(chart.name)}.",
+        hint,
+        fix=fix,
         key=f"{dotted(path)} {violation.problem}",
         related=(Location(schema, 1, release.manifest.owner.side) if schema else None,),
     )

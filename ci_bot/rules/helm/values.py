@@ -6,23 +6,24 @@ from typing import Any
 
 from ci_bot.core.findings import Location
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import FieldPath, Json, ObjectId, dotted, value_at
+from ci_bot.core.objects import FieldPath, dotted, value_at
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import has_anchor, rename_key
-from ci_bot.flux.helm.chart import ChartKeys, paths_in
+from ci_bot.flux.helm.keys import ChartKeys, paths_in
 from ci_bot.rules.api import Change, Draft, FleetChange, check, warning
 from ci_bot.rules.api.lines import spot, value_location
 from ci_bot.rules.api.objects import HELM_RELEASE, ClusterView, Release, named
+from ci_bot.rules.helm.experiments import Experiments, TooManyRuns, not_all_tried, output_of
 
 VALUE_UNUSED = warning(
     "helm-value-unused",
-    summary="A new or changed Helm value has no effect; up to 12 are tried",
+    summary="A new or changed Helm value has no effect",
     example="`replicaCont: 3`; `tag` in place of `image.tag`; `values` as a text",
     remedy="use the key or the nesting that the message names",
 )
 
-# For one release. Each is one or two runs of helm.
-_MOST_EXPERIMENTS = 12
+# Of the keys that a chart has and has not switched off, for one release. Nearly all of them count.
+_MOST_KNOWN_KEYS = 12
 # A shorter text may be in the output by chance.
 _TELLING = 8
 
@@ -38,7 +39,13 @@ def unused_values(fleet: FleetChange) -> Iterator[Draft]:
         if not after or not after.ok or not after.loaded or (before and before.values.faults):
             continue
         trial = _Trial(change.head, before, after, ChartKeys(after.loaded.chart))
-        for path in trial.idle_paths():
+        idle_paths = []
+        try:
+            for path in trial.idle_paths():
+                idle_paths.append(path)
+        except TooManyRuns:
+            yield not_all_tried(after).on(change.name)
+        for path in idle_paths:
             at = value_location(after, path, spot)
             if at and (draft := trial.finding(at, path)) and _is_written(fleet, after, path, at):
                 idle.add((after, path))
@@ -87,15 +94,16 @@ class _Trial:
         self._view, self._before, self._release, self._keys = view, before, after, keys
         self._old = before.values.data if before else {}
         self._new = after.values.data
-        self._output = _output(after)
+        self._experiments = Experiments(view, after)
+        self._output = self._experiments.output
 
     def idle_paths(self) -> Iterator[FieldPath]:
         if self._old == self._new or self._is_the_only_cause():
             return
         queue: deque[FieldPath] = deque((key,) for key in self._new)
-        experiments, gates = _MOST_EXPERIMENTS, set()
+        known_left, gates = _MOST_KNOWN_KEYS, set()
         later: deque[FieldPath] = deque()
-        while (queue or later) and experiments:
+        while queue or later:
             # The chart's own keys are seldom the mistake, so they go last.
             is_late = not queue
             path = (queue or later).popleft()
@@ -107,9 +115,10 @@ class _Trial:
                 later.append(path)
             elif (is_known and isinstance(value, dict)) or self._shows(value):
                 queue += [(*path, key) for key in value] if isinstance(value, dict) else []
-            elif (gate := self._gate(path)) not in gates:
-                experiments -= 1
-                if self._is_idle(path, value):
+            elif (gate := self._keys.gate(path, self._new)) not in gates:
+                if is_known and not gate and (known_left := known_left - 1) < 0:
+                    continue
+                if self._experiments.is_idle(path):
                     gates |= {gate} if gate and is_known else set()
                     yield path
                 elif isinstance(value, dict):
@@ -129,7 +138,7 @@ class _Trial:
         specs = [side.manifest.data["spec"] | {"values": None} for side in (before, after)]
         same_chart = before.loaded.chart.tree.files == after.loaded.chart.tree.files
         alone = len(changed) == 1 and same_chart and specs[0] == specs[1]
-        return alone and _output(before) != self._output
+        return alone and output_of(before) != self._output
 
     def _is_worth_a_look(self, path: FieldPath, value: Any) -> bool:
         layers = [e for e in self._release.values.layers if value_at(e.data, *path) is not None]
@@ -148,26 +157,10 @@ class _Trial:
         by_default = value in repr(self._keys.defaults) or value in self._release.manifest.label
         return not by_default and any(value in text for text in self._output.values())
 
-    def _is_idle(self, path: FieldPath, value: Any) -> bool:
-        """Another value is tried too, since this one may only repeat a template's default."""
-        variants = (_with(self._new, path, each) for each in (_different(value), None))
-        releases = (self._view.releases.with_values(self._release, each) for each in variants)
-        return all(each.ok and _output(each) == self._output for each in releases)
-
-    def _gate(self, path: FieldPath) -> FieldPath | None:
-        """The `enabled: false` above a value."""
-        for switch in ((*path[:length], "enabled") for length in range(1, len(path))):
-            own = value_at(self._new, *switch)
-            if (
-                switch != path
-                and (value_at(self._keys.defaults, *switch) if own is None else own) is False
-            ):
-                return switch
-        return None
-
     def finding(self, at: Location, path: FieldPath) -> Draft | None:
         keys, release = self._keys, self._release
-        is_known, gate, fix = path in keys.known, self._gate(path), None
+        is_known = path[-1] in keys.names_under(path[:-1])
+        gate, fix = keys.gate(path, self._new), None
         may_be_real = is_known or keys.mentions(path[-1])
         if may_be_real and not release.values.is_certain:
             return None
@@ -199,25 +192,3 @@ class _Trial:
             key=f"{release.manifest.label} {name}",
             fix=fix,
         )
-
-
-def _output(release: Release) -> dict[ObjectId, str]:
-    return {identity: each.document.text for identity, each in release.manifests.items()}
-
-
-def _with(values: Json, path: FieldPath, value: Any) -> Json:
-    """A copy with one value replaced. None leaves it out."""
-    key = str(path[0])
-    inner = _with(values[key], path[1:], value) if path[1:] else value
-    others = {name: each for name, each in values.items() if name != key}
-    return others if inner is None else values | {key: inner}
-
-
-def _different(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _different(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_different(each) for each in value]
-    if isinstance(value, bool):
-        return not value
-    return value + 1 if isinstance(value, int | float) else f"{value}x"

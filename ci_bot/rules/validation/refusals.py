@@ -196,7 +196,7 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
     words = _in_context(kinds, blame, variables.caused_by_variables(blame, words))
     manifest = subject.manifest
     crd = kinds.definition(manifest.id) if subject.redefined else None
-    return words.rule.at(
+    draft = words.rule.at(
         blame.location,
         words.message,
         words.hint,
@@ -207,6 +207,7 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
         related=(*blame.related, locate(crd, "spec") if isinstance(crd, Manifest) else None),
         fix=words.fix,
     )
+    return replace(draft, detail=words.detail)
 
 
 def _in_context(kinds: Kinds, blame: Blame, words: Words) -> Words:

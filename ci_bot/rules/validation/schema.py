@@ -173,6 +173,7 @@ class Words(NamedTuple):
     message: str
     hint: str
     fix: Fix | None = None
+    detail: str = ""
 
 
 def violated(blame: Blame, violation: Violation) -> Words:

@@ -2,7 +2,9 @@
 
 import re
 
-from ci_bot.core.objects import text_at, value_at
+from ci_bot.core import markers
+from ci_bot.core.objects import map_at, text_at, value_at
+from ci_bot.core.text import listing
 from ci_bot.rules.api.objects import named
 from ci_bot.rules.api.validation import Blame, Cause, Subject, When
 from ci_bot.rules.validation.schema import (
@@ -58,12 +60,29 @@ def _unchangeable(blame: Blame, cause: Cause) -> Words | None:
         return _recreated(subject, changed)
     message = f"{changed}: the API server rejects this update"
     message += f" with {blame.field.retold(cause.detail)}." if cause.detail else "."
-    if data := lost_data(subject):
+    detail = ""
+    is_selector = blame.culprit.path[:2] == ("spec", "selector")
+    if is_selector and blame.bump:
+        message = (
+            "`spec.selector` is immutable, and the new chart changes it, so the upgrade fails."
+        )
+    if is_selector:
+        detail = _selectors(subject)
+    elif blame.bump:
+        detail = "The chart's new version changes it."
+    if subject.manifest.id.group_kind == ("apps", "StatefulSet") and not is_selector:
+        hint = _for_a_stateful_set(blame)
+    elif data := lost_data(subject):
         hint = (
             f"Undo the change, or make an object of another name. Deleting this one loses {data}."
         )
     elif is_default:
         hint = "Write that default into the manifest in one change, and replace it in the next."
+    elif subject.manifest.release and is_selector:
+        hint = (
+            "Delete each workload just before the upgrade, which stops its pods until Helm has "
+            "made it again. Or keep the old labels, with the chart's values or a post-renderer."
+        )
     elif subject.manifest.release:
         hint = "Undo the change, or delete the object just before the upgrade."
     else:
@@ -71,7 +90,37 @@ def _unchangeable(blame: Blame, cause: Cause) -> Words | None:
             f"Rename the object, or give it the annotation `{subject.manifest.switch_group}/force: "
             "enabled` so that Flux deletes it and creates it again."
         )
-    return Words(IMMUTABLE_FIELD, message, hint)
+    return Words(IMMUTABLE_FIELD, message, hint, detail=detail)
+
+
+def _selectors(subject: Subject) -> str:
+    """The labels that differ between the old selector and the new one."""
+    sides = (subject.before or subject.manifest, subject.manifest)
+    old, new = (map_at(side.masked, "spec", "selector", "matchLabels") for side in sides)
+    gone = {key: value for key, value in old.items() if new.get(key) != value}
+    come = {key: value for key, value in new.items() if old.get(key) != value}
+    if len(gone) == 1 and list(gone.values()) == list(come.values()):
+        return f"The label {listing(gone)} is renamed to {listing(come)}."
+    lost, gained = (
+        listing(markers.for_people(f"{key}: {value}") for key, value in labels.items())
+        for labels in (gone, come)
+    )
+    clauses = [f"{verb} {text}" for verb, text in (("loses", lost), ("gains", gained)) if text]
+    return f"The selector {' and '.join(clauses)}." if clauses else ""
+
+
+def _for_a_stateful_set(blame: Blame) -> str:
+    """Its pods and claims can outlive it, and the next one adopts them."""
+    replace_it = (
+        "`kubectl delete statefulset --cascade=orphan` just before the merge. That keeps its pods "
+        "and claims, and the new StatefulSet adopts them."
+    )
+    path = blame.culprit.path
+    if path[-2:] == ("requests", "storage"):
+        return f"Resize each existing claim, which can only grow, then run {replace_it}"
+    if "volumeClaimTemplates" in path:
+        return f"Undo the change, or run {replace_it} Existing claims stay as they are."
+    return f"Undo the change, or run {replace_it}"
 
 
 def _recreated(subject: Subject, changed: str) -> Words | None:

@@ -1,0 +1,103 @@
+"""What each new version of a chart does, in a few sentences."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from ci_bot.core.objects import CRD, is_workload
+from ci_bot.core.report import Action, ChartUpgrade
+from ci_bot.core.text import code, count
+from ci_bot.engine.diff.changes import Differ
+from ci_bot.engine.diff.cluster_change import Change
+from ci_bot.engine.diff.crds import gains_and_losses
+from ci_bot.engine.diff.hunks import Diff
+from ci_bot.engine.diff.object_change import ObjectChange
+from ci_bot.engine.manifest import Manifest
+from ci_bot.flux.helm.chart import Chart
+
+_NAMED = 4
+_VERBS = {
+    Action.REMOVED: "Deletes",
+    Action.ORPHANED: "Stops managing",
+    Action.CHANGED: "Changes",
+    Action.ADDED: "Adds",
+}
+
+
+@dataclass
+class _Upgraded:
+    """All releases that go from one version of a chart to another."""
+
+    chart: Chart
+    clusters: dict[str, None] = field(default_factory=dict)
+    releases: dict[str, None] = field(default_factory=dict)
+    # By label, so that an object counts once however many clusters have it.
+    changes: dict[tuple[Action, str], tuple[ObjectChange, Diff]] = field(default_factory=dict)
+    crds_left_behind: set[str] = field(default_factory=set)
+
+
+def chart_upgrades(clusters: Iterable[Change], differ: Differ) -> tuple[ChartUpgrade, ...]:
+    found: dict[tuple[str, str, str], _Upgraded] = {}
+    for cluster in clusters:
+        by_release = {}
+        for each in cluster.releases:
+            old, new = each.before, each.after
+            if not (old and new and old.loaded and new.loaded and old.ok and new.ok):
+                continue
+            if old.loaded.version != new.loaded.version:
+                key = new.loaded.chart.name, old.loaded.version, new.loaded.version
+                upgraded = found.setdefault(key, _Upgraded(new.loaded.chart))
+                upgraded.clusters[cluster.name] = None
+                upgraded.releases[new.manifest.label.partition("/")[2]] = None
+                upgraded.crds_left_behind.update(crd.label for crd in each.crds_left_behind())
+                by_release[new.manifest.id] = upgraded
+        for change in cluster.objects:
+            release = change.manifest.release
+            if release and release.id in by_release:
+                diff = differ.diff(change.before, change.after)
+                by_release[release.id].changes[change.action, change.manifest.label] = change, diff
+    return tuple(
+        ChartUpgrade(
+            *key,
+            clusters=tuple(each.clusters),
+            releases=tuple(each.releases),
+            effects=tuple(_effects(each)) or ("No object changes.",),
+            announced=tuple(each.chart.announced_changes()),
+        )
+        for key, each in sorted(found.items())
+    )
+
+
+def _effects(upgraded: _Upgraded) -> Iterator[str]:
+    every = upgraded.changes.values()
+    real = [(change, diff) for change, diff in every if diff.text or not diff.hidden_labels]
+    crds = [d for c, d in real if c.id.group_kind == CRD and c.action is Action.CHANGED]
+    for action, verb in _VERBS.items():
+        objects = [
+            change.manifest
+            for change, _ in real
+            if change.action is action
+            and not (change.id.group_kind == CRD and action is Action.CHANGED)
+        ]
+        if objects:
+            yield f"{verb} {_named(objects)}."
+    if crds:
+        changing = count(len(crds), "CRD changes", "CRDs change")
+        yield f"{changing}: {gains_and_losses([each.crd for each in crds if each.crd])}."
+    if left := upgraded.crds_left_behind:
+        yield f"The upgrade does not apply the chart's new form of {count(len(left), 'CRD')}."
+    if labels := sum(diff.hidden_labels for _, diff in every):
+        changing = count(labels, "version label changes", "version labels change")
+        yield f"{changing}." if real else f"{changing}, and nothing else."
+    if restarted := [change.manifest for change, diff in every if diff.restarts]:
+        yield f"The labels alone restart the pods of {_named(restarted)}."
+
+
+def _named(objects: list[Manifest]) -> str:
+    """Workloads first. Many objects are counted by kind."""
+    objects = sorted(objects, key=lambda each: (not is_workload(each.id.kind), each.label))
+    workloads = [each for each in objects if is_workload(each.id.kind)]
+    named = next((some for some in (objects, workloads) if len(some) <= _NAMED), [])
+    kinds = Counter(each.id.kind for each in objects[len(named) :])
+    parts = [code(each.label.replace("/", " ", 1)) for each in named]
+    return ", ".join([*parts, *(f"{number:,} {code(kind)}" for kind, number in kinds.items())])

@@ -1,0 +1,64 @@
+"""A CRD gives up a version that the cluster or its clients may still need."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ci_bot.core.objects import CRD, Json, list_at, text_at, value_at
+from ci_bot.core.report import Action
+from ci_bot.core.text import listing
+from ci_bot.rules.api import Change, Draft, check, warning
+from ci_bot.rules.api.lines import bump_location
+
+CRD_VERSION_DROPPED = warning(
+    "crd-version-dropped",
+    summary="A CRD drops a version in which objects may once have been stored",
+    example="a chart's new version removes `v1beta1`, which older clusters still list as stored",
+    remedy="migrate the objects, and take the version out of `status.storedVersions`",
+)
+CRD_VERSION_NOT_SERVED = warning(
+    "crd-version-not-served",
+    summary="A chart's CRD stops serving a version",
+    example="a chart's new version sets `served: false` on `v1beta1`",
+    remedy="first move everything that uses it to a version that stays",
+)
+
+
+@check.cluster
+def lost_versions(change: Change) -> Iterator[Draft]:
+    for each in change.with_action(Action.CHANGED):
+        if each.id.group_kind != CRD or not each.before:
+            continue
+        crd, old, new = each.manifest, _versions(each.before.data), _versions(each.manifest.data)
+        at = bump_location(change.head, each.before, crd) or crd.at("spec", "versions")
+        group = text_at(crd.data, "spec", "group")
+        served = [name for name in new if new[name].get("served")]
+        left = f"That leaves {listing(served)}." if served else "That leaves none."
+        # The API server refuses to drop the version that is stored now, which is an error.
+        dropped = [name for name in old if name not in new and not old[name].get("storage")]
+        unserved = [
+            n for n in old if n in new and old[n].get("served") and not new[n].get("served")
+        ]
+        if dropped:
+            draft = CRD_VERSION_DROPPED.at(
+                at,
+                f"The change drops {listing(f'{group}/{name}' for name in dropped)}. A cluster "
+                "that ever stored objects in a version refuses a CRD without it.",
+                "Check `status.storedVersions` of each CRD in the cluster. If the version is "
+                "there, first migrate the objects and take it out.",
+                object=crd,
+            )
+            yield replace(draft, detail=left)
+        if unserved and crd.release:
+            draft = CRD_VERSION_NOT_SERVED.at(
+                at,
+                f"The chart stops serving {listing(f'{group}/{name}' for name in unserved)}. "
+                "Whatever still uses it fails, also in other charts and repositories.",
+                "First move all of that to a version that stays.",
+                object=crd,
+            )
+            yield replace(draft, detail=left)
+
+
+def _versions(crd: Json) -> dict[str, Json]:
+    versions = list_at(crd, "spec", "versions")
+    return {text_at(each, "name"): each for each in versions if value_at(each, "name")}
