@@ -162,4 +162,6 @@ def _without_version_labels(before: Any, after: Any) -> tuple[Any, Any, int]:
 
 
 def _pods_differ(before: Json | None, after: Json | None) -> bool:
+    if text_at(after, "kind") == "Job":  # it has no running pods to replace
+        return False
     return map_at(before, "spec", "template") != map_at(after, "spec", "template")

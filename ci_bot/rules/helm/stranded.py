@@ -75,7 +75,9 @@ def _chart(release: Release) -> Chart:
 
 
 class _Bump:
-    def __init__(self, charts: _Charts, before: Release, old: Experiments, new: Experiments) -> None:
+    def __init__(
+        self, charts: _Charts, before: Release, old: Experiments, new: Experiments
+    ) -> None:
         assert new.release.loaded
         self._old, self._new, self._loaded = old, new, new.release.loaded
         self._old_keys, self._keys, self._counting = charts

@@ -207,7 +207,8 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
         related=(*blame.related, locate(crd, "spec") if isinstance(crd, Manifest) else None),
         fix=words.fix,
     )
-    return replace(draft, detail=words.detail)
+    cause = "The chart's new version causes this." if blame.bump else ""
+    return replace(draft, detail=words.detail or cause)
 
 
 def _in_context(kinds: Kinds, blame: Blame, words: Words) -> Words:

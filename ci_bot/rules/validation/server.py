@@ -60,16 +60,11 @@ def _unchangeable(blame: Blame, cause: Cause) -> Words | None:
         return _recreated(subject, changed)
     message = f"{changed}: the API server rejects this update"
     message += f" with {blame.field.retold(cause.detail)}." if cause.detail else "."
-    detail = ""
     is_selector = blame.culprit.path[:2] == ("spec", "selector")
     if is_selector and blame.bump:
         message = (
             "`spec.selector` is immutable, and the new chart changes it, so the upgrade fails."
         )
-    if is_selector:
-        detail = _selectors(subject)
-    elif blame.bump:
-        detail = "The chart's new version changes it."
     if subject.manifest.id.group_kind == ("apps", "StatefulSet") and not is_selector:
         hint = _for_a_stateful_set(blame)
     elif data := lost_data(subject):
@@ -90,7 +85,7 @@ def _unchangeable(blame: Blame, cause: Cause) -> Words | None:
             f"Rename the object, or give it the annotation `{subject.manifest.switch_group}/force: "
             "enabled` so that Flux deletes it and creates it again."
         )
-    return Words(IMMUTABLE_FIELD, message, hint, detail=detail)
+    return Words(IMMUTABLE_FIELD, message, hint, detail=_selectors(subject) if is_selector else "")
 
 
 def _selectors(subject: Subject) -> str:

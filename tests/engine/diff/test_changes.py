@@ -1,6 +1,7 @@
 import pytest
 
 from ci_bot.core.errors import CiBotError
+from ci_bot.engine.diff.hunks import unified
 from ci_bot.review import explain
 from tests.support.objects import deployment
 from tests.support.repos import config_map, kustomization, manifest
@@ -95,3 +96,12 @@ def test_why_lists_what_made_an_object_with_lines():
 def test_an_unknown_object_gets_the_nearest_one():
     with pytest.raises(CiBotError, match="Did you mean `Deployment/web`"):
         explain.rendered(comparison(FILES, {}), "prod", "Deployment/wbe", QUICK)
+
+
+@pytest.mark.parametrize("second", [{"e": 2}, {"e": 1, "f": 1}, {"d": 1, "e": 1}])
+def test_a_hunk_is_headed_by_the_field_of_its_edit(second):
+    before = {"a": {"b": dict.fromkeys("wxyz", 1), "c": {"e": 1}}, "g": {"h": 1}}
+    after = before | {"a": before["a"] | {"c": second}}
+
+    for sides in ((before, after), (after, before)):
+        assert unified(*sides).split("\n")[0].endswith("@@ a.c")

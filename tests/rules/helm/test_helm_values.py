@@ -99,3 +99,9 @@ def test_values_that_are_no_map(values, word):
 
     assert found.location.line == line_of(change["apps/web.yaml"], "values:")
     assert f"is a {word}" in found.message
+
+
+def test_every_unknown_key_is_tried():
+    report = reviewed(BASE, with_values(**{f"colour{n}": "red" for n in range(13)}))
+
+    assert [each.rule for each in loud(report)] == ["helm-value-unused"] * 13

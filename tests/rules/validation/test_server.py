@@ -169,3 +169,14 @@ def test_a_resource_sets_objects_heed_only_the_operators_force():
     assert "forced-recreation" in rules(checked(forced, in_a_set(SET)))
     refused = only(checked(in_a_set(renamed), in_a_set(SET), force=True), "immutable-field")
     assert "fluxcd.controlplane.io/force" in refused.hint
+
+
+def test_a_larger_claim_template_is_resized_and_not_deleted():
+    claims = "  volumeClaimTemplates:\n    - metadata: {name: data}\n      spec:\n"
+    claims += (
+        "        accessModes: [ReadWriteOnce]\n        resources: {requests: {storage: 1Gi}}\n"
+    )
+    change = {"apps/set.yaml": SET + claims.replace("1Gi", "2Gi")}
+    hint = only(checked(change, {"apps/set.yaml": SET + claims}), "immutable-field").hint
+    assert hint.startswith("Resize each existing claim")
+    assert "--cascade=orphan" in hint
