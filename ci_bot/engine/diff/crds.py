@@ -7,6 +7,7 @@ from ci_bot.core.objects import Json, list_at, map_at, text_at
 from ci_bot.core.text import count, listing, printable
 
 _MOST_FIELDS = 40
+_LONGEST_RULES = 160
 _CHILDREN = ("properties", "items", "additionalProperties")
 
 
@@ -56,7 +57,9 @@ def crd_change(before: Json, after: Json) -> CrdChange:
     for path in changed:
         was, now = _rules(old[path]), _rules(new[path])
         keys = sorted(key for key in was | now if was.get(key) != now.get(key))
-        lines += [f"-{_name(path)} {_told(was, keys)}", f"+{_name(path)} {_told(now, keys)}"]
+        for sign, own, other in (("-", was, now), ("+", now, was)):
+            if text := _told(own, other, keys):
+                lines.append(f"{sign}{_name(path)} ({text})")
     lines += [f"+{_name(path)}" for path in added]
     if len(lines) > _MOST_FIELDS:
         lines[_MOST_FIELDS:] = [f" … and {len(lines) - _MOST_FIELDS:,} more lines"]
@@ -107,6 +110,15 @@ def _name(path: tuple[str, ...]) -> str:
     return f"{path[0]}: {'.'.join(path[1:]) or '(all)'}"
 
 
-def _told(rules: Json, keys: list[str]) -> str:
-    text = ", ".join(f"{key}: {rules.get(key, 'unset')}" for key in keys)
-    return f"({text if len(text) < 100 else text[:99] + '…'})"
+def _told(rules: Json, other: Json, keys: list[str]) -> str:
+    """Of a list, such as an enum or the CEL rules, only the entries that the other side lacks."""
+    parts = []
+    for key in keys:
+        value = rules.get(key, "unset")
+        if isinstance(value, list) and isinstance(other.get(key), list):
+            value = [text_at(each, "rule") or each for each in value if each not in other[key]]
+            if not value:
+                continue
+        parts.append(f"{key}: {value}")
+    text = ", ".join(parts)
+    return text if len(text) <= _LONGEST_RULES else text[:_LONGEST_RULES] + "…"

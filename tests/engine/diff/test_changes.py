@@ -1,6 +1,7 @@
 import pytest
 
 from ci_bot.core.errors import CiBotError
+from ci_bot.engine.diff.crds import crd_change
 from ci_bot.engine.diff.hunks import unified
 from ci_bot.review import explain
 from tests.support.objects import deployment
@@ -105,3 +106,11 @@ def test_a_hunk_is_headed_by_the_field_of_its_edit(second):
 
     for sides in ((before, after), (after, before)):
         assert unified(*sides).split("\n")[0].endswith("@@ a.c")
+
+
+def test_a_crd_summary_shows_only_the_entries_of_a_list_that_differ():
+    def crd(*sizes):
+        schema = {"properties": {"size": {"enum": list(sizes)}}}
+        return {"spec": {"versions": [{"name": "v1", "schema": {"openAPIV3Schema": schema}}]}}
+
+    assert crd_change(crd("s", "m"), crd("s", "m", "l")).lines == ["+v1: size (enum: ['l'])"]
