@@ -28,9 +28,9 @@ def gains_and_losses(changes: Sequence[CrdChange]) -> str:
     parts = [f"{listing(lost)} no longer served"] if lost else []
     parts += [f"{listing(gained)} newly served"] if gained else []
     numbers = (
-        ("field", "lost", sum(each.lost for each in changes)),
-        ("field", "gained", sum(each.gained for each in changes)),
-        ("field", "with other rules", sum(each.changed for each in changes)),
+        ("field", "removed", sum(each.lost for each in changes)),
+        ("field", "changed", sum(each.changed for each in changes)),
+        ("field", "added", sum(each.gained for each in changes)),
         ("description", "reworded", sum(each.reworded for each in changes)),
     )
     parts += [f"{count(number, noun)} {verb}" for noun, verb, number in numbers if number]

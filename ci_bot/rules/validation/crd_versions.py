@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ci_bot.core.findings import Location
 from ci_bot.core.objects import CRD, Json, list_at, text_at, value_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import listing
 from ci_bot.rules.api import Change, Draft, check, warning
-from ci_bot.rules.api.lines import bump_location
+from ci_bot.rules.api.lines import bump_location, locate
 
 CRD_VERSION_DROPPED = warning(
     "crd-version-dropped",
@@ -25,11 +26,12 @@ CRD_VERSION_NOT_SERVED = warning(
 
 @check.cluster
 def lost_versions(change: Change) -> Iterator[Draft]:
+    # A file of many CRDs, such as Flux's own, gets one finding: at the first that loses a version.
+    first_in_file: dict[str, Location] = {}
     for each in change.with_action(Action.CHANGED):
         if each.id.group_kind != CRD or not each.before:
             continue
         crd, old, new = each.manifest, _versions(each.before.data), _versions(each.manifest.data)
-        at = bump_location(change.head, each.before, crd) or crd.at("spec", "versions")
         group = text_at(crd.data, "spec", "group")
         served = [name for name in new if new[name].get("served")]
         left = f"That leaves {listing(served)}." if served else "That leaves none."
@@ -38,17 +40,23 @@ def lost_versions(change: Change) -> Iterator[Draft]:
         unserved = [
             n for n in old if n in new and old[n].get("served") and not new[n].get("served")
         ]
+        unserved = unserved if crd.release else []  # in git, the author sees it and means it
+        if not (dropped or unserved):
+            continue
+        at = bump_location(change.head, each.before, crd) or locate(crd, "spec", "versions")
+        if at and not crd.release:
+            at = first_in_file.setdefault(at.file, at)
         if dropped:
             draft = CRD_VERSION_DROPPED.at(
                 at,
-                f"The change drops {listing(f'{group}/{name}' for name in dropped)}. A cluster "
-                "that ever stored objects in a version refuses a CRD without it.",
+                "A CRD drops a version, which a cluster refuses if it ever stored objects in it.",
                 "Check `status.storedVersions` of each CRD in the cluster. If the version is "
                 "there, first migrate the objects and take it out.",
                 object=crd,
+                key=f"{crd.label} {dropped}",
             )
-            yield replace(draft, detail=left)
-        if unserved and crd.release:
+            yield replace(draft, detail=f"The change drops {listing(dropped)}.")
+        if unserved:
             draft = CRD_VERSION_NOT_SERVED.at(
                 at,
                 f"The chart stops serving {listing(f'{group}/{name}' for name in unserved)}. "

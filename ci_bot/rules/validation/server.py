@@ -115,7 +115,10 @@ def _for_a_stateful_set(blame: Blame) -> str:
         return f"Resize each existing claim, which can only grow, then run {replace_it}"
     if "volumeClaimTemplates" in path:
         return f"Undo the change, or run {replace_it} Existing claims stay as they are."
-    return f"Undo the change, or run {replace_it}"
+    hint, manifest = f"Undo the change, or run {replace_it}", blame.subject.manifest
+    if manifest.release or lost_data(blame.subject):
+        return hint
+    return f"{hint} With `{manifest.switch_group}/force: enabled`, Flux replaces it and its pods."
 
 
 def _recreated(subject: Subject, changed: str) -> Words | None:

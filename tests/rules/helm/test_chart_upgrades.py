@@ -220,7 +220,27 @@ def test_a_crd_is_summarised_and_follows_the_workloads():
     assert "`a.io/v1beta1`" in only(report, "crd-version-not-served").message
     assert report.upgrades[0].effects[:2] == (
         "Changes `Deployment shop/web`.",
-        "1 CRD changes: `v1beta1` no longer served, 1 field lost, 1 field gained.",
+        "1 CRD changes: `v1beta1` no longer served, 1 field removed, 1 field added.",
     )
     kinds = [each.object.partition("/")[0] for each in arranged(report.changes)]
     assert kinds == ["Deployment", "CustomResourceDefinition"]
+
+
+def test_one_warning_for_a_file_of_crds_that_drop_a_version():
+    def crds(*names):
+        versions = [{"name": name, "served": True, "storage": name == "v1"} for name in names]
+        head = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
+        spec = {"group": "a.io", "scope": "Cluster", "versions": versions}
+        documents = (
+            head
+            | {
+                "metadata": {"name": f"{n}s.a.io"},
+                "spec": spec | {"names": {"kind": n.upper(), "plural": f"{n}s"}},
+            }
+            for n in "ab"
+        )
+        return {"apps/crds.yaml": "---\n".join(map(dump, documents))}
+
+    found = only(reviewed(own_chart() | crds("v1beta1", "v1"), crds("v1")), "crd-version-dropped")
+
+    assert "drops `v1beta1` in 2 `CustomResourceDefinition` objects" in found.message
