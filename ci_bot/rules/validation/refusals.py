@@ -206,7 +206,7 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
     words = _in_context(kinds, blame, variables.caused_by_variables(blame, words))
     manifest = subject.manifest
     crd = kinds.definition(manifest.id) if subject.redefined else None
-    return words.rule.at(
+    draft = words.rule.at(
         blame.location,
         words.message,
         words.hint,
@@ -217,6 +217,8 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
         related=(*blame.related, locate(crd, "spec") if isinstance(crd, Manifest) else None),
         fix=words.fix,
     )
+    cause = "The chart's new version causes this." if blame.bump else ""
+    return replace(draft, detail=words.detail or cause)
 
 
 def _in_context(kinds: Kinds, blame: Blame, words: Words) -> Words:
