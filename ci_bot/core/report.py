@@ -36,6 +36,8 @@ class ObjectDiff:
     release: str | None = None
     # A message about the diff, such as what it leaves out.
     note: str = ""
+    # The kubeconfig by which those clusters send it to another one, as namespace/name.
+    destination: str = ""
 
     @property
     def lines_added(self) -> int:
@@ -56,6 +58,21 @@ class VersionChange:
     after: str
     clusters: tuple[str, ...]
     major: bool = False
+
+
+@dataclass(frozen=True)
+class ChartUpgrade:
+    """What a new version of a chart does to all the releases that get it."""
+
+    chart: str
+    before: str
+    after: str
+    clusters: tuple[str, ...]
+    releases: tuple[str, ...]  # namespace/name
+    # Messages.
+    effects: tuple[str, ...]
+    # The new version's own list of changes, in its authors' words.
+    announced: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -116,6 +133,7 @@ class Report:
     # A passing fault was met, whatever the settings make of its finding.
     transient: bool = False
     seconds: float = 0.0
+    upgrades: tuple[ChartUpgrade, ...] = ()
 
     @property
     def unfinished(self) -> tuple[Finding, ...]:

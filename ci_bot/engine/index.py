@@ -31,6 +31,15 @@ class Built(NamedTuple):
     salvage: Salvage | None = None
 
 
+def defines(crd: Manifest, instance: ObjectId) -> bool:
+    return (
+        crd.id.group_kind == CRD
+        and crd.id.destination == instance.destination
+        and crd.id.name.partition(".")[2] == instance.group
+        and text_at(crd.data, "spec", "names", "kind") == instance.kind
+    )
+
+
 class ObjectIndex(ABC):
     def __init__(self, cluster: Cluster, previous: Self | None) -> None:
         self.cluster, self.name, self.tree = cluster, cluster.name, cluster.tree
@@ -139,23 +148,19 @@ class ObjectIndex(ABC):
             for each in candidates
             if not self.is_rendering(each) and self.has_built(each, kind)
             for manifest in self.render(each).manifests.values()
-            if manifest.id.group_kind == (group, kind)
+            if manifest.id.kind == kind and group in ("*", manifest.id.group)
         ]
 
-    def crd_in_git(self, group: str, kind: str) -> Manifest | None:
-        for crd in self.of_kind(*CRD):
-            if (
-                crd.id.name.partition(".")[2] == group
-                and text_at(crd.data, "spec", "names", "kind") == kind
-            ):
-                return crd
-        return None
+    def crd_in_git(self, instance: ObjectId) -> Manifest | None:
+        return next((crd for crd in self.of_kind(*CRD) if defines(crd, instance)), None)
 
     def has_api(self, group: str, version: str) -> bool:
         """Whether the cluster's files define an API, or use it. Builds nothing."""
+        return self.uses_api(group) or self.uses_api(f"{group}/{version}")
+
+    def uses_api(self, api_version: str) -> bool:
         plans = (each.plan for each in self._prepared.values() if each.plan)
-        names = (group, f"{group}/{version}")
-        return any(not plan.api_groups.isdisjoint(names) for plan in plans)
+        return any(api_version in plan.api_groups for plan in plans)
 
     def candidates(self, kind: str, name: str = "") -> list[Kustomization]:
         """The Kustomizations whose files could give such an object. Builds nothing."""

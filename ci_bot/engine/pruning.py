@@ -4,6 +4,7 @@ from ci_bot.core.objects import Json, map_at, text_at
 from ci_bot.core.report import Action
 from ci_bot.engine.index import ObjectIndex
 from ci_bot.engine.manifest import RESOURCE_SET, FromSet, Kustomization, Manifest
+from ci_bot.flux.helm.resource_sets import is_disabled
 from ci_bot.flux.metadata import deletes_its_objects, is_protected, prunes
 from ci_bot.kube.schemas.catalog import built_in_schema
 
@@ -16,6 +17,8 @@ def prune_outcome(live: Manifest, head: ObjectIndex) -> Action | None:
     if successor := head.kustomizations.get(owner.key):
         if head.is_rendering(successor) or not head.render(successor).shows_removals:
             return None
+        if successor.destination != owner.destination:
+            return Action.ORPHANED  # Flux no longer speaks to the cluster that has it
         deletes = any(map(prunes, (successor.spec, _spec_in_force(successor, head))))
     elif owner.parent and owner.manifest and (owners_fate := prune_outcome(owner.manifest, head)):
         deletes = owners_fate is Action.REMOVED and deletes_its_objects(owner.spec)
@@ -48,6 +51,8 @@ def _fate_in_a_set(live: Manifest, resource_set: Manifest, head: ObjectIndex) ->
             return None
     elif prune_outcome(resource_set, head) is not Action.REMOVED:
         return None
+    elif is_disabled(resource_set.data):
+        return Action.ORPHANED
     switch = text_at(live.data, "metadata", "annotations", f"{RESOURCE_SET[0]}/prune")
     return Action.ORPHANED if switch == "disabled" else Action.REMOVED
 
@@ -73,5 +78,5 @@ def is_namespaced(manifest: Manifest, index: ObjectIndex) -> bool | None:
         return True
     if schema := built_in_schema(text_at(manifest.data, "apiVersion"), manifest.id.kind):
         return schema.namespaced
-    crd = index.crd_in_git(*manifest.id.group_kind)
+    crd = index.crd_in_git(manifest.id)
     return text_at(crd.data, "spec", "scope") != "Cluster" if crd else None

@@ -2,38 +2,21 @@
 
 from dataclasses import replace
 
-from ci_bot.core.objects import ObjectId, map_at, text_at
+from ci_bot.core.objects import ObjectId, map_at
 from ci_bot.core.report import Action
+from ci_bot.engine.artifacts.preparation import sealed_patches
 from ci_bot.engine.builds.documents import document
 from ci_bot.engine.index import ObjectIndex
 from ci_bot.engine.manifest import RESOURCE_SET, Manifest
 from ci_bot.engine.pruning import prune_outcome
 from ci_bot.engine.variables import Gone
 from ci_bot.flux.expressions import ExpressionError
+from ci_bot.flux.relations import BUILT_IN, made_by
 from ci_bot.flux.secrets import without_hash
 from ci_bot.flux.substitution import Scope, substitute
 
 _Answer = Manifest | Gone | None
 
-# Kinds whose controller makes a Secret or ConfigMap, and the field that names it if not their own.
-_PRODUCERS = {
-    ("external-secrets.io", "ExternalSecret"): ("spec", "target", "name"),
-    ("external-secrets.io", "ClusterExternalSecret"): (
-        "spec",
-        "externalSecretSpec",
-        "target",
-        "name",
-    ),
-    ("bitnami.com", "SealedSecret"): ("spec", "template", "metadata", "name"),
-    ("onepassword.com", "OnePasswordItem"): (),
-    ("secrets.hashicorp.com", "VaultStaticSecret"): ("spec", "destination", "name"),
-    ("secrets.hashicorp.com", "VaultDynamicSecret"): ("spec", "destination", "name"),
-    ("secrets.doppler.com", "DopplerSecret"): ("spec", "managedSecret", "name"),
-    ("secrets.infisical.com", "InfisicalSecret"): ("spec", "managedSecretReference", "secretName"),
-    ("cert-manager.io", "Certificate"): ("spec", "secretName"),
-    ("trust.cert-manager.io", "Bundle"): (),
-    ("infra.contrib.fluxcd.io", "Terraform"): ("spec", "writeOutputsToSecret", "name"),
-}
 # Kinds that hold whole objects, in any shape.
 _TEMPLATES = (RESOURCE_SET, ("isindir.github.com", "SopsSecret"))
 
@@ -94,14 +77,16 @@ class VariableSources:
             # It takes variables from its own output, which the cluster has from an earlier pass.
             plan, documents = index.prepared(each).plan, index.built(each).build.documents
             for built in documents:
-                if plan and built.id == wanted:
+                if plan and built.id.on(each.destination) == wanted:
                     return _with_unknown_values(Manifest(each, plan, built, built))
         return None
 
     def _as_filled(self, found: Manifest) -> Manifest | None:
         """The operator fills what a ResourceSet makes from another object, if it is told to."""
+        if found.id.kind == "Secret" and sealed_patches(found.owner, found.plan):
+            return None  # one of them may add to it
         notes = map_at(found.data, "metadata", "annotations") if found.made else {}
-        if copied := text_at(notes, f"{RESOURCE_SET[0]}/copyFrom"):
+        if copied := found.copied_from:
             namespace, _, name = copied.partition("/")
             original = self._index.find(found.id._replace(namespace=namespace, name=name))
             return original if isinstance(original, Manifest) and not original.made else None
@@ -115,16 +100,23 @@ class VariableSources:
             )
             for built in documents:
                 unhashed = built.id._replace(name=without_hash(built.id.name))
-                if plan and built.id != wanted and unhashed == wanted:
+                if (
+                    plan
+                    and built.id.name != wanted.name
+                    and unhashed.on(each.destination) == wanted
+                ):
                     return Manifest(each, plan, built, built)
         return None
 
     def may_be_produced(self, wanted: ObjectId) -> bool:
         """Whether a controller in the cluster could make this ConfigMap or Secret."""
-        for kind, field in _PRODUCERS.items():
-            for producer in self._index.of_kind(*kind):
-                name = (field and text_at(producer.data, *field)) or producer.id.name
-                if name == wanted.name:
+        index = self._index
+        for row in (*BUILT_IN, *index.cluster.settings.references):
+            if row.relation != "makes" or row.target_kind not in ("ConfigMap", "Secret"):
+                continue
+            for maker in index.of_kind(row.group, row.kind):
+                made = made_by(row, maker.id, maker.data)
+                if any((e.name, e.destination) == (wanted.name, wanted.destination) for e in made):
                     return True
         templates = (each for kind in _TEMPLATES for each in self._index.of_kind(*kind))
         return any(wanted.name in each.document.text for each in templates)

@@ -8,8 +8,14 @@ from typing import NamedTuple
 from ci_bot.core.git.tree import decode
 from ci_bot.core.markers import holds_ciphertext, is_ciphertext
 from ci_bot.core.matching import matcher
-from ci_bot.core.objects import Json
+from ci_bot.core.objects import Json, text_at, walk
 from ci_bot.core.yaml.parser import Node, parse
+from ci_bot.flux.metadata import GROUP
+
+_IDENTITY = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
+
+# The fields that name a key of age, PGP, AWS, Google Cloud, Azure and Vault.
+_KEY_FIELDS = ("recipient", "fp", "arn", "resource_id", "vault_url", "key_name")
 
 
 class SopsValue(NamedTuple):
@@ -33,6 +39,14 @@ class SopsFile:
     @property
     def layout(self) -> list[tuple[tuple[str, ...], str]]:
         return [(each.keys, each.text) for each in self.values]
+
+    @property
+    def recipients(self) -> set[str]:
+        # A dotenv file spells the path in one name: age__list_0__map_recipient.
+        fields = (
+            (str(path[-1]).rpartition("__map_")[2], each) for path, each in walk(self.settings)
+        )
+        return {each for name, each in fields if name in _KEY_FIELDS and isinstance(each, str)}
 
     @property
     def under_mac(self) -> list[SopsValue]:
@@ -67,6 +81,20 @@ def sops_files_in(content: bytes) -> dict[str, SopsFile]:
                 _values(root, (), 0)
             )
     return found
+
+
+def hides_identity(content: bytes) -> bool:
+    """Whether it takes the key to tell which object a file is about."""
+    return b"ENC[" in content and any(
+        each.is_encrypted and each.keys in _IDENTITY
+        for sealed in sops_files_in(content).values()
+        for each in sealed.values
+    )
+
+
+def is_exempt(data: Json) -> bool:
+    """Marked for something other than Flux to decrypt."""
+    return text_at(data, "metadata", "annotations", f"{GROUP}/decrypt").lower() == "disabled"
 
 
 def _values(node: Node, keys: tuple[str, ...], line: int) -> Iterator[SopsValue]:

@@ -4,7 +4,7 @@ import json
 
 from ci_bot.core.findings import Finding, Location
 from ci_bot.core.objects import Json
-from ci_bot.core.report import ObjectDiff, Report, VersionChange
+from ci_bot.core.report import ChartUpgrade, ObjectDiff, Report, VersionChange
 
 SCHEMA = 1
 
@@ -25,6 +25,7 @@ def render(report: Report) -> str:
         "findings": [finding_as_json(finding) for finding in report.findings],
         "changes": [_change(change) for change in report.changes],
         "versions": [_version(version) for version in report.versions],
+        "upgrades": [_upgrade(upgrade) for upgrade in report.upgrades],
         "kustomizations": [
             {"cluster": each.cluster, "name": each.name, "state": each.state}
             for each in report.kustomizations
@@ -49,6 +50,7 @@ def finding_as_json(finding: Finding) -> Json:
         "new": finding.new,
         "unchecked": finding.unchecked,
         "clusters": finding.clusters,
+        "destinations": finding.destinations,
         "kustomization": next(iter(finding.kustomizations), None),
         "kustomizations": finding.kustomizations,
         "object": finding.object,
@@ -74,12 +76,25 @@ def _change(change: ObjectDiff) -> Json:
         "action": change.action,
         "object": change.object,
         "clusters": change.clusters,
+        "destination": change.destination or None,
         "kustomization": change.kustomization or None,
         "release": change.release,
         "replaces": change.replaces,
         "replaced_by": change.replaced_by,
         "note": change.note or None,
         "diff": change.diff,
+    }
+
+
+def _upgrade(upgrade: ChartUpgrade) -> Json:
+    return {
+        "chart": upgrade.chart,
+        "before": upgrade.before,
+        "after": upgrade.after,
+        "clusters": upgrade.clusters,
+        "releases": upgrade.releases,
+        "effects": upgrade.effects,
+        "announced": upgrade.announced,
     }
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from ci_bot.core.findings import Finding, Location
-from ci_bot.core.report import Action, ObjectDiff, Report, VersionChange
+from ci_bot.core.report import Action, ChartUpgrade, ObjectDiff, Report, VersionChange
 from ci_bot.core.text import code, count, listing, printable
 
 
@@ -59,6 +59,11 @@ def where(clusters: Collection[str], report: Report | None = None, most: int = 5
     return listing(clusters, most)
 
 
+def onward(*destinations: str) -> str:
+    """Follows the name of a hub: " → `east/kubeconfig`"."""
+    return f" → {listing(destinations)}" if any(destinations) else ""
+
+
 def clusters_of(items: Iterable[Finding | ObjectDiff]) -> list[str]:
     return sorted({name for item in items for name in item.clusters})
 
@@ -80,7 +85,9 @@ def subject(finding: Finding) -> str:
 def scope(finding: Finding, report: Report | None = None, most: int = 5) -> str:
     """What a finding is about and on which clusters; empty if it names none of them."""
     clusters = finding.clusters and f"on {where(finding.clusters, report, most)}"
-    return " ".join(filter(None, [subject(finding), clusters or ""]))
+    return " ".join(filter(None, [subject(finding), clusters or ""])) + onward(
+        *finding.destinations
+    )
 
 
 def unmentioned(finding: Finding) -> list[Location]:
@@ -120,6 +127,22 @@ def version_name(version: VersionChange) -> str:
     if version.kind == "replicas":
         return f"replicas of {object_name(version.name)}"
     return f"{version.kind} {code(version.name)}"
+
+
+def upgrade_title(upgrade: ChartUpgrade, report: Report) -> str:
+    releases = upgrade.releases
+    reached = count(len(releases), "release") if releases[1:] else listing(releases)
+    return (
+        f"Chart {code(upgrade.chart)} {code(upgrade.before)} → {code(upgrade.after)}, "
+        f"in {reached} on {where(upgrade.clusters, report)}"
+    )
+
+
+def upgrade_points(upgrade: ChartUpgrade) -> list[str]:
+    """The chart's words are code, like all text from outside."""
+    if not upgrade.announced:
+        return list(upgrade.effects)
+    return [*upgrade.effects, f"The chart lists as its changes: {listing(upgrade.announced, 8)}."]
 
 
 def comparison(report: Report) -> str:

@@ -16,9 +16,10 @@ from ci_bot.core.report import Report
 from ci_bot.core.tools.runner import ToolStopped
 from ci_bot.engine.clusters import settings_of
 from ci_bot.engine.context import BuildContext
-from ci_bot.engine.diff.changes import grouped_changes, version_changes
+from ci_bot.engine.diff.changes import Differ, grouped_changes, version_changes
 from ci_bot.engine.diff.comparing import compare_fleet
 from ci_bot.engine.diff.fleet_change import FleetChange
+from ci_bot.engine.diff.upgrades import chart_upgrades
 from ci_bot.engine.validation.validator import Validator
 from ci_bot.engine.view import ClusterView
 from ci_bot.kube.apiserver.server import ApiServer
@@ -35,6 +36,8 @@ class Options:
     everything: bool = False
     # Only these; all, if empty.
     clusters: tuple[str, ...] = ()
+    # Folders that are roots, or hold some. No other cluster is checked.
+    paths: tuple[str, ...] = ()
     offline: bool = False
     # What may be fetched, and with which credentials. Nothing, unless the caller says so.
     sources: SourceSettings = OFFLINE
@@ -94,6 +97,7 @@ def _reviewed(comparison: Comparison, options: Options) -> Report:
                 sides,
                 context,
                 names=options.clusters,
+                paths=options.paths,
                 everything=options.everything,
                 settings_file=options.settings_file,
                 on_reached=on_reached,
@@ -111,11 +115,13 @@ def _reviewed(comparison: Comparison, options: Options) -> Report:
             findings = with_proven_fixes(
                 findings, comparison, lambda copy: findings_of(compare(copy)).findings
             )
+        differ = Differ()
         report = Report(
             comparison.revisions,
             clusters=change.names,
             findings=tuple(as_the_author_sees(findings, change)),
-            changes=grouped_changes(change.clusters),
+            changes=grouped_changes(change.clusters, differ),
+            upgrades=chart_upgrades(change.clusters, differ),
             unaffected=change.unaffected,
             versions=version_changes(change.clusters),
             kustomizations=tuple(states_of(change, findings)),

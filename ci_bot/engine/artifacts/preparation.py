@@ -23,6 +23,7 @@ from ci_bot.engine.rendering import Prepared
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import Artifact, clean, join
 from ci_bot.flux.fetching.failures import Broken, Denied, FetchFailed, UnknownHost
+from ci_bot.flux.installation import KUSTOMIZE
 from ci_bot.flux.sources import RemoteFiles, may_be_file, parse_remote_base, without_user
 
 _FOLDER = ".remote"
@@ -41,7 +42,7 @@ def start_downloads(sources: Sources, kustomizations: list[Kustomization]) -> No
     for each in kustomizations:
         source = sources.resolve(each.source)
         if isinstance(source, Artifact):
-            plan = cluster.context.plan(source, each.spec, flux_2_9=cluster.controller.is_2_9)
+            plan = cluster.context.plan(source, each.spec, flux_2_9=cluster.flux.minor >= 9)
             if plan and plan.reads.remote:
                 start_remotes(cluster, plan)
 
@@ -54,18 +55,49 @@ def prepare(sources: Sources, kustomization: Kustomization) -> Prepared:
         return Prepared(None, (source,))
     if unknown := _unknown_place(kustomization):
         return Prepared(None, (unknown,))
-    plan = cluster.context.plan(source, kustomization.spec, flux_2_9=cluster.controller.is_2_9)
+    plan = cluster.context.plan(source, kustomization.spec, flux_2_9=cluster.flux.minor >= 9)
     path = clean(text_at(kustomization.spec, "path"))
     if elsewhere := _in_another_repository(sources, kustomization, path, plan):
         return Prepared(plan, (elsewhere,))
     if plan is None:
-        return Prepared(None, (PathNotFound(source),))
+        return Prepared(None, (_doubt(cluster, kustomization, path) or PathNotFound(source),))
     if plan.reads.outside:
         return Prepared(plan, (BuildFailed(""),))
+    faults: tuple[Fault, ...] = ()
     if plan.reads.remote:
         plan, faults = with_remotes(cluster, kustomization, plan)
-        return Prepared(plan, (BuildFailed(""),) if plan.reads.outside else faults)
-    return Prepared(plan)
+        if plan.reads.outside:
+            return Prepared(plan, (BuildFailed(""),))
+    return Prepared(plan, (*faults, *map(_left_out, sealed_patches(kustomization, plan))))
+
+
+def sealed_patches(kustomization: Kustomization, plan: Plan) -> tuple[Reference, ...]:
+    """Flux decrypts these before it builds. A root whose spec is not known may do so too."""
+    decrypts = text_at(kustomization.spec, "decryption", "provider") == "sops"
+    return plan.sealed_patches if decrypts or kustomization.manifest is None else ()
+
+
+def _left_out(patch: Reference) -> NotChecked:
+    return NotChecked(
+        "value",
+        f"It was built without the patch {code(patch.written)}, which is encrypted as a whole.",
+        "To have it checked, encrypt only its values, with `encrypted_regex`.",
+        patch,
+    )
+
+
+def _doubt(cluster: Cluster, kustomization: Kustomization, path: str) -> NotChecked | None:
+    """A path that this repository never had may show that the source is another one."""
+    root = (cluster.previous or cluster).root
+    if path not in root.unfound or kustomization.source != cluster.own_source.id:
+        return None
+    return NotChecked(
+        "source",
+        f"Its path {code(path)} is not in this repository, which its source "
+        f"{code(kustomization.source)} was only inferred to be.",
+        "If that is right, correct the path, and name the cluster in `.ci-bot.yaml`.",
+        ("spec", "path"),
+    )
 
 
 def _unknown_place(kustomization: Kustomization) -> NotChecked | None:
@@ -126,7 +158,7 @@ def with_remotes(
             return plan, (*failed, *passing[:1]) or (faults[0],)
         key = ("remotes", plan, *fetched)
         artifact = cluster.context.once(key, partial(_mounted, plan, fetched))
-        is_2_9 = cluster.controller.is_2_9
+        is_2_9 = cluster.flux.minor >= 9
         plan = cluster.context.plan(artifact, kustomization.spec, flux_2_9=is_2_9) or plan
         if not plan.reads.remote:
             return plan, _behind_links(plan)
@@ -145,7 +177,9 @@ def _fetched(cluster: Cluster, plan: Plan) -> tuple[dict[Reference, RemoteFiles]
         except FetchFailed as failure:
             faults.append(_fault(cluster, reference, failure))
             continue
-        if remote and (remote.path in remote.tree.files or not cluster.controller.no_remote_bases):
+        if remote and (
+            remote.path in remote.tree.files or not cluster.flux[KUSTOMIZE].has("no-remote-bases")
+        ):
             fetched[reference] = remote
         else:
             message = (
@@ -158,7 +192,11 @@ def _fetched(cluster: Cluster, plan: Plan) -> tuple[dict[Reference, RemoteFiles]
 
 def _is_forbidden(cluster: Cluster, reference: Reference) -> bool:
     """The flag stops git. A single file is still fetched."""
-    base = parse_remote_base(reference.written) if cluster.controller.no_remote_bases else None
+    base = (
+        parse_remote_base(reference.written)
+        if cluster.flux[KUSTOMIZE].has("no-remote-bases")
+        else None
+    )
     return bool(base) and not may_be_file(reference.written, likely=True)
 
 

@@ -1,6 +1,7 @@
 """Clusters, Kustomizations, releases and their objects, as a rule sees them."""
 
 from ci_bot.engine import faults
+from ci_bot.engine.charts.search import Search, is_in_doubt
 from ci_bot.engine.clusters import settings_of
 from ci_bot.engine.diff.coverage import (
     behind_faults,
@@ -10,6 +11,7 @@ from ci_bot.engine.diff.coverage import (
     read_by,
 )
 from ci_bot.engine.diff.fleet_change import Reader, builds_of
+from ci_bot.engine.diff.masking import shown
 from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.diff.releases import ReleaseChange, is_from_crds_folder
 from ci_bot.engine.faults import (
@@ -31,10 +33,12 @@ from ci_bot.engine.manifest import (
     KUSTOMIZATION,
     RESOURCE_SET,
     Fault,
+    FromSet,
     Kustomization,
     Manifest,
     Variable,
     named,
+    source_named,
     spaced,
 )
 from ci_bot.engine.pruning import is_namespaced, prune_outcome

@@ -7,13 +7,23 @@ from functools import partial
 
 from ci_bot.core import markers
 from ci_bot.core.findings import Severity
-from ci_bot.core.objects import FieldPath, by_names, differences, map_at, text_at, value_at
+from ci_bot.core.objects import (
+    CRD,
+    FieldPath,
+    by_names,
+    differences,
+    list_at,
+    map_at,
+    text_at,
+    value_at,
+)
 from ci_bot.core.yaml.edits import set_value
 from ci_bot.flux.secrets import without_hash
 from ci_bot.rules.api import Change, Draft, check
 from ci_bot.rules.api.lines import locate, locate_spec
-from ci_bot.rules.api.objects import Manifest
+from ci_bot.rules.api.objects import FromSet, Manifest
 from ci_bot.rules.api.validation import (
+    NEWEST,
     Blame,
     Candidate,
     Cause,
@@ -86,11 +96,12 @@ class _ClusterCheck:
         data, reported = subject.manifest.data, []
         if markers.is_unknown(data.get("apiVersion")) or markers.is_unknown(data.get("kind")):
             return
-        schema = self._head.schema(data)
+        schema = self._head.schema(subject.manifest)
         if isinstance(schema, NoSchema):
             self._without_schema[schema].append(subject)
         elif isinstance(schema, Unserved):
-            yield self._unserved(subject, schema)
+            if not (schema.needs_controller and _waits_for_its_crd(subject.manifest)):
+                yield self._unserved(subject, schema)
         else:
             for problem, new in self._problems(subject, version_of(subject.manifest, schema)):
                 reported.append(problem.path)
@@ -134,13 +145,13 @@ class _ClusterCheck:
         return [each for each in found if not any(overlap(each.path, k.path) for k in known)]
 
     def _on_base(self, before: Manifest | None) -> Candidate | None:
-        schema = self._base.schema(before.data) if before and self._base else None
+        schema = self._base.schema(before) if before and self._base else None
         return version_of(before, schema) if before and isinstance(schema, KindSchema) else None
 
     def _unserved(self, subject: Subject, answer: Unserved) -> Draft:
         manifest, before = subject.manifest, subject.before
         field = FieldValue(manifest, ("kind" if answer.use_kind else "apiVersion",))
-        message, hint, replacement = unserved(field, answer)
+        message, hint, replacement = unserved(field, answer, self._change.head.cluster.flux)
         at = locate(manifest, *field.path)
         api_version = text_at(manifest.data, "apiVersion")
         found = API_NOT_SERVED.at(
@@ -152,7 +163,7 @@ class _ClusterCheck:
             fix=set_value(self._change.head.tree, at, *replacement) if replacement else None,
         )
         if before and self._base and text_at(before.data, "apiVersion") == api_version:
-            return found.new_if(not isinstance(self._base.schema(before.data), Unserved))
+            return found.new_if(not isinstance(self._base.schema(before), Unserved))
         return found
 
     def _unused_defaults(self, subject: Subject, reported: list[FieldPath]) -> Iterator[Draft]:
@@ -194,8 +205,8 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
         return None
     words = _in_context(kinds, blame, variables.caused_by_variables(blame, words))
     manifest = subject.manifest
-    crd = kinds.definition(*manifest.id.group_kind) if subject.redefined else None
-    return words.rule.at(
+    crd = kinds.definition(manifest.id) if subject.redefined else None
+    draft = words.rule.at(
         blame.location,
         words.message,
         words.hint,
@@ -206,6 +217,8 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
         related=(*blame.related, locate(crd, "spec") if isinstance(crd, Manifest) else None),
         fix=words.fix,
     )
+    cause = "The chart's new version causes this." if blame.bump else ""
+    return replace(draft, detail=words.detail or cause)
 
 
 def _in_context(kinds: Kinds, blame: Blame, words: Words) -> Words:
@@ -243,13 +256,14 @@ def _may_be_newer(kinds: Kinds, subject: Subject, violation: Violation) -> str:
     could_be_added = violation.fault is Flaw.UNKNOWN_FIELD or "one of" in violation.expected
     if not could_be_added or violation.meant_field or violation.meant_value:
         return ""
-    if kinds.definition(group, kind):
+    if kinds.definition(subject.manifest.id):
         return ""
     product = "Flux" if kind in flux_crds(group) else "Kubernetes"
     if group == "notification.toolkit.fluxcd.io" and violation.path[-1] == "kind":
         return product  # other controllers have their kinds patched into these CRDs
     running = kinds.versions.flux if product == "Flux" else kinds.versions.kubernetes
-    return product if running and running > shipped_version(product.lower()) else ""
+    known = (2, NEWEST) if product == "Flux" else shipped_version("kubernetes")
+    return product if running and running > known else ""
 
 
 def _is_lenient(blame: Blame) -> bool:
@@ -259,4 +273,15 @@ def _is_lenient(blame: Blame) -> bool:
         return False
     if base and base.owners(release.id):
         return map_at(release.data, "spec", "upgrade").get("serverSideApply") != "enabled"
-    return value_at(release.data, "spec", "install", "serverSideApply") is False
+    chosen = value_at(release.data, "spec", "install", "serverSideApply")
+    return not (blame.view.cluster.flux.helm_applies_on_server if chosen is None else chosen)
+
+
+def _waits_for_its_crd(manifest: Manifest) -> bool:
+    """A ResourceSet that depends on a CRD applies nothing on a cluster that lacks it."""
+    if not isinstance(manifest.made, FromSet):
+        return False
+    return any(
+        text_at(each, "kind") == CRD[1] and text_at(each, "name").endswith(f".{manifest.id.group}")
+        for each in list_at(manifest.made.resource_set.data, "spec", "dependsOn")
+    )
