@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Sequence
+from typing import Literal
 
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.objects import Json
@@ -13,7 +14,8 @@ from ci_bot.core.tools import cel_evaluator
 from ci_bot.core.tools.runner import ToolStopped
 
 # An expression and its variables. Without any it is only compiled.
-Job = tuple[str, Json | None]
+# Or one of Flux's, and the field that holds it, which says how Flux compiles it.
+Job = tuple[str, Json | Literal["healthCheckExprs", "readyExpr"] | None]
 # True, false, or why there is no result.
 Answer = bool | str
 
@@ -45,10 +47,10 @@ def _run(jobs: list[Job]) -> list[Answer]:
             timeout=_PATIENCE_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        raise ToolStopped(f"The house rules took over {_PATIENCE_SECONDS} s.") from None
+        raise ToolStopped(f"The CEL expressions took over {_PATIENCE_SECONDS} s.") from None
     if done.returncode in (-signal.SIGKILL, -signal.SIGTERM):
-        raise ToolStopped(f"The house rules were ended by signal {-done.returncode}.")
+        raise ToolStopped(f"The CEL expressions were ended by signal {-done.returncode}.")
     if not done.stdout:
         reason = done.stderr.strip().rpartition("\n")[2]
-        raise CiBotError(f"The CEL library, which house rules need, did not start: {reason}")
+        raise CiBotError(f"The CEL library did not start: {reason}")
     return [json.loads(line) for line in done.stdout.split("\n")[1:-1]]

@@ -5,6 +5,7 @@ It reads one JSON request, and prints one line of JSON for each job as that is d
 
 import contextlib
 import json
+import re
 import resource
 import signal
 import sys
@@ -14,9 +15,11 @@ from typing import Any
 _CPU_SECONDS = 1.0
 _MEMORY = 1 << 30
 TOO_COSTLY = "it goes over the cost limit"
+# Flux's library, cel-go, has these names, and this one may not.
+_ONLY_IN_GO = re.compile(r"\b(sets|base64|strings|optional)\.|\.(reverse|first|last|unwrapOpt)\(")
 
 
-def _environment() -> Any:
+def _environment(of_flux: bool) -> Any:
     from cel_expr_python import cel  # type: ignore[import-untyped]
     from cel_expr_python.ext import (  # type: ignore[import-untyped]
         ext_bindings,
@@ -26,6 +29,8 @@ def _environment() -> Any:
 
     variables = dict.fromkeys(("object", "oldObject"), cel.Type.DYN)
     variables["cluster"] = cel.Type.Map(cel.Type.STRING, cel.Type.STRING)
+    if of_flux:
+        variables = dict.fromkeys(("self", "dep"), cel.Type.Map(cel.Type.STRING, cel.Type.DYN))
     extensions = [ext_strings.ExtStrings(), ext_optional.ExtOptional(), ext_bindings.ExtBindings()]
     return cel.NewEnv(variables=variables, extensions=extensions)
 
@@ -38,6 +43,19 @@ def _answer(program: Any, variables: dict[str, Any] | None) -> bool | str:
     if isinstance(value := result.value(), bool):
         return value
     return _plain(value) if result.type().name() == "ERROR" else "it does not give true or false"
+
+
+def _as_flux_compiles(environment: Any, expression: str, field: str) -> bool | str:
+    """Flux only parses a health check. A `readyExpr` must also have the type bool."""
+    environment.compile(expression, disable_check=True)
+    if field != "readyExpr" or _ONLY_IN_GO.search(expression):
+        return True
+    try:
+        result = environment.compile(expression).return_type().name()
+    except RuntimeError as error:
+        # The two libraries differ in which types they compare.
+        return "undeclared reference" not in str(error).partition("\n")[0] or _plain(error)
+    return result == "BOOL" or f"its type is {result.lower()}, and Flux wants bool"
 
 
 def _plain(error: object) -> str:
@@ -57,7 +75,7 @@ def _number(text: str) -> int | float:
 def _main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     jobs = json.load(sys.stdin, parse_int=_number)
-    environment, programs = _environment(), {}
+    environment, of_flux, programs = _environment(False), _environment(True), {}
     with contextlib.suppress(ValueError, OSError):  # not every system has this limit
         resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY, _MEMORY))
     print(flush=True)  # from here on, an early end is the expression's doing
@@ -65,9 +83,12 @@ def _main() -> None:
         # No handler: the signal ends the process, even in the library's native code.
         signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
         try:
-            if expression not in programs:
-                programs[expression] = environment.compile(expression)
-            answer = _answer(programs[expression], variables)
+            if isinstance(variables, str):
+                answer = _as_flux_compiles(of_flux, expression, variables)
+            else:
+                if expression not in programs:
+                    programs[expression] = environment.compile(expression)
+                answer = _answer(programs[expression], variables)
         except MemoryError:
             answer = TOO_COSTLY
         except (RuntimeError, ValueError, TypeError) as error:

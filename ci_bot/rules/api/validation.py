@@ -9,5 +9,5 @@ from ci_bot.kube.apiserver.questions import Cause, PolicyTrial, Question, When
 from ci_bot.kube.apiserver.server import normally_runs
 from ci_bot.kube.schemas.catalog import KindSchema, defined_kind, flux_crds, shipped_version
 from ci_bot.kube.schemas.flux_releases import NEWEST, brought_by
-from ci_bot.kube.schemas.served import NoSchema, Unserved
+from ci_bot.kube.schemas.served import NoSchema, Unserved, is_built_in
 from ci_bot.kube.schemas.violations import Flaw, Violation, overlap, type_name

@@ -1,18 +1,15 @@
-"""What waits for something that never comes. Flux waits for ever, and detects no circle."""
+"""A `dependsOn` that names something which never comes. Flux waits for ever."""
 
 from collections.abc import Iterator
 
-from ci_bot.core.objects import ObjectId
+from ci_bot.core.report import Action
 from ci_bot.core.text import code
-from ci_bot.flux.metadata import dependencies_of
-from ci_bot.rules.api import Change, Draft, check, error, not_checked
+from ci_bot.rules.api import Change, Draft, check, error, not_checked, warning
 from ci_bot.rules.api.lines import locate
-from ci_bot.rules.api.objects import HELM_RELEASE, KUSTOMIZATION, ClusterView, Manifest, named
-from ci_bot.rules.api.validation import Kinds, Subject
+from ci_bot.rules.api.objects import HELM_RELEASE, KUSTOMIZATION, Manifest, named
 from ci_bot.rules.coverage.hindrances import hindered
 from ci_bot.rules.references.table import DEPENDENCIES, Link
 from ci_bot.rules.references.targets import MissingTarget, deleted, judge
-from ci_bot.rules.validation.schema import CRD_NEVER_ARRIVES
 
 DEPENDENCY_MISSING = error(
     "dependency-missing",
@@ -20,11 +17,11 @@ DEPENDENCY_MISSING = error(
     example="a Kustomization's `dependsOn` names a HelmRelease",
     remedy="name the Kustomization that holds it",
 )
-DEPENDENCY_CYCLE = error(
-    "dependency-cycle",
-    summary="Kustomizations or HelmReleases wait for each other",
-    example="`apps` depends on `infra`, which depends on `apps`",
-    remedy="remove one entry",
+DEPENDENCY_LEFT_BEHIND = warning(
+    "dependency-left-behind",
+    summary="`dependsOn` names something that leaves git, but is not pruned",
+    example="a Kustomization is renamed under `prune: false`, and another still names the old one",
+    remedy="name its successor, or remove the entry",
 )
 DEPENDENCY_NOT_CHECKED = not_checked(
     "dependency-not-checked",
@@ -38,29 +35,26 @@ _KINDS = (KUSTOMIZATION, HELM_RELEASE)
 
 @check.cluster
 def unmet_dependencies(change: Change) -> Iterator[Draft]:
-    circles: set[frozenset[ObjectId]] = set()
+    orphans = {each.id: each.manifest for each in change.with_action(Action.ORPHANED)}
     for kind in _KINDS:
-        for link in DEPENDENCIES.concerned(change, kind, deleted(change, [kind])):
-            manifest = link.manifest
+        gone = deleted(change, [kind]) | {each for each in orphans if each.group_kind == kind}
+        for link in DEPENDENCIES.concerned(change, kind, gone):
             if verdict := judge(change, link, DEPENDENCIES, other_kinds=_KINDS):
                 yield _missing(link, verdict)
-            elif (way := _way(change.head, link.target, manifest.id)) and frozenset(
-                way
-            ) not in circles:
-                circles.add(frozenset(way))
-                names = " → ".join(code(each.qualified_name) for each in (manifest.id, *way))
-                draft = DEPENDENCY_CYCLE.at(
-                    manifest.at(*link.field),
-                    f"These {manifest.id.kind}s wait for each other, so none is ever applied: "
-                    f"{names}.",
-                    "Remove one of the `dependsOn` entries.",
-                    # The released ids of this rule were made before there were destinations.
-                    key=str(sorted(way)).replace(", destination=''", ""),
-                )
-                old = change.base is not None and _way(
-                    change.base, manifest.id, manifest.id, leave=True
-                )
-                yield draft.new_if(not old)
+            elif link.target in orphans:
+                yield _left_behind(link, orphans[link.target])
+
+
+def _left_behind(link: Link, orphan: Manifest) -> Draft:
+    return DEPENDENCY_LEFT_BEHIND.at(
+        link.manifest.at(*link.field),
+        f"{named(link.manifest)} depends on {named(orphan)}, which this change takes out of git. "
+        "It is not pruned, but once it fails or is deleted, and on a rebuilt cluster, the wait "
+        "never ends.",
+        "Name what takes its place, or remove the entry.",
+        key=f"{link.manifest.label} {orphan.label}",
+        related=(locate(orphan, "metadata", "name"),),
+    )
 
 
 def _missing(link: Link, verdict: MissingTarget) -> Draft:
@@ -83,42 +77,3 @@ def _missing(link: Link, verdict: MissingTarget) -> Draft:
         related=(verdict.location,),
     )
     return draft.new_if(verdict.new)
-
-
-def _way(
-    view: ClusterView, start: ObjectId, goal: ObjectId, *, leave: bool = False
-) -> list[ObjectId]:
-    """The dependencies that lead from one object to another, with both ends."""
-    ways, seen = [[start]], set()
-    for way in ways:
-        if way[-1] == goal and not (leave and len(way) == 1):
-            return way
-        if way[-1] not in seen and isinstance(found := view.find(way[-1]), Manifest):
-            seen.add(way[-1])
-            ways += ([*way, each] for each in dependencies_of(found.id, found.data))
-    return []
-
-
-def crds_that_never_arrive(head: Kinds, base: Kinds, subjects: list[Subject]) -> Iterator[Draft]:
-    """Flux dry-runs all of a Kustomization's objects before it applies any."""
-    for manifest in (each.manifest for each in subjects if not each.before):
-        crd = None if manifest.made else head.definition(manifest.id)
-        release = crd.release if isinstance(crd, Manifest) else None
-        if not release or release.made or release.owner.key != manifest.owner.key:
-            continue
-        if _is_new_kind(base, manifest, release):
-            yield CRD_NEVER_ARRIVES.at(
-                manifest.at("kind"),
-                f"The CRD of {code(manifest.id.kind)} comes with {named(release)}, which the same "
-                "Kustomization applies. This object fails the dry run, so neither is ever applied.",
-                "Move this object to a Kustomization that has `dependsOn` on this one.",
-                related=(locate(release, "metadata", "name"),),
-            )
-
-
-def _is_new_kind(base: Kinds, manifest: Manifest, release: Manifest) -> bool:
-    kind, cluster = manifest.id.group_kind, base.view
-    near = (e for e in cluster.of_kind(*kind) if e.id.destination == manifest.id.destination)
-    if base.definition(manifest.id) or any(near):
-        return False
-    return all(cluster.releases.render(each).ok for each in cluster.owners(release.id))

@@ -37,7 +37,6 @@ from ci_bot.rules.api.validation import (
     version_of,
 )
 from ci_bot.rules.coverage import unverified
-from ci_bot.rules.ordering.dependencies import crds_that_never_arrive
 from ci_bot.rules.validation import server as server_words
 from ci_bot.rules.validation import variables
 from ci_bot.rules.validation import variables as variable_words
@@ -79,8 +78,6 @@ class _ClusterCheck:
         for reason, some in self._without_schema.items():
             yield from unverified.without_schema(self._change, self._head, reason, some)
         yield from unverified.without_verdict(self._validator, self._without_verdict)
-        if self._base:
-            yield from crds_that_never_arrive(self._head, self._base, checked)
         yield from unverified.unknown_namespaces(self._change, checked)
 
     def _of_object(self, subject: Subject) -> Iterator[Draft]:

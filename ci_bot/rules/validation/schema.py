@@ -85,12 +85,6 @@ LABELS_LOST = warning(
     example="the label `release: 1.30`",
     remedy="quote it; for a variable, see `substitution-changes-type`",
 )
-CRD_NEVER_ARRIVES = error(
-    "crd-never-arrives",
-    summary="An object blocks the chart that would install its CRD",
-    example="a ClusterIssuer beside the HelmRelease that first installs cert-manager",
-    remedy="move it to a Kustomization that depends on that one",
-)
 API_NOT_SERVED = error(
     "api-not-served",
     summary="The cluster does not serve an API version or a kind",

@@ -1,0 +1,218 @@
+"""What waits for what, on one side of a change.
+
+Each Kustomization and HelmRelease has two steps: it is applied, and then it is ready. The graph is
+that of an empty cluster. It knows the spec of every Kustomization, but only the objects that the
+change reaches: anything else is on the target branch, and keeps nobody waiting.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from ci_bot.core.objects import CRD, NAMESPACE, Json, ObjectId, map_at, text_at, value_at
+from ci_bot.flux.helm.release import is_hook, is_switched_off
+from ci_bot.flux.metadata import dependencies_of, is_encrypted
+from ci_bot.rules.api.objects import (
+    HELM_RELEASE,
+    KUSTOMIZATION,
+    ClusterView,
+    Kustomization,
+    Manifest,
+    Release,
+    Rendering,
+    is_from_crds_folder,
+)
+from ci_bot.rules.ordering import needs
+from ci_bot.rules.ordering.needs import Need, Why
+
+
+class Step(NamedTuple):
+    applier: ObjectId
+    ready: bool = False
+
+
+class Wait(NamedTuple):
+    step: Step
+    on: Step
+    need: Need
+    # The object that brings what is needed. None if only readiness is.
+    provider: Manifest | None = None
+
+    @property
+    def is_order(self) -> bool:
+        return self.need.why in (Why.DEPENDS_ON, Why.WAIT, Why.HEALTH_CHECK)
+
+
+class Applier(NamedTuple):
+    id: ObjectId
+    data: Json
+    manifest: Manifest | None
+
+
+def applier_of(manifest: Manifest) -> ObjectId:
+    return manifest.release.id if manifest.release else manifest.owner.id
+
+
+class Graph:
+    def __init__(
+        self,
+        view: ClusterView,
+        renderings: Iterable[Rendering],
+        releases: Iterable[Release],
+        edited: Collection[ObjectId] = (),
+    ) -> None:
+        self.view, self._edited = view, edited
+        self.objects: dict[ObjectId, list[Manifest]] = {
+            **{each.kustomization.id: each.current for each in renderings},
+            **{each.manifest.id: list(each.manifests.values()) for each in releases},
+        }
+        self._waits: dict[Step, list[Wait]] = {}
+
+    def applier(self, identity: ObjectId) -> Applier | None:
+        if identity.group_kind == KUSTOMIZATION and identity.key in self.view.kustomizations:
+            known = self.view.kustomizations[identity.key]
+            return Applier(identity, known.data, known.manifest)
+        found = self._by_id.get(identity) or self.view.find(identity)
+        return Applier(identity, found.data, found) if isinstance(found, Manifest) else None
+
+    def waits(self, step: Step) -> list[Wait]:
+        if step not in self._waits:
+            applier = self.applier(step.applier)
+            gather = self._before_ready if step.ready else self._before_applying
+            self._waits[step] = list(gather(applier)) if applier else []
+        return self._waits[step]
+
+    def ways_from(self, start: Step, holds: Callable[[Wait], bool]) -> dict[Step, list[Wait]]:
+        """The shortest way to each step that this one waits for."""
+        ways: dict[Step, list[Wait]] = {start: []}
+        queue = [start]
+        for step in queue:
+            for wait in self.waits(step):
+                if wait.on not in ways and holds(wait):
+                    ways[wait.on] = [*ways[step], wait]
+                    queue.append(wait.on)
+        return ways
+
+    @cached_property
+    def providers(self) -> dict[ObjectId, list[Manifest]]:
+        found = defaultdict(list)
+        for manifest in filter(needs.is_applied, self._all()):
+            for each in needs.brings(manifest):
+                found[each].append(manifest)
+        return dict(found)
+
+    @cached_property
+    def in_use(self) -> set[ObjectId]:
+        """Whatever these objects, and any Kustomization, cannot do without."""
+        found = [
+            need
+            for each in self.view.kustomizations.values()
+            for need in needs.of_spec(each.id, each.data, None)
+        ]
+        for each in self._all():
+            found += (*needs.to_be_applied(each), *needs.to_run(each))
+            if each.id.group_kind == HELM_RELEASE:
+                found += needs.of_spec(each.id, each.data, each)
+        return {need.target for need in found}
+
+    def _all(self) -> Iterator[Manifest]:
+        return (each for some in self.objects.values() for each in some)
+
+    @cached_property
+    def _by_id(self) -> dict[ObjectId, Manifest]:
+        return {each.id: each for each in self._all()}
+
+    @cached_property
+    def _children(self) -> dict[ObjectId, list[Kustomization]]:
+        found = defaultdict(list)
+        for each in self.view.kustomizations.values():
+            if each.parent:
+                found[each.parent.id].append(each)
+        return found
+
+    def _applied_by(self, applier: ObjectId) -> list[Manifest]:
+        return list(filter(needs.is_applied, self.objects.get(applier, ())))
+
+    def _before_applying(self, applier: Applier) -> Iterator[Wait]:
+        own, data, manifest = applier
+        step = Step(own)
+        for index, other in enumerate(dependencies_of(own, data)):
+            field = ("spec", "dependsOn", index, "name")
+            yield Wait(step, Step(other, True), Need(Why.DEPENDS_ON, other, manifest, field))
+        if manifest and applier_of(manifest) != own:
+            need = Need(Why.OWNER, own, manifest, ("metadata", "name"))
+            yield Wait(step, Step(applier_of(manifest)), need, manifest)
+        for need in needs.of_spec(own, data, manifest):
+            yield from self._for(step, need)
+        for each in self._applied_by(own):
+            # What a ResourceSet makes is applied later, by the operator.
+            for need in () if each.resource_set else needs.to_be_applied(each):
+                yield from self._for(step, need)
+        if (
+            manifest
+            and applier_of(manifest) == own
+            and text_at(data, "spec", "decryption", "provider")
+        ):
+            for each in self._applied_by(own):
+                if each.id.group_kind == ("", "Secret") and is_encrypted(each.data):
+                    yield Wait(step, step, Need(Why.OWN_SPEC, own, each, ("sops",)), manifest)
+
+    def _before_ready(self, applier: Applier) -> Iterator[Wait]:
+        own, data, manifest = applier
+        step, spec = Step(own, True), map_at(data, "spec")
+        yield Wait(step, Step(own), Need(Why.APPLIES_FIRST, own, manifest, ()))
+        watched = [each for each in self._applied_by(own) if _is_waited_for(each, data)]
+        if spec.get("wait") is True:
+            children = (each.manifest for each in self._children[own] if each.manifest)
+            for each in dict.fromkeys((*watched, *children)):
+                if needs.is_applier(each.id) and each.id != own and _is_waited_for(each, data):
+                    need = Need(Why.WAIT, each.id, manifest, ("spec", "wait"))
+                    yield Wait(step, Step(each.id, True), need)
+        known = self.view.kustomizations.get(own.key) if own.group_kind == KUSTOMIZATION else None
+        for field, target in needs.health_checks(spec, known.destination) if known else ():
+            if not needs.is_applier(target):
+                yield from self._for(step, Need(Why.CHECKED_OBJECT, target, manifest, field))
+                watched += filter(None, [self._by_id.get(target)])
+            elif target != own:
+                yield Wait(
+                    step, Step(target, True), Need(Why.HEALTH_CHECK, target, manifest, field)
+                )
+        for each in watched:
+            for need in needs.to_run(each):
+                yield from self._for(step, need)
+
+    def _for(self, step: Step, need: Need) -> Iterator[Wait]:
+        """Of two that bring the same thing either will do, so neither is waited for."""
+        providers = self.providers.get(need.target, [])
+        if len(providers) != 1:
+            return
+        provider = providers[0]
+        makes_namespace = need.why is Why.NAMESPACE and provider.id.group_kind == HELM_RELEASE
+        on = Step(provider.id if makes_namespace else applier_of(provider))
+        if on == step and (makes_namespace or _comes_first(provider, need)):
+            return
+        yield Wait(step, on, need, provider)
+        if release := provider.release:
+            # An upgrade brings it only once the release's new spec, source and values are there.
+            read = (each.target for each in needs.of_spec(release.id, release.data, None))
+            for each in filter(self._edited.__contains__, (release.id, *read)):
+                if edited := self._by_id.get(each):
+                    yield Wait(step, Step(applier_of(edited)), need, provider)
+
+
+def _is_waited_for(manifest: Manifest, applier: Json) -> bool:
+    if not manifest.release:
+        is_direct = not manifest.resource_set and needs.is_applied(manifest)
+        return is_direct and value_at(applier, "spec", "wait") is True
+    if is_hook(manifest.data):
+        return True
+    skips_jobs = manifest.id.kind == "Job" and is_switched_off(applier, "disableWaitForJobs")
+    return not skips_jobs and not is_switched_off(applier, "disableWait")
+
+
+def _comes_first(provider: Manifest, need: Need) -> bool:
+    """Whether an applier sends this before its other objects. The rest is checked all at once."""
+    if need.why is Why.CRD and provider.release and need.holder:
+        return is_from_crds_folder(provider) or is_hook(provider.data) or is_hook(need.holder.data)
+    return provider.id.group_kind in (CRD, NAMESPACE) and not provider.resource_set

@@ -1,0 +1,243 @@
+"""Things that wait for each other. Flux detects no loop: it waits, or tries again, for ever."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from ci_bot.core.objects import CRD, ObjectId, dotted
+from ci_bot.core.text import code
+from ci_bot.rules.api import Change, Draft, Place, check, error, warning
+from ci_bot.rules.api.lines import locate
+from ci_bot.rules.api.objects import HELM_RELEASE, Manifest, named
+from ci_bot.rules.ordering.graph import Graph, Step, Wait, applier_of
+from ci_bot.rules.ordering.needs import Need, Why
+from ci_bot.rules.ordering.running import Running
+
+DEPENDENCY_CYCLE = error(
+    "dependency-cycle",
+    summary="Kustomizations or HelmReleases name each other in `dependsOn`",
+    example="`apps` depends on `infra`, which depends on `apps`",
+    remedy="remove one entry",
+)
+CRD_NEVER_ARRIVES = error(
+    "crd-never-arrives",
+    summary="An object blocks what would install its CRD",
+    example="a ClusterIssuer beside the HelmRelease that first installs cert-manager",
+    remedy="move it to a Kustomization that depends on that one",
+)
+DEADLOCK = error(
+    "deadlock",
+    summary="Something waits for what can only come after it",
+    example="a release's pod needs a Secret from a Kustomization that depends on that release",
+    remedy="open the loop where the finding says",
+)
+DEADLOCK_POSSIBLE = warning(
+    "deadlock-possible",
+    summary="There is a loop, but it may not stop this merge",
+    example="a new `dependsOn` puts a Secret after its user, on a cluster that has both already",
+    remedy="open the loop before the cluster has to be rebuilt",
+)
+
+# A loop is reported at its first wait of the earliest of these kinds: that is the one to edit.
+_BLAME = (
+    Why.OWN_SPEC,
+    Why.CRD,
+    Why.NAMESPACE,
+    Why.SPEC,
+    Why.POD,
+    Why.CHECKED_OBJECT,
+    Why.DEPENDS_ON,
+    Why.HEALTH_CHECK,
+    Why.WAIT,
+    Why.OWNER,
+    Why.APPLIES_FIRST,
+)
+
+
+@check.cluster
+def loops(change: Change) -> Iterator[Draft]:
+    running = Running(change)
+    graph = running.head
+    any_way = cache(lambda step: graph.ways_from(step, lambda _: True))
+    reported: set[object] = set()
+    for first in _suspects(change, running):
+        if first.step not in any_way(first.on) or not running.is_real(first):
+            continue
+        members = {step for step in any_way(first.on) if first.step in any_way(step)}
+        found = _through(running, first, members)
+        # One more user of what the cluster has is no news, but a new order is.
+        is_new = any(map(running.is_new, found))
+        if not found or not (is_new or change.everything):
+            continue
+        start = found.index(min(found, key=lambda each: _blame(running, each)))
+        loop = found[start:] + found[:start]
+        doubt = next(filter(None, map(running.doubt, loop)), "")
+        draft = _draft(graph, loop, doubt)
+        if (identity := draft.key or draft.object) not in reported:
+            reported.add(identity)
+            yield draft.new_if(is_new)
+
+
+def _suspects(change: Change, running: Running) -> list[Wait]:
+    """A loop that the change brings has a new wait, and it starts at something reached."""
+    graph = running.head
+    written = (each.id for each in change.objects if each.after)
+    releases = (each for each in written if each.group_kind == HELM_RELEASE)
+    waits = (
+        wait
+        for applier in dict.fromkeys((*graph.objects, *releases))
+        for ready in (False, True)
+        for wait in graph.waits(Step(applier, ready))
+    )
+    return [each for each in waits if change.everything or running.may_be_new(each)]
+
+
+def _through(running: Running, first: Wait, members: set[Step]) -> list[Wait]:
+    """A loop that stops the merge if there is one, or else any."""
+
+    def is_real(wait: Wait) -> bool:
+        return wait.on in members and running.is_real(wait)
+
+    for holds in (lambda wait: is_real(wait) and not running.doubt(wait), is_real):
+        way = running.head.ways_from(first.on, holds).get(first.step)
+        if way is not None:
+            return [first, *way]
+    return []
+
+
+def _blame(running: Running, wait: Wait) -> tuple[int, bool]:
+    return _BLAME.index(wait.need.why), not running.is_new(wait)
+
+
+def _is_beside_its_chart(loop: list[Wait]) -> bool:
+    need, provider = loop[0].need, loop[0].provider
+    if need.why is not Why.CRD or not (need.holder and provider and provider.release):
+        return False
+    return applier_of(need.holder) == applier_of(provider.release)
+
+
+def _draft(graph: Graph, loop: list[Wait], doubt: str) -> Draft:
+    first, told = loop[0], [each for each in loop if each.need.why is not Why.APPLIES_FIRST]
+    if all(each.need.why is Why.DEPENDS_ON for each in told):
+        return _cycle(graph, told, doubt)
+    holder, provider = first.need.holder, first.provider
+    if _is_beside_its_chart(loop) and not doubt and holder and provider and provider.release:
+        return CRD_NEVER_ARRIVES.at(
+            holder.at("kind"),
+            f"The CRD of {code(holder.id.kind)} comes with {named(provider.release)}, which the "
+            "same Kustomization applies. This object fails the dry run, so neither is ever "
+            "applied.",
+            "Move this object to a Kustomization that has `dependsOn` on this one.",
+            related=(locate(provider.release, "metadata", "name"),),
+        )
+    story = " ".join(_told(graph, each) for each in told)
+    if doubt:
+        rule, message = DEADLOCK_POSSIBLE, f"This is a loop. {story} {doubt}"
+    else:
+        rule = CRD_NEVER_ARRIVES if first.need.why is Why.CRD else DEADLOCK
+        message = f"Flux will never get past this loop. {story}"
+    return rule.at(
+        _place(first),
+        message,
+        _remedy(graph, told),
+        key=" ".join(sorted({_name(graph, each.step.applier) for each in loop})),
+        related=(*map(_place, told[1:]), provider.at("metadata", "name") if provider else None),
+    )
+
+
+def _cycle(graph: Graph, loop: list[Wait], doubt: str) -> Draft:
+    members = [each.step.applier for each in loop]
+    names = " → ".join(
+        code(_label(graph, each).partition(" ")[2]) for each in (*members, members[0])
+    )
+    outcome = "" if doubt else ", so none is ever applied"
+    draft = DEPENDENCY_CYCLE.at(
+        _place(loop[0]),
+        f"These {members[0].kind}s wait for each other{outcome}: {names}. {doubt}".strip(),
+        "Remove one of the `dependsOn` entries.",
+        # The released ids of this rule were made before there were destinations.
+        key=str(sorted(members)).replace(", destination=''", ""),
+    )
+    return draft.as_warning() if doubt else draft
+
+
+def _place(wait: Wait) -> Place:
+    return wait.need.holder.at(*wait.need.field) if wait.need.holder else None
+
+
+def _label(graph: Graph, identity: ObjectId) -> str:
+    applier = graph.applier(identity)
+    label = applier.manifest.label if applier and applier.manifest else str(identity)
+    return label.replace("/", " ", 1)
+
+
+def _name(graph: Graph, identity: ObjectId) -> str:
+    return code(_label(graph, identity))
+
+
+def _told(graph: Graph, wait: Wait) -> str:
+    need, provider = wait.need, wait.provider
+    one, other = _name(graph, wait.step.applier), _name(graph, wait.on.applier)
+    holder = named(need.holder) if need.holder else one
+    match need.why:
+        case Why.DEPENDS_ON:
+            return f"{one} depends on {other}."
+        case Why.WAIT:
+            return f"{one} has `wait: true`, so it waits for {other}."
+        case Why.HEALTH_CHECK:
+            return f"{one} has a health check on {other}."
+        case Why.OWNER:
+            return f"{one} is created by {other}."
+        case Why.OWN_SPEC:
+            return (
+                f"{one} applies its own spec, so it meets {holder} before it has its new "
+                "`decryption`, and fails."
+            )
+    assert provider
+    source = "it has yet to apply itself" if wait.on == wait.step else f"comes with {other}"
+    thing = _thing(need, provider)
+    match need.why:
+        case Why.POD:
+            return f"{one} waits for {holder}, whose pods need {thing}, which {source}."
+        case Why.CHECKED_OBJECT:
+            return f"{one} has a health check on {thing}, which {source}."
+        case Why.SPEC:
+            return f"{one} needs {thing} for {code(_section(wait))}, which {source}."
+    return f"{one} cannot apply {holder} without {thing}, which {source}."
+
+
+def _thing(need: Need, provider: Manifest) -> str:
+    if need.why is Why.NAMESPACE:
+        return "its namespace"
+    if need.why is Why.CRD:
+        maker = "" if provider.id.group_kind == CRD else f", made of {named(provider)}"
+        return f"the CRD of {code(need.target.kind)}{maker}"
+    return named(provider) if provider.id == need.target else f"the Secret of {named(provider)}"
+
+
+def _section(wait: Wait) -> str:
+    return dotted(tuple(step for step in wait.need.field[1:-1] if isinstance(step, str)))
+
+
+def _remedy(graph: Graph, loop: list[Wait]) -> str:
+    first = loop[0]
+    one, other = _name(graph, first.step.applier), _name(graph, first.on.applier)
+    if first.need.why is Why.OWN_SPEC:
+        return "Merge `decryption` first, and the encrypted Secret once Flux has applied that."
+    if entry := next((each for each in loop if each.need.why is Why.DEPENDS_ON), None):
+        dependant, dependency = (_name(graph, e.applier) for e in (entry.step, entry.on))
+        opening = f"Remove {dependency} from the `dependsOn` of {dependant}"
+        if first.provider:
+            return f"{opening}, or move {named(first.provider.release or first.provider)} earlier."
+        if any(each.need.why is Why.WAIT for each in loop):
+            return f"{opening}, or replace `wait: true` with `healthChecks` that leave it out."
+        return f"{opening}, or remove the health check."
+    holder, provider = first.need.holder, first.provider
+    if first.need.why is Why.CRD and holder:
+        if holder.release:
+            return "Install the CRD first, from a release or a Kustomization of its own."
+        return f"Move {named(holder)} to a new Kustomization that is applied after {other}."
+    if first.need.why is Why.NAMESPACE:
+        return f"Have {one}, or something that is applied before it, create the Namespace."
+    if provider:
+        return f"Move {named(provider)} to a Kustomization that is applied before {one}."
+    return "Remove one of the health checks."

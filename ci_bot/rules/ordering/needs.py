@@ -1,0 +1,144 @@
+"""What must be in the cluster before an object can be applied or can run, and what brings it."""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from ci_bot.core.objects import (
+    CRD,
+    NAMESPACE,
+    FieldPath,
+    Json,
+    ObjectId,
+    list_at,
+    text_at,
+    value_at,
+)
+from ci_bot.flux.helm.release import Identity
+from ci_bot.flux.metadata import is_ignored
+from ci_bot.rules.api.objects import (
+    HELM_RELEASE,
+    KUSTOMIZATION,
+    Manifest,
+    produced_by,
+    source_named,
+)
+from ci_bot.rules.api.validation import defined_kind, is_built_in
+from ci_bot.rules.references.table import BUILT_IN, Table
+
+
+class Why(Enum):
+    # The order that the author wrote.
+    DEPENDS_ON = auto()
+    WAIT = auto()
+    HEALTH_CHECK = auto()
+    # Something has to exist.
+    APPLIES_FIRST = auto()
+    OWNER = auto()
+    SPEC = auto()
+    OWN_SPEC = auto()
+    NAMESPACE = auto()
+    CRD = auto()
+    POD = auto()
+    CHECKED_OBJECT = auto()
+
+
+class Need(NamedTuple):
+    why: Why
+    # For a CRD, the kind alone, without a name.
+    target: ObjectId
+    # The object and field that ask for it. None for a root that git does not define.
+    holder: Manifest | None
+    field: FieldPath
+
+
+_COMPOSITE = ("apiextensions.crossplane.io", "CompositeResourceDefinition")
+# Kinds whose controller makes a CRD of them, the field that names its kind, and its usual group.
+_DEFINERS = (
+    (
+        ("templates.gatekeeper.sh", "ConstraintTemplate"),
+        ("spec", "crd", "spec", "names", "kind"),
+        "constraints.gatekeeper.sh",
+    ),
+    (_COMPOSITE, ("spec", "names", "kind"), ""),
+    (_COMPOSITE, ("spec", "claimNames", "kind"), ""),
+    (("kro.run", "ResourceGraphDefinition"), ("spec", "schema", "kind"), "kro.run"),
+)
+_ALWAYS_THERE = ("", "default", "kube-system", "kube-public", "kube-node-lease")
+# Flux and Helm wait for the pods of these, and not for those of a CronJob.
+WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "Pod")
+_OF_PODS = Table(row for row in BUILT_IN if row.kind in WORKLOADS)
+
+
+def kind_of(instance: ObjectId) -> ObjectId:
+    return instance._replace(namespace="", name="")
+
+
+def is_applied(manifest: Manifest) -> bool:
+    hook = text_at(manifest.data, "metadata", "annotations", "helm.sh/hook")
+    runs = not hook or "install" in hook or "upgrade" in hook
+    return runs if manifest.release else not is_ignored(manifest.data)
+
+
+def brings(manifest: Manifest) -> Iterator[ObjectId]:
+    """The object itself, and what a controller makes of it."""
+    own, data = manifest.id, manifest.data
+    yield own._replace(namespace="") if own.group_kind == NAMESPACE else own
+    yield from produced_by(manifest)
+    if own.group_kind == CRD:
+        yield ObjectId(*defined_kind(data), "", "", own.destination)
+    if own.group_kind == HELM_RELEASE and value_at(data, "spec", "install", "createNamespace"):
+        yield ObjectId(*NAMESPACE, "", Identity.of(data).namespace, manifest.sends_to)
+    for definer, field, usual_group in _DEFINERS:
+        if own.group_kind == definer and (kind := text_at(data, *field)):
+            group = text_at(data, "spec", "group") or text_at(data, "spec", "schema", "group")
+            yield ObjectId(group or usual_group, kind, "", "", own.destination)
+
+
+def to_be_applied(manifest: Manifest) -> Iterator[Need]:
+    own = manifest.id
+    if own.namespace not in _ALWAYS_THERE:
+        yield Need(Why.NAMESPACE, own.home, manifest, ("metadata", "namespace"))
+    if not is_built_in(*own.group_kind) and not own.group.endswith(".toolkit.fluxcd.io"):
+        yield Need(Why.CRD, kind_of(own), manifest, ("kind",))
+
+
+def to_run(manifest: Manifest) -> Iterator[Need]:
+    if value_at(manifest.data, "spec", "replicas") == 0:
+        return
+    for link in _OF_PODS.links(manifest):
+        # The kubelet tries to pull without a secret that is missing.
+        if "imagePullSecrets" not in link.field:
+            yield Need(Why.POD, link.target, manifest, link.field)
+
+
+def of_spec(own: ObjectId, data: Json, holder: Manifest | None) -> Iterator[Need]:
+    """What a Kustomization or a HelmRelease reads before it applies anything."""
+    for path in (("sourceRef",), ("chartRef",), ("chart", "spec", "sourceRef")):
+        if reference := value_at(data, "spec", *path):
+            yield Need(Why.SPEC, source_named(own, reference), holder, ("spec", *path, "name"))
+    for sources in (("postBuild", "substituteFrom"), ("valuesFrom",)):
+        for index, entry in enumerate(list_at(data, "spec", *sources)):
+            if value_at(entry, "optional") is not True:
+                target = own.beside("", text_at(entry, "kind"), text_at(entry, "name"))
+                yield Need(Why.SPEC, target, holder, ("spec", *sources, index, "name"))
+    for section in ("decryption", "kubeConfig"):
+        field = ("spec", section, "secretRef", "name")
+        if name := text_at(data, *field):
+            yield Need(Why.SPEC, own.beside("", "Secret", name), holder, field)
+
+
+def health_checks(spec: Json, destination: str) -> Iterator[tuple[FieldPath, ObjectId]]:
+    """Flux gives an entry no default namespace, and ignores them all under `wait: true`."""
+    for index, entry in enumerate(
+        [] if spec.get("wait") is True else list_at(spec, "healthChecks")
+    ):
+        group = (text_at(entry, "apiVersion") or "apps/v1").rpartition("/")[0]
+        kind, namespace, name = (text_at(entry, key) for key in ("kind", "namespace", "name"))
+        if kind and name:
+            field = ("spec", "healthChecks", index, "name")
+            yield field, ObjectId(group, kind, namespace, name, destination)
+
+
+def is_applier(identity: ObjectId) -> bool:
+    return identity.group_kind in (KUSTOMIZATION, HELM_RELEASE)

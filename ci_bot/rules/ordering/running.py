@@ -1,0 +1,160 @@
+"""Which waits are over before they begin, since the target branch already runs."""
+
+from ci_bot.core.objects import ObjectId, value_at
+from ci_bot.flux.installation import controller_of
+from ci_bot.flux.metadata import is_encrypted
+from ci_bot.rules.api import Change
+from ci_bot.rules.api.objects import KUSTOMIZATION, FromChart, Manifest, is_namespaced
+from ci_bot.rules.ordering import needs
+from ci_bot.rules.ordering.graph import Graph, Wait, applier_of
+from ci_bot.rules.ordering.needs import Why
+from ci_bot.rules.references.table import BUILT_IN, Table
+
+_REFERENCES = Table(BUILT_IN)
+
+
+class Running:
+    def __init__(self, change: Change) -> None:
+        self._change = change
+        written = [each for each in change.objects if each.after]
+        edited = {each.id for each in written if each.before}
+        releases = [each.after for each in change.releases if each.after]
+        self.head = Graph(change.head, change.after.values(), releases, edited)
+        earlier = [each.before for each in change.releases if each.before]
+        self._base = Graph(change.base, change.before.values(), earlier) if change.base else None
+        self._added = {each.id for each in written if not each.before}
+        # These are not ready until they have applied the change.
+        self._busy = {i for each in written for i in (each.id, applier_of(each.manifest))}
+        self._exists: dict[ObjectId, bool] = {}
+
+    def is_new(self, wait: Wait) -> bool:
+        """Whether the change brings this order, or the thing that is waited for."""
+        if not self.may_be_new(wait):
+            return False
+        is_a_thing = not wait.is_order and wait.need.why is not Why.OWN_SPEC
+        return not (self._base and is_a_thing and self._is_there(self._base, wait))
+
+    def may_be_new(self, wait: Wait) -> bool:
+        """As `is_new`, from what the change reaches alone."""
+        if wait.need.why is Why.APPLIES_FIRST:
+            return False
+        if self._base is None:
+            return True
+        if wait.is_order:
+            return wait.step.applier in self._busy and not any(
+                each.is_order and each.on == wait.on for each in self._base.waits(wait.step)
+            )
+        if wait.need.why is Why.OWN_SPEC:
+            before = self._base.applier(wait.step.applier)
+            if before is None or before.manifest is None:
+                return False
+            return not value_at(before.data, "spec", "decryption", "provider")
+        target = wait.need.target
+        if wait.need.why is Why.OWNER:
+            return target in self._added
+        return target not in self._base.providers and target not in self._base.in_use
+
+    def is_real(self, wait: Wait) -> bool:
+        """Whether an empty cluster would wait here. This may build, so ask it only of a loop."""
+        view, need, provider = self.head.view, wait.need, wait.provider
+        if provider is None or need.why is Why.OWNER:
+            return True
+        if need.why is Why.OWN_SPEC:
+            return self._base is not None and self.is_new(wait)
+        if need.why is Why.SPEC:
+            # Whoever bootstraps a cluster supplies the root's source, and the first key.
+            is_key = "decryption" in need.field and is_encrypted(provider.data)
+            if is_key or need.target == view.cluster.own_source.id:
+                return False
+        if need.why is Why.NAMESPACE and need.holder:
+            is_of_flux = need.target == view.cluster.own_source.id.home
+            if is_of_flux or is_namespaced(need.holder, view) is False:
+                return False
+        if need.why is Why.CRD and need.holder and _asks_for_the_api(need.holder):
+            return False
+        same = need.target if need.target.name else provider.id
+        return all(each is provider for each in view.owners(same))
+
+    def doubt(self, wait: Wait) -> str:
+        """Why this wait may not hold the merge up. Empty if it will."""
+        need = wait.need
+        if wait.is_order:
+            return self._doubt_of_order(wait)
+        if need.why in (Why.APPLIES_FIRST, Why.OWN_SPEC):
+            return ""
+        if not self.is_new(wait):
+            return "It works while the cluster has what it has now, but could not be rebuilt."
+        if need.why is Why.OWNER:
+            return ""
+        # A new cluster is given things by hand, and a spoke has a root of its own.
+        if self._base is None or need.target.destination:
+            return "It comes up only if one of these is put there in some other way."
+        if need.why is Why.SPEC and wait.on == wait.step and self._base.applier(wait.on.applier):
+            return "It works only if the old spec is still in force when this commit is applied."
+        made = (each.made for each in (need.holder, wait.provider) if each)
+        if any(isinstance(e, FromChart) and not e.release.values.is_certain for e in made):
+            return "Values that git does not show may set this right."
+        return ""
+
+    def _doubt_of_order(self, wait: Wait) -> str:
+        need, view, other = wait.need, self.head.view, wait.on.applier
+        if need.why is Why.DEPENDS_ON and need.holder:
+            gates = view.cluster.flux[controller_of(other)].gates
+            has_own_test = value_at(need.holder.data, *need.field[:-1], "readyExpr")
+            if has_own_test and not gates.get("AdditiveCELDependencyCheck"):
+                return "It comes up only if the `readyExpr` holds for something that is not ready."
+        if self._base is None or other in self._busy:
+            return ""
+        # With the same source, Flux wants the other to have applied this very commit.
+        both = (each for each in (wait.step.applier, other) if each.group_kind == KUSTOMIZATION)
+        sources = [known.source for each in both if (known := view.kustomizations.get(each.key))]
+        if len(sources) == 2 and sources[0] == sources[1]:
+            return ""
+        return "It works while they are ready, and stops for good once one of them is not."
+
+    def _is_there(self, base: Graph, wait: Wait) -> bool:
+        target = wait.need.target
+        if target not in self._exists:
+            self._exists[target] = self._was_out_of_sight(wait) or _shows(base, wait)
+        return self._exists[target]
+
+    def _was_out_of_sight(self, wait: Wait) -> bool:
+        provider, base = wait.provider, self._change.base
+        if provider is None or base is None:
+            return False
+        before = base.rendered(provider.owner.key)
+        if before and before.status == "not-checked":
+            return True
+        releases = base.owners(provider.release.id) if provider.release else []
+        return not all(base.releases.render(each).ok for each in releases)
+
+
+def _shows(base: Graph, wait: Wait) -> bool:
+    """Whether the target branch has a thing, or relies on it, beyond what the change reaches."""
+    view, target = base.view, wait.need.target
+    if wait.need.why is Why.CRD:
+        near = (e for e in view.of_kind(*target.group_kind) if needs.kind_of(e.id) == target)
+        definers = view.owners(wait.provider.id) if wait.provider else []
+        is_defined = any(target in needs.brings(each) for each in definers)
+        return is_defined or any(near) or isinstance(view.crd(target), Manifest)
+    if view.owners(target):
+        return True
+    if wait.need.why is Why.OWNER:
+        return False
+    for each in view.around(target.namespace or target.name):
+        used = (need.target for need in needs.of_spec(each.id, each.data, None))
+        if target in (each.id.home, *needs.brings(each), *used):
+            return True
+        if any(link.names(target) for link in _REFERENCES.links(each)):
+            return True
+    return False
+
+
+def _asks_for_the_api(manifest: Manifest) -> bool:
+    """A chart that consults `.Capabilities` leaves out what the cluster does not serve yet."""
+    loaded = manifest.made.release.loaded if isinstance(manifest.made, FromChart) else None
+    if loaded is None:
+        return False
+    tree = loaded.chart.tree
+    asking = list(tree.containing("APIVersions", list(tree.files)))
+    return any(tree.containing(manifest.id.group, asking))
