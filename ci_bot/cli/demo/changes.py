@@ -29,6 +29,62 @@ metadata:
 data:
   roleId: "${VAULT_ROLE}"
 """
+_REGION = """\
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: region
+  namespace: flux-system
+data:
+  REGION: eu-west-1
+"""
+_SETTINGS = """\
+apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata:
+  name: settings
+  namespace: flux-system
+spec:
+  interval: 10m
+  path: ./settings
+  prune: true
+  sourceRef:
+    kind: GitRepository
+    name: flux-system
+  dependsOn:
+    - name: platform
+"""
+_PLATFORM = "  path: ./platform\n"
+_VARIABLES = "  postBuild:\n    substituteFrom:\n      - kind: ConfigMap\n        name: region\n"
+_ROUTE = """\
+apiVersion: v1
+kind: Service
+metadata:
+  name: web
+spec:
+  selector:
+    app: web
+  ports:
+    - port: 80
+      targetPort: 8080
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  name: web
+spec:
+  rules:
+    - host: ${CLUSTER}.shop.example.com
+      http:
+        paths:
+          - path: /
+            pathType: Prefix
+            backend:
+              service:
+                name: web
+                port:
+                  number: 8080
+"""
 _CLUSTER = "              value: ${CLUSTER}\n"
 _ACCOUNT = '            - name: AWS_ACCOUNT_ID\n              value: "${ACCOUNT_ID}"\n'
 _ALERTS = "  - alerts.yaml\n"
@@ -76,6 +132,29 @@ CHANGES = (
         (Replacement("apps/database.yaml", "postgres\n", "postgres\n  replica: 2\n"),),
         State.FAILURE,
         "spec.replica",
+    ),
+    DemoChange(
+        "region",
+        "Tell the platform its region",
+        "two Kustomizations that would wait for each other",
+        (
+            Replacement("settings/region.yaml", "", _REGION),
+            Replacement("clusters/prod/settings.yaml", "", _SETTINGS),
+            Replacement("clusters/prod/sync.yaml", _PLATFORM, _PLATFORM + _VARIABLES),
+        ),
+        State.FAILURE,
+        "never get past this loop",
+    ),
+    DemoChange(
+        "route",
+        "Open the shop to the world",
+        "a route to a port that the Service does not have",
+        (
+            Replacement("apps/route.yaml", "", _ROUTE),
+            Replacement("apps/kustomization.yaml", _ALERTS, f"{_ALERTS}  - route.yaml\n"),
+        ),
+        State.SUCCESS,
+        "⚠️",
     ),
     DemoChange(
         "release",

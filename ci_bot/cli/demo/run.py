@@ -144,6 +144,7 @@ def _propose(server: gitea.Server, work: Path) -> None:
         git.run("switch", "--create", change.branch, "main")
         for edit in change.edits:
             file = work / edit.file
+            file.parent.mkdir(exist_ok=True)
             file.write_text(file.read_text().replace(edit.old, edit.new) if edit.old else edit.new)
         commit(change.title)
     git.run("push", remote.url, *(change.branch for change in CHANGES))

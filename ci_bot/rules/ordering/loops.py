@@ -56,25 +56,28 @@ _BLAME = (
 @check.cluster
 def loops(change: Change) -> Iterator[Draft]:
     running = Running(change)
-    graph = running.head
-    any_way = cache(lambda step: graph.ways_from(step, lambda _: True))
+    found = [(next(filter(None, map(running.doubt, e)), ""), e) for e in _loops(change, running)]
     reported: set[object] = set()
+    # One need can lie on several loops. One that stops the merge is told first.
+    for doubt, loop in sorted(found, key=lambda each: bool(each[0])):
+        draft = _draft(running.head, loop, doubt)
+        marks = (draft.key or draft.object, loop[0].need)
+        if reported.isdisjoint(marks):
+            yield draft.new_if(any(map(running.is_new, loop)))
+        reported.update(marks)
+
+
+def _loops(change: Change, running: Running) -> Iterator[list[Wait]]:
+    any_way = cache(lambda step: running.head.ways_from(step, lambda _: True))
     for first in _suspects(change, running):
         if first.step not in any_way(first.on) or not running.is_real(first):
             continue
         members = {step for step in any_way(first.on) if first.step in any_way(step)}
-        found = _through(running, first, members)
+        loop = _through(running, first, members)
         # One more user of what the cluster has is no news, but a new order is.
-        is_new = any(map(running.is_new, found))
-        if not found or not (is_new or change.everything):
-            continue
-        start = found.index(min(found, key=lambda each: _blame(running, each)))
-        loop = found[start:] + found[:start]
-        doubt = next(filter(None, map(running.doubt, loop)), "")
-        draft = _draft(graph, loop, doubt)
-        if (identity := draft.key or draft.object) not in reported:
-            reported.add(identity)
-            yield draft.new_if(is_new)
+        if loop and (change.everything or any(map(running.is_new, loop))):
+            start = loop.index(min(loop, key=lambda each: _blame(running, each)))
+            yield loop[start:] + loop[:start]
 
 
 def _suspects(change: Change, running: Running) -> list[Wait]:
