@@ -119,15 +119,6 @@ class VariableSources:
         return any(wanted.name in each.document.text for each in templates)
 
 
-def produced_by(producer: Manifest) -> list[ObjectId]:
-    """The Secret that a controller makes of an object."""
-    field = _PRODUCERS.get(producer.id.group_kind)
-    if field is None:
-        return []
-    name = (field and text_at(producer.data, *field)) or producer.id.name
-    return [producer.id.beside("", "Secret", name)]
-
-
 def _with_unknown_values(manifest: Manifest) -> Manifest:
     try:
         text = substitute(manifest.built.text, Scope({}, open=True)).text

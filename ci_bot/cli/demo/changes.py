@@ -154,7 +154,7 @@ CHANGES = (
             Replacement("apps/kustomization.yaml", _ALERTS, f"{_ALERTS}  - route.yaml\n"),
         ),
         State.SUCCESS,
-        "⚠️",
+        "wrong-port",
     ),
     DemoChange(
         "release",

@@ -43,5 +43,4 @@ from ci_bot.engine.manifest import (
 from ci_bot.engine.pruning import is_namespaced, prune_outcome
 from ci_bot.engine.rendering import Release, Rendering
 from ci_bot.engine.secret_values import is_password, put_into_secrets
-from ci_bot.engine.variable_sources import produced_by
 from ci_bot.engine.view import ClusterView

@@ -25,6 +25,7 @@ from ci_bot.rules.api.objects import (
 )
 from ci_bot.rules.ordering import needs
 from ci_bot.rules.ordering.needs import Need, Why
+from ci_bot.rules.references.table import Table
 
 
 class Step(NamedTuple):
@@ -58,11 +59,12 @@ class Graph:
     def __init__(
         self,
         view: ClusterView,
+        table: Table,
         renderings: Iterable[Rendering],
         releases: Iterable[Release],
         edited: Collection[ObjectId] = (),
     ) -> None:
-        self.view, self._edited = view, edited
+        self.view, self.table, self._edited = view, table, edited
         self.objects: dict[ObjectId, list[Manifest]] = {
             **{each.kustomization.id: each.current for each in renderings},
             **{each.manifest.id: list(each.manifests.values()) for each in releases},
@@ -98,7 +100,7 @@ class Graph:
     def providers(self) -> dict[ObjectId, list[Manifest]]:
         found = defaultdict(list)
         for manifest in filter(needs.is_applied, self._all()):
-            for each in needs.brings(manifest):
+            for each in needs.brings(self.table, manifest):
                 found[each].append(manifest)
         return dict(found)
 
@@ -111,7 +113,7 @@ class Graph:
             for need in needs.of_spec(each.id, each.data, None)
         ]
         for each in self._all():
-            found += (*needs.to_be_applied(each), *needs.to_run(each))
+            found += (*needs.to_be_applied(each), *needs.to_run(self.table, each))
             if each.id.group_kind == HELM_RELEASE:
                 found += needs.of_spec(each.id, each.data, each)
         return {need.target for need in found}
@@ -179,7 +181,7 @@ class Graph:
                     step, Step(target, True), Need(Why.HEALTH_CHECK, target, manifest, field)
                 )
         for each in watched:
-            for need in needs.to_run(each):
+            for need in needs.to_run(self.table, each):
                 yield from self._for(step, need)
 
     def _for(self, step: Step, need: Need) -> Iterator[Wait]:

@@ -20,7 +20,9 @@ from ci_bot.rules.api.objects import (
     named,
 )
 from ci_bot.rules.ordering.needs import WORKLOADS, brings, health_checks, is_applier
-from ci_bot.rules.references.targets import may_be_made_by
+from ci_bot.rules.references.makers import may_be_made_by
+from ci_bot.rules.references.table import Table
+from ci_bot.rules.references.targets import is_root
 
 HEALTH_CHECK_TARGET_DELETED = error(
     "health-check-target-deleted",
@@ -48,21 +50,26 @@ def health_checks_of_nothing(change: Change) -> Iterator[Draft]:
     for key, owner in change.head.kustomizations.items():
         before = change.base.kustomizations.get(key) if change.base else None
         old = dict(health_checks(before.spec, before.destination)).values() if before else ()
+        drafts: list[Draft] = []
         for field, target in health_checks(owner.spec, owner.destination):
             if any(is_unknown(each) or "${" in each for each in target):
                 continue
             if target in removed:
                 yield from _deleted(change, owner, field, removed[target])
             elif target not in old or change.everything:
-                for draft in _absent(change, owner, field, target):
-                    yield draft.new_if(target not in old)
+                absent = _absent(change, owner, field, target)
+                drafts += (each.new_if(target not in old) for each in absent)
+        # One chart that is out of sight hides many objects.
+        yield from [each for each in drafts if each.rule.unchecked][:1]
+        yield from (each for each in drafts if not each.rule.unchecked)
 
 
 def _deleted(
     change: Change, owner: Kustomization, field: FieldPath, gone: Manifest
 ) -> Iterator[Draft]:
+    table = Table.of(change)
     written = [each.after for each in change.objects if each.after]
-    if any(gone.id in brings(each) for each in written):
+    if any(gone.id in brings(table, each) for each in written):
         return
     added = (each.manifest for each in change.with_action(Action.ADDED))
     alike = [each for each in added if each.id.group_kind == gone.id.group_kind]
@@ -74,16 +81,18 @@ def _deleted(
         key=f"{owner.label} {gone.label}",
         related=(locate(gone, "metadata", "name"),),
     ).about(owner)
-    is_unsure = may_be_made_by(change, gone.id, written)
+    unseen = (each.after for each in change.releases if each.after and not each.after.ok)
+    is_unsure = may_be_made_by(table, gone.id, written) or any(
+        Identity.of(each.manifest.data).namespace == gone.id.namespace for each in unseen
+    )
     yield draft.as_warning() if is_unsure else draft
 
 
 def _absent(
     change: Change, owner: Kustomization, field: FieldPath, target: ObjectId
 ) -> Iterator[Draft]:
-    view = change.head
-    is_root = target == next(iter(view.kustomizations.values())).id
-    if is_root or target == view.cluster.own_source.id or view.owners(target):
+    view, table = change.head, Table.of(change)
+    if is_root(view, target) or view.owners(target):
         return
     if change.base and change.base.owners(target):  # it is left behind, and still there
         return
@@ -99,7 +108,7 @@ def _absent(
     near += (each for release in releases for each in release.manifests.values())
     near += view.mentioning([target.kind], target.name)
     near = [each for each in near if each.id.destination == target.destination]
-    if any(target in brings(each) or _is_the_same(view, each, target) for each in near):
+    if any(target in brings(table, each) or _is_the_same(view, each, target) for each in near):
         return
     at, wanted = locate_spec(owner, *field[1:]), _shown(owner, field)
     subject = f"Kustomization {code(owner.label)} has a health check on {wanted}"
@@ -123,9 +132,8 @@ def _absent(
         ).about(owner)
         return
     # An operator or the platform may make it, unless git is plainly where such things come from.
-    makers = (each for each in near if each.id.group_kind != HELM_RELEASE)
     is_of_git = is_applier(target) or any(each.id.kind == target.kind for each in near)
-    if is_of_git and target.namespace and not may_be_made_by(change, target, makers):
+    if is_of_git and target.namespace and not may_be_made_by(table, target, near):
         alike = [each for each in near if each.owner is owner or each.id.name == target.name]
         yield HEALTH_CHECK_NAMES_NOTHING.at(
             at,

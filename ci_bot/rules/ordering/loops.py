@@ -58,11 +58,12 @@ def loops(change: Change) -> Iterator[Draft]:
     running = Running(change)
     found = [(next(filter(None, map(running.doubt, e)), ""), e) for e in _loops(change, running)]
     reported: set[object] = set()
-    # One need can lie on several loops. One that stops the merge is told first.
-    for doubt, loop in sorted(found, key=lambda each: bool(each[0])):
+    # One need can lie on several loops. The shortest that stops the merge is the one to tell.
+    for doubt, loop in sorted(found, key=lambda each: (bool(each[0]), len(each[1]))):
         draft = _draft(running.head, loop, doubt)
-        marks = (draft.key or draft.object, loop[0].need)
-        if reported.isdisjoint(marks):
+        marks = (draft.key or draft.object, (loop[0].step, loop[0].need.target))
+        # A draft without a key is about its object alone.
+        if reported.isdisjoint(marks if draft.key else marks[:1]):
             yield draft.new_if(any(map(running.is_new, loop)))
         reported.update(marks)
 
@@ -214,7 +215,11 @@ def _thing(need: Need, provider: Manifest) -> str:
     if need.why is Why.CRD:
         maker = "" if provider.id.group_kind == CRD else f", made of {named(provider)}"
         return f"the CRD of {code(need.target.kind)}{maker}"
-    return named(provider) if provider.id == need.target else f"the Secret of {named(provider)}"
+    return (
+        named(provider)
+        if provider.id == need.target
+        else f"the {need.target.kind} of {named(provider)}"
+    )
 
 
 def _section(wait: Wait) -> str:

@@ -20,11 +20,10 @@ from ci_bot.rules.api.objects import (
     HELM_RELEASE,
     KUSTOMIZATION,
     Manifest,
-    produced_by,
     source_named,
 )
 from ci_bot.rules.api.validation import defined_kind, is_built_in
-from ci_bot.rules.references.table import BUILT_IN, Table
+from ci_bot.rules.references.table import Table
 
 
 class Why(Enum):
@@ -67,7 +66,6 @@ _DEFINERS = (
 _ALWAYS_THERE = ("", "default", "kube-system", "kube-public", "kube-node-lease")
 # Flux and Helm wait for the pods of these, and not for those of a CronJob.
 WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "Pod")
-_OF_PODS = Table(row for row in BUILT_IN if row.kind in WORKLOADS)
 
 
 def kind_of(instance: ObjectId) -> ObjectId:
@@ -80,11 +78,11 @@ def is_applied(manifest: Manifest) -> bool:
     return runs if manifest.release else not is_ignored(manifest.data)
 
 
-def brings(manifest: Manifest) -> Iterator[ObjectId]:
+def brings(table: Table, manifest: Manifest) -> Iterator[ObjectId]:
     """The object itself, and what a controller makes of it."""
     own, data = manifest.id, manifest.data
     yield own._replace(namespace="") if own.group_kind == NAMESPACE else own
-    yield from produced_by(manifest)
+    yield from (each.target for each in table.products(manifest))
     if own.group_kind == CRD:
         yield ObjectId(*defined_kind(data), "", "", own.destination)
     if own.group_kind == HELM_RELEASE and value_at(data, "spec", "install", "createNamespace"):
@@ -103,10 +101,10 @@ def to_be_applied(manifest: Manifest) -> Iterator[Need]:
         yield Need(Why.CRD, kind_of(own), manifest, ("kind",))
 
 
-def to_run(manifest: Manifest) -> Iterator[Need]:
-    if value_at(manifest.data, "spec", "replicas") == 0:
+def to_run(table: Table, manifest: Manifest) -> Iterator[Need]:
+    if manifest.id.kind not in WORKLOADS or value_at(manifest.data, "spec", "replicas") == 0:
         return
-    for link in _OF_PODS.links(manifest):
+    for link in table.links(manifest):
         # The kubelet tries to pull without a secret that is missing.
         if "imagePullSecrets" not in link.field:
             yield Need(Why.POD, link.target, manifest, link.field)

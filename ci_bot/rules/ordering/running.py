@@ -8,20 +8,21 @@ from ci_bot.rules.api.objects import KUSTOMIZATION, FromChart, Manifest, is_name
 from ci_bot.rules.ordering import needs
 from ci_bot.rules.ordering.graph import Graph, Wait, applier_of
 from ci_bot.rules.ordering.needs import Why
-from ci_bot.rules.references.table import BUILT_IN, Table
-
-_REFERENCES = Table(BUILT_IN)
+from ci_bot.rules.references.makers import makes
+from ci_bot.rules.references.table import Table
 
 
 class Running:
     def __init__(self, change: Change) -> None:
-        self._change = change
+        self._change, table = change, Table.of(change)
         written = [each for each in change.objects if each.after]
         edited = {each.id for each in written if each.before}
         releases = [each.after for each in change.releases if each.after]
-        self.head = Graph(change.head, change.after.values(), releases, edited)
+        self.head = Graph(change.head, table, change.after.values(), releases, edited)
         earlier = [each.before for each in change.releases if each.before]
-        self._base = Graph(change.base, change.before.values(), earlier) if change.base else None
+        self._base = (
+            Graph(change.base, table, change.before.values(), earlier) if change.base else None
+        )
         self._added = {each.id for each in written if not each.before}
         # These are not ready until they have applied the change.
         self._busy = {i for each in written for i in (each.id, applier_of(each.manifest))}
@@ -135,7 +136,7 @@ def _shows(base: Graph, wait: Wait) -> bool:
     if wait.need.why is Why.CRD:
         near = (e for e in view.of_kind(*target.group_kind) if needs.kind_of(e.id) == target)
         definers = view.owners(wait.provider.id) if wait.provider else []
-        is_defined = any(target in needs.brings(each) for each in definers)
+        is_defined = any(target in needs.brings(base.table, each) for each in definers)
         return is_defined or any(near) or isinstance(view.crd(target), Manifest)
     if view.owners(target):
         return True
@@ -143,9 +144,11 @@ def _shows(base: Graph, wait: Wait) -> bool:
         return False
     for each in view.around(target.namespace or target.name):
         used = (need.target for need in needs.of_spec(each.id, each.data, None))
-        if target in (each.id.home, *needs.brings(each), *used):
+        if target in (each.id.home, *needs.brings(base.table, each), *used) or makes(
+            base.table, each, target
+        ):
             return True
-        if any(link.names(target) for link in _REFERENCES.links(each)):
+        if any(link.names(target) for link in base.table.links(each)):
             return True
     return False
 
