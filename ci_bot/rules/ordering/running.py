@@ -81,6 +81,8 @@ class Running:
         need = wait.need
         if wait.is_order:
             return self._doubt_of_order(wait)
+        if need.why is Why.OWN_SPEC and need.holder and need.holder.id not in self._added:
+            return "It fails on the target branch too, until the new spec is applied by hand."
         if need.why in (Why.APPLIES_FIRST, Why.OWN_SPEC):
             return ""
         if not self.is_new(wait):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.kubernetes import widget_crd
 from tests.support.repos import bootstrap, config_map, dump, flux_kustomization, manifest
-from tests.support.reviews import loud, reviewed
+from tests.support.reviews import loud, only, reviewed
 
 BASE = bootstrap("prod") | {
     "a/keep.yaml": config_map("a"),
@@ -132,11 +132,6 @@ CHANGES = {
         {"a/more.yaml": config_map("m")},
         None,
     ),
-    "a dependency is left behind": (
-        sync("a", prune=False) | sync("c", "b") | child() | {"c/keep.yaml": config_map("c")},
-        {"a/b.yaml": None},
-        "warning dependency-left-behind",
-    ),
 }
 
 
@@ -176,3 +171,12 @@ def test_a_root_that_decrypts_already_takes_a_secret():
     assert [each.rule for each in loud(reviewed(BASE, decrypting | sealed))] == ["deadlock"]
     assert loud(reviewed(BASE, decrypting)) == []
     assert loud(reviewed(BASE | decrypting, sealed)) == []
+    repair = loud(reviewed(BASE | sealed, decrypting))
+    assert [each.rule for each in repair] == ["deadlock-possible"]
+
+
+def test_a_dependency_that_is_not_pruned_is_left_behind():
+    base = BASE | sync("a", prune=False) | child() | sync("c", "b") | {"c/c.yaml": config_map("c")}
+
+    only(reviewed(base, {"a/b.yaml": None}), "dependency-left-behind")
+    assert loud(reviewed(base, {"a/b.yaml": None} | sync("c"))) == []
