@@ -33,6 +33,7 @@ from ci_bot.engine.manifest import (
     RESOURCE_SET,
     Fault,
     FromChart,
+    FromSet,
     Kustomization,
     Manifest,
     Variable,
