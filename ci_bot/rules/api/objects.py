@@ -33,6 +33,7 @@ from ci_bot.engine.manifest import (
     KUSTOMIZATION,
     RESOURCE_SET,
     Fault,
+    FromChart,
     FromSet,
     Kustomization,
     Manifest,
