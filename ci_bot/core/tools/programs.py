@@ -50,6 +50,7 @@ HELM = Program("helm", "kubernetes-helm", "4.2.0")
 KUBE_APISERVER = Program("kube-apiserver", "kubernetes-server", "1.34.3")
 ETCD = Program("etcd", "etcd", "3.4.16")
 FLUX = Program("flux", "flux", "2.8.8")
+KYVERNO = Program("kyverno", "kyverno-cli", "1.17.1")
 CRANE = Program("crane", "crane", "0.21.6")  # a registry for the tests
 VALKEY = Program("valkey-server", "valkey-server", "9.1.0")
 GITEA = Program("gitea", "gitea", "1.25.5")

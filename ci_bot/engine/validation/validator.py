@@ -1,16 +1,23 @@
 """What the checks of one review share: the server, folders of CRDs, and results so far."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
+from ci_bot.core.objects import Json
 from ci_bot.engine.view import ClusterView
 from ci_bot.kube.apiserver.server import ApiServer, ServerUnavailable
+from ci_bot.kube.apiserver.trials import AccessResult, AccessTrial, PodTrial, PodVerdict
 from ci_bot.kube.schemas.catalog import Version, parse_version
 
 if TYPE_CHECKING:
     from ci_bot.kube.apiserver.questions import PolicyTrial, PolicyTrialResult, Question, Verdict
     from ci_bot.kube.apiserver.session import Session
+    from ci_bot.kube.apiserver.store import Store
+
+_Trial = TypeVar("_Trial")
+_Result = TypeVar("_Result")
 
 
 class Validator:
@@ -56,6 +63,37 @@ class Validator:
         self._session = self._session or Session(self._server)
         try:
             return self._session.try_policies(trial, kubernetes_version(view))
+        except ServerUnavailable as failure:
+            self.failure = str(failure)
+            return None
+
+    def try_pods(self, view: ClusterView, trial: PodTrial) -> list[PodVerdict | None] | None:
+        from ci_bot.kube.apiserver.pods import try_pods
+
+        return self._run(view, try_pods, trial)
+
+    def try_access(self, view: ClusterView, trial: AccessTrial) -> AccessResult | None:
+        from ci_bot.kube.apiserver.access import try_access
+
+        return self._run(view, try_access, trial)
+
+    def with_defaults(
+        self, view: ClusterView, objects: list[tuple[Json, Json | None]]
+    ) -> list[Json] | None:
+        from ci_bot.kube.apiserver.admission import with_defaults
+
+        return self._run(view, with_defaults, objects)
+
+    def _run(
+        self, view: ClusterView, procedure: "Callable[[Store, _Trial], _Result]", trial: _Trial
+    ) -> _Result | None:
+        if not self._server:
+            return None
+        from ci_bot.kube.apiserver.session import Session
+
+        self._session = self._session or Session(self._server)
+        try:
+            return self._session.run(procedure, trial, kubernetes_version(view))
         except ServerUnavailable as failure:
             self.failure = str(failure)
             return None

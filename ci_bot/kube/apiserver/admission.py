@@ -52,7 +52,7 @@ def _in_force(store: Store, trial: PolicyTrial) -> Iterator[frozenset[int]]:
             store.client.request("DELETE", f"{collection}/{name}")
     wait_until(lambda: word not in "".join(store.dry_run(probe).warnings))
     for name in namespaces:
-        _remove_namespace(store, name)
+        remove_namespace(store, name)
 
 
 def _install(store: Store, name: str, bound: BoundPolicy) -> bool:
@@ -91,7 +91,20 @@ def _objections(store: Store, question: Question) -> list[Objection] | None:
     return None
 
 
-def _remove_namespace(store: Store, name: str) -> None:
+def with_defaults(store: Store, objects: list[tuple[Json, Json | None]]) -> list[Json]:
+    """Objects, each with its CRD if it has one, as a webhook would be shown them."""
+    found = []
+    for data, crd in objects:
+        with suppress(NotServed):
+            if crd:
+                store.serve(crd, version_of(data))
+            answer = store.dry_run(portable(data, None)[0])
+            data = answer.body | {"metadata": data["metadata"]} if answer.ok else data
+        found.append(data)
+    return found
+
+
+def remove_namespace(store: Store, name: str) -> None:
     if name in _ALWAYS_THERE:
         store.put(_namespace(name, {}))
     elif re.fullmatch("[a-z0-9-]+", name):

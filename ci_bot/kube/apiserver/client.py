@@ -53,11 +53,13 @@ class Client:
         *,
         content_type: str = "application/json",
         accept: str = "application/json",
+        acting_as: Json | None = None,
     ) -> Answer:
         headers = {
             "Authorization": f"Bearer {self.endpoint['token']}",
             "Content-Type": content_type,
             "Accept": accept,
+            **{f"Impersonate-{what}": name for what, name in (acting_as or {}).items()},
         }
         content = None if body is None else _encoded(body)
         if self._connection.sock and select.select([self._connection.sock], [], [], 0)[0]:

@@ -1,7 +1,8 @@
 """One review's use of the servers: what would a cluster say to this change?"""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 from ci_bot.core.objects import Json
 from ci_bot.kube.apiserver.admission import run_trial
@@ -26,6 +27,9 @@ from ci_bot.kube.apiserver.store import (
     without_conversion,
 )
 
+_Trial = TypeVar("_Trial")
+_Result = TypeVar("_Result")
+
 _ATTEMPTS = 2
 _STATUS_HEADER = 200  # bytes; what follows may quote the object
 
@@ -44,6 +48,7 @@ class Session:
         self._held: _Held | None = None
         self._verdicts: dict[str, Verdict] = {}
         self._outcomes: dict[str, PolicyTrialResult] = {}
+        self._results: dict[str, Any] = {}
         self._crd_digests: dict[int, tuple[Json, str]] = {}
         self._failure: ServerUnavailable | None = None
 
@@ -76,6 +81,24 @@ class Session:
                 self.close(tidy=False)
                 raise
         return self._outcomes[key]
+
+    def run(
+        self,
+        procedure: Callable[[Store, _Trial], _Result],
+        trial: _Trial,
+        kubernetes: tuple[int, int] | None,
+    ) -> _Result:
+        """Once for equal trials, which must be JSON. Raises `ServerUnavailable`."""
+        key = digest(procedure.__name__, trial, emulated_version(kubernetes))
+        if self._failure:
+            raise self._failure
+        if key not in self._results:
+            try:
+                self._results[key] = procedure(self._store(kubernetes), trial)
+            except ServerUnavailable:
+                self.close(tidy=False)
+                raise
+        return cast(_Result, self._results[key])
 
     def close(self, *, tidy: bool = True) -> None:
         """Without `tidy`, the server is replaced instead of emptied."""

@@ -131,6 +131,22 @@ class Store:
             self._remove_crd(text_at(data, "metadata", "name"))
         return self._apply(path, data, "&dryRun=All")
 
+    def dry_run_as(self, data: Json, user: str, group: str) -> Answer:
+        return self.client.request(
+            "PATCH",
+            f"{self._path(data)}{_APPLY}&dryRun=All",
+            data,
+            content_type="application/apply-patch+yaml",
+            acting_as={"User": user, "Group": group},
+        )
+
+    def keep(self, data: Json) -> Answer:
+        """Store an object until the server is emptied."""
+        answer = self.put(data)
+        if answer.ok:
+            self._objects.add(self._path(data))
+        return answer
+
     def put(self, data: Json) -> Answer:
         """Store an object that the caller will remove itself."""
         return self._apply(self._path(data), data)

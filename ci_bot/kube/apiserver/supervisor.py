@@ -49,14 +49,23 @@ _DISABLED_PLUGINS = (
     "ServiceAccount",
     "Priority",
     "RuntimeClass",
-    "LimitRanger",
-    "ResourceQuota",
-    "PodSecurity",
     "PersistentVolumeClaimResize",
     "DefaultStorageClass",
     "DefaultIngressClass",
     "StorageObjectInUseProtection",
 )
+
+# Pod Security fails for a pod whose Namespace is not stored, so it judges only other users' pods.
+_POD_SECURITY = {
+    "apiVersion": "pod-security.admission.config.k8s.io/v1",
+    "kind": "PodSecurityConfiguration",
+    "exemptions": {"usernames": ["admin"]},
+}
+_ADMISSION = {
+    "apiVersion": "apiserver.config.k8s.io/v1",
+    "kind": "AdmissionConfiguration",
+    "plugins": [{"name": "PodSecurity", "configuration": _POD_SECURITY}],
+}
 
 # Sockets are named from the working folder, since a socket's path has a short limit.
 _ETCD_FLAGS = (
@@ -81,7 +90,8 @@ _SERVER_FLAGS = (
     "--service-account-signing-key-file=tls.key",
     "--service-account-issuer=https://localhost",
     "--token-auth-file=tokens.csv",
-    "--authorization-mode=AlwaysAllow",
+    "--authorization-mode=RBAC",
+    "--admission-control-config-file=admission.json",
     "--anonymous-auth=false",
     "--allow-privileged",
     "--enable-priority-and-fairness=false",
@@ -114,6 +124,7 @@ class Instance:
             (folder / "tls.crt").write_text(certificate)
             (folder / "tokens.csv").write_text(f"{token},admin,1,system:masters\n")
             (folder / "egress.json").write_text(json.dumps(_egress_to_nowhere()))
+            (folder / "admission.json").write_text(json.dumps(_ADMISSION))
             self._spawn("etcd", [etcd, *_ETCD_FLAGS])
             self._spawn("kube-apiserver", [server, f"--secure-port={port}", *_SERVER_FLAGS, *flags])
         except OSError:

@@ -35,7 +35,7 @@ from ci_bot.rules.coverage.hindrances import Hindrance, hindered
 ADMISSION_DENIED = error(
     "admission-denied",
     summary="An admission policy of the cluster denies an object",
-    example="a ValidatingAdmissionPolicy allows at most five replicas",
+    example="a ValidatingAdmissionPolicy or Kyverno policy allows at most five replicas",
     remedy="meet the policy, or narrow its binding",
 )
 ADMISSION_WARNS = warning(
@@ -46,9 +46,9 @@ ADMISSION_WARNS = warning(
 )
 ADMISSION_NOT_CHECKED = not_checked(
     "admission-not-checked",
-    summary="An admission policy could not be tried",
-    example="its parameters are not in git, or it asks who applies the object",
-    remedy="keep its parameters in git",
+    summary="A policy, webhook, namespace's limits or account's rights could not be tried",
+    example="a webhook matches a changed object; a policy's parameters are not in git",
+    remedy="keep parameters and bindings in git",
 )
 
 

@@ -1,0 +1,106 @@
+"""What decides on a cluster's objects, found without building what cannot hold it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
+from ci_bot.engine.diff.cluster_change import Change
+from ci_bot.engine.manifest import HELM_RELEASE, Kustomization, Manifest
+from ci_bot.engine.rendering import Release
+from ci_bot.engine.view import ClusterView
+from ci_bot.flux.helm.release import Identity
+from ci_bot.flux.metadata import is_ignored
+
+
+@dataclass(frozen=True, eq=False)
+class Surroundings:
+    """One side of a change: all that is in git, and what the charts that it reaches make."""
+
+    view: ClusterView
+    from_charts: list[Manifest]
+
+    @classmethod
+    def after(cls, change: Change) -> Self:
+        return cls(change.head, _made_by(each.after for each in change.releases))
+
+    @classmethod
+    def before(cls, change: Change) -> Self | None:
+        made = _made_by(each.before for each in change.releases)
+        return cls(change.base, made) if change.base else None
+
+    def of_kind(self, group: str, kind: str, word: str = "") -> list[Manifest]:
+        """With a word, it may leave out those that lack it."""
+        found = self.view.mentioning([kind], word) if word else self.view.of_kind(group, kind)
+        return [each for each in (*found, *self.from_charts) if each.id.group_kind == (group, kind)]
+
+    def in_namespace(self, group: str, kind: str, namespace: ObjectId) -> list[Manifest]:
+        word = "" if namespace.name == "default" else namespace.name
+        return [each for each in self.of_kind(group, kind, word) if each.id.home == namespace]
+
+    def of_group(self, group: str) -> list[Manifest]:
+        holders = (each for each in self.view.kustomizations.values() if self._uses(each, group))
+        found = [manifest for each in holders for manifest in self.view.render(each).current]
+        return [each for each in (*found, *self.from_charts) if each.id.group == group]
+
+    def namespace(self, wanted: ObjectId, having: str = "") -> Manifest | None:
+        """With `having`, nothing is built unless a file has that word."""
+        holders = self.view.candidates(wanted.kind, wanted.name)
+        is_worth_it = not having or any(self._has(each, having) for each in holders)
+        found = self.view.find(wanted) if is_worth_it else None
+        if isinstance(found, Manifest):
+            return found
+        return next((each for each in self.from_charts if each.id == wanted), None)
+
+    def labels_of(self, wanted: ObjectId) -> Json | None:
+        """Of a Namespace. None if git does not have it."""
+        found = self.namespace(wanted)
+        own = {"kubernetes.io/metadata.name": wanted.name}
+        return map_at(found.applied(), "metadata", "labels") | own if found else None
+
+    def releases_into(self, namespace: ObjectId) -> list[Release]:
+        word = "" if namespace.name == "default" else namespace.name
+        return self.view.releases.render_all(
+            each
+            for each in self.of_kind(*HELM_RELEASE, word)
+            if (Identity.of(each.data).namespace, each.sends_to)
+            == (namespace.name, namespace.destination)
+            and not each.release
+            and not is_ignored(each.data)
+        )
+
+    def _uses(self, kustomization: Kustomization, group: str) -> bool:
+        plan = self.view.prepared(kustomization).plan
+        return plan is not None and any(e.startswith(f"{group}/") for e in plan.api_groups)
+
+    def _has(self, kustomization: Kustomization, word: str) -> bool:
+        plan = self.view.prepared(kustomization).plan
+        in_files = plan is not None and any(plan.artifact.tree.containing(word, plan.inputs))
+        return in_files or word in repr(kustomization.spec)
+
+
+def _made_by(releases: Iterable[Release | None]) -> list[Manifest]:
+    return [manifest for each in releases if each for manifest in each.manifests.values()]
+
+
+def resource_of(kind: str, crd: Json | None = None) -> str:
+    """Its name in a URL or a rule. Without a CRD, by the pattern that built-in kinds follow."""
+    name = kind.lower()
+    if crd or name == "endpoints":
+        return text_at(crd, "spec", "names", "plural") or name
+    if name.endswith("y") and not name.endswith(("ay", "ey")):
+        return f"{name[:-1]}ies"
+    return f"{name}es" if name.endswith("s") else f"{name}s"
+
+
+def rules_match(rules: list[Json], identity: ObjectId) -> bool:
+    """Whether the rules of a webhook, or of a policy in their form, cover applying an object."""
+    wanted = {
+        "apiGroups": (identity.group, "*"),
+        "resources": (resource_of(identity.kind), "*", "*/*"),
+        "operations": ("CREATE", "UPDATE", "*"),
+    }
+    return any(
+        all(any(each in list_at(rule, field) for each in words) for field, words in wanted.items())
+        for rule in rules
+    )

@@ -1,0 +1,276 @@
+"""What Flux applies as a service account, against the rights that git gives that account."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ci_bot.core.markers import is_unknown
+from ci_bot.core.report import Action
+from ci_bot.core.text import code, listing
+from ci_bot.flux.helm.release import Identity
+from ci_bot.flux.metadata import is_ignored
+from ci_bot.rules.api import Change, Draft, Place, check, error
+from ci_bot.rules.api.admission import (
+    RBAC,
+    Access,
+    AccessTrial,
+    Account,
+    Rights,
+    Surroundings,
+    account_of,
+    resource_of,
+    rights_of,
+)
+from ci_bot.rules.api.lines import locate_spec
+from ci_bot.rules.api.objects import HELM_RELEASE, ClusterView, Kustomization, Manifest, spaced
+from ci_bot.rules.api.validation import Kinds, KindSchema, Validator, version_of
+from ci_bot.rules.policy.gates import NEEDS_SERVER, judged, not_tried, without_server
+from ci_bot.rules.policy.workloads import is_applied
+
+ACCOUNT_LACKS_RIGHTS = error(
+    "account-lacks-rights",
+    summary="The service account that Flux applies as may not apply an object",
+    example="a tenant's chart has a StorageClass, and its account is bound only in one namespace",
+    remedy="bind the account to a role that allows it, or apply the object from elsewhere",
+)
+
+# A Kustomization, or a HelmRelease.
+Applier = Kustomization | Manifest
+_UPDATE, _CREATE, _DELETE = ("get", "patch"), ("get", "create", "patch"), ("delete",)
+_HELM_CREATE, _HELM_STORAGE = ("get", "create"), ("list", "create", "update")
+_OUTSIDE_GIT = "may have rights that git does not show"
+
+
+@dataclass
+class _Work:
+    """What one applier has to do: for each object, the verbs that it takes."""
+
+    verbs: dict[Manifest, tuple[str, ...]] = field(default_factory=dict)
+    # Helm does nothing until the release changes.
+    is_due: bool = True
+
+
+@dataclass(frozen=True)
+class _Refusal:
+    # None for Helm's record of the release.
+    manifest: Manifest | None
+    verb: str
+    access: Access
+    # A role that git does not show in full may allow it.
+    is_doubtful: bool
+
+
+@check.with_server
+def missing_rights(change: Change, validator: Validator) -> Iterator[Draft]:
+    head, base = Surroundings.after(change), Surroundings.before(change)
+    known: dict[Account, Rights] = {}
+    for applier, work in _work(change, head, base).items():
+        if account := _account(head.view, applier):
+            if account not in known:
+                known[account] = rights_of(head, account)
+            if work.verbs and not known[account].is_admin:
+                trial = _Trial(head, account, known[account], validator)
+                yield from _judge(trial, applier, work, base)
+
+
+def _account(view: ClusterView, applier: Applier) -> Account | None:
+    where = applier.sends_to if isinstance(applier, Manifest) else applier.destination
+    return account_of(view, applier.data, where)
+
+
+def _objects(view: ClusterView, applier: Applier) -> list[Manifest]:
+    if isinstance(applier, Manifest):
+        return [e for e in view.releases.render(applier).manifests.values() if is_applied(e)]
+    return [e for e in view.render(applier).current if not e.made and not is_ignored(e.data)]
+
+
+def _counterpart(view: ClusterView, applier: Applier) -> Applier | None:
+    if isinstance(applier, Kustomization):
+        return view.kustomizations.get(applier.key)
+    found = view.find(applier.id)
+    return found if isinstance(found, Manifest) else None
+
+
+def _appliers(view: ClusterView) -> list[Applier]:
+    has_default = view.cluster.flux["helm-controller"].value("default-service-account")
+    releases = view.mentioning([HELM_RELEASE[1]], "" if has_default else "serviceAccountName")
+    every: list[Applier] = [*view.kustomizations.values(), *releases]
+    return [each for each in every if _account(view, each)]
+
+
+def _work(change: Change, head: Surroundings, base: Surroundings | None) -> dict[Applier, _Work]:
+    found: dict[Applier, _Work] = defaultdict(_Work)
+    view = head.view
+    for manifest, before in judged(change):
+        if not manifest.resource_set:
+            create = _HELM_CREATE if manifest.release else _CREATE
+            applier = manifest.release or view.kustomizations[manifest.owner.key]
+            found[applier].verbs[manifest] = _UPDATE if before else create
+    for gone in change.with_action(Action.REMOVED):
+        if not gone.manifest.made and (owner := view.kustomizations.get(gone.manifest.owner.key)):
+            found[owner].verbs[gone.manifest] = _DELETE
+    for applier in _with_other_rights(change, head, base) if base else ():
+        found[applier].is_due = bool(found[applier].verbs) or isinstance(applier, Kustomization)
+        found[applier].verbs = (
+            dict.fromkeys(_objects(view, applier), _UPDATE) | found[applier].verbs
+        )
+    return found
+
+
+def _with_other_rights(change: Change, head: Surroundings, base: Surroundings) -> Iterator[Applier]:
+    """The appliers that get another account, or whose account loses a role."""
+    edits_roles = any(each.before and each.id.group == RBAC for each in change.objects)
+    reached: list[Applier] = [each.kustomization for each in change.after.values()]
+    reached += [each.after.manifest for each in change.releases if each.after]
+    altered: dict[Account, bool] = {}
+    for applier in dict.fromkeys([*reached, *(_appliers(head.view) if edits_roles else ())]):
+        account = _account(head.view, applier)
+        old = _counterpart(base.view, applier) if account else None
+        if not account or not old:
+            continue
+        if edits_roles and account not in altered:
+            then, now = rights_of(base, account), rights_of(head, account)
+            lost = any(each not in now.grants for each in then.grants)
+            lost |= any(each not in now.cluster_roles for each in then.cluster_roles)
+            altered[account] = lost and not now.is_admin
+        if altered.get(account) or _account(base.view, old) != account:
+            yield applier
+
+
+@dataclass(frozen=True)
+class _Trial:
+    side: Surroundings
+    account: Account
+    rights: Rights
+    validator: Validator
+
+    def refusals(self, applier: Applier, work: _Work) -> list[_Refusal] | None:
+        """None without a server."""
+        view = self.side.view
+        kinds = Kinds(view, self.validator.crd_folders)
+        asked: dict[Manifest | None, Access] = {
+            each: access
+            for each, verbs in work.verbs.items()
+            if (access := _access(each, verbs, kinds))
+        }
+        if isinstance(applier, Manifest):
+            storage = Identity.of(applier.data).storage_namespace
+            asked[None] = Access(_HELM_STORAGE, "", "secrets", storage, "")
+        trial = AccessTrial(self.rights.grants, self.rights.cluster_roles, list(asked.values()))
+        result = self.validator.try_access(view, trial)
+        if result is None:
+            return None
+        found = []
+        for (manifest, access), verb in zip(asked.items(), result.refused, strict=True):
+            if verb:
+                # The chart that brings a CRD often adds its kind to `admin` and `edit`.
+                may_grow = not {"", access.namespace}.isdisjoint(result.open_ended)
+                may_grow = may_grow and (verb == "escalate" or _is_from_elsewhere(manifest, kinds))
+                doubt = may_grow or self.rights.is_partial or bool(result.missing)
+                found.append(_Refusal(manifest, verb, access, doubt))
+        return found
+
+    @property
+    def is_in_git(self) -> bool:
+        """Whether git is where this account gets its rights."""
+        view, account = self.side.view, self.account
+        if account.destination or not view.sees_all("RoleBinding"):
+            return False
+        if self.rights.bindings or (account.is_default and account.name == "default"):
+            return True
+        return isinstance(view.find(account.id), Manifest)
+
+
+def _access(manifest: Manifest, verbs: tuple[str, ...], kinds: Kinds) -> Access | None:
+    """None for a kind without a schema, which is reported as such."""
+    schema, identity = kinds.schema(manifest), manifest.id
+    if not isinstance(schema, KindSchema) or is_unknown(identity.qualified_name):
+        return None
+    namespace = identity.namespace if schema.namespaced else ""
+    if schema.namespaced and not namespace:
+        return None
+    if identity.kind == "Namespace":  # a request for one counts as being inside it
+        namespace = identity.name
+    grants = identity.group == RBAC and verbs != _DELETE
+    sent = version_of(manifest, schema).validation.sent if grants else None
+    resource = resource_of(identity.kind, schema.crd)
+    return Access(verbs, identity.group, resource, namespace, identity.name, sent)
+
+
+def _is_from_elsewhere(manifest: Manifest | None, kinds: Kinds) -> bool:
+    """Whether its kind is a custom one whose CRD is not among the cluster's plain files."""
+    schema = kinds.schema(manifest) if manifest else None
+    is_custom = isinstance(schema, KindSchema) and schema.crd is not None
+    return bool(manifest and is_custom and not kinds.view.crd_in_git(manifest.id))
+
+
+def _judge(
+    now: _Trial, applier: Applier, work: _Work, base: Surroundings | None
+) -> Iterator[Draft]:
+    account = now.account
+    what = f"The service account {code(account.id.qualified_name)}"
+    place = _place(applier)
+    refusals = now.refusals(applier, work)
+    if refusals is None:
+        yield without_server(not_tried(place, what, NEEDS_SERVER, work.verbs), now.validator)
+        return
+    if not refusals:
+        return
+    then = _Trial(base, account, rights_of(base, account), now.validator) if base else None
+    witness = _witness(base.view, applier, account) if base else None
+    sure = [each for each in refusals if not each.is_doubtful]
+    is_in_git = now.is_in_git or bool(then and then.rights.bindings and not account.destination)
+    if then and witness and sure:
+        # If the branch already does what git does not allow, the rights come from elsewhere.
+        running = _Work(dict.fromkeys(_objects(then.side.view, witness), _UPDATE))
+        if not is_in_git or any(not e.is_doubtful for e in then.refusals(witness, running) or ()):
+            sure = []
+    if not sure:
+        objects = [each.manifest for each in refusals if each.manifest] or work.verbs
+        yield not_tried(place, what, _OUTSIDE_GIT, objects)
+        return
+    draft = _finding(now, applier, sure, work)
+    yield draft if is_in_git and work.is_due and base else draft.as_warning()
+
+
+def _witness(view: ClusterView, applier: Applier, account: Account) -> Applier | None:
+    """One that runs as this account on the target branch."""
+
+    def runs_as_it(each: Applier | None) -> bool:
+        own = _account(view, each) if each else None
+        return own is not None and own.id == account.id
+
+    same = _counterpart(view, applier)
+    return same if runs_as_it(same) else next(filter(runs_as_it, _appliers(view)), None)
+
+
+def _place(applier: Applier) -> Place:
+    if isinstance(applier, Manifest):
+        return applier.at("spec", "serviceAccountName")
+    return locate_spec(applier, "serviceAccountName")
+
+
+def _finding(now: _Trial, applier: Applier, refusals: list[_Refusal], work: _Work) -> Draft:
+    account, first, bindings = now.account, refusals[0], now.rights.bindings
+    is_release = isinstance(applier, Manifest)
+    who = spaced(applier) if isinstance(applier, Manifest) else f"Kustomization {applier.label}"
+    names = [spaced(e.manifest) if e.manifest else "Helm's release Secret" for e in refusals]
+    where = f"in {code(first.access.namespace)}" if first.access.namespace else "cluster-wide"
+    if first.manifest and first.manifest.id.kind == "Namespace":
+        where = "cluster-wide"
+    cannot = f"may not {first.verb} {code(first.access.resource)} {where}"
+    if first.verb == "escalate":
+        cannot = "may not grant rights that it does not hold"
+    how = ", the controller's default" if account.is_default else ""
+    bound = listing(map(spaced, bindings), most=3) if bindings else "no binding"
+    is_the_object = first.manifest and bindings and work.verbs[first.manifest] != _UPDATE
+    draft = ACCOUNT_LACKS_RIGHTS.at(
+        first.manifest.at("kind") if first.manifest and is_the_object else _place(applier),
+        f"{code(who)} runs as the service account {code(account.id.qualified_name)}{how}, which "
+        f"{cannot}. So {'Helm' if is_release else 'Flux'} is refused {listing(names, most=3)}"
+        f"{'' if work.is_due else ' at the next upgrade'}. Git has {bound} for that account.",
+        "Bind the account to a role that allows it, or set `serviceAccountName` to one that may.",
+        key=who,
+        related=[each.at("roleRef") for each in bindings[:3]],
+    )
+    return draft.about(applier.owner if isinstance(applier, Manifest) else applier)

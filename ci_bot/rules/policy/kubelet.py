@@ -1,0 +1,74 @@
+"""Containers that the API server accepts, and that no kubelet starts."""
+
+import re
+from collections.abc import Iterator
+
+from ci_bot.core.markers import is_unknown
+from ci_bot.core.objects import FieldPath, containers_in, map_at, text_at
+from ci_bot.core.text import code
+from ci_bot.rules.api import Change, Draft, check, error
+from ci_bot.rules.api.objects import Manifest, named
+from ci_bot.rules.policy.gates import has_unseen_values, judged, may_be_mutated
+from ci_bot.rules.policy.workloads import (
+    TEMPLATES,
+    consequence,
+    is_waited_for,
+    makes_pods,
+    template_of,
+)
+
+CONTAINER_CANNOT_START = error(
+    "container-cannot-start",
+    summary="The kubelet refuses a container; a warning if Flux does not wait for it",
+    example="`runAsUser: 0` in a pod with `runAsNonRoot: true`",
+    remedy="run it as another user, or correct the image's name",
+)
+
+# The grammar of image references, with any text for a registry.
+_IMAGE = re.compile(
+    r"(?:[\w.:\[\]-]+/)?[a-z0-9][a-z0-9._/-]*(?::\w[\w.-]{0,127})?(?:@[\w+.-]+:[0-9a-fA-F]{32,})?"
+)
+
+
+@check.cluster
+def refused_containers(change: Change) -> Iterator[Draft]:
+    for manifest, before in judged(change):
+        if not makes_pods(manifest):
+            continue
+        known = {key for key, *_ in _refusals(before)} if before and makes_pods(before) else set()
+        for key, path, reason, hint in _refusals(manifest):
+            draft = CONTAINER_CANNOT_START.at(
+                manifest.at(*TEMPLATES[manifest.id.group_kind], *path),
+                f"The kubelet will not start the container {code(key[0])} of {named(manifest)}: "
+                f"{reason}. {consequence(manifest)}",
+                hint,
+                key=f"{manifest.label} {' '.join(key)}",
+            ).new_if(key not in known)
+            fails = draft.new and is_waited_for(manifest) and not has_unseen_values(manifest)
+            yield draft if fails and not may_be_mutated(change, manifest) else draft.as_warning()
+
+
+def _refusals(manifest: Manifest) -> Iterator[tuple[tuple[str, str], FieldPath, str, str]]:
+    template = template_of(manifest)
+    shared = map_at(template, "spec", "securityContext")
+    for path, container in containers_in(template):
+        name, own = text_at(container, "name"), map_at(container, "securityContext")
+        context = shared | {key: value for key, value in own.items() if value is not None}
+        if context.get("runAsNonRoot") is True and context.get("runAsUser") == 0:
+            holder = path if own.get("runAsUser") == 0 else ("spec",)
+            yield (
+                (name, "root"),
+                (*holder, "securityContext", "runAsUser"),
+                "it runs as user 0 under `runAsNonRoot`",
+                "Run it as another user, or set `runAsNonRoot: false` for this container.",
+            )
+        image = text_at(container, "image")
+        # A variable that was left in is another rule's matter.
+        is_final = image.strip() and "$" not in image and not is_unknown(image)
+        if is_final and not _IMAGE.fullmatch(image):
+            yield (
+                (name, "image"),
+                (*path, "image"),
+                f"{code(image)} is no valid name for an image",
+                "Write `registry/name:tag`, with the name in lower case.",
+            )

@@ -1,0 +1,120 @@
+"""The expressions of PrometheusRules."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ci_bot.core.markers import is_unknown
+from ci_bot.core.matching import matcher
+from ci_bot.core.objects import FieldPath, Json, list_at, text_at
+from ci_bot.core.text import code
+from ci_bot.rules.api import Change, Draft, check, error
+from ci_bot.rules.api.admission import Surroundings
+from ci_bot.rules.api.objects import HELM_RELEASE, Manifest, named
+from ci_bot.rules.policy.gates import ADMISSION, judged, not_tried, webhook_matches
+
+INVALID_PROMQL = error(
+    "invalid-promql",
+    summary="A PrometheusRule does not parse; a warning unless git has the operator's webhook",
+    example="`increase((a + b)[5m])`",
+    remedy="correct the expression",
+)
+
+_RULE = ("monitoring.coreos.com", "PrometheusRule")
+_WEBHOOKS = (ADMISSION, "ValidatingWebhookConfiguration")
+_LONGEST = 10_000  # characters; the parser recurses
+# The library refuses these, and some release of Prometheus takes them: an old function, digits in
+# groups, arithmetic in a duration, and an offset of nothing.
+_DISPUTED = re.compile(
+    r"\bholt_winters\b|\b\d+_\d|\[[\w\s.:]*[-+*/%^(][-+*/%^()\w\s.,:]*\]|\boffset\s*(\(|0+[a-z])"
+)
+_STRING = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`""")
+# Loki's ruler reads this kind too.
+_LOG_QUERY = re.compile(r'\}\s*(\|[=~ a-z]|![=~]\s*"")')
+
+
+class _Fault(NamedTuple):
+    path: FieldPath
+    rule: str
+    reason: str
+
+
+def checks_rules(webhook: Json) -> bool:
+    """Whether it is the Prometheus operator's."""
+    name, path = text_at(webhook, "name"), text_at(webhook, "clientConfig", "service", "path")
+    return name.startswith("prometheusrule") or path == "/admission-prometheusrules/validate"
+
+
+@check.cluster
+def invalid_expressions(change: Change) -> Iterator[Draft]:
+    for manifest, before in judged(change):
+        if manifest.id.group_kind != _RULE:
+            continue
+        texts = [text for _, _, text in _expressions(manifest)]
+        if manifest is not before and any(len(text) > _LONGEST for text in texts):
+            why = f"reads at most {_LONGEST:,} characters"
+            yield not_tried(manifest.at("spec"), "The parser of PromQL", why, [manifest])
+        faults = list(_faults(manifest))
+        known = {each[1:] for each in _faults(before)} if before and faults else set()
+        webhook = _webhook(Surroundings.after(change), manifest) if faults else None
+        for fault in faults:
+            outcome = "Prometheus will load none of this object's rules."
+            if webhook:
+                outcome = "The Prometheus operator's webhook refuses the object, so Flux fails."
+            draft = INVALID_PROMQL.at(
+                manifest.at(*fault.path),
+                f"The `expr` of {code(fault.rule)} in {named(manifest)} is not valid PromQL: "
+                f"{code(fault.reason)}. {outcome}",
+                "Correct the expression. `promtool check rules` tries it too.",
+                key=f"{manifest.label} {fault.rule}",
+                related=[webhook.at("webhooks")] if webhook else [],
+            ).new_if(fault[1:] not in known)
+            yield draft if webhook else draft.as_warning()
+
+
+def _expressions(manifest: Manifest) -> Iterator[tuple[FieldPath, str, str]]:
+    for g, group in enumerate(list_at(manifest.data, "spec", "groups")):
+        for r, rule in enumerate(list_at(group, "rules")):
+            name = text_at(rule, "alert") or text_at(rule, "record")
+            yield ("spec", "groups", g, "rules", r, "expr"), name, text_at(rule, "expr")
+
+
+def _faults(manifest: Manifest) -> Iterator[_Fault]:
+    for path, name, text in _expressions(manifest):
+        if text and len(text) <= _LONGEST and (reason := parse_error(text)):
+            # The parser quotes parts of the text, which no mask would find.
+            is_secret = any(each in text for each in manifest.secrets)
+            yield _Fault(path, name, "it does not parse" if is_secret else reason)
+
+
+def parse_error(text: str) -> str:
+    """Empty for an expression that is valid, or may be."""
+    import promql_parser
+
+    bare = _STRING.sub('""', text)
+    if is_unknown(bare) or _DISPUTED.search(bare) or _LOG_QUERY.search(bare):
+        return ""
+    try:
+        promql_parser.parse(text)
+    except ValueError as refusal:
+        reason = str(refusal)
+        # The library's regular expressions are Rust's, and those of Prometheus are RE2.
+        pattern = reason.removeprefix("illegal regex for ")
+        return "" if pattern != reason and matcher(pattern, whole=True) else reason
+    return ""
+
+
+def _webhook(side: Surroundings, manifest: Manifest) -> Manifest | None:
+    def configurations() -> Iterator[Manifest]:
+        yield from side.of_kind(*_WEBHOOKS)
+        for each in side.of_kind(*HELM_RELEASE, "prometheus"):
+            chart = f"{each.id.name} {each.data.get('spec', {})}"
+            if "prometheus-stack" in chart or "prometheus-operator" in chart:
+                yield from side.view.releases.render(each).manifests.values()
+
+    for each in configurations():
+        if each.id.group_kind == _WEBHOOKS and each.id.destination == manifest.id.destination:
+            hooks = filter(checks_rules, list_at(each.data, "webhooks"))
+            if any(webhook_matches(side, hook, manifest) for hook in hooks):
+                return each
+    return None
