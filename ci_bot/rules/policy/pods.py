@@ -55,6 +55,8 @@ _CLAIM, _LIMIT_RANGE, _QUOTA = (
     ("", "ResourceQuota"),
 )
 _DECISIVE = {"securityContext", "resources", "hostNetwork", "hostPID", "hostIPC", "hostPort"}
+# Every installation of Flux has this quota, which is only there to permit a priority class.
+_FLUXS_OWN = {"pods": "1000"}
 # Some distributions exempt it from Pod Security in the API server's own settings.
 _OFTEN_EXEMPT = "kube-system"
 
@@ -69,7 +71,8 @@ class _Namespace:
         is_open = labels.get(_ENFORCE, "privileged") == "privileged"
         self.labels = {k: v for k, v in labels.items() if k.startswith(_ENFORCE) and not is_open}
         self.limit_ranges = side.in_namespace(*_LIMIT_RANGE, identity)
-        self.quotas = side.in_namespace(*_QUOTA, identity)
+        quotas = side.in_namespace(*_QUOTA, identity)
+        self.quotas = [each for each in quotas if map_at(each.data, "spec", "hard") != _FLUXS_OWN]
         # The releases that could not be rendered, once `contents` has been asked for.
         self.unseen: list[Manifest] = []
 
