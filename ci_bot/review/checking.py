@@ -18,6 +18,12 @@ class Checked(NamedTuple):
     rules: tuple[RuleText, ...] = ()
 
 
+def load_rules() -> None:
+    from ci_bot.rules.api import all_rules
+
+    all_rules()
+
+
 def run_checks(
     change: FleetChange,
     validator: Validator,
@@ -33,6 +39,7 @@ def run_checks(
         # Masked at once, so that words which differ only in a Secret's value become one finding.
         redactor = Redactor(fleet)
         found = runner.everything_found(fleet, validator)
+        found = (sifting.unless_the_root_is_a_guess(fleet, each) for each in found)
         return [redactor.finding(sifting.unless_values_are_unknown(fleet, each)) for each in found]
 
     found = found_in(change)
