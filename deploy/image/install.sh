@@ -10,9 +10,9 @@ CI_BOT_DATA_DIR="$prefix" "$prefix/bin/python" -I - <<'PYTHON'
 import sys
 from pathlib import Path
 
-from ci_bot.tools.programs import ETCD, HELM, KUBE_APISERVER, KUSTOMIZE, VALKEY
+from ci_bot.core.tools.programs import ETCD, HELM, KUBE_APISERVER, KUSTOMIZE, KYVERNO, VALKEY
 
-for program in (KUSTOMIZE, HELM, KUBE_APISERVER, ETCD, VALKEY):
+for program in (KUSTOMIZE, HELM, KUBE_APISERVER, ETCD, KYVERNO, VALKEY):
     program.path()
 # The package brings the rest of Kubernetes too, about 380 MB.
 for other in KUBE_APISERVER.path().parent.iterdir():

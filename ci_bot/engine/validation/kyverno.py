@@ -9,6 +9,7 @@ from ci_bot.core.objects import Json, ObjectId, list_at, text_at
 from ci_bot.core.tools.programs import KYVERNO
 from ci_bot.core.tools.runner import run_confined
 
+_REPORT_START = '{"kind":"ClusterReport"'
 _ARGUMENTS = (
     *("apply", "policies.yaml", "--resource=objects.yaml", "--values-file=values.yaml"),
     *("--policy-report", "--output-format=json", "--audit-warn"),
@@ -61,9 +62,11 @@ def run_kyverno(trial: KyvernoTrial) -> KyvernoReport | None:
             (folder / name).write_text("\n---\n".join(texts), "utf-8", errors="replace")
         exceptions = ["--exception=exceptions.yaml"] if trial.exceptions else []
         output = run_confined(KYVERNO.path(), [*_ARGUMENTS, *exceptions], folder)
-    reports = [json.loads(line) for line in output.stdout.split("\n") if line.startswith('{"kind"')]
-    if not output.ok and not reports:
+    # Mutated objects are printed first, with no line break after the last.
+    before, start, rest = output.stdout.rpartition(_REPORT_START)
+    if not start and not output.ok:
         return None
+    report = json.JSONDecoder().raw_decode(start + rest)[0] if start else {}
     results = [
         RuleResult(
             text_at(each, "policy"),
@@ -72,8 +75,7 @@ def run_kyverno(trial: KyvernoTrial) -> KyvernoReport | None:
             text_at(each, "result"),
             text_at(each, "message"),
         )
-        for report in reports
         for each in list_at(report, "results")
         for resource in list_at(each, "resources")
     ]
-    return KyvernoReport(results, set(re.findall(r"^\d+\. (\S+)$", output.stdout, re.M)))
+    return KyvernoReport(results, set(re.findall(r"^\d+\. (\S+)$", before or rest, re.M)))

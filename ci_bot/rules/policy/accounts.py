@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ci_bot.core.markers import is_unknown
+from ci_bot.core.objects import list_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
 from ci_bot.flux.helm.release import Identity
@@ -165,7 +166,7 @@ class _Trial:
             if verb:
                 # The chart that brings a CRD often adds its kind to `admin` and `edit`.
                 may_grow = not {"", access.namespace}.isdisjoint(result.open_ended)
-                may_grow = may_grow and (verb == "escalate" or _is_from_elsewhere(manifest, kinds))
+                may_grow = may_grow and _needs_custom_rights(manifest, verb, kinds)
                 doubt = may_grow or self.rights.is_partial or bool(result.missing)
                 found.append(_Refusal(manifest, verb, access, doubt))
         return found
@@ -197,11 +198,16 @@ def _access(manifest: Manifest, verbs: tuple[str, ...], kinds: Kinds) -> Access 
     return Access(verbs, identity.group, resource, namespace, identity.name, sent)
 
 
-def _is_from_elsewhere(manifest: Manifest | None, kinds: Kinds) -> bool:
-    """Whether its kind is a custom one whose CRD is not among the cluster's plain files."""
-    schema = kinds.schema(manifest) if manifest else None
+def _needs_custom_rights(manifest: Manifest | None, verb: str, kinds: Kinds) -> bool:
+    """Whether it may take rights to a kind whose CRD is not among the cluster's plain files."""
+    if manifest is None:
+        return False
+    if verb == "escalate":
+        rules = list_at(manifest.data, "rules")
+        return not rules or any("." in str(list_at(each, "apiGroups")) for each in rules)
+    schema = kinds.schema(manifest)
     is_custom = isinstance(schema, KindSchema) and schema.crd is not None
-    return bool(manifest and is_custom and not kinds.view.crd_in_git(manifest.id))
+    return is_custom and not kinds.view.crd_in_git(manifest.id)
 
 
 def _judge(

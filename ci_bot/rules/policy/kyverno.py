@@ -61,7 +61,7 @@ def kyverno_denials(change: Change, validator: Validator) -> Iterator[Draft]:
         is_excused = each.rule.allows_existing and (before is each.manifest or each.key in breached)
         yield _denial(each, before, is_excused, head).new_if(each.key not in known)
     doubts: dict[tuple[Manifest, str], list[Manifest]] = defaultdict(list)
-    for each in answers:
+    for each in (*answers, *(e for e in earlier if e.doubt == _NO_PROGRAM)):
         if each.doubt:
             doubts[each.rule.policy, each.doubt].append(each.manifest)
     for (policy, doubt), manifests in doubts.items():

@@ -47,7 +47,7 @@ def test_what_an_aggregated_role_allows_is_quiet(subject):
     ("change", "words"),
     [
         ({"apps/web.yaml": deployment(namespace="kube-system")}, "`deployments` in `kube-system`"),
-        ({"apps/shop.yaml": namespace("shop")}, "may not create `namespaces`"),
+        ({"apps/shop.yaml": namespace("shop")}, "may not get `namespaces` cluster-wide"),
         (role("apps", "resourcequotas", "delete"), "rights that it does not hold"),
     ],
 )
