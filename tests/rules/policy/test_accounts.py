@@ -18,7 +18,9 @@ def bound(role, kind="ClusterRole", subject=ACCOUNT):
     reference = {"apiGroup": RBAC, "kind": kind, "name": role}
     fields = {"roleRef": reference, "subjects": [subject]}
     return {
-        "clusters/prod/binding.yaml": manifest(f"{RBAC}/v1", "RoleBinding", "t", "default", **fields)
+        "clusters/prod/binding.yaml": manifest(
+            f"{RBAC}/v1", "RoleBinding", "t", "default", **fields
+        )
     }
 
 

@@ -52,13 +52,17 @@ def test_a_new_rule_lets_an_existing_breach_be_updated():
 def test_custom_kinds_are_judged_beside_a_policy_in_cel():
     rule = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"]}
     spec = {
-        "matchConstraints": {"resourceRules": [rule | {"resources": ["deployments", "helmreleases"]}]},
+        "matchConstraints": {
+            "resourceRules": [rule | {"resources": ["deployments", "helmreleases"]}]
+        },
         "validationActions": ["Deny"],
         "validations": [{"expression": "object.metadata.name != 'bad'"}],
     }
     base = own_chart() | policy("timeout", {"spec": {"timeout": "?*"}}, "HelmRelease")
     base |= policy("tagged", TAGGED)
-    base["apps/cel.yaml"] = manifest("policies.kyverno.io/v1", "ValidatingPolicy", "c", "", spec=spec)
+    base["apps/cel.yaml"] = manifest(
+        "policies.kyverno.io/v1", "ValidatingPolicy", "c", "", spec=spec
+    )
 
     report = reviewed(base, web("bad", "1") | web("good", "1") | {"apps/b.yaml": release("b")})
 

@@ -96,7 +96,9 @@ def test_replicas_add_up_with_defaults_and_within_scopes():
 
 
 def test_a_new_claim_counts_too():
-    base = fleet() | shop() | quota({"requests.storage": "1Gi"}) | {"apps/a.yaml": claim("a", "shop")}
+    base = (
+        fleet() | shop() | quota({"requests.storage": "1Gi"}) | {"apps/a.yaml": claim("a", "shop")}
+    )
 
     found = only(checked(base, {"apps/b.yaml": claim("b", "shop")}), "quota-exceeded")
 

@@ -62,7 +62,9 @@ def test_a_webhook_or_constraint_that_matches_is_listed_once():
         "apps/shop.yaml": namespace("shop"),
         "apps/other.yaml": namespace("other"),
         "apps/hook.yaml": webhook("a.example.com", "apps", "*", namespaceSelector=selector),
-        "apps/rule.yaml": manifest("constraints.gatekeeper.sh/v1beta1", "Repos", "r", "", spec=spec),
+        "apps/rule.yaml": manifest(
+            "constraints.gatekeeper.sh/v1beta1", "Repos", "r", "", spec=spec
+        ),
     }
     places = {"a": "shop", "b": "shop", "c": "other"}
     change = {f"apps/{name}.yaml": deployment(name, namespace=n) for name, n in places.items()}
