@@ -75,7 +75,7 @@ class Validator:
     def try_access(self, view: ClusterView, trial: AccessTrial) -> AccessResult | None:
         from ci_bot.kube.apiserver.access import try_access
 
-        return self._run(view, try_access, trial)
+        return self._run(view, try_access, trial, rbac=True)
 
     def with_defaults(
         self, view: ClusterView, objects: list[tuple[Json, Json | None]]
@@ -85,7 +85,12 @@ class Validator:
         return self._run(view, with_defaults, objects)
 
     def _run(
-        self, view: ClusterView, procedure: "Callable[[Store, _Trial], _Result]", trial: _Trial
+        self,
+        view: ClusterView,
+        procedure: "Callable[[Store, _Trial], _Result]",
+        trial: _Trial,
+        *,
+        rbac: bool = False,
     ) -> _Result | None:
         if not self._server:
             return None
@@ -93,7 +98,7 @@ class Validator:
 
         self._session = self._session or Session(self._server)
         try:
-            return self._session.run(procedure, trial, kubernetes_version(view))
+            return self._session.run(procedure, trial, kubernetes_version(view), rbac=rbac)
         except ServerUnavailable as failure:
             self.failure = str(failure)
             return None

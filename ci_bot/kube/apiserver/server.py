@@ -19,6 +19,8 @@ SERVICE_RANGES = {4: ip_network("10.96.0.0/16"), 6: ip_network("fd00:96::/112")}
 FOLDER_PREFIX = "ci-bot-apiserver-"
 LEFT_EMPTY = b"empty"
 MESSAGE_BYTES = 8
+# After a version. Making the default roles slows a start by half, so it is a server of its own.
+WITH_RBAC = "r"
 
 _NEWEST_MINOR = int(KUBE_APISERVER.version.split(".")[1])
 _EMULATED_MINORS = 3
@@ -62,12 +64,12 @@ class ApiServer:
         with contextlib.suppress(ServerUnavailable):
             self._ask(version, [])
 
-    def lease(self, version: tuple[int, int] | None = None) -> socket.socket:
+    def lease(self, version: tuple[int, int] | None = None, *, rbac: bool = False) -> socket.socket:
         """Queue for the sole use of a server. The supervisor answers on the socket."""
         ours, theirs = socket.socketpair()
         with theirs:
             try:
-                self._ask(version, [theirs.fileno()])
+                self._ask(version, [theirs.fileno()], WITH_RBAC if rbac else "")
             except ServerUnavailable:
                 ours.close()
                 raise
@@ -87,8 +89,8 @@ class ApiServer:
         if control:
             control.close()
 
-    def _ask(self, version: tuple[int, int] | None, leases: list[int]) -> None:
-        message = [emulated_version(version).encode().ljust(MESSAGE_BYTES)]
+    def _ask(self, version: tuple[int, int] | None, leases: list[int], variant: str = "") -> None:
+        message = [(emulated_version(version) + variant).encode().ljust(MESSAGE_BYTES)]
         with self._lock:
             if self._control:
                 with contextlib.suppress(OSError):

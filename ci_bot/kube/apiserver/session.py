@@ -16,7 +16,7 @@ from ci_bot.kube.apiserver.questions import (
     When,
     causes_of,
 )
-from ci_bot.kube.apiserver.server import ApiServer, ServerUnavailable, emulated_version
+from ci_bot.kube.apiserver.server import WITH_RBAC, ApiServer, ServerUnavailable, emulated_version
 from ci_bot.kube.apiserver.store import (
     NotServed,
     Store,
@@ -87,6 +87,8 @@ class Session:
         procedure: Callable[[Store, _Trial], _Result],
         trial: _Trial,
         kubernetes: tuple[int, int] | None,
+        *,
+        rbac: bool = False,
     ) -> _Result:
         """Once for equal trials, which must be JSON. Raises `ServerUnavailable`."""
         key = digest(procedure.__name__, trial, emulated_version(kubernetes))
@@ -94,7 +96,7 @@ class Session:
             raise self._failure
         if key not in self._results:
             try:
-                self._results[key] = procedure(self._store(kubernetes), trial)
+                self._results[key] = procedure(self._store(kubernetes, rbac=rbac), trial)
             except ServerUnavailable:
                 self.close(tidy=False)
                 raise
@@ -134,11 +136,11 @@ class Session:
                 self._failure = failure if attempts == _ATTEMPTS else None
         raise self._failure
 
-    def _store(self, kubernetes: tuple[int, int] | None) -> Store:
-        version = emulated_version(kubernetes)
+    def _store(self, kubernetes: tuple[int, int] | None, *, rbac: bool = False) -> Store:
+        version = emulated_version(kubernetes) + (WITH_RBAC if rbac else "")
         if not self._held or self._held.version != version:
             self.close()  # waiting for one server while holding another could deadlock two reviews
-            lease = Lease(self._server.lease(kubernetes))
+            lease = Lease(self._server.lease(kubernetes, rbac=rbac))
             self._held = _Held(version, lease, Store(lease.client))
         return self._held.store
 

@@ -34,7 +34,13 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from ci_bot.core.objects import Json
-from ci_bot.kube.apiserver.server import FOLDER_PREFIX, LEFT_EMPTY, MESSAGE_BYTES, SERVICE_RANGES
+from ci_bot.kube.apiserver.server import (
+    FOLDER_PREFIX,
+    LEFT_EMPTY,
+    MESSAGE_BYTES,
+    SERVICE_RANGES,
+    WITH_RBAC,
+)
 
 _LONGEST_LOG_LINE = 300
 _LOOPBACK = "127.0.0.1"
@@ -90,7 +96,6 @@ _SERVER_FLAGS = (
     "--service-account-signing-key-file=tls.key",
     "--service-account-issuer=https://localhost",
     "--token-auth-file=tokens.csv",
-    "--authorization-mode=RBAC",
     "--admission-control-config-file=admission.json",
     "--anonymous-auth=false",
     "--allow-privileged",
@@ -111,7 +116,9 @@ _STEADY_SECONDS = 30
 class Instance:
     """Starts both programs and returns at once. `endpoint` says how to reach the server."""
 
-    def __init__(self, folder: Path, etcd: str, server: str, flags: Sequence[str] = ()) -> None:
+    def __init__(
+        self, folder: Path, etcd: str, server: str, flags: Sequence[str] = (), rbac: bool = False
+    ) -> None:
         self._folder = folder
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self.started = time.monotonic()
@@ -126,7 +133,10 @@ class Instance:
             (folder / "egress.json").write_text(json.dumps(_egress_to_nowhere()))
             (folder / "admission.json").write_text(json.dumps(_ADMISSION))
             self._spawn("etcd", [etcd, *_ETCD_FLAGS])
-            self._spawn("kube-apiserver", [server, f"--secure-port={port}", *_SERVER_FLAGS, *flags])
+            # The server adds up repeated modes, so this one cannot be a default to override.
+            mode = f"--authorization-mode={'RBAC' if rbac else 'AlwaysAllow'}"
+            own = [f"--secure-port={port}", mode]
+            self._spawn("kube-apiserver", [server, *own, *_SERVER_FLAGS, *flags])
         except OSError:
             self.stop()
             raise
@@ -216,7 +226,8 @@ class _Slot:
     """The server of one Kubernetes version, and those who want it."""
 
     def __init__(self, folder: Path, etcd: str, server: str, version: str) -> None:
-        self._arguments = (folder, etcd, server, [f"--emulated-version={version}"])
+        flags = [f"--emulated-version={version.removesuffix(WITH_RBAC)}"]
+        self._arguments = (folder, etcd, server, flags, version.endswith(WITH_RBAC))
         self._instance: Instance | None = None
         self._used = False
         self.holder: socket.socket | None = None
