@@ -1,7 +1,8 @@
 """One review's use of the servers: what would a cluster say to this change?"""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 from ci_bot.core.objects import Json
 from ci_bot.kube.apiserver.admission import run_trial
@@ -15,7 +16,7 @@ from ci_bot.kube.apiserver.questions import (
     When,
     causes_of,
 )
-from ci_bot.kube.apiserver.server import ApiServer, ServerUnavailable, emulated_version
+from ci_bot.kube.apiserver.server import WITH_RBAC, ApiServer, ServerUnavailable, emulated_version
 from ci_bot.kube.apiserver.store import (
     NotServed,
     Store,
@@ -25,6 +26,9 @@ from ci_bot.kube.apiserver.store import (
     version_of,
     without_conversion,
 )
+
+_Trial = TypeVar("_Trial")
+_Result = TypeVar("_Result")
 
 _ATTEMPTS = 2
 _STATUS_HEADER = 200  # bytes; what follows may quote the object
@@ -44,6 +48,7 @@ class Session:
         self._held: _Held | None = None
         self._verdicts: dict[str, Verdict] = {}
         self._outcomes: dict[str, PolicyTrialResult] = {}
+        self._results: dict[str, Any] = {}
         self._crd_digests: dict[int, tuple[Json, str]] = {}
         self._failure: ServerUnavailable | None = None
 
@@ -76,6 +81,26 @@ class Session:
                 self.close(tidy=False)
                 raise
         return self._outcomes[key]
+
+    def run(
+        self,
+        procedure: Callable[[Store, _Trial], _Result],
+        trial: _Trial,
+        kubernetes: tuple[int, int] | None,
+        *,
+        rbac: bool = False,
+    ) -> _Result:
+        """Once for equal trials, which must be JSON. Raises `ServerUnavailable`."""
+        key = digest(procedure.__name__, trial, emulated_version(kubernetes))
+        if self._failure:
+            raise self._failure
+        if key not in self._results:
+            try:
+                self._results[key] = procedure(self._store(kubernetes, rbac=rbac), trial)
+            except ServerUnavailable:
+                self.close(tidy=False)
+                raise
+        return cast(_Result, self._results[key])
 
     def close(self, *, tidy: bool = True) -> None:
         """Without `tidy`, the server is replaced instead of emptied."""
@@ -111,11 +136,11 @@ class Session:
                 self._failure = failure if attempts == _ATTEMPTS else None
         raise self._failure
 
-    def _store(self, kubernetes: tuple[int, int] | None) -> Store:
-        version = emulated_version(kubernetes)
+    def _store(self, kubernetes: tuple[int, int] | None, *, rbac: bool = False) -> Store:
+        version = emulated_version(kubernetes) + (WITH_RBAC if rbac else "")
         if not self._held or self._held.version != version:
             self.close()  # waiting for one server while holding another could deadlock two reviews
-            lease = Lease(self._server.lease(kubernetes))
+            lease = Lease(self._server.lease(kubernetes, rbac=rbac))
             self._held = _Held(version, lease, Store(lease.client))
         return self._held.store
 

@@ -34,7 +34,13 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from ci_bot.core.objects import Json
-from ci_bot.kube.apiserver.server import FOLDER_PREFIX, LEFT_EMPTY, MESSAGE_BYTES, SERVICE_RANGES
+from ci_bot.kube.apiserver.server import (
+    FOLDER_PREFIX,
+    LEFT_EMPTY,
+    MESSAGE_BYTES,
+    SERVICE_RANGES,
+    WITH_RBAC,
+)
 
 _LONGEST_LOG_LINE = 300
 _LOOPBACK = "127.0.0.1"
@@ -49,14 +55,23 @@ _DISABLED_PLUGINS = (
     "ServiceAccount",
     "Priority",
     "RuntimeClass",
-    "LimitRanger",
-    "ResourceQuota",
-    "PodSecurity",
     "PersistentVolumeClaimResize",
     "DefaultStorageClass",
     "DefaultIngressClass",
     "StorageObjectInUseProtection",
 )
+
+# Pod Security fails for a pod whose Namespace is not stored, so it judges only other users' pods.
+_POD_SECURITY = {
+    "apiVersion": "pod-security.admission.config.k8s.io/v1",
+    "kind": "PodSecurityConfiguration",
+    "exemptions": {"usernames": ["admin"]},
+}
+_ADMISSION = {
+    "apiVersion": "apiserver.config.k8s.io/v1",
+    "kind": "AdmissionConfiguration",
+    "plugins": [{"name": "PodSecurity", "configuration": _POD_SECURITY}],
+}
 
 # Sockets are named from the working folder, since a socket's path has a short limit.
 _ETCD_FLAGS = (
@@ -81,7 +96,7 @@ _SERVER_FLAGS = (
     "--service-account-signing-key-file=tls.key",
     "--service-account-issuer=https://localhost",
     "--token-auth-file=tokens.csv",
-    "--authorization-mode=AlwaysAllow",
+    "--admission-control-config-file=admission.json",
     "--anonymous-auth=false",
     "--allow-privileged",
     "--enable-priority-and-fairness=false",
@@ -101,7 +116,9 @@ _STEADY_SECONDS = 30
 class Instance:
     """Starts both programs and returns at once. `endpoint` says how to reach the server."""
 
-    def __init__(self, folder: Path, etcd: str, server: str, flags: Sequence[str] = ()) -> None:
+    def __init__(
+        self, folder: Path, etcd: str, server: str, flags: Sequence[str] = (), rbac: bool = False
+    ) -> None:
         self._folder = folder
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self.started = time.monotonic()
@@ -114,8 +131,12 @@ class Instance:
             (folder / "tls.crt").write_text(certificate)
             (folder / "tokens.csv").write_text(f"{token},admin,1,system:masters\n")
             (folder / "egress.json").write_text(json.dumps(_egress_to_nowhere()))
+            (folder / "admission.json").write_text(json.dumps(_ADMISSION))
             self._spawn("etcd", [etcd, *_ETCD_FLAGS])
-            self._spawn("kube-apiserver", [server, f"--secure-port={port}", *_SERVER_FLAGS, *flags])
+            # The server adds up repeated modes, so this one cannot be a default to override.
+            mode = f"--authorization-mode={'RBAC' if rbac else 'AlwaysAllow'}"
+            own = [f"--secure-port={port}", mode]
+            self._spawn("kube-apiserver", [server, *own, *_SERVER_FLAGS, *flags])
         except OSError:
             self.stop()
             raise
@@ -205,7 +226,8 @@ class _Slot:
     """The server of one Kubernetes version, and those who want it."""
 
     def __init__(self, folder: Path, etcd: str, server: str, version: str) -> None:
-        self._arguments = (folder, etcd, server, [f"--emulated-version={version}"])
+        flags = [f"--emulated-version={version.removesuffix(WITH_RBAC)}"]
+        self._arguments = (folder, etcd, server, flags, version.endswith(WITH_RBAC))
         self._instance: Instance | None = None
         self._used = False
         self.holder: socket.socket | None = None
