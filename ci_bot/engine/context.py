@@ -145,16 +145,16 @@ class PatchFailed(Exception):
 def patched(context: BuildContext, objects: Sequence[Json], patches: Sequence[Json]) -> list[Json]:
     if not objects or not patches:
         return list(objects)
-    built = transformed(context, objects, {"patches": list(patches)})
+    built = transformed(context, list(map(as_yaml, objects)), {"patches": list(patches)})
     results = {each.id: each.data for each in built}
     return [results.get(ObjectId.of(each), each) for each in objects]
 
 
-def transformed(context: BuildContext, objects: Sequence[Json], steps: Json) -> list[Document]:
+def transformed(context: BuildContext, texts: Sequence[str], steps: Json) -> list[Document]:
     """`steps` has `patches` and `images`, as a Kustomization's spec does."""
-    if not objects:
+    if not texts:
         return []
-    artifact = archive(Tree.of({"objects.yaml": "---\n".join(map(as_yaml, objects))}))
+    artifact = archive(Tree.of({"objects.yaml": "---\n".join(texts)}))
     plan = context.plan(artifact, steps)
     assert plan
     build = context.builder.build(plan)

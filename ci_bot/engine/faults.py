@@ -155,6 +155,9 @@ class OutputFailed(Fault):
     template: str
     problem: str
     post_renderer: int | None = None
+    # The key of a map that is at fault, which a value may have brought.
+    key: str = ""
+    hint: str = ""
 
 
 def is_about_outside_files(fault: Fault) -> bool:

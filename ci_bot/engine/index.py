@@ -154,10 +154,6 @@ class ObjectIndex(ABC):
     def crd_in_git(self, instance: ObjectId) -> Manifest | None:
         return next((crd for crd in self.of_kind(*CRD) if defines(crd, instance)), None)
 
-    def has_api(self, group: str, version: str) -> bool:
-        """Whether the cluster's files define an API, or use it. Builds nothing."""
-        return self.uses_api(group) or self.uses_api(f"{group}/{version}")
-
     def uses_api(self, api_version: str) -> bool:
         plans = (each.plan for each in self._prepared.values() if each.plan)
         return any(api_version in plan.api_groups for plan in plans)

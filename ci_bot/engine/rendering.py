@@ -125,6 +125,10 @@ class Release(ReleaseInputs):
     faults: list[Fault] = field(default_factory=list)
     # What was left out, so that there could be objects.
     doubts: list[NotChecked] = field(default_factory=list)
+    # What Helm may do with it, the likeliest first. It fails only if each of them does.
+    actions: tuple[str, ...] = ()
+    # With `preserveValues`, the values.yaml of the chart that it is upgraded from.
+    kept_defaults: bytes | None = None
 
     @property
     def ok(self) -> bool:

@@ -48,7 +48,9 @@ class ClusterView(ObjectIndex):
     def releases(self) -> "Releases":
         from ci_bot.engine.charts.releases import Releases  # slow to import
 
-        return Releases(self.sources, self.variable_sources)
+        base = self.previous
+        on_base = (lambda: base.releases) if base else None
+        return Releases(self.sources, self.variable_sources, on_base)
 
     @property
     def charts(self) -> list[LoadedChart | Fault]:

@@ -131,6 +131,7 @@ class Fetched:
     tree: Tree
     # A commit id, a manifest's digest or a chart's version.
     revision: str
+    tag: str = ""  # of an OCI artifact that was found by its tag
 
 
 @dataclass(frozen=True)

@@ -12,22 +12,25 @@ from ci_bot.kube.apiserver.client import Lease
 from ci_bot.kube.schemas.catalog import flux_crds
 
 
+def write_kubeconfig(endpoint, folder):
+    authority = base64.b64encode(endpoint["certificate"].encode()).decode()
+    address = f"https://127.0.0.1:{endpoint['port']}"
+    cluster = {"server": address, "certificate-authority-data": authority}
+    config = {
+        "clusters": [{"name": "it", "cluster": cluster}],
+        "users": [{"name": "it", "user": {"token": endpoint["token"]}}],
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+        "current-context": "it",
+    }
+    (folder / ".kube").mkdir(parents=True)
+    (folder / ".kube" / "config").write_text(json.dumps(config))
+
+
 class FluxCluster:
     def __init__(self, server, folder):
         self._folder = folder
         self._lease = Lease(server.lease())
-        endpoint = self._lease.client.endpoint
-        authority = base64.b64encode(endpoint["certificate"].encode()).decode()
-        address = f"https://127.0.0.1:{endpoint['port']}"
-        cluster = {"server": address, "certificate-authority-data": authority}
-        config = {
-            "clusters": [{"name": "it", "cluster": cluster}],
-            "users": [{"name": "it", "user": {"token": endpoint["token"]}}],
-            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-            "current-context": "it",
-        }
-        (folder / ".kube").mkdir(parents=True)
-        (folder / ".kube" / "config").write_text(json.dumps(config))
+        write_kubeconfig(self._lease.client.endpoint, folder)
         for group in ("kustomize", "source"):
             for crd in flux_crds(f"{group}.toolkit.fluxcd.io").values():
                 self.apply(crd)

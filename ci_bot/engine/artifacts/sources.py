@@ -153,7 +153,7 @@ class Sources:
             tree = downloader.own_tree(GitRef.of(spec.get("ref"))) if is_own else None
             if tree is None:
                 fetched = download(downloader, self._cluster.tree.blobs, source)
-                tree, self.revisions[source.id] = fetched.tree, fetched.revision
+                tree, self.revisions[source.id] = fetched.tree, f"{fetched.tag}@{fetched.revision}"
         except FetchFailed as failure:
             what = f"The source {code(source.label)}"
             return fault_of(failure, what, source, (source, ref_field(source)))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ci_bot.core.objects import FieldPath, ObjectId, list_at, map_at, text_at
 from ci_bot.core.report import is_among
 from ci_bot.core.text import code
-from ci_bot.engine.artifacts.fetching import fault_of, unknown_place
+from ci_bot.engine.artifacts.fetching import fault_of, ref_field, unknown_place
 from ci_bot.engine.artifacts.sources import Sources
 from ci_bot.engine.faults import ChartFileMissing, NotChecked, SourceFailed, SourceNotFound
 from ci_bot.engine.index import ObjectIndex
@@ -61,9 +61,30 @@ def loader(sources: Sources, request: ChartRequest) -> Callable[[], LoadedChart 
         return lambda: artifact
     gaps = sources.gaps(request.source)
     revision = sources.revisions.get(request.source, _REVISION)
-    if request.is_whole_source and cluster.flux[HELM].gates.get("DisableChartDigestTracking"):
-        revision = ""
-    return _InArtifact(fetcher, request, artifact, gaps, revision.rpartition(":")[2][:12]).load
+    tag, _, digest = revision.rpartition("@")
+    if not request.is_whole_source:
+        suffix = _REVISION if spec.get("reconcileStrategy") == "Revision" else ""
+    elif cluster.flux[HELM].gates.get("DisableChartDigestTracking"):
+        suffix = ""
+    else:
+        suffix = digest.rpartition(":")[2][: len(_REVISION)]
+    tagged = sources.index.find(request.source) if tag and request.is_whole_source else None
+    load = _InArtifact(fetcher, request, artifact, gaps, suffix).load
+    return (lambda: _as_tagged(load(), tagged, tag)) if isinstance(tagged, Manifest) else load
+
+
+def _as_tagged(loaded: LoadedChart | Fault, source: Manifest, tag: str) -> LoadedChart | Fault:
+    """helm-controller refuses a chart whose OCIRepository has the tag of another version."""
+    named = SemVer.parse_loosely(tag.replace("_", "+"))
+    if isinstance(loaded, Fault) or named in (None, SemVer.parse_loosely(loaded.version)):
+        return loaded
+    failure = Broken(
+        f"its tag {code(tag)} does not match the chart's version {code(loaded.version)}",
+        "Use the tag that is the chart's version, or a `digest`.",
+    )
+    return fault_of(
+        failure, f"The source {code(source.label)}", source, (source, ref_field(source))
+    )
 
 
 def _request(holder: Manifest, field: FieldPath) -> ChartRequest:
@@ -134,7 +155,8 @@ class _InArtifact:
     request: ChartRequest
     artifact: Artifact
     gaps: dict[str, NotChecked]
-    revision: str
+    # What Flux adds to the chart's version.
+    suffix: str
 
     def load(self) -> LoadedChart | Fault:
         request = self.request
@@ -149,12 +171,9 @@ class _InArtifact:
         except FetchFailed as failure:
             what = f"The chart of {code(request.holder.label)}, or one of its dependencies,"
             return fault_of(failure, what, None, (request.holder, at))
-        by_revision = request.spec.get("reconcileStrategy") == "Revision"
-        suffix = (
-            self.revision if request.source.kind == "OCIRepository" else _REVISION * by_revision
-        )
         packed_at_path = clean(text_at(request.spec, "chart")) in self.artifact.tree.files
-        return _with_values_files(request, chart, None if packed_at_path else self.artifact, suffix)
+        artifact = None if packed_at_path else self.artifact
+        return _with_values_files(request, chart, artifact, self.suffix)
 
     def _whole(self) -> Chart:
         tree = self.artifact.unfiltered

@@ -1,15 +1,16 @@
 """Runs a chart and its post-renderers, and finds what is random or secret in the result."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ci_bot.core import markers
-from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
+from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.engine.builds.documents import Document, document
-from ci_bot.engine.context import BuildContext, PatchFailed, transformed
+from ci_bot.engine.charts.post_rendering import Rendered, post_rendered
+from ci_bot.engine.context import BuildContext
 from ci_bot.engine.faults import OutputFailed, TemplateFailed
 from ci_bot.engine.manifest import Fault
 from ci_bot.flux.helm import release
@@ -26,6 +27,11 @@ from ci_bot.flux.helm.masking import (
 from ci_bot.flux.helm.template import HelmFailure, TemplateJob, template
 from ci_bot.flux.secrets import as_value
 
+_SPARE_HOOKS = (
+    "From Flux 2.9, hooks pass through kustomize with the other objects. To keep them out, set "
+    "`spec.postRenderStrategy: nohooks`."
+)
+
 
 @dataclass(frozen=True)
 class ChartObject:
@@ -37,6 +43,12 @@ class ChartObject:
     # With a mask for whatever a Secret's value went into, where that is anything.
     masked: Json | None = None
     hidden: frozenset[str] = frozenset()
+    post_rendered: bool = False
+
+    @property
+    def is_tracked(self) -> bool:
+        """Whether it is in the release's manifest, by which Helm updates and deletes."""
+        return not self.from_crds_folder and not release.is_hook(self.real.data)
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,10 @@ class ChartRun:
     job: TemplateJob
     post_renderers: list[Json]
     secrets: frozenset[str]
+    # A value of `postRenderStrategy`.
+    strategy: str
+    # Whether other kinds in crds/ are left out.
+    only_crds: bool
 
     def objects(self) -> list[ChartObject] | Fault:
         made = self._stable(self.job)
@@ -82,23 +98,35 @@ class ChartRun:
             except YamlError as error:
                 return OutputFailed(each.template, f"is not valid YAML: {error.problem}")
             made += [ChartObject(each.template, each.from_crds_folder, one, one) for one in objects]
-        return _unusable(made) or self._post_rendered(made)
+        made = [each for each in made if not self._is_left_out(each)]
+        return _nameless(made, self._stream_of) or self._post_rendered(made)
+
+    def _is_left_out(self, made: ChartObject) -> bool:
+        return self.only_crds and made.from_crds_folder and made.real.id.group_kind != CRD
+
+    def _stream_of(self, made: ChartObject) -> str:
+        """Those of one stream are post-rendered together, and those of none not at all."""
+        if made.from_crds_folder:
+            return ""
+        if not release.is_hook(made.real.data):
+            return "objects"
+        return {"combined": "objects", "separate": "hooks"}.get(self.strategy, "")
 
     def _post_rendered(self, made: list[ChartObject]) -> list[ChartObject] | Fault:
-        spared = [each for each in made if _is_spared(each)]
-        templates = {each.real.id: each.template for each in made}
-        documents = [each.real for each in made if not _is_spared(each)]
-        for index, renderer in enumerate(self.post_renderers):
-            steps = {key: list_at(renderer, "kustomize", key) for key in ("patches", "images")}
-            try:
-                documents = transformed(self.context, [each.data for each in documents], steps)
-            except PatchFailed as error:
-                return OutputFailed("", str(error), post_renderer=index)
-        if not self.post_renderers:
-            return made
-        return spared + [
-            ChartObject(templates.get(each.id, ""), False, each, each) for each in documents
-        ]
+        results = [each for each in made if each.from_crds_folder]
+        for name in ("objects", "hooks"):
+            stream = [each for each in made if self._stream_of(each) == name]
+            raw = [Rendered(each.template, each.real) for each in stream]
+            passed = _repeated(stream) or post_rendered(self.context, raw, self.post_renderers)
+            if isinstance(passed, Fault):
+                return passed
+            results += [
+                ChartObject(each.template, False, each.document, each.document, post_rendered=True)
+                for each in passed
+            ]
+        results += [each for each in made if not (each.from_crds_folder or self._stream_of(each))]
+        # Flux runs a test only after the release, and only if it is asked to.
+        return [each for each in results if not release.is_test(each.real.data)]
 
     def _masked(self, made: ChartObject, twin: ChartObject | None) -> ChartObject:
         if twin is None:
@@ -141,24 +169,30 @@ def _objects_in(printed: Document) -> list[Document]:
     return [printed] if data else []
 
 
-def _is_spared(made: ChartObject) -> bool:
-    """From the post-renderers."""
-    return made.from_crds_folder or release.is_hook(made.real.data)
-
-
-def _unusable(made: list[ChartObject]) -> OutputFailed | None:
-    seen: set[ObjectId] = set()
+def _nameless(
+    made: list[ChartObject], is_post_rendered: Callable[[ChartObject], object]
+) -> OutputFailed | None:
     for each in made:
         data, identity = each.real.data, each.real.id
-        names = map_at(data, "metadata")
+        if release.is_test(data) and not is_post_rendered(each):
+            continue
+        # kustomize does not know `generateName`.
+        generated = not is_post_rendered(each) and text_at(data, "metadata", "generateName")
         fields = {"apiVersion": data.get("apiVersion"), "kind": identity.kind}
-        fields["metadata.name"] = identity.name or names.get("generateName")
+        fields["metadata.name"] = identity.name or generated
         if lacking := next((name for name, value in fields.items() if not value), None):
-            return OutputFailed(each.template, f"holds an object without `{lacking}`")
-        if not _is_spared(each) and identity.name:
-            if identity in seen:
-                return OutputFailed(each.template, f"repeats a {identity.kind} of the same name")
-            seen.add(identity)
+            hint = _SPARE_HOOKS if release.is_hook(data) and is_post_rendered(each) else ""
+            return OutputFailed(each.template, f"holds an object without `{lacking}`", hint=hint)
+    return None
+
+
+def _repeated(stream: list[ChartObject]) -> OutputFailed | None:
+    seen: dict[ObjectId, ChartObject] = {}
+    for each in stream:
+        if (first := seen.setdefault(each.real.id, each)) is not each:
+            has_a_hook = any(release.is_hook(one.real.data) for one in (first, each))
+            problem = f"repeats a {each.real.id.kind} of the same name"
+            return OutputFailed(each.template, problem, hint=_SPARE_HOOKS if has_a_hook else "")
     return None
 
 

@@ -3,21 +3,24 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from ci_bot.core.errors import OverLimit
-from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at
-from ci_bot.core.text import code
-from ci_bot.core.yaml.printing import as_json, as_yaml
+from ci_bot.core.objects import CRD, Json, ObjectId, map_at, text_at
+from ci_bot.core.text import listing
+from ci_bot.core.yaml.printing import as_yaml
 from ci_bot.engine.artifacts.fetching import unknown_place
 from ci_bot.engine.artifacts.sources import Sources
 from ci_bot.engine.builds.documents import Document
+from ci_bot.engine.charts import upgrading
 from ci_bot.engine.charts.loading import loader, request_of
-from ci_bot.engine.charts.output import ChartObject, ChartRun
-from ci_bot.engine.charts.values import doubted, gather_values
-from ci_bot.engine.faults import NotChecked, TemplateFailed
-from ci_bot.engine.index import ObjectIndex, defines
+from ci_bot.engine.charts.output import ChartObject
+from ci_bot.engine.charts.templating import Outcome, Templating
+from ci_bot.engine.charts.values import gather_values
+from ci_bot.engine.faults import NotChecked
+from ci_bot.engine.index import Missing, ObjectIndex, defines
 from ci_bot.engine.manifest import (
     HELM_RELEASE,
     ChartRequest,
@@ -31,23 +34,24 @@ from ci_bot.engine.rendering import Release
 from ci_bot.engine.variable_sources import VariableSources
 from ci_bot.flux import metadata
 from ci_bot.flux.helm import release as rules
-from ci_bot.flux.helm.capabilities import CapabilityQueries
-from ci_bot.flux.helm.template import TemplateJob
 from ci_bot.flux.metadata import is_ignored
 from ci_bot.kube.schemas import catalog
-from ci_bot.kube.schemas.served import parse_version
 
 _COMMON_WORDS = {"io", "com", "org", "dev", "net", "k8s", "sigs", "networking"}
 
 
 class Releases:
-    def __init__(self, sources: Sources, holders: VariableSources) -> None:
-        self._sources, self._holders = sources, holders
+    def __init__(
+        self, sources: Sources, holders: VariableSources, base: "Callable[[], Releases] | None"
+    ) -> None:
+        self._sources, self._holders, self._base = sources, holders, base
         self.index, self._cluster = sources.index, sources.index.cluster
         self._charts: dict[Manifest, Future[LoadedChart | Fault]] = {}
         self._requests: dict[Manifest, ChartRequest | Fault] = {}
-        self._started: dict[Manifest, tuple[Release, Future[list[ChartObject]]]] = {}
+        self._started: dict[Manifest, tuple[Templating, Future[Outcome]]] = {}
         self._finished: dict[Manifest, Release] = {}
+        # The CRDs of charts that a release was told about.
+        self._crds_in_reach: dict[ObjectId, list[Json]] = {}
 
     def render(self, manifest: Manifest) -> Release:
         return self.render_all([manifest])[0]
@@ -55,28 +59,21 @@ class Releases:
     def render_all(self, manifests: Iterable[Manifest]) -> list[Release]:
         """Downloads and templates run side by side."""
         manifests = list(manifests)
-        self.start_charts(manifests)
-        for each in manifests:
-            if each not in self._started:
-                self._started[each] = self._start(each)
+        self._start_all(manifests)
         for each in manifests:
             if each not in self._finished:
-                release, made = self._started[each]
-                self._finished[each] = self._with_objects(release, made.result())
+                templating, outcome = self._started[each]
+                self._finished[each] = self._finish(templating, outcome.result())
         return [self._finished[each] for each in manifests]
 
     def with_values(self, release: Release, values: Json) -> Release:
         """What the same chart would give for other values."""
-        other = replace(release.values, data=values)
-        trial = Release(release.manifest, other, release.request, release.loaded)
-        return self._with_objects(trial, self._template(trial))
+        return self._trial(replace(release, values=replace(release.values, data=values)))
 
     def with_post_renderers(self, release: Release, renderers: list[Json]) -> Release:
         data = release.manifest.data
         edited = Document.of(data | {"spec": data["spec"] | {"postRenderers": renderers}})
-        manifest = replace(release.manifest, document=edited)
-        trial = Release(manifest, release.values, release.request, release.loaded)
-        return self._with_objects(trial, self._template(trial))
+        return self._trial(replace(release, manifest=replace(release.manifest, document=edited)))
 
     def values(self, manifest: Manifest) -> Values:
         return gather_values(self._holders, manifest)
@@ -103,76 +100,81 @@ class Releases:
     def loaded(self) -> list[LoadedChart | Fault]:
         return [each.result() for each in self._charts.values() if each.done()]
 
-    def _start(self, manifest: Manifest) -> tuple[Release, "Future[list[ChartObject]]"]:
-        request, loaded = self._requests[manifest], self.chart(manifest)
+    def _inputs(self, manifest: Manifest) -> Release:
+        loaded = self.chart(manifest)
+        request = self._requests[manifest]
         release = Release(manifest, self.values(manifest))
         release.request = request if isinstance(request, ChartRequest) else None
         release.faults += release.values.faults
-        identity = rules.Identity.of(manifest.data)
         if isinstance(loaded, Fault):
             release.faults.append(loaded)
         else:
             release.loaded = loaded
-        if unknown := unknown_place(manifest.label, identity):
+        if unknown := unknown_place(manifest.label, rules.Identity.of(manifest.data)):
             release.faults.append(unknown)
-        return release, self._cluster.context.templating.submit(partial(self._template, release))
+        return release
 
-    def _template(self, release: Release) -> list[ChartObject]:
-        if not release.loaded or release.faults:
-            return []
-        questions = CapabilityQueries(release.loaded.chart.tree)
-        asked = {"/".join(filter(None, each)): each for each in questions.custom()}
-        served = [name for name, each in asked.items() if self.index.has_api(*each[:2])]
-        job = self._job(release, questions, served)
-        made = self._run(release, job)
-        if isinstance(made, TemplateFailed) and len(served) < len(asked):
-            # Git may not show a CRD that the cluster has, and some charts insist on one.
-            generous = self._job(release, questions, list(asked))
-            if not isinstance(retried := self._run(release, generous), Fault):
-                return retried
-        if not isinstance(made, Fault):
-            return made
-        fault = doubted(made, release.values, release.loaded.chart, self._cluster.settings)
-        if isinstance(fault, NotChecked) and isinstance(made, TemplateFailed):
-            unchecked = replace(job, schema=False)
-            if made.failure.violations and not isinstance(
-                r := self._run(release, unchecked), Fault
-            ):
-                release.doubts.append(fault)
-                return r
-        release.faults.append(fault)
-        return []
+    def _start_all(self, manifests: list[Manifest]) -> None:
+        self.start_charts(manifests)
+        for each in manifests:
+            if each not in self._started:
+                release = self._inputs(each)
+                self._choose_actions(release)
+                templating = Templating(self.index, release)
+                outcome = self._cluster.context.templating.submit(templating.run)
+                self._started[each] = templating, outcome
 
-    def _job(
-        self, release: Release, questions: CapabilityQueries, served: list[str]
-    ) -> TemplateJob:
-        data, settings = release.manifest.data, self._cluster.settings
-        identity, version = rules.Identity.of(data), parse_version(settings.kubernetes_version)
-        given = settings.kubernetes_version.removeprefix("v") if version else ""
-        full = given or "{}.{}".format(*catalog.shipped_version("kubernetes"))
-        return TemplateJob(
-            questions.without_removed(version),
-            release.values.data,
-            identity.name,
-            identity.namespace,
-            full + (".0" if full.count(".") < 2 else ""),
-            (*questions.built_in(), *served),
-            crds=rules.installs_crds(data),
-            hooks=not all(map_at(data, "spec", a).get("disableHooks") for a in rules.ACTIONS),
-            schema=not rules.is_switched_off(data, "disableSchemaValidation"),
-        )
+    def _choose_actions(self, release: Release) -> None:
+        """The target branch is asked only where the answer makes a difference."""
+        release.actions = rules.ACTIONS
+        if not self._base or not release.loaded or not release.ok:
+            return
+        if not upgrading.may_differ(release):
+            return
+        base = self._base()
+        former = base.index.find(release.manifest.id)
+        if former is Missing.ABSENT:
+            release.actions = (rules.INSTALL,)
+        elif isinstance(former, Manifest):
+            base._start_all([former])
+            templating, outcome = base._started[former]
+            upgrading.follow(release, templating.release, outcome.result().has_failed)
 
-    def _run(self, release: Release, job: TemplateJob) -> list[ChartObject] | Fault:
-        """Once for all clusters and both sides."""
-        context, secrets = self._cluster.context, frozenset(release.values.secrets)
-        post_renderers = list_at(release.manifest.data, "spec", "postRenderers")
-        key = ("chart run", job.digest, as_json(post_renderers), secrets)
-        run = ChartRun(context, job, post_renderers, secrets)
-        try:
-            return context.downloader.once(key, run.objects)
-        except OverLimit as breach:
-            label = code(release.manifest.label)
-            return self._cluster.excuse(OverLimit(f"The chart of {label} was given up: {breach}"))
+    def _trial(self, release: Release) -> Release:
+        templating = Templating(self.index, replace(release, manifests={}, faults=[], doubts=[]))
+        outcome = templating.run(self._crds_in_reach.get(release.manifest.id, ()))
+        return self._with_outcome(templating.release, outcome)
+
+    def _finish(self, templating: Templating, outcome: Outcome) -> Release:
+        """To look for a CRD in other charts means to fetch them all, so only if it matters."""
+        release = templating.release
+        if groups := templating.groups_that_matter(outcome):
+            owner = release.manifest
+            every = [each for each in _applied(self.index) if each.sends_to == owner.sends_to]
+            crds = self._crds_in_reach[owner.id] = list(self._crds_of(every, groups, release))
+            outcome = templating.run(crds)
+            unseen = [each for each in every if isinstance(self.chart(each), NotChecked)]
+            if unseen and not outcome.faults and templating.groups_that_matter(outcome, crds):
+                outcome = replace(outcome, doubts=(*outcome.doubts, _unseen_apis(unseen)))
+        return self._with_outcome(release, outcome)
+
+    def _with_outcome(self, release: Release, outcome: Outcome) -> Release:
+        faults = [*release.faults, *outcome.faults]
+        finished = replace(release, manifests={}, faults=faults, doubts=list(outcome.doubts))
+        return self._with_objects(finished, outcome.objects)
+
+    def _crds_of(self, every: list[Manifest], groups: set[str], asking: Release) -> Iterator[Json]:
+        """Those charts are told only what git shows, so that no two wait for each other."""
+        self.start_charts(every)
+        holders = [e for e in every if any(_has_a_file_with(self, e, CRD[1], g) for g in groups)]
+        self._start_all(holders)
+        for each in holders:
+            # Its own templates have been applied only if this is not the first time.
+            is_new = each.id == asking.manifest.id and asking.actions == (rules.INSTALL,)
+            with suppress(OverLimit):  # as in `_made_by`
+                for made in self._started[each][1].result().objects:
+                    if made.real.id.group_kind == CRD and (made.from_crds_folder or not is_new):
+                        yield made.real.data
 
     def _with_objects(self, release: Release, objects: list[ChartObject]) -> Release:
         owner = release.manifest
@@ -183,7 +185,6 @@ class Releases:
             if each.real.id.kind == "CustomResourceDefinition"
         }
         for each in objects:
-            assert release.loaded
             bare = not each.real.id.namespace and self._is_namespaced(
                 each.real.id.on(destination), scopes
             )
@@ -199,8 +200,9 @@ class Releases:
                 release=owner,
                 made=FromChart(release, each.template, each.from_crds_folder),
             )
-            if manifest.id.name:
-                release.manifests.setdefault(manifest.id, manifest)
+            # Of two with one id, the one that Helm tracks counts.
+            if manifest.id.name and (each.is_tracked or manifest.id not in release.manifests):
+                release.manifests[manifest.id] = manifest
         return release
 
     def _is_namespaced(self, made: ObjectId, scopes: dict[tuple[str, str], str]) -> bool:
@@ -217,7 +219,7 @@ class Releases:
 
 def _as_applied(release: Manifest, made: ChartObject, needs_namespace: bool, data: Json) -> Json:
     common = map_at(release.data, "spec", "commonMetadata")
-    if common and not made.from_crds_folder and not rules.is_hook(data):
+    if common and made.post_rendered:
         data = metadata.with_metadata(data, map_at(common, "labels"), map_at(common, "annotations"))
     if needs_namespace:
         namespace = rules.Identity.of(release.data).namespace
@@ -228,6 +230,14 @@ def _as_applied(release: Manifest, made: ChartObject, needs_namespace: bool, dat
 def _edited(printed: Document, edit: Callable[[Json], Json]) -> Document:
     data = edit(printed.data)
     return printed if data is printed.data else Document.of(data)
+
+
+def _unseen_apis(releases: list[Manifest]) -> NotChecked:
+    message = (
+        "Its output depends on an API that git does not show, and whose CRD may be in a chart "
+        f"that was not fetched: that of {listing(each.label for each in releases)}."
+    )
+    return NotChecked("value", message, at=("spec",))
 
 
 def _giving(fault: Fault) -> Callable[[], Fault]:
@@ -251,17 +261,20 @@ def crd_in_charts(releases: Releases, instance: ObjectId) -> Manifest | None:
 
 def made_by_charts(releases: Releases, kinds: set[tuple[str, str]]) -> Iterator[Manifest]:
     """Fetches every chart, but renders only those that name one of the kinds."""
-    index = releases.index
-    every = [
-        each
-        for each in index.of_kind(*HELM_RELEASE)
-        if index.render(each.owner).is_shown and not is_ignored(each.data)
-    ]
+    every = _applied(releases.index)
     releases.start_charts(every)
     for release in every:
         values = ascii(releases.values(release).data)  # many charts take whole objects as values
         if any(kind in values or _has_a_file_with(releases, release, kind) for _, kind in kinds):
             yield from (each for each in _made_by(releases, release) if each.id.group_kind in kinds)
+
+
+def _applied(index: ObjectIndex) -> list[Manifest]:
+    return [
+        each
+        for each in index.of_kind(*HELM_RELEASE)
+        if index.render(each.owner).is_shown and not is_ignored(each.data)
+    ]
 
 
 def _by_likelihood(index: ObjectIndex, group: str) -> Iterator[list[Manifest]]:

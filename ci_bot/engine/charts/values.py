@@ -81,8 +81,9 @@ def _entry(
             AbsentValues(index, wanted, optional and not held, encrypted=bool(held))
         )
         return None
+    entry = ValuesEntry(text, target, literal=written.get("literal") is True)
     try:
-        data = compose([ValuesEntry(text, target)], {})
+        data = compose([entry], {})
     except BadValues as error:
         unknown = markers.unknown_names(text)
         fault = _bad_values(release, index, error.problem, found)
@@ -92,7 +93,7 @@ def _entry(
         return None
     values.layers.append(ValuesLayer(data, found, (place, key), path_of(target) if target else ()))
     values.secrets |= found.secrets | (set(_leaves(data)) if wanted.kind == "Secret" else set())
-    return ValuesEntry(text, target)
+    return entry
 
 
 def _held(holder: Manifest, key: str) -> tuple[str, str | None] | None:

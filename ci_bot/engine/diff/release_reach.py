@@ -17,6 +17,7 @@ from ci_bot.engine.manifest import HELM_RELEASE, ChartRequest, Kustomization, Lo
 from ci_bot.engine.rendering import Rendering
 from ci_bot.engine.view import ClusterView
 from ci_bot.flux.artifact import IGNORE_FILE
+from ci_bot.flux.helm.release import post_render_strategy
 from ci_bot.flux.installation import HELM
 from ci_bot.flux.metadata import is_ignored
 from ci_bot.flux.secrets import as_value, without_hash
@@ -69,7 +70,9 @@ def reached_releases(
 
 
 def _for_helm(view: ClusterView) -> object:
-    return view.cluster.settings, view.cluster.flux[HELM].gates.get("DisableChartDigestTracking")
+    flux = view.cluster.flux
+    tracks_digests = not flux[HELM].gates.get("DisableChartDigestTracking")
+    return view.cluster.settings, tracks_digests, post_render_strategy({}, flux)
 
 
 def _may_use_values_files(view: ClusterView) -> bool:

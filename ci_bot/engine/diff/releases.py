@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from ci_bot.core.objects import value_at
 from ci_bot.core.report import Action
+from ci_bot.engine.charts.upgrading import reinstalls
 from ci_bot.engine.diff.masking import comparable
 from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.history import History
@@ -54,6 +55,17 @@ class ReleaseChange:
             and _matters(old, new, new.loaded.chart.tree.changed_paths(old.loaded.chart.tree))
         )
 
+    def deletes_although_present(self, manifest: Manifest) -> bool:
+        """An upgrade deletes what moves to crds/ or becomes a hook, as it leaves the manifest."""
+        old, new = self.before, self.after
+        previous = old.manifests.get(manifest.id) if old else None
+        if not (old and new and previous) or _is_tracked(manifest) or not _is_tracked(previous):
+            return False
+        # Helm reads the annotation from the live object, which may just have been replaced.
+        is_replaced = rules.crd_policy(new.manifest.data, rules.UPGRADE) == "CreateReplace"
+        is_kept = rules.is_kept(previous.data) or (is_replaced and rules.is_kept(manifest.data))
+        return not is_kept and not reinstalls(old, new)
+
     def crds_left_behind(self) -> list[Manifest]:
         """Those of crds/ that the chart now has in another form, and the upgrade will not apply."""
         old, new = self.before, self.after
@@ -65,6 +77,7 @@ class ReleaseChange:
         return [
             each
             for each in filter(is_from_crds_folder, new.manifests.values())
+            if not self.deletes_although_present(each)
             if (
                 differ(old.manifests[each.id], each)
                 if each.id in old.manifests
@@ -122,6 +135,9 @@ def chart_changes(releases: Iterable[ReleaseChange]) -> Iterator[ObjectChange]:
         own = each.before.manifests if each.before else {}
         for manifest in each.after.manifests.values() if each.after else ():
             previous = own.get(manifest.id) or old.get(manifest.id)
+            if each.deletes_although_present(manifest):
+                yield ObjectChange(Action.REMOVED, own[manifest.id], None)
+                continue
             if manifest in left_behind or _is_skipped(each, manifest):
                 continue
             if previous is None:
@@ -145,6 +161,10 @@ def differ(before: Manifest, after: Manifest) -> bool:
 
 def is_from_crds_folder(manifest: Manifest) -> bool:
     return isinstance(manifest.made, FromChart) and manifest.made.from_crds_folder
+
+
+def _is_tracked(manifest: Manifest) -> bool:
+    return not is_from_crds_folder(manifest) and not rules.is_hook(manifest.data)
 
 
 def _matters(before: Release, after: Release, paths: set[str]) -> bool:

@@ -11,11 +11,13 @@ from ci_bot.core.memo import memoized
 from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.yaml.values import load_maps
 from ci_bot.engine.builds.documents import Document
+from ci_bot.engine.charts.upgrading import reinstalls
 from ci_bot.engine.diff.cluster_change import Change
-from ci_bot.engine.manifest import HELM_RELEASE, Manifest
+from ci_bot.engine.manifest import HELM_RELEASE, FromChart, Manifest
 from ci_bot.engine.validation.judge import Candidate
 from ci_bot.engine.view import ClusterView
 from ci_bot.flux.artifact import clean
+from ci_bot.flux.helm.release import is_kept
 from ci_bot.flux.installation import CONTROLLERS, controller_of
 from ci_bot.flux.metadata import has_switch, is_encrypted, is_ignored
 from ci_bot.kube.schemas.catalog import KindSchema, defined_kind, flux_crds
@@ -177,7 +179,17 @@ class Subject:
     def updates(self) -> Manifest | None:
         """The object that it is applied over. Helm deletes a hook before it runs it again."""
         is_hook = text_at(self.manifest.data, "metadata", "annotations", "helm.sh/hook")
-        return None if self.manifest.release and is_hook else self.before
+        return None if (self.manifest.release and is_hook) or self._is_reinstalled else self.before
+
+    @property
+    def _is_reinstalled(self) -> bool:
+        """Its release is uninstalled first, which deletes it."""
+        old, new = self.before and self.before.made, self.manifest.made
+        if not (self.before and isinstance(old, FromChart) and isinstance(new, FromChart)):
+            return False
+        is_deleted = not old.from_crds_folder and not is_kept(self.before.data)
+        is_same = old.release.manifest.id == new.release.manifest.id
+        return is_deleted and is_same and reinstalls(old.release, new.release)
 
 
 def subjects(change: Change, head: Kinds, base: Kinds | None) -> list[Subject]:

@@ -16,7 +16,6 @@ from ci_bot.flux.fetching.failures import (
     Denied,
     FetchFailed,
     MissingOrHidden,
-    NotFound,
     Unavailable,
     Unreachable,
 )
@@ -86,7 +85,8 @@ class Fetcher:
     def oci(self, url: str, ref: OciRef, media_type: str = "", insecure: bool = False) -> Fetched:
         def pull() -> Fetched:
             layer = self._registry(url, insecure).pull(ref, (media_type,) if media_type else ())
-            return Fetched(self._unpacked(layer.content), layer.digest)
+            tag = "" if "@" in ref.tag else layer.tag
+            return Fetched(self._unpacked(layer.content), layer.digest, tag)
 
         return self._once(("artifact", url, ref, media_type, insecure), pull)
 
@@ -175,17 +175,10 @@ class Fetcher:
 
     def _oci_chart(self, url: str, version: str, insecure: bool) -> tuple[str, bytes]:
         exact = OciRef(tag=version.replace("+", "_"))
-        ref = exact if SemVer.parse(version) else OciRef(semver=version or "*")
-        registry = self._registry(url, insecure)
-        try:
-            layer = registry.pull(ref, _CHART_LAYERS)
-        except NotFound as failure:
-            if ref is not exact:
-                raise
-            try:  # 1.2.3 is also a range, which v1.2.3 and 1.2.3+build satisfy
-                layer = registry.pull(OciRef(semver=version), _CHART_LAYERS)
-            except FetchFailed:
-                raise failure from None
+        # Helm lists only the tags that are strict versions, so a range never finds v1.2.3.
+        ranged = OciRef(semver=version or "*", semver_filter="^[0-9]")
+        ref = exact if SemVer.parse(version) else ranged
+        layer = self._registry(url, insecure).pull(ref, _CHART_LAYERS)
         return layer.tag.replace("_", "+"), layer.content
 
     def _indexed_chart(self, repository: str, name: str, version: str) -> tuple[str, bytes]:
@@ -193,7 +186,11 @@ class Fetcher:
         refuse_reserved_name(url.host)
         chosen, location, pin = helm_index.locate(self._http, self._downloads, url, name, version)
         if location.startswith("oci://"):
-            return chosen, self._oci_chart(location.removesuffix(f":{chosen}"), chosen, False)[1]
+            raise Broken(
+                f"the index gives an `oci://` URL for version {code(chosen)}, which Flux does not "
+                "follow from an HTTP repository",
+                "Use a HelmRepository with `type: oci`, or an OCIRepository, for that registry.",
+            )
         download = partial(self._archive, Url.parse(location))
         return chosen, self._downloads.fixed(("chart", location, pin), download)
 

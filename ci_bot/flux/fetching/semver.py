@@ -29,6 +29,12 @@ class SemVer:
         found = _VERSION.fullmatch(text)
         return cls(tuple(map(int, found.groups()[:3])), found[4] or "") if found else None
 
+    @classmethod
+    def parse_loosely(cls, text: str) -> "SemVer | None":
+        """As Helm, to which 1.2 is 1.2.0."""
+        numbers, rest = re.split(r"(?=[-+]|\Z)", text, maxsplit=1)
+        return cls.parse(numbers + ".0" * (2 - numbers.count(".")) + rest)
+
     @property
     def rank(self) -> tuple[tuple[int, ...], bool, list[tuple[bool, int, str]]]:
         words = [

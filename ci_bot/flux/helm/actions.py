@@ -27,6 +27,15 @@ def outside_quotes(action: str, change: Callable[[str], str]) -> str:
     return "".join(piece if number % 2 else change(piece) for number, piece in enumerate(pieces))
 
 
+def in_actions(text: str, pattern: re.Pattern[str], replacement: str) -> str:
+    """A template with a replacement made in its code. Its lines keep their numbers."""
+    pieces = split_actions(text)
+    for number in range(1, len(pieces), 2):
+        changed = outside_quotes(pieces[number], lambda code: pattern.sub(replacement, code))
+        pieces[number] = f"{{{{{changed}}}}}"
+    return "".join(pieces)
+
+
 def templates_of(chart: Tree) -> dict[str, str]:
     """The text of each template, the subcharts' included."""
     paths = [path for path in chart.files if "/templates/" in f"/{path}"]

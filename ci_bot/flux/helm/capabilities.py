@@ -1,16 +1,54 @@
 """The API versions that a chart is told the cluster has."""
 
 import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
 
 from ci_bot.core.git.tree import Tree
-from ci_bot.flux.helm.actions import templates_of
+from ci_bot.core.objects import Json
+from ci_bot.core.yaml.printing import as_json
+from ci_bot.flux.helm.actions import in_actions, templates_of
 from ci_bot.kube.schemas import catalog
-from ci_bot.kube.schemas.served import Unserved, Version, Versions, find_schema
+from ci_bot.kube.schemas.served import Version, not_yet_removed
 
-_FAR_FUTURE = (1, 99)  # after every removal that is known
-_API = r"([a-z0-9.-]+)/(v\d+(?:(?:alpha|beta)\d+)?)(?:/(\w+))?"
-_LITERAL = re.compile(f'"{_API}"')
-_QUESTION = re.compile(rf'(APIVersions\.Has\s+)"{_API}"')
+_GROUP = r"[a-z0-9-]+(?:\.[a-z0-9-]+)+"
+_VERSION = r"v\d+(?:(?:alpha|beta)\d+)?"
+_WHOLE_NAME = re.compile(rf"(?<![\w./-])({_GROUP})/({_VERSION})(?:/(\w+))?(?![\w/])")
+# A name that the template may complete: "a.io/v1/%s", "a.io/%s", "a.io".
+_START = re.compile(
+    rf'["`]({_GROUP}(?=/)|[a-z0-9.-]+\.(?:io|com|org|net|dev|sh))'
+    rf'(?:/(?:({_VERSION})|%[sv])?(?:/(?:(\w+)|%[sv])?)?)?["`]'
+)
+_A_VERSION = re.compile(rf'"({_VERSION})"')
+_A_KIND = re.compile(r'"([A-Z]\w+)"')
+_QUESTION = re.compile(r"(?<![\w$.)])[\w$.]*\.APIVersions\.Has\b")
+_COMPUTED_QUESTION = re.compile(r'APIVersions(?!\.Has\s+")')
+_MOST_NAMES = 2000  # they go on helm's command line
+_LIST = "ci-bot.api-versions"
+
+
+class Api(NamedTuple):
+    group: str
+    version: str
+    kind: str = ""
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, self))
+
+
+def served_by(crd: Json) -> list[Api]:
+    group, kind = catalog.defined_kind(crd)
+    apis = (Api(group, v, each) for v in catalog.served_versions(crd) for each in ("", kind))
+    return [each for each in apis if re.fullmatch(r"[\w./-]{1,400}", str(each))]  # or it is invalid
+
+
+def _built_in(running: Version | None) -> Iterator[Api]:
+    """Of the betas, only the old ones were on by default, until they were removed."""
+    for group, kinds in catalog.built_in_kinds().items():
+        for kind, versions in kinds.items():
+            yield from (Api(group, each, kind) for each in versions if each[1:].isdigit())
+    yield from (Api(*each) for each in not_yet_removed(running))
 
 
 class CapabilityQueries:
@@ -20,42 +58,47 @@ class CapabilityQueries:
         self._chart = chart
         self._texts = {p: t for p, t in templates_of(chart).items() if "apiversions" in t.lower()}
 
-    def custom(self) -> list[tuple[str, str, str]]:
-        """Group, version and kind of those that Kubernetes does not bring. The kind may be ""."""
-        named = {found for text in self._texts.values() for found in _LITERAL.findall(text)}
-        return sorted(n for n in named if "." in n[0] and n[0] not in catalog.built_in_kinds())
+    def custom(self, values: Json) -> set[Api]:
+        """Those that Kubernetes does not bring. Where it computes a name, there are too many."""
+        computing = [text for text in self._texts.values() if _COMPUTED_QUESTION.search(text)]
+        texts = list(self._texts.values())
+        if computing:
+            helpers = self._chart.ending_in(".tpl", "values.yaml")
+            texts += [as_json(values), *map(self._chart.text, helpers)]
+        lines = (line for text in texts for line in text.split("\n") if "/v" in line)
+        whole = (Api(*found) for line in lines for found in _WHOLE_NAME.findall(line))
+        named = chain(whole, *map(_completed_in, computing))
+        custom = (each for each in named if each.group not in catalog.built_in_kinds())
+        return set(islice(custom, _MOST_NAMES))
 
-    def built_in(self) -> list[str]:
-        """helm knows the groups by itself, but none of their kinds."""
+    def served(self, running: Version | None, custom: set[Api]) -> tuple[str, ...]:
+        """As the API server lists them: each version by itself, and with each of its kinds."""
         if not self._texts:
-            return []
-        return [
-            f"{group}/{version}{ending}".lstrip("/")
-            for group, kinds in catalog.built_in_kinds().items()
-            for kind, versions in kinds.items()
-            for version in versions
-            if version[1:].isdigit()
-            for ending in ("", f"/{kind}")
-        ]
+            return ()
+        apis = {*_built_in(running), *custom}
+        return tuple(sorted(map(str, apis | {each._replace(kind="") for each in apis})))
 
-    def without_removed(self, running: Version | None) -> Tree:
+    def answered_from(self, served: Sequence[str]) -> Tree:
         """helm claims versions that no cluster serves any more, and has no flag to take one away.
 
-        So a question about one is changed into a question about a name that nobody has.
+        So the chart's questions are put to a list of ours.
         """
+        asking = f'hasKey (include "{_LIST}" 0 | fromJson)'
+        files = {
+            path: in_actions(text, _QUESTION, asking)
+            for path, text in self._texts.items()
+            if ".APIVersions.Has" in text
+        }
+        if not files:
+            return self._chart
+        answers = as_json(as_json(dict.fromkeys(served, True)))
+        helper = f'{{{{ define "{_LIST}" }}}}{{{{ {answers} }}}}{{{{ end }}}}'
+        return self._chart.with_files(files | {f"templates/_{_LIST}.tpl": helper})
 
-        def answered(question: re.Match[str]) -> str:
-            asked, group, version, kind = question.groups()
-            if version[1:].isdigit() or ("." in group and group not in catalog.built_in_kinds()):
-                return question[0]
-            served = _is_still_served(f"{group}/{version}", kind or "", running)
-            return f'{asked}"v1"' if served else f'{asked}"not served"'
 
-        changed = {path: _QUESTION.sub(answered, text) for path, text in self._texts.items()}
-        return self._chart.with_files({p: t for p, t in changed.items() if t != self._texts[p]})
-
-
-def _is_still_served(api_version: str, kind: str, running: Version | None) -> bool:
-    """Only the old betas were on by default, until they were removed."""
-    then, now = (find_schema(api_version, kind, Versions(v)) for v in (_FAR_FUTURE, running))
-    return isinstance(then, Unserved) and bool(then.removed_in) and not isinstance(now, Unserved)
+def _completed_in(text: str) -> Iterator[Api]:
+    """A part that the template fills in may be any word of that form in the same file."""
+    versions, kinds = sorted({"v1", *_A_VERSION.findall(text)}), sorted({*_A_KIND.findall(text)})
+    for group, version, kind in dict.fromkeys(_START.findall(text)):
+        for each in [version] if version else versions:
+            yield from (Api(group, each, of) for of in ([kind] if kind else ["", *kinds]))

@@ -18,7 +18,7 @@ from ci_bot.core.markers import unknown, with_unquoted
 from ci_bot.core.objects import FieldPath, Json, map_at, map_scalars, text_at, value_at
 from ci_bot.core.redaction import SHORTEST
 from ci_bot.core.yaml.printing import as_json
-from ci_bot.flux.helm.actions import outside_quotes, split_actions, templates_of
+from ci_bot.flux.helm.actions import in_actions, templates_of
 from ci_bot.flux.helm.template import TemplateJob
 from ci_bot.flux.secrets import as_value
 
@@ -48,16 +48,8 @@ def second_run(job: TemplateJob) -> TemplateJob | None:
     if not texts and not ("{{" in in_values and _FUNCTIONS.search(in_values)):
         return None
     # Two runs in a row would agree on the time, and two on different days would not.
-    moved = {path: _long_ago(text) for path, text in texts.items() if _NOW.search(text)}
+    moved = {p: in_actions(text, _NOW, _LONG_AGO) for p, text in texts.items() if _NOW.search(text)}
     return replace(job, chart=job.chart.with_files(moved), run=2)
-
-
-def _long_ago(text: str) -> str:
-    pieces = split_actions(text)
-    for number in range(1, len(pieces), 2):
-        moved = outside_quotes(pieces[number], lambda code: _NOW.sub(_LONG_AGO, code))
-        pieces[number] = f"{{{{{moved}}}}}"
-    return "".join(pieces)
 
 
 def with_stand_ins(value: Any, secrets: Collection[str]) -> Any:
@@ -71,7 +63,7 @@ def _with_stand_in(value: Any, secrets: Collection[str]) -> Any:
     if not found or isinstance(value, bool):
         return value
     if not isinstance(value, str):
-        return value * 2 + 1
+        return type(value)(value * 2 + 1)
     pattern = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
     return re.sub(pattern, lambda secret: _stand_in(secret[0]), value)
 

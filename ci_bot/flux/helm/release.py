@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ci_bot.core.objects import FieldPath, Json, map_at, map_scalars, text_at, value_at
+from ci_bot.core.objects import FieldPath, Json, map_at, map_scalars, text_at, value_at, walk
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.core.yaml.values import load
+from ci_bot.flux.installation import HELM, Installation
 
 GROUP = "helm.toolkit.fluxcd.io"
-ACTIONS = ("install", "upgrade")
+INSTALL, UPGRADE = ACTIONS = ("install", "upgrade")
 _LONGEST_NAME = 53  # Helm's limit. A longer name is cut, and ends in a digest.
 _DIGEST_LENGTH = 12
 _LONGEST_LIST = 65536
@@ -51,9 +52,19 @@ def installs_crds(release: Json) -> bool:
     return any(crd_policy(release, action) != "Skip" for action in ACTIONS)
 
 
-def is_switched_off(release: Json, option: str) -> bool:
-    """Git does not show whether an install or an upgrade is next, so either one's switch counts."""
-    return any(value_at(release, "spec", a, option) is True for a in ACTIONS)
+def is_set(release: Json, action: str, option: str) -> bool:
+    return value_at(release, "spec", action, option) is True
+
+
+def takes_another_chart(release: Json) -> bool:
+    """Whether a chart of another name is an ordinary upgrade."""
+    return text_at(release, "spec", UPGRADE, "chartNameChangeStrategy") == "InPlaceUpdate"
+
+
+def post_render_strategy(release: Json, flux: Installation) -> str:
+    """Whether hooks are post-rendered with the rest (combined), apart (separate) or not."""
+    combines = flux.minor >= 9 and not flux[HELM].gates.get("UseHelm3Defaults")
+    return _spec(release, "postRenderStrategy") or ("combined" if combines else "nohooks")
 
 
 def owner_labels(release: Json) -> Json:
@@ -66,6 +77,11 @@ def is_suspended(release: Json) -> bool:
 
 def is_hook(data: Json) -> bool:
     return "helm.sh/hook" in map_at(data, "metadata", "annotations")
+
+
+def is_test(data: Json) -> bool:
+    events = text_at(data, "metadata", "annotations", "helm.sh/hook").lower().split(",")
+    return any(each.strip() in ("test", "test-success") for each in events)
 
 
 def is_kept(data: Json) -> bool:
@@ -93,6 +109,11 @@ class ValuesEntry:
 
     text: str
     target_path: str = ""
+    literal: bool = False
+
+
+class Int64(int):
+    """From a `targetPath`. A chart gets any other number as a float, and prints 1e+06."""
 
 
 def compose(entries: Sequence[ValuesEntry], inline: Json) -> Json:
@@ -104,7 +125,7 @@ def compose(entries: Sequence[ValuesEntry], inline: Json) -> Json:
         try:
             if entry.target_path:
                 result = merge(result, inline)
-                set_path(result, entry.target_path, entry.text)
+                set_path(result, entry.target_path, entry.text, entry.literal)
             else:
                 result = merge(result, _unshared(read_values(entry.text)))
         except BadValues as error:
@@ -131,8 +152,11 @@ def merge(under: Json, over: Json) -> Json:
     return merged
 
 
-def set_path(values: Json, path: str, text: str) -> None:
-    """As `--set path=text`, or `--set-string` if the text is in quotes."""
+def set_path(values: Json, path: str, text: str, literal: bool = False) -> None:
+    """As `--set path=text`, or `--set-string` if the text is in quotes, or `--set-literal`."""
+    if literal:
+        _put(values, _read_path(f"{path}=", 0)[0], text)
+        return
     quoted = text[:1] in ("'", '"') and text[-1:] == text[:1]
     bare = text.strip("'\"") if quoted else text
     line = f"{path}={bare}"
@@ -148,6 +172,19 @@ def path_of(target_path: str) -> FieldPath:
         return _read_path(f"{target_path}=", 0)[0]
     except BadValues:
         return ()
+
+
+def integer_settings(values: Json) -> list[str]:
+    """Each `Int64` as an argument of `--set`, the only way to give helm an integer."""
+    return [
+        "".join(map(_written_step, path))[1:] + f"={value}"
+        for path, value in walk(values)
+        if isinstance(value, Int64)
+    ]
+
+
+def _written_step(step: str | int) -> str:
+    return f"[{step}]" if isinstance(step, int) else "." + re.sub(r"[\\.,=\[]", r"\\\g<0>", step)
 
 
 def _read_path(line: str, position: int) -> tuple[FieldPath, int]:
@@ -186,7 +223,7 @@ def _typed(text: str, quoted: bool) -> Any:
     if quoted:
         return text
     if re.fullmatch(r"0|[1-9]\d{0,18}|[-+]\d{1,19}", text) and -(2**63) <= int(text) < 2**63:
-        return int(text)
+        return Int64(text)
     return {"true": True, "false": False, "null": None}.get(text.lower(), text)
 
 

@@ -5,17 +5,20 @@ import json
 import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from ci_bot.core.folders import staged
 from ci_bot.core.git.blobs import refuse_oversize
 from ci_bot.core.git.tree import Tree
-from ci_bot.core.objects import FieldPath, Json
+from ci_bot.core.objects import FieldPath, Json, map_scalars
 from ci_bot.core.text import printable
 from ci_bot.core.tools import confine
 from ci_bot.core.tools.cache import Cache
 from ci_bot.core.tools.programs import HELM
 from ci_bot.core.tools.runner import run_confined
 from ci_bot.core.yaml.printing import as_json
+from ci_bot.flux.helm.actions import in_actions
+from ci_bot.flux.helm.release import integer_settings
 
 _PLACE = re.compile(r"(?<![^\s(])([^\s(\"]+/templates/[^\s:\"]+)(?::(\d+))?")
 _ACTION = re.compile(r'executing "[^"]*" at <(.*?)>:\s', re.S)
@@ -27,6 +30,8 @@ _SEPARATOR = re.compile(r"(?m)^---(?: .*)?\n")
 _BEYOND_THE_SCHEMA = re.compile(
     r'"\$\w*[rR]ef": "(?!#)|"\$schema": "(?!https?://json-schema\.org/)'
 )
+_REVISION = re.compile(r"(?<![\w$.)])[\w$.]*\.Release\.Revision\b")
+_ABOUT_THE_ACTION = ("IsUpgrade", "IsInstall", ".Revision")
 _SOURCE = re.compile(r"# Source: (.*)\n")
 
 
@@ -113,8 +118,8 @@ class TemplateJob:
     kubernetes_version: str = ""
     api_versions: tuple[str, ...] = ()
     crds: bool = False
-    hooks: bool = True
     schema: bool = True
+    upgrade: bool = False
     # Tells two runs of the same input apart, to see what is random.
     run: int = 1
 
@@ -122,14 +127,15 @@ class TemplateJob:
     def arguments(self) -> list[str]:
         switches = {
             "--include-crds": self.crds,
-            "--no-hooks": not self.hooks,
+            "--is-upgrade": self.upgrade,
             "--skip-schema-validation": not self.schema,
             f"--kube-version={self.kubernetes_version}": self.kubernetes_version,
-            f"--api-versions={','.join(self.api_versions)}": self.api_versions,
         }
         arguments = [
-            *("template", "--skip-tests", "--values=values.json", f"--namespace={self.namespace}"),
+            *("template", "--values=values.json", f"--namespace={self.namespace}"),
             *(switch for switch, wanted in switches.items() if wanted),
+            *(f"--api-versions={each}" for each in self.api_versions),
+            *(f"--set={each}" for each in integer_settings(self.values)),
             *("--", self.name, "./chart"),
         ]
         return list(map(printable, arguments))
@@ -138,6 +144,30 @@ class TemplateJob:
     def digest(self) -> str:
         parts = self.arguments, self.run, as_json(self.values), sorted(self.chart.files.items())
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+def tells_upgrades_apart(chart: Tree, values: Json) -> bool:
+    """If not, an upgrade gives what an install gives, and one run serves both."""
+    files, written = _with_actions(chart), ascii(values)
+    return any(word in written or any(chart.containing(word, files)) for word in _ABOUT_THE_ACTION)
+
+
+def as_upgrade(job: TemplateJob) -> TemplateJob:
+    """helm has no flag for the revision, so the chart is made to count one up."""
+
+    def counted_up(text: Any) -> Any:
+        if not isinstance(text, str) or ".Release.Revision" not in text:
+            return text
+        return in_actions(text, _REVISION, r"(int (add1 \g<0>))")
+
+    paths = job.chart.containing(".Release.Revision", _with_actions(job.chart))
+    chart = job.chart.with_files({path: counted_up(job.chart.text(path)) for path in paths})
+    return replace(job, chart=chart, values=map_scalars(job.values, counted_up), upgrade=True)
+
+
+def _with_actions(chart: Tree) -> list[str]:
+    """Many charts run their values as templates too."""
+    return [p for p in chart.files if "/templates/" in f"/{p}" or p.endswith("values.yaml")]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Whether a cluster serves an API version, and what to use instead."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ci_bot.core.matching import ALIKE_FIELDS, nearest
@@ -84,6 +84,16 @@ _VERSION = re.compile(r"v(\d{1,4})(?:(alpha|beta)(\d{1,4}))?")
 def is_built_in(group: str, kind: str) -> bool:
     """Whether no CRD can define this kind. The group of a CRD has a dot."""
     return "." not in group or kind in catalog.built_in_kinds().get(group, {})
+
+
+def not_yet_removed(running: Version | None) -> Iterator[tuple[str, str, str]]:
+    """The group, version and kind of each old API that a version of Kubernetes still serves."""
+    for name, removed in _KUBERNETES_REMOVALS.items():
+        if (running or catalog.shipped_version("kubernetes")) < (1, removed):
+            group, version, *named = name.split("/")
+            gone = ["PodSecurityPolicy"] if group == "policy" else []
+            kinds = named or [*catalog.built_in_kinds().get(group, ()), *gone]
+            yield from ((group, version, kind) for kind in kinds)
 
 
 def find_schema(

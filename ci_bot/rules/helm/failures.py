@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import same_line
-from ci_bot.core.objects import FieldPath, dotted, list_at, map_at, value_at
+from ci_bot.core.objects import FieldPath, dotted, list_at, map_at, value_at, walk
 from ci_bot.core.text import code
 from ci_bot.flux.helm.template import HelmFailure, ValuesViolation, values_in
 from ci_bot.rules.api import Draft, check, error
@@ -222,8 +222,23 @@ def _bad_output(release: Release, fault: faults.OutputFailed) -> Draft:
             "Compare its patches with the chart's objects, which have no namespace unless the "
             "chart gives them one.",
         )
+    template = made.template_location(release, fault.template, 1)
+    path = _value_with_key(release, fault)
+    value = made.value_location(release, path, spot)
+    hint = f"Check the value {code(dotted(path))}." if value and not release.values.secrets else ""
+    source = code(fault.template) if fault.template else "its chart"
     return TEMPLATE_FAILS.at(
-        made.template_location(release, fault.template, 1) or _values_or_chart(release),
-        f"For {named(manifest)}, the output of {code(fault.template)} {fault.problem}.",
-        "Check the values that this template uses.",
+        value or template or _values_or_chart(release),
+        f"For {named(manifest)}, the output of {source} {fault.problem}.",
+        fault.hint or hint or "Check the values that this template uses.",
+        related=(template,) if value else (),
     )
+
+
+def _value_with_key(release: Release, fault: faults.OutputFailed) -> FieldPath:
+    """The value that has brought the key: one that the template names, or else the only one."""
+    assert release.loaded
+    paths = [path for path, _ in walk(release.values.data) if path[-1] == fault.key]
+    used = values_in(made.template_text(release.loaded.chart, fault.template))
+    named_there = (path for path in paths if any(path[: len(u)] == u != path for u in used))
+    return next(named_there, paths[0] if len(paths) == 1 and len(paths[0]) > 1 else ())

@@ -85,6 +85,8 @@ def _reinstall(before: Release, after: Release) -> Iterator[Draft]:
     elif old.storage_namespace != new.storage_namespace:
         what, field = "storage namespace", ("storageNamespace",)
         pair = [each.storage_namespace for each in shown]
+    elif rules.takes_another_chart(after.manifest.data):
+        return
     elif len(set(pair := _chart_names(before, after)) - {""}) == 2:
         what, field = "chart", ("chart", "spec", "chart")
         field = ("chartRef",) if after.request and after.request.is_whole_source else field

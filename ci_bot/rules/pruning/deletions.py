@@ -80,6 +80,10 @@ DELETED_WHILE_USED = error(
     remedy="keep it, or remove those too",
 )
 
+_NO_LONGER_TRACKED = (
+    "The chart now has it in `crds/` or as a hook, and Helm deletes whatever leaves the release's "
+    "manifest. First merge a change that gives it the annotation `helm.sh/resource-policy: keep`."
+)
 # Kubernetes, or whatever installs Flux, keeps these.
 _KEPT = ("default", "flux-system", "kube-node-lease", "kube-public", "kube-system")
 
@@ -215,13 +219,20 @@ def deleted_while_used(change: Change) -> Iterator[Draft]:
         if not (applied := _applied_beside(gone, users)):
             continue
         draft = _finding(gone, applied, "in it" if is_namespace else "of its kind")
-        if _stays_away(change.head, gone):
+        if _is_still_in_its_chart(change, gone):
+            yield replace(draft, hint=_NO_LONGER_TRACKED)
+        elif _stays_away(change.head, gone):
             yield draft
         elif hindrance := hindrance_to(change.head, gone.id.kind, gone.id.name):
             message = (
                 f"Deletes {named(gone)}, which is in use, and may or may not have another home."
             )
             yield hindered(replace(draft, message=message), hindrance)
+
+
+def _is_still_in_its_chart(change: Change, gone: Manifest) -> bool:
+    own = (e.after for e in change.releases if e.before and e.before.manifest is gone.release)
+    return any(each and gone.id in each.manifests for each in own)
 
 
 def _residents(view: ClusterView, namespace: Manifest) -> list[Manifest]:

@@ -36,6 +36,13 @@ def test_what_does_not_exist_is_missing(charts, review, host):
         review().chart(host.url, "web", "")
 
 
+def test_an_oci_url_in_an_index_is_refused(review, host):
+    entry = f"{{version: 1.0.0, urls: ['{host.oci}/web:1.0.0']}}"
+    host.files["/index.yaml"] = f"entries: {{web: [{entry}]}}".encode()
+    with pytest.raises(failures.Broken, match="`oci://` URL"):
+        review().chart(host.url, "web", "1.0.0")
+
+
 def test_an_old_index_in_the_cache_proves_nothing(charts, review, host):
     review().chart(charts, "web", "1.9.0")
     host.publish(chart_files(version="3.0.0"))

@@ -43,8 +43,17 @@ def test_the_layer_selector(host, review):
 
 def test_a_chart_version_with_build_metadata(host, review):
     host.push_chart(chart_files(version="1.0.0+up2"))
-    for version in ("1.0.0+up2", "1.0.0", ""):
+    for version in ("1.0.0+up2", "1.0.x", ""):
         assert review().chart(host.oci, "web", version).revision == "1.0.0+up2"
+
+
+def test_a_tag_with_a_v_is_found_only_by_its_exact_name(host, review):
+    host.push_chart(chart_files(version="v2.0.0"))
+    assert review().chart(host.oci, "web", "v2.0.0").revision == "v2.0.0"
+    for version in ("2.0.0", "2.x", ""):
+        with pytest.raises(failures.NotFound) as missing:
+            review().chart(host.oci, "web", version)
+        assert "`v2.0.0`" in missing.value.hint
 
 
 def test_a_registry_without_tls(plain, review):

@@ -7,7 +7,8 @@ from ci_bot.core.git.tree import Tree
 from ci_bot.core.yaml.values import load
 from ci_bot.flux.helm.capabilities import CapabilityQueries
 from ci_bot.flux.helm.masking import RANDOM, marked_object, second_run
-from ci_bot.flux.helm.template import TemplateJob, ValuesViolation, template
+from ci_bot.flux.helm.release import ValuesEntry, compose
+from ci_bot.flux.helm.template import TemplateJob, ValuesViolation, as_upgrade, template
 from tests.support.hosts import chart_files, closed_port
 
 
@@ -83,14 +84,26 @@ data:
     assert second_run(job("a: {{ .Values.now }}")) is None
 
 
-def test_a_chart_sees_the_api_versions_of_the_cluster():
+@pytest.mark.parametrize("question", ['Has "{}"', 'Has (printf "%s" "{}")'])
+def test_a_chart_sees_the_api_versions_of_the_cluster(question):
     asked = ("policy/v1beta1", "policy/v1/PodDisruptionBudget", "example.com/v1/Thing")
-    first = job(
-        "has: [" + "".join(f'{{{{ .Capabilities.APIVersions.Has "{a}" }}}},' for a in asked) + "]"
-    )
+    actions = (f"{{{{ $.Capabilities.APIVersions.{question.format(a)} }}}}" for a in asked)
+    first = job(f"has: [{','.join(actions)}]")
     questions = CapabilityQueries(first.chart)
-    assert questions.custom() == [("example.com", "v1", "Thing")]
-    told = replace(first, api_versions=tuple(questions.built_in()))
+    assert questions.custom({}) == {("example.com", "v1", "Thing")}
     for version, has_beta in (((1, 24), True), (None, False)):
-        chart = questions.without_removed(version)
-        assert only(replace(told, chart=chart)) == {"has": [has_beta, True, False]}
+        chart = questions.answered_from(questions.served(version, set()))
+        assert only(replace(first, chart=chart)) == {"has": [has_beta, True, False]}
+
+
+def test_an_integer_from_a_target_path_stays_one():
+    entries = [ValuesEntry("12345678", r"a\.b[1].c"), ValuesEntry("d: 12345678")]
+    text = """a: {{ (index .Values "a.b" 1).c | quote }}\nd: {{ .Values.d | quote }}"""
+    assert only(job(text, compose(entries, {}))) == {"a": "12345678", "d": "1.2345678e+07"}
+
+
+def test_an_upgrade_has_the_next_revision():
+    text = "a: [{{ .Release.IsUpgrade }}, {{ $.Release.Revision }}, {{ tpl .Values.b . }}]"
+    first = job(text, {"b": '{{ printf "r%d" .Release.Revision }}'})
+    assert only(first) == {"a": [False, 1, "r1"]}
+    assert only(as_upgrade(first)) == {"a": [True, 2, "r2"]}

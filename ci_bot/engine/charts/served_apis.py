@@ -1,0 +1,55 @@
+"""Which of the APIs that a chart asks about a cluster serves."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ci_bot.core.objects import CRD, Json
+from ci_bot.engine.index import ObjectIndex
+from ci_bot.flux.helm.capabilities import Api, served_by
+from ci_bot.kube.schemas.catalog import defined_kind
+
+
+@dataclass(frozen=True)
+class ServedApis:
+    asked: frozenset[Api]
+    # What git has objects of, which shows that it is served even without a CRD in sight.
+    used: frozenset[Api]
+    defined: frozenset[Api] = frozenset()
+    # The groups and kinds whose CRD was found, so that their other versions are not served.
+    settled: frozenset[tuple[str, str]] = frozenset()
+
+    @classmethod
+    def in_git(cls, index: ObjectIndex, asked: set[Api], destination: str) -> "ServedApis":
+        """Builds only the Kustomizations that have a CRD of one of the groups."""
+        if not asked:
+            return cls(frozenset(), frozenset())
+        groups = {each.group for each in asked}
+        plans = ((each, index.prepared(each).plan) for each in index.candidates(CRD[1]))
+        holders = [each for each, plan in plans if plan and groups & plan.api_groups]
+        crds = (m.data for m in index.of_kind(*CRD, holders) if m.id.destination == destination)
+        versions = {(each.group, each.version) for each in asked}
+        in_use = {each for each in versions if index.uses_api("/".join(each))}
+        used = (each for each in asked if (each.group, each.version) in in_use)
+        return cls(frozenset(asked), frozenset(used)).with_crds(crds)
+
+    def with_crds(self, crds: Iterable[Json]) -> "ServedApis":
+        groups = {each.group for each in self.asked}
+        wanted = [each for each in crds if defined_kind(each)[0] in groups]
+        return ServedApis(
+            self.asked,
+            self.used,
+            self.defined.union(*map(served_by, wanted)),
+            self.settled.union(map(defined_kind, wanted)),
+        )
+
+    @property
+    def served(self) -> set[Api]:
+        return {*self.defined, *(each for each in self.used if not self._is_settled(each))}
+
+    @property
+    def open(self) -> set[Api]:
+        """A CRD that has not been seen may serve these."""
+        return {each for each in self.asked - self.served if not self._is_settled(each)}
+
+    def _is_settled(self, api: Api) -> bool:
+        return (api.group, api.kind) in self.settled

@@ -1,0 +1,137 @@
+"""Runs one release's chart as Helm would in its cluster, and judges what a failure proves."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from ci_bot.core.errors import OverLimit
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.objects import Json, list_at
+from ci_bot.core.text import code
+from ci_bot.core.yaml.printing import as_json
+from ci_bot.engine.charts.output import ChartObject, ChartRun
+from ci_bot.engine.charts.served_apis import ServedApis
+from ci_bot.engine.charts.values import doubted
+from ci_bot.engine.faults import NotChecked, TemplateFailed
+from ci_bot.engine.index import ObjectIndex
+from ci_bot.engine.manifest import Fault
+from ci_bot.engine.rendering import Release
+from ci_bot.flux.helm import release as rules
+from ci_bot.flux.helm.capabilities import Api, CapabilityQueries
+from ci_bot.flux.helm.template import TemplateJob, as_upgrade, tells_upgrades_apart
+from ci_bot.kube.schemas import catalog
+from ci_bot.kube.schemas.served import parse_version
+
+# Many charts ask about these. They come with the platform, so no chart is searched for them.
+_PLATFORM_GROUPS = (".openshift.io", ".gke.io", "cloud.google.com")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    objects: list[ChartObject] = field(default_factory=list)
+    faults: tuple[Fault, ...] = ()
+    doubts: tuple[NotChecked, ...] = ()
+    # The chart fails with the APIs that were seen, and was told that it has all that it asks for.
+    assumes_apis: bool = False
+
+    @property
+    def has_failed(self) -> bool:
+        return any(not isinstance(each, NotChecked) for each in self.faults)
+
+    @property
+    def essence(self) -> object:
+        return [each.stable.text for each in self.objects], self.faults
+
+
+class Templating:
+    """Asks the cluster when it is made. Its methods are safe to run in another thread."""
+
+    def __init__(self, index: ObjectIndex, release: Release) -> None:
+        self.release, self._cluster = release, index.cluster
+        self._chart = release.loaded.chart.tree if release.loaded and release.ok else Tree.of({})
+        if release.kept_defaults is not None:
+            self._chart = self._chart.with_files({"values.yaml": release.kept_defaults})
+        self._questions = CapabilityQueries(self._chart)
+        asked = self._questions.custom(release.values.data)
+        self._apis = ServedApis.in_git(index, asked, release.manifest.sends_to)
+
+    def run(self, crds: Iterable[Json] = ()) -> Outcome:
+        """With the APIs that git shows, and those of some more CRDs."""
+        if not self.release.ok:
+            return Outcome()
+        apis = self._apis.with_crds(crds)
+        outcome = self._any_action(apis.served)
+        if outcome.faults and apis.open:
+            # Git may not show a CRD that the cluster has, and some charts insist on one.
+            generous = self._any_action(apis.served | apis.open)
+            return outcome if generous.faults else replace(generous, assumes_apis=True)
+        return outcome
+
+    def groups_that_matter(self, outcome: Outcome, crds: Iterable[Json] = ()) -> set[str]:
+        """Those asked about and not seen, if the output would differ with them."""
+        apis = self._apis.with_crds(crds)
+        asked = {each for each in apis.open if not each.group.endswith(_PLATFORM_GROUPS)}
+        if not asked:
+            return set()
+        other = self._any_action(apis.served | asked)
+        matters = outcome.assumes_apis or other.essence != outcome.essence
+        return {each.group for each in asked} if matters else set()
+
+    def _any_action(self, apis: set[Api]) -> Outcome:
+        failures = []
+        for action in self.release.actions:
+            outcome = self._judged(self._job(action, apis))
+            if not outcome.faults:
+                return outcome
+            failures.append(outcome)
+        return failures[0]
+
+    def _judged(self, job: TemplateJob) -> Outcome:
+        release, made = self.release, self._objects(job)
+        if not isinstance(made, Fault):
+            return Outcome(made)
+        assert release.loaded
+        fault = doubted(made, release.values, release.loaded.chart, self._cluster.settings)
+        by_schema = isinstance(made, TemplateFailed) and made.failure.violations
+        if isinstance(fault, NotChecked) and by_schema:
+            unchecked = self._objects(replace(job, schema=False))
+            if not isinstance(unchecked, Fault):
+                return Outcome(unchecked, doubts=(fault,))
+        return Outcome(faults=(fault,))
+
+    def _job(self, action: str, apis: set[Api]) -> TemplateJob:
+        data, settings = self.release.manifest.data, self._cluster.settings
+        identity, version = rules.Identity.of(data), parse_version(settings.kubernetes_version)
+        given = settings.kubernetes_version.removeprefix("v") if version else ""
+        full = given or "{}.{}".format(*catalog.shipped_version("kubernetes"))
+        served = self._questions.served(version, apis)
+        job = TemplateJob(
+            self._questions.answered_from(served),
+            self.release.values.data,
+            identity.name,
+            identity.namespace,
+            full + (".0" if full.count(".") < 2 else ""),
+            served,
+            crds=rules.installs_crds(data),
+            schema=not rules.is_set(data, action, "disableSchemaValidation"),
+        )
+        differs = action == rules.UPGRADE and tells_upgrades_apart(job.chart, job.values)
+        return as_upgrade(job) if differs else job
+
+    def _objects(self, job: TemplateJob) -> list[ChartObject] | Fault:
+        """Once for all clusters and both sides."""
+        cluster, manifest = self._cluster, self.release.manifest
+        renderers = list_at(manifest.data, "spec", "postRenderers")
+        secrets = frozenset(self.release.values.secrets)
+        strategy = rules.post_render_strategy(manifest.data, cluster.flux)
+        only_crds = cluster.flux.minor >= 8
+        run = ChartRun(cluster.context, job, renderers, secrets, strategy, only_crds)
+        key = ("chart run", job.digest, as_json(renderers), secrets, strategy, only_crds)
+        try:
+            made = cluster.context.downloader.once(key, run.objects)
+        except OverLimit as breach:
+            label = code(manifest.label)
+            return cluster.excuse(OverLimit(f"The chart of {label} was given up: {breach}"))
+        has_hooks = not all(rules.is_set(manifest.data, a, "disableHooks") for a in rules.ACTIONS)
+        if has_hooks or isinstance(made, Fault):
+            return made
+        return [each for each in made if not rules.is_hook(each.real.data)]
