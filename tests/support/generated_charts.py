@@ -38,7 +38,8 @@ spec:
   group: {group}
   scope: Namespaced
   names: {{kind: Thing, plural: things}}
-  versions: [{{name: v1, served: true, storage: true, schema: {{openAPIV3Schema: {{type: object}}}}}}]
+  versions:
+    - {{name: v1, served: true, storage: true, schema: {{openAPIV3Schema: {{type: object}}}}}}
 """
 
 

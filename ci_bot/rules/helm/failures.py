@@ -141,6 +141,8 @@ def _template_failure(view: ClusterView, release: Release, failure: HelmFailure)
         at, hint = inner, f"Correct the name, or give {code(dotted(path))} a default."
     elif path and not is_set and _hides_defaults(release):
         hint = "`valuesFiles` replaces the chart's own `values.yaml`: list that file first."
+    elif _is_old_default(view, release, value):
+        at = _values_or_chart(release)
     return TEMPLATE_FAILS.at(
         at,
         f"The chart of {named(release.manifest)} fails{where}{action}: {code(failure.problem)}.",
@@ -156,6 +158,13 @@ def _is_new_line(view: ClusterView, at: Location | None) -> bool:
     if not at or not base or at.file not in base.tree.files:
         return False
     return same_line(view.tree, base.tree, at.file, at.line) is None
+
+
+def _is_old_default(view: ClusterView, release: Release, at: Location | None) -> bool:
+    """The chart's own default has not changed, so it is the release that must set the value."""
+    own = release.loaded.chart.origins.get("values.yaml") if release.loaded else None
+    was_there = view.previous is not None and own in view.previous.tree.files
+    return at is not None and at.file == own and was_there and not _is_new_line(view, at)
 
 
 def _hides_defaults(release: Release) -> bool:
