@@ -36,6 +36,10 @@ def in_actions(text: str, pattern: re.Pattern[str], replacement: str) -> str:
     return "".join(pieces)
 
 
+def without_quotes(action: str) -> str:
+    return _PIECES.sub(" ", action)
+
+
 def templates_of(chart: Tree) -> dict[str, str]:
     """The text of each template, the subcharts' included."""
     paths = [path for path in chart.files if "/templates/" in f"/{path}"]
