@@ -52,6 +52,7 @@ class ReleaseChange:
             and new.request.spec == old.request.spec
             and new.request.spec.get("reconcileStrategy") != "Revision"
             and new.loaded.version == old.loaded.version
+            and new.loaded.chart.name == old.loaded.chart.name
             and _matters(old, new, new.loaded.chart.tree.changed_paths(old.loaded.chart.tree))
         )
 

@@ -13,7 +13,9 @@ KEEP = "annotations: {helm.sh/resource-policy: keep}"
 
 
 def flux(version):
-    return {".ci-bot.yaml": f"clusters: {{prod: {{path: clusters/prod, flux_version: '{version}'}}}}"}
+    return {
+        ".ci-bot.yaml": f"clusters: {{prod: {{path: clusters/prod, flux_version: '{version}'}}}}"
+    }
 
 
 def chart(text, **fields):
