@@ -39,7 +39,8 @@ class Outcome:
 
     @property
     def essence(self) -> object:
-        return [each.stable.text for each in self.objects], self.faults
+        templated = (each for each in self.objects if not each.from_crds_folder)
+        return [each.stable.text for each in templated], self.faults
 
 
 class Templating:
@@ -72,14 +73,15 @@ class Templating:
         asked = {each for each in apis.open if not each.group.endswith(_PLATFORM_GROUPS)}
         if not asked:
             return set()
-        other = self._any_action(apis.served | asked)
+        other = self._any_action(apis.served | asked, crds_folder=False)  # it can be megabytes
         matters = outcome.assumes_apis or other.essence != outcome.essence
         return {each.group for each in asked} if matters else set()
 
-    def _any_action(self, apis: set[Api]) -> Outcome:
+    def _any_action(self, apis: set[Api], crds_folder: bool = True) -> Outcome:
         failures = []
         for action in self.release.actions:
-            outcome = self._judged(self._job(action, apis))
+            job = self._job(action, apis)
+            outcome = self._judged(replace(job, crds=job.crds and crds_folder))
             if not outcome.faults:
                 return outcome
             failures.append(outcome)

@@ -15,6 +15,7 @@ from typing import Any
 from urllib.parse import quote_plus
 
 from ci_bot.core.markers import unknown, with_unquoted
+from ci_bot.core.memo import memoized
 from ci_bot.core.objects import FieldPath, Json, map_at, map_scalars, text_at, value_at
 from ci_bot.core.redaction import SHORTEST
 from ci_bot.core.yaml.printing import as_json
@@ -43,13 +44,19 @@ _NAME_PARTS = re.compile(r"-|[^-]+")
 
 def second_run(job: TemplateJob) -> TemplateJob | None:
     """A run whose output differs wherever it is random, or None if nothing can be."""
-    texts = {p: text for p, text in templates_of(job.chart).items() if _FUNCTIONS.search(text)}
+    texts = {p: text for p, text in templates_of(job.chart).items() if _may_be_random(text)}
     in_values = as_json(job.values)  # which a chart may pass to `tpl`
     if not texts and not ("{{" in in_values and _FUNCTIONS.search(in_values)):
         return None
     # Two runs in a row would agree on the time, and two on different days would not.
     moved = {p: in_actions(text, _NOW, _LONG_AGO) for p, text in texts.items() if _NOW.search(text)}
     return replace(job, chart=job.chart.with_files(moved), run=2)
+
+
+@memoized
+def _may_be_random(text: str) -> bool:
+    """The runs of a chart, and its two versions, share most of their templates."""
+    return _FUNCTIONS.search(text) is not None
 
 
 def with_stand_ins(value: Any, secrets: Collection[str]) -> Any:
