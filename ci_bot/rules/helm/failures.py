@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import same_line
-from ci_bot.core.objects import FieldPath, dotted, list_at, map_at, value_at
+from ci_bot.core.objects import FieldPath, dotted, list_at, map_at, value_at, walk
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rename_key
 from ci_bot.flux.helm.keys import ChartKeys
@@ -150,6 +150,8 @@ def _template_failure(view: ClusterView, release: Release, failure: HelmFailure)
         at, hint = inner, f"Correct the name, or give {code(dotted(path))} a default."
     elif path and not is_set and _hides_defaults(release):
         hint = "`valuesFiles` replaces the chart's own `values.yaml`: list that file first."
+    elif _is_old_default(view, release, value):
+        at = _values_or_chart(release)
     return TEMPLATE_FAILS.at(
         at,
         f"The chart of {named(release.manifest)} fails{where}{action}: {code(failure.problem)}.",
@@ -165,6 +167,13 @@ def _is_new_line(view: ClusterView, at: Location | None) -> bool:
     if not at or not base or at.file not in base.tree.files:
         return False
     return same_line(view.tree, base.tree, at.file, at.line) is None
+
+
+def _is_old_default(view: ClusterView, release: Release, at: Location | None) -> bool:
+    """The chart's own default has not changed, so it is the release that must set the value."""
+    own = release.loaded.chart.origins.get("values.yaml") if release.loaded else None
+    was_there = view.previous is not None and own in view.previous.tree.files
+    return at is not None and at.file == own and was_there and not _is_new_line(view, at)
 
 
 def _hides_defaults(release: Release) -> bool:
@@ -231,8 +240,23 @@ def _bad_output(release: Release, fault: faults.OutputFailed) -> Draft:
             "Compare its patches with the chart's objects, which have no namespace unless the "
             "chart gives them one.",
         )
+    template = made.template_location(release, fault.template, 1)
+    path = _value_with_key(release, fault)
+    value = made.value_location(release, path, spot)
+    hint = f"Check the value {code(dotted(path))}." if value and not release.values.secrets else ""
+    source = code(fault.template) if fault.template else "its chart"
     return TEMPLATE_FAILS.at(
-        made.template_location(release, fault.template, 1) or _values_or_chart(release),
-        f"For {named(manifest)}, the output of {code(fault.template)} {fault.problem}.",
-        "Check the values that this template uses.",
+        value or template or _values_or_chart(release),
+        f"For {named(manifest)}, the output of {source} {fault.problem}.",
+        fault.hint or hint or "Check the values that this template uses.",
+        related=(template,) if value else (),
     )
+
+
+def _value_with_key(release: Release, fault: faults.OutputFailed) -> FieldPath:
+    """The value that has brought the key: one that the template names, or else the only one."""
+    assert release.loaded
+    paths = [path for path, _ in walk(release.values.data) if path[-1] == fault.key]
+    used = values_in(made.template_text(release.loaded.chart, fault.template))
+    named_there = (path for path in paths if any(path[: len(u)] == u != path for u in used))
+    return next(named_there, paths[0] if len(paths) == 1 and len(paths[0]) > 1 else ())
