@@ -65,6 +65,14 @@ sources:
   #     username: ci-bot
   #     password_file: /run/secrets/registry    # or password_env: REGISTRY_PASSWORD
   credentials: []
+  # A config.json of Docker, whose logins and credential helpers serve other hosts. By default, the
+  # one in $DOCKER_CONFIG.
+  docker_config:
+  # Fetch from the replacement whatever starts with the prefix.
+  #   - {prefix: ghcr.io, replacement: registry.corp.example/ghcr}
+  mirrors: []
+  # Ask registries whether the images that a change newly names exist.
+  check_images: true
   # Certificates to trust besides the system's and the forges'.
   ca_file:
   # An HTTP proxy, such as http://proxy.corp.example:3128.

@@ -22,6 +22,8 @@ def _isolated_from_the_user(tmp_path_factory):
         run = tmp_path_factory.getbasetemp()
         shared_by_workers = run.parent if "PYTEST_XDIST_WORKER" in os.environ else run
         patch.setenv("CI_BOT_CACHE_DIR", str(shared_by_workers / "cache"))
+        # Fleets in tests name real registries. Every process that a test starts inherits this.
+        patch.setenv("CI_BOT_SOURCES_CHECK_IMAGES", "false")
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
         for logins in ("DOCKER_CONFIG", "HELM_REGISTRY_CONFIG"):
             patch.setenv(logins, str(tmp_path_factory.getbasetemp() / "no-logins"))

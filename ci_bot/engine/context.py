@@ -104,6 +104,10 @@ class Downloader:
                 self._fetchers[blobs] = Fetcher(self.settings, blobs)
             return self._fetchers[blobs]
 
+    @property
+    def denied_hosts(self) -> set[str]:
+        return {host for each in self._fetchers.values() for host in each.denied_hosts}
+
     def start(self, work: Callable[[], _Result]) -> "Future[_Result]":
         return self._pool.submit(work)
 

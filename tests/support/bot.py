@@ -38,6 +38,7 @@ class Bot:
         port = free_port()
         self.folder, self.url, self.processes = folder, f"http://127.0.0.1:{port}", []
         own = {"port": port, "workers": 1, "offline": True, "refresh_delay": 0, "sweep_interval": 0}
+        own["sources_check_images"] = False  # also in the benchmark, which has no conftest
         own |= {"valkey_dir": folder / "valkey", "cache_dir": folder / "cache"}
         own |= {"apiserver": False, "public_url": self.url, "commands_per_minute": 100} | settings
         for forge in forges:

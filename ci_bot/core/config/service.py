@@ -210,6 +210,7 @@ class HostCredential(Section):
     host: Annotated[str, Field(pattern=r"^[^/@\s*]+$")]
     username: str = "ci-bot"
     password: SecretStr
+    password_file: str = Field(default="", repr=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -220,8 +221,10 @@ class HostCredential(Section):
         if name := values.pop("password_env", ""):
             values["password"] = os.environ.get(str(name), "").strip()
         if file := values.pop("password_file", ""):
+            path = Path(str(file)).expanduser().absolute()
+            values["password_file"] = str(path)
             try:
-                values["password"] = Path(str(file)).expanduser().read_text("utf-8-sig").strip()
+                values["password"] = path.read_text("utf-8-sig").strip()
             except (OSError, UnicodeError):
                 raise ValueError("has a password_file that cannot be read") from None
         if not values.get("password"):
@@ -229,11 +232,32 @@ class HostCredential(Section):
         return values
 
 
+def _url_prefix(text: str) -> str:
+    url = (text if "://" in text else f"oci://{text}").rstrip("/")
+    if not re.fullmatch(r"(oci|https?)://[^/@\s*?#]+(/[^@\s*?#]+)?", url):
+        raise ValueError("takes prefixes such as ghcr.io/org or https://host/path, without a login")
+    return url
+
+
+class MirrorSetting(Section):
+    prefix: Annotated[str, AfterValidator(_url_prefix)]
+    replacement: Annotated[str, AfterValidator(_url_prefix)]
+
+    @model_validator(mode="after")
+    def _of_one_kind(self) -> Self:
+        if self.prefix.startswith("oci://") != self.replacement.startswith("oci://"):
+            raise ValueError("must replace a registry with a registry, and a URL with a URL")
+        return self
+
+
 class SourcesSection(Section):
     allow: Annotated[
         tuple[Annotated[str, AfterValidator(_allowed_place)], ...], BeforeValidator(as_list)
     ] = ()
     credentials: Annotated[tuple[HostCredential, ...], BeforeValidator(as_data)] = ()
+    docker_config: FilePath | None = None
+    mirrors: Annotated[tuple[MirrorSetting, ...], BeforeValidator(as_data)] = ()
+    check_images: bool = True
     ca_file: FilePath | None = None
     proxy: Annotated[SecretStr, _scheme("http://", "https://")] = SecretStr("")
     timeout_seconds: PositiveFloat = SourceSettings.timeout_seconds

@@ -1,15 +1,11 @@
 """Turns the `sources` settings, of the service or of the environment, into `SourceSettings`."""
 
-import base64
-import json
 import os
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ci_bot.core.config.sources import MEBIBYTE, Credential, SourceSettings
-from ci_bot.core.objects import map_at, text_at
+from ci_bot.core.config.sources import MEBIBYTE, Credential, Mirror, SourceSettings
 
 if TYPE_CHECKING:
     from ci_bot.core.config.service import Settings, SourcesSection
@@ -24,29 +20,35 @@ def for_the_service(settings: "Settings") -> SourceSettings:
     return replace(
         own,
         offline=settings.offline,
+        docker_configs=own.docker_configs or _logins_of_the_service(),
         allow=(*own.allow, *("/".join(forge.url.split("/")[:3]) for forge in forges)),
         ca_files=(*own.ca_files, *(str(forge.ca_file) for forge in forges if forge.ca_file)),
     )
 
 
 def for_the_command_line(offline: bool) -> SourceSettings:
-    own = SourceSettings()
+    own = SourceSettings(check_images=True)
     # Reading settings needs pydantic, which is slow to import.
     if given := {k: v for k, v in os.environ.items() if k.startswith("CI_BOT_SOURCES_")}:
         from ci_bot.core.config.service_loader import load
 
         own = _converted(load(None, given).sources)
-    credentials = (*own.credentials, *_registry_logins())
-    return replace(own, offline=offline, own_machine=True, credentials=credentials)
+    configs = (*own.docker_configs, *_logins_of_the_user())
+    return replace(own, offline=offline, own_machine=True, docker_configs=configs)
 
 
 def _converted(section: "SourcesSection") -> SourceSettings:
     return SourceSettings(
         allow=section.allow,
         credentials=tuple(
-            Credential(each.host, each.username, each.password.get_secret_value())
+            Credential(
+                each.host, each.username, each.password.get_secret_value(), each.password_file
+            )
             for each in section.credentials
         ),
+        docker_configs=(str(section.docker_config),) if section.docker_config else (),
+        mirrors=tuple(Mirror(each.prefix, each.replacement) for each in section.mirrors),
+        check_images=section.check_images,
         ca_files=(str(section.ca_file),) if section.ca_file else (),
         proxy=section.proxy.get_secret_value(),
         timeout_seconds=section.timeout_seconds,
@@ -58,16 +60,15 @@ def _converted(section: "SourcesSection") -> SourceSettings:
     )
 
 
-def _registry_logins() -> Iterator[Credential]:
-    """What `helm registry login` and `docker login` wrote into their files."""
+def _logins_of_the_user() -> tuple[str, str]:
+    """The files of `helm registry login` and `docker login`."""
     home = Path(os.path.expanduser("~"))
     helm = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config", "helm/registry/config.json")
     docker = Path(os.environ.get("DOCKER_CONFIG") or home / ".docker", "config.json")
-    for file in (Path(os.environ.get("HELM_REGISTRY_CONFIG") or helm), docker):
-        try:
-            for name, login in map_at(json.loads(file.read_bytes()), "auths").items():
-                user, _, password = base64.b64decode(text_at(login, "auth")).decode().partition(":")
-                if password:
-                    yield Credential(name.rpartition("://")[2].partition("/")[0], user, password)
-        except (OSError, ValueError):
-            continue
+    return os.environ.get("HELM_REGISTRY_CONFIG") or str(helm), str(docker)
+
+
+def _logins_of_the_service() -> tuple[str, ...]:
+    """Never those in a home folder: whoever can push a branch gets the use of them."""
+    folder = os.environ.get("DOCKER_CONFIG")
+    return (f"{folder}/config.json",) if folder and os.path.isdir(folder) else ()

@@ -11,11 +11,21 @@ class Credential:
     host: str  # with a port, unless it is the scheme's own
     username: str
     password: str = field(repr=False)
+    # Where the password came from, and where a newer one may be by now.
+    file: str = field(default="", compare=False)
 
     @property
     def basic(self) -> str:
         """As the value of an Authorization header."""
         return "Basic " + base64.b64encode(f"{self.username}:{self.password}".encode()).decode()
+
+
+@dataclass(frozen=True)
+class Mirror:
+    """Both are the start of a URL, with its scheme and without a final slash."""
+
+    prefix: str
+    replacement: str
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,12 @@ class SourceSettings:
     # HTTP is allowed too.
     allow: tuple[str, ...] = ()
     credentials: tuple[Credential, ...] = ()
+    # Files in the format of Docker's config.json, for hosts that `credentials` does not have.
+    docker_configs: tuple[str, ...] = ()
+    mirrors: tuple[Mirror, ...] = ()
+    # Ask registries whether new images exist. Only a user's settings turn it on, as they do unless
+    # told otherwise.
+    check_images: bool = False
     # The change comes from a fork, and so gets no credentials.
     fork: bool = False
     # Certificates to trust besides the system's.
@@ -53,7 +69,7 @@ class SourceSettings:
         return replace(self.without_credentials(), fork=True)
 
     def without_credentials(self) -> "SourceSettings":
-        return replace(self, credentials=())
+        return replace(self, credentials=(), docker_configs=())
 
 
 OFFLINE = SourceSettings(offline=True)

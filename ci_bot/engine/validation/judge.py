@@ -32,6 +32,18 @@ class Candidate:
                 holder.pop(path[-1], None)
         return replace(self, data=data, validation=validate(data, self.schema, self.applier))
 
+    def lenient(self) -> "Candidate":
+        """As it fares if Helm applies it on the client's side: unknown fields are dropped."""
+        if self.applier is not Applier.HELM:
+            return self
+        violations = tuple(
+            replace(each, refused=each.meant_is_required)
+            if each.fault is Flaw.UNKNOWN_FIELD
+            else each
+            for each in self.validation.violations
+        )
+        return replace(self, validation=replace(self.validation, violations=violations))
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -50,6 +62,8 @@ class Judgement:
     problems: tuple[Problem, ...]
     # The server should have had a say, and had none.
     incomplete: bool = False
+    # Of the server, about an object that it accepts.
+    warnings: tuple[Cause, ...] = ()
 
 
 # Gives None if there is no server.
@@ -57,6 +71,17 @@ Ask = Callable[[Question], Verdict | None]
 
 
 def judge(head: Candidate, base: Candidate | None, ask: Ask) -> Judgement:
+    """A field that Helm may drop must not hide what fails without it too."""
+    lenient = head.lenient()
+    judgement = _judged(lenient, base.lenient() if base else None, ask)
+    strict: dict[Violation | Cause, Violation] = dict(
+        zip(lenient.validation.violations, head.validation.violations, strict=True)
+    )
+    problems = (replace(p, about=strict.get(p.about, p.about)) for p in judgement.problems)
+    return replace(judgement, problems=tuple(problems))
+
+
+def _judged(head: Candidate, base: Candidate | None, ask: Ask) -> Judgement:
     violations = head.validation.violations
     if not head.validation.readable:
         return Judgement(tuple(_by_schema(v, head, base) for v in violations))
@@ -80,7 +105,13 @@ def judge(head: Candidate, base: Candidate | None, ask: Ask) -> Judgement:
             own = _cured_by_repair(violation, causes, head, base, ask) if tried else []
             found.append(Problem(violation, consequence=next(iter(own), None)))
         causes = [cause for cause in causes if cause not in own]
-    return Judgement((*found, *_most_direct(causes, found, head.data)))
+    warnings = tuple(
+        each
+        for each in verdict.warnings
+        # One that names no field may be about any stand-in.
+        if not (_may_be_a_stand_in(each, head, base) if each.path else head.validation.stand_ins)
+    )
+    return Judgement((*found, *_most_direct(causes, found, head.data)), warnings=warnings)
 
 
 def _question(head: Candidate, base: Candidate | None) -> Question:
@@ -148,6 +179,7 @@ def _cured_by_repair(
         return []
     target[str(violation.meant_field[-1])] = holder.pop(violation.path[-1])
     repaired = replace(head, data=data, validation=validate(data, head.schema, head.applier))
+    repaired = repaired.lenient()
     verdict = ask(_question(repaired, base)) if repaired.validation.readable else None
     if not verdict or not verdict.served:
         return []

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from ci_bot.core.config.sources import SourceSettings
 from ci_bot.core.git.blobs import Blobs
 from ci_bot.core.git.tree import Tree
+from ci_bot.core.images import Image
 from ci_bot.core.text import code
 from ci_bot.flux.fetching import archives, helm_index
 from ci_bot.flux.fetching.downloads import Downloads
@@ -24,6 +25,7 @@ from ci_bot.flux.fetching.files import body_of, current_file
 from ci_bot.flux.fetching.git import GitServer, submodule_urls
 from ci_bot.flux.fetching.git_remote import over_http
 from ci_bot.flux.fetching.http import Http
+from ci_bot.flux.fetching.mirrors import mirrored, rewritten
 from ci_bot.flux.fetching.oci import Registry
 from ci_bot.flux.fetching.policy import Policy, Resolver, Url, refuse_reserved_name, system_resolver
 from ci_bot.flux.fetching.semver import SemVer
@@ -55,7 +57,9 @@ class Fetcher:
         *,
         anonymous: bool = False,
     ) -> None:
-        self.settings = settings.without_credentials() if anonymous else settings
+        if anonymous:  # what counts is whether the original lets anyone in
+            settings = replace(settings.without_credentials(), mirrors=())
+        self.settings = settings
         self._blobs = blobs
         self._resolver = resolver
         self._as_user = settings.own_machine and not anonymous
@@ -64,9 +68,10 @@ class Fetcher:
         self._once = self._downloads.once
 
     def git(self, url: str, ref: GitRef, submodules: bool = False, depth: int = 0) -> Fetched:
-        server = GitServer(self._http, self._downloads, url, self._as_user)
-        commit = server.resolve(ref)
-        tree = self._once(("tree", url, commit), lambda: server.tree(commit, self._blobs))
+        with mirrored(url, self.settings) as asked:
+            server = GitServer(self._http, self._downloads, asked, self._as_user)
+            commit = server.resolve(ref)
+            tree = self._once(("tree", url, commit), lambda: server.tree(commit, self._blobs))
         if submodules and tree.submodules:
             key = ("with submodules", url, commit, depth)
             return Fetched(self._once(key, lambda: self._with_submodules(tree, url, depth)), commit)
@@ -85,7 +90,9 @@ class Fetcher:
 
     def oci(self, url: str, ref: OciRef, media_type: str = "", insecure: bool = False) -> Fetched:
         def pull() -> Fetched:
-            layer = self._registry(url, insecure).pull(ref, (media_type,) if media_type else ())
+            with mirrored(url, self.settings) as asked:
+                registry = self._registry(asked, insecure)
+                layer = registry.pull(ref, (media_type,) if media_type else ())
             return Fetched(self._unpacked(layer.content), layer.digest)
 
         return self._once(("artifact", url, ref, media_type, insecure), pull)
@@ -95,17 +102,35 @@ class Fetcher:
 
         def pull() -> Fetched:
             if repository.startswith("oci://"):
-                url = f"{repository.rstrip('/')}/{name}"
-                chosen, archive = self._oci_chart(url, version, insecure)
+                with mirrored(f"{repository.rstrip('/')}/{name}", self.settings) as url:
+                    chosen, archive = self._oci_chart(url, version, insecure)
             else:
-                chosen, archive = self._indexed_chart(repository, name, version)
+                with mirrored(repository, self.settings) as url:
+                    chosen, archive = self._indexed_chart(url, name, version)
             return Fetched(self.unpack(archive), chosen)
 
         return self._once(("chart", repository, name, version, insecure), pull)
 
     def file(self, url: str) -> bytes:
-        address = Url.parse(url)
-        return self._once(address, lambda: current_file(self._http, self._downloads, address))
+        with mirrored(url, self.settings) as asked:
+            address = Url.parse(asked)
+            return self._once(address, lambda: current_file(self._http, self._downloads, address))
+
+    def may_ask_about(self, image: Image) -> bool:
+        try:
+            return not Url.parse(self._repository_of(image).replace("oci", "https", 1)).is_reserved
+        except Broken:  # such as a port beyond 65535
+            return False
+
+    def image(self, image: Image) -> None:
+        """Raises `NotFound` if its registry says so. The answer is kept for this review only."""
+        url = self._repository_of(image)
+        self._once(("image", image), lambda: self._registry(url, False).look_up(image.version))
+
+    @property
+    def denied_hosts(self) -> set[str]:
+        """Those that have asked for credentials so far."""
+        return self._http.denied
 
     def remote(self, entry: str) -> RemoteFiles:
         """As kustomize-controller gets it: as a file or by git, with no credentials."""
@@ -127,7 +152,11 @@ class Fetcher:
     def _scope(self) -> str:
         if self.settings.own_machine:
             return "user" if self._as_user else "user without credentials"
-        rights = [(c.host, c.username, c.password) for c in self.settings.credentials]
+        # A password in a file is replaced as often as hourly, and its account stays the same.
+        rights: list[object] = [
+            (c.host, c.username, c.file or c.password) for c in self.settings.credentials
+        ]
+        rights += self.settings.docker_configs
         return hashlib.sha256(repr((rights, self.settings.allow)).encode()).hexdigest()
 
     def _remote(self, entry: str) -> RemoteFiles:
@@ -169,6 +198,9 @@ class Fetcher:
             raise Broken(f"it has no folder {code(base.folder)} at {code(base.ref)}")
         return RemoteFiles(tree, base.folder)
 
+    def _repository_of(self, image: Image) -> str:
+        return rewritten(f"oci://{image.host}/{image.path}", self.settings)
+
     def _registry(self, url: str, insecure: bool) -> Registry:
         key = ("registry", url, insecure)
         return self._once(key, lambda: Registry(self._http, self._downloads, url, insecure))
@@ -194,8 +226,9 @@ class Fetcher:
         chosen, location, pin = helm_index.locate(self._http, self._downloads, url, name, version)
         if location.startswith("oci://"):
             return chosen, self._oci_chart(location.removesuffix(f":{chosen}"), chosen, False)[1]
-        download = partial(self._archive, Url.parse(location))
-        return chosen, self._downloads.fixed(("chart", location, pin), download)
+        with mirrored(location, self.settings) as asked:
+            download = partial(self._archive, Url.parse(asked))
+            return chosen, self._downloads.fixed(("chart", asked, pin), download)
 
     def _archive(self, url: Url) -> bytes:
         content = body_of(self._http, self._http.request(url), url)

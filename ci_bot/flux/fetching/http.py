@@ -29,6 +29,8 @@ class Http:
         self.settings = settings
         self.policy = policy
         self._given_up: dict[str, NoAnswer] = {}
+        # The hosts that have asked for credentials, or for others.
+        self.denied: set[str] = set()
 
     def request(
         self,
@@ -81,9 +83,15 @@ class Http:
     def denial(self, url: Url) -> Denied:
         host = code(url.authority)
         setting = self.settings.name("credentials")
-        if self.policy.credential(url):
+        self.denied.add(url.authority)
+        if credential := self.policy.credential(url):
             message = f"{host} did not accept the credentials"
-            return failures.CredentialsRefused(message, f"Correct them in {setting}.")
+            is_listed = any(each.host == credential.host for each in self.settings.credentials)
+            place = setting if is_listed else "Docker's or Helm's configuration"
+            return failures.CredentialsRefused(message, f"Correct them in {place}.")
+        if failure := self.policy.helper_failure(url):
+            message = f"{host} asks for credentials, and {failure}"
+            return failures.CredentialsRefused(message, "Make that helper work for ci-bot's user.")
         hint = f"Add credentials for {host} to {setting}."
         if self.settings.fork:
             hint = "A fork gets none. To check this, push the change to a branch of the repository."

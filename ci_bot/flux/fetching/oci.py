@@ -5,11 +5,13 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 from urllib.parse import urlencode, urljoin
 
+from ci_bot.core.images import DOCKER_HUB
 from ci_bot.core.matching import matcher
-from ci_bot.core.objects import list_at, text_at
+from ci_bot.core.objects import list_at, text_at, value_at
 from ci_bot.core.text import code, listing
 from ci_bot.flux.fetching.downloads import Downloads
 from ci_bot.flux.fetching.failures import (
@@ -40,6 +42,8 @@ _NAME = re.compile(r"[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*")
 _TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
 _MOST_PAGES = 200
+# Harbor has a code of its own.
+_NO_MANIFEST = {"MANIFEST_UNKNOWN", "NOT_FOUND"}
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class Registry:
                 f"{code(self._shown)} is not the URL of an OCI repository",
                 "Write `oci://host/name` in lower case, without a tag.",
             )
-        if host in ("docker.io", "index.docker.io"):
+        if host in DOCKER_HUB:
             host = "registry-1.docker.io"
             self._name = self._name if "/" in self._name else f"library/{self._name}"
         self._base = Url.parse(f"https://{host}/v2/{self._name}/")
@@ -93,6 +97,35 @@ class Registry:
             f"{code(f'{self._shown}:{tag or digest}')} has no layer{wanted}",
             f"Its layers are of type {present}." if present else "",
         )
+
+    def look_up(self, version: str) -> None:
+        """Raises `NotFound` only on the registry's own word: any web server can answer 404."""
+        response = self._request(f"manifests/{version}", "HEAD")
+        if response.status == 200 and "docker-content-digest" in response.headers:
+            return
+        response = self._request(f"manifests/{version}")
+        answer = _json(response.body)
+        if response.status == 200 and value_at(answer, "schemaVersion"):
+            return
+        codes = {text_at(each, "code") for each in list_at(answer, "errors")}
+        name = code(self._shown.removeprefix("oci://"))
+        if response.status == 404 and "NAME_UNKNOWN" in codes:
+            raise NoSuchRepository(f"the registry shows no repository {name}")
+        if response.status == 404 and codes & _NO_MANIFEST:
+            if _DIGEST.fullmatch(version):
+                raise NotFound(f"{name} has no such digest")
+            raise NotFound(f"{name} has no tag {code(version)}", self._nearest_tags(version))
+        if response.status in (200, 404):
+            raise Unavailable(f"{code(self._base.authority)} does not answer as a registry does")
+        raise self._http.refusal(response)
+
+    def _nearest_tags(self, wanted: str) -> str:
+        try:
+            tags = self._tags()
+        except (Unavailable, NotFound):
+            return ""
+        close = get_close_matches(wanted, tags) or newest(tags)
+        return f"Use one that exists. The nearest: {listing(close)}." if close else ""
 
     def _resolve(self, ref: OciRef) -> str:
         tag = self._highest(ref) if ref.semver else ref.tag or "latest"

@@ -8,8 +8,10 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import quote, urlsplit
 
 from ci_bot.core.config.sources import Credential, SourceSettings
+from ci_bot.core.images import DOCKER_HUB
 from ci_bot.core.text import code
 from ci_bot.flux.fetching.failures import Broken, NoAnswer, NotAllowed, UnknownHost
+from ci_bot.flux.fetching.logins import Logins
 from ci_bot.flux.sources import without_user
 
 # A host's addresses. Raises socket.gaierror.
@@ -18,8 +20,12 @@ Resolver = Callable[[str], Sequence[str]]
 _PORTS = {"http": 80, "https": 443}
 _NAT64 = ip_network("64:ff9b::/96")
 _URL_CHARACTERS = "%/:=&?~+!$,;'@()*[]"
-# Docker Hub is one registry under several names.
-_DOCKER_HUB = {"docker.io", "index.docker.io", "registry-1.docker.io", "auth.docker.io"}
+_DOCKER_HUB = DOCKER_HUB | {"auth.docker.io"}
+# For examples and tests, or with a meaning only on a node or inside a cluster.
+_RESERVED = (
+    *(".example", ".example.com", ".example.net", ".example.org", ".invalid", ".test"),
+    *(".localhost", ".local", ".svc"),
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,10 @@ class Url:
         address = _address(self.host)
         return self.host == "localhost" or bool(address and address.is_loopback)
 
+    @property
+    def is_reserved(self) -> bool:
+        return f".{self.host}".endswith(_RESERVED)
+
     def __str__(self) -> str:
         return self.origin + self.target
 
@@ -87,6 +97,7 @@ class Policy:
     def __init__(self, settings: SourceSettings, resolver: Resolver = system_resolver) -> None:
         self._settings = settings
         self._resolver = resolver
+        self._logins = Logins(settings)
 
     def addresses(self, url: Url) -> list[str]:
         """The addresses that a connection for this URL may use."""
@@ -119,10 +130,11 @@ class Policy:
         """A password never crosses a network in clear, unless the allow-list says so."""
         if url.scheme == "http" and not (url.is_loopback or self.names(url)):
             return None
-        hosts = {url.authority, f"{url.host}:{url.port}"}
-        if url.authority in _DOCKER_HUB:
-            hosts |= _DOCKER_HUB
-        return next((c for c in self._settings.credentials if c.host.lower() in hosts), None)
+        return self._logins.find(_spellings(url))
+
+    def helper_failure(self, url: Url) -> str:
+        """Why a credential helper gave nothing for this host, if one was to."""
+        return next(filter(None, map(self._logins.failures.get, _spellings(url))), "")
 
     def _entries(self, scheme: str) -> list[str]:
         return [
@@ -140,6 +152,11 @@ class Policy:
             if error.errno == socket.EAI_AGAIN:
                 raise NoAnswer(f"the look-up of {code(host)} got no answer") from None
             raise UnknownHost(f"the host {code(host)} does not resolve") from None
+
+
+def _spellings(url: Url) -> set[str]:
+    hosts = {url.authority, f"{url.host}:{url.port}"}
+    return hosts | _DOCKER_HUB if url.authority in _DOCKER_HUB else hosts
 
 
 def _not_allowed(url: Url, reason: str) -> NotAllowed:

@@ -21,6 +21,9 @@ _LABEL = re.compile(r"(Invalid value|Unsupported value|Duplicate value|Not found
 # The first comes on top of a real cause. The second is about a Namespace, and none is stored.
 _BESIDE_THE_POINT = re.compile("validation rules were not checked|admin access")
 _TYPED_PATCH = re.compile(r"failed to create typed \w+ object \(.*?\): (?:errors:\s+)?", re.DOTALL)
+_WARNING = re.compile(r"(?:(?P<field>(?:spec|metadata)[.\[]\S+): )?(?P<detail>.*)", re.DOTALL)
+# The server says the first of its own default, and the second of the formats that generators write.
+_IDLE_WARNING = re.compile("SessionAffinity is ignored|unrecognized format")
 
 
 class When(Enum):
@@ -51,6 +54,16 @@ def causes_of(answer: "Answer", data: Json) -> tuple[Cause, ...]:
     if not causes:
         return (_unlisted_cause(answer, data),)
     return tuple(dict.fromkeys(c for c in causes if not _BESIDE_THE_POINT.search(c.detail)))
+
+
+def warnings_of(answer: "Answer", data: Json) -> tuple[Cause, ...]:
+    """What the server remarks on an object that it accepts."""
+    said = (_WARNING.fullmatch(each) for each in answer.warnings if not _IDLE_WARNING.search(each))
+    return tuple(
+        Cause(field_path(each["field"] or "", data), "Warning", each["detail"])
+        for each in said
+        if each and answer.ok
+    )
 
 
 def scrubbed(text: str, values: Iterable[str]) -> str:
@@ -179,6 +192,7 @@ class Verdict:
     causes: tuple[Cause, ...] = ()
     # False if the server does not have the kind, or refuses its CRD.
     served: bool = True
+    warnings: tuple[Cause, ...] = ()
 
 
 class BoundPolicy(NamedTuple):

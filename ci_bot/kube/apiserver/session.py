@@ -7,13 +7,13 @@ from ci_bot.core.objects import Json
 from ci_bot.kube.apiserver.admission import run_trial
 from ci_bot.kube.apiserver.client import Lease
 from ci_bot.kube.apiserver.questions import (
-    Cause,
     PolicyTrial,
     PolicyTrialResult,
     Question,
     Verdict,
     When,
     causes_of,
+    warnings_of,
 )
 from ci_bot.kube.apiserver.server import ApiServer, ServerUnavailable, emulated_version
 from ci_bot.kube.apiserver.store import (
@@ -102,7 +102,7 @@ class Session:
         attempts = 0
         while not self._failure:
             try:
-                return Verdict(_causes(self._store(question.kubernetes), question))
+                return _verdict(self._store(question.kubernetes), question)
             except NotServed:
                 return Verdict(served=False)
             except ServerUnavailable as failure:
@@ -120,43 +120,45 @@ class Session:
         return self._held.store
 
 
-def _causes(store: Store, question: Question) -> tuple[Cause, ...]:
+def _verdict(store: Store, question: Question) -> Verdict:
     head, base = portable(question.head, question.base)
     if question.crd:
         store.serve(question.crd, version_of(head))
         if base and version_of(base) != version_of(head):
             base = None  # only the cluster knows how one version becomes the other
     updating = _update(store, head, base) if base and base != head else None
-    if updating == () and not question.old_crd and not is_crd(head):
-        return ()
+    if updating and not updating.causes and not question.old_crd and not is_crd(head):
+        return updating
     creating = _dry_run(store, head)
-    if updating is None and base and question.old_crd and (creating or base != head):
+    if updating is None and base and question.old_crd and (creating.causes or base != head):
         updating = _update_across_crds(store, head, base, question)
     if updating is None:
         return creating
-    always = {(cause.path, cause.reason) for cause in creating}
+    always = {(cause.path, cause.reason) for cause in creating.causes}
     on_update = [
         cause if (cause.path, cause.reason) in always else replace(cause, when=When.UPDATE)
-        for cause in updating
+        for cause in updating.causes
     ]
     # Only the dry run of a new CRD has its conversion, so nothing there is excused.
     otherwise = When.ALWAYS if is_crd(head) else When.CREATE
-    told = {(cause.path, cause.reason) for cause in updating}
-    on_create = [replace(c, when=otherwise) for c in creating if (c.path, c.reason) not in told]
-    return (*on_update, *on_create)
+    told = {(cause.path, cause.reason) for cause in updating.causes}
+    on_create = [
+        replace(c, when=otherwise) for c in creating.causes if (c.path, c.reason) not in told
+    ]
+    return replace(updating, causes=(*on_update, *on_create))
 
 
-def _dry_run(store: Store, data: Json) -> tuple[Cause, ...]:
+def _dry_run(store: Store, data: Json) -> Verdict:
     answer = store.dry_run(data)
     if answer.status in (401, 429, 503, 504) or b"etcdserver: " in answer.content[:_STATUS_HEADER]:
         if b"too large" not in answer.content:
             raise ServerUnavailable(f"kube-apiserver answered with status {answer.status}")
     elif answer.status == 404:
         raise NotServed
-    return causes_of(answer, data)
+    return Verdict(causes_of(answer, data), warnings=warnings_of(answer, data))
 
 
-def _update(store: Store, head: Json, base: Json) -> tuple[Cause, ...] | None:
+def _update(store: Store, head: Json, base: Json) -> Verdict | None:
     """None if the base cannot be stored."""
     try:
         with store.holding(base) as stored:
@@ -165,9 +167,7 @@ def _update(store: Store, head: Json, base: Json) -> tuple[Cause, ...] | None:
         return None
 
 
-def _update_across_crds(
-    store: Store, head: Json, base: Json, question: Question
-) -> tuple[Cause, ...] | None:
+def _update_across_crds(store: Store, head: Json, base: Json, question: Question) -> Verdict | None:
     """The object was created under the old CRD, and is updated under the new one."""
     assert question.crd
     assert question.old_crd

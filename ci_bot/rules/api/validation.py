@@ -1,7 +1,7 @@
 """What the schemas and the throw-away API server say of an object."""
 
 from ci_bot.engine.validation.blame import Blame, FieldValue
-from ci_bot.engine.validation.judge import Candidate, Problem, judge
+from ci_bot.engine.validation.judge import Candidate, Judgement, Problem, judge
 from ci_bot.engine.validation.policies import Enforced, enforced_in
 from ci_bot.engine.validation.subjects import Kinds, Subject, subjects, version_of
 from ci_bot.engine.validation.validator import Validator

@@ -20,6 +20,7 @@ from ci_bot.rules.api.validation import (
     Cause,
     FieldValue,
     Flaw,
+    Judgement,
     Kinds,
     KindSchema,
     NoSchema,
@@ -39,7 +40,7 @@ from ci_bot.rules.api.validation import (
 from ci_bot.rules.coverage import unverified
 from ci_bot.rules.ordering.dependencies import crds_that_never_arrive
 from ci_bot.rules.validation import server as server_words
-from ci_bot.rules.validation import variables
+from ci_bot.rules.validation import server_warnings, variables
 from ci_bot.rules.validation import variables as variable_words
 from ci_bot.rules.validation.schema import (
     API_NOT_SERVED,
@@ -93,7 +94,11 @@ class _ClusterCheck:
         elif isinstance(schema, Unserved):
             yield self._unserved(subject, schema)
         else:
-            for problem, new in self._problems(subject, version_of(subject.manifest, schema)):
+            head = version_of(subject.manifest, schema)
+            base = self._on_base(subject.before) if subject.affected else None
+            judgement = judge(head, base if subject.updates else None, self._ask)
+            yield from self._warnings(subject, judgement)
+            for problem, new in self._problems(subject, head, base, judgement):
                 reported.append(problem.path)
                 # What the change has edited is not to blame for an old fault.
                 blamed = subject if new else replace(subject, before=None)
@@ -101,11 +106,22 @@ class _ClusterCheck:
                     yield found.new_if(new)
         yield from self._unused_defaults(subject, reported)
 
-    def _problems(self, subject: Subject, head: Candidate) -> Iterator[tuple[Problem, bool]]:
+    def _warnings(self, subject: Subject, judgement: Judgement) -> Iterator[Draft]:
+        if not judgement.warnings:
+            return
+        before = subject.before or self._change.predecessor(subject.manifest)
+        base = self._on_base(before)
+        said = judge(base, None, self._ask).warnings if base else ()
+        old = {server_warnings.identity(before, each) for each in said if before}
+        for each in judgement.warnings:
+            is_new = server_warnings.identity(subject.manifest, each) not in old
+            yield server_warnings.passed_on(self._head.view, subject, each).new_if(is_new)
+
+    def _problems(
+        self, subject: Subject, head: Candidate, base: Candidate | None, judgement: Judgement
+    ) -> Iterator[tuple[Problem, bool]]:
         """Each with whether the change brings it."""
         before = subject.before
-        base = self._on_base(before) if subject.affected else None
-        judgement = judge(head, base if subject.updates else None, self._ask)
         if judgement.incomplete:
             self._without_verdict.append(subject)
         before = before or self._change.predecessor(subject.manifest)
@@ -113,15 +129,15 @@ class _ClusterCheck:
         if not (before and base and judgement.problems):
             yield from ((problem, subject.affected) for problem in judgement.problems)
             return
-        old = {fault_in(before, each) for each in judge(base, None, self._ask).problems}
+        old = {_outcome(before, each) for each in judge(base, None, self._ask).problems}
         # What the server could not read on the base has hidden all else that is wrong there.
-        was_hidden = not base.validation.readable and base.schema is head.schema
+        was_hidden = not base.lenient().validation.readable and base.schema is head.schema
         changed = list(differences(base.data, head.data)) if was_hidden else []
         problems = list(judgement.problems)
-        if was_hidden and not head.validation.readable:
+        if was_hidden and not head.lenient().validation.readable:
             problems += self._behind_unreadable_fields(subject, head, base, problems)
         for problem in problems:
-            known = problem.when is not When.UPDATE and fault_in(subject.manifest, problem) in old
+            known = problem.when is not When.UPDATE and _outcome(subject.manifest, problem) in old
             uncovered = was_hidden and not any(overlap(problem.path, path) for path in changed)
             if not (uncovered and problem not in judgement.problems):
                 yield problem, not (known or uncovered)
@@ -185,6 +201,16 @@ def fault_in(manifest: Manifest, problem: Problem) -> str:
     return f"{path} {kind} {value} {refused}"
 
 
+def _outcome(manifest: Manifest, problem: Problem) -> tuple[str, bool]:
+    """A field that Helm could drop is a new fault once the object fails without it."""
+    return fault_in(manifest, problem), bool(manifest.release and _fails_without(problem))
+
+
+def _fails_without(problem: Problem) -> bool:
+    about = problem.about
+    return bool(problem.consequence) or (isinstance(about, Violation) and about.meant_is_required)
+
+
 def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
     blame, about = Blame(kinds.view, subject, problem), problem.about
     if isinstance(about, Cause):
@@ -224,7 +250,8 @@ def _in_context(kinds: Kinds, blame: Blame, words: Words) -> Words:
     if problem.when is When.CREATE:
         message = f"{words.message} The object that exists is excused, but could not be made again."
         return words._replace(rule=FAILS_WHEN_RECREATED, message=message)
-    if isinstance(about, Violation) and about.fault in _HELM_TOLERATES and _is_lenient(blame):
+    is_tolerable = isinstance(about, Violation) and about.fault in _HELM_TOLERATES
+    if is_tolerable and not _fails_without(problem) and _is_lenient(blame):
         message = (
             f"{words.message} Helm refuses this if it applies the release on the server's side."
         )

@@ -6,10 +6,11 @@ import pytest
 from ci_bot.core.config.service_loader import BadSettings, load
 from ci_bot.core.config.source_loader import for_the_command_line, for_the_service
 from ci_bot.core.config.sources import Credential, SourceSettings
+from ci_bot.flux.fetching.logins import Logins
 
 
 def test_the_defaults_are_the_same_everywhere():
-    assert for_the_service(load(None, {})) == SourceSettings()
+    assert for_the_service(load(None, {})) == SourceSettings(check_images=True)
 
 
 def test_the_service_may_reach_its_forges_and_reads_passwords_from_elsewhere(tmp_path, monkeypatch):
@@ -56,7 +57,7 @@ def test_the_command_line_takes_the_environment_and_registry_logins(tmp_path, mo
     monkeypatch.setenv("CI_BOT_SOURCES_CREDENTIALS", '[{"host": "a.test", "password": "p"}]')
     settings = for_the_command_line(offline=False)
     assert settings.own_machine
-    assert settings.credentials == (
+    assert [Logins(settings).find({host}) for host in ("a.test", "b.test")] == [
         Credential("a.test", "ci-bot", "p"),
         Credential("b.test", "me", "secret"),
-    )
+    ]
