@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from ci_bot.cli import options
+from ci_bot.cli.init_gaps import gaps
 from ci_bot.core import markers
 from ci_bot.core.config.settings import FILE_NAME, json_schema
 from ci_bot.core.config.source_loader import for_the_command_line
@@ -88,7 +89,9 @@ def command(repo: Path, force: bool, schema: bool, offline: bool) -> int:
             clusters = clusters_of(tree, context)
         except NoCluster:
             clusters = []
-        file.write_text(_starter(tree, clusters) + _OPTIONAL, encoding="utf-8")
+        file.write_text(
+            _starter(tree, clusters) + gaps(clusters, context) + _OPTIONAL, encoding="utf-8"
+        )
     found = count(len(clusters), "cluster") if clusters else "no cluster: name yours in it"
     click.echo(f"Wrote {file}. Found {found}.", err=True)
     return 0

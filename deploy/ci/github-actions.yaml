@@ -5,6 +5,10 @@ name: ci-bot
 on:
   pull_request:
   merge_group:
+  # These fill the cache. Pull requests can share only one that the default branch has saved.
+  schedule:
+    - cron: "17 4 * * *"
+  workflow_dispatch:
 
 permissions:
   contents: read
@@ -18,6 +22,13 @@ jobs:
   ci-bot:
     runs-on: ubuntu-latest
     timeout-minutes: 15
+    env:
+      FILLS_CACHE: ${{ github.event_name == 'schedule' || github.event_name == 'workflow_dispatch' }}
+      # Not the whole cache folder: builds hold Secrets in clear. A fork's job can read this too,
+      # so remove the second line if a public repository uses private charts.
+      CACHED: |
+        ~/.local/share/ci-bot/programs
+        ~/.cache/ci-bot/entries/sources
     steps:
       - uses: actions/checkout@v4
         with:
@@ -28,6 +39,13 @@ jobs:
         env:
           PACKAGE: ${{ vars.CI_BOT_PACKAGE }}
         run: pipx install "${PACKAGE:?Set the repository variable CI_BOT_PACKAGE}"
+      - name: Restore programs and charts
+        if: env.FILLS_CACHE != 'true'
+        uses: actions/cache/restore@v4
+        with:
+          path: ${{ env.CACHED }}
+          key: ci-bot-${{ runner.os }}-${{ runner.arch }}-${{ github.run_id }}
+          restore-keys: ci-bot-${{ runner.os }}-${{ runner.arch }}-
       - name: Check the pull request
         if: github.event_name == 'pull_request'
         env:
@@ -38,3 +56,12 @@ jobs:
         env:
           BASE: ${{ github.event.merge_group.base_sha }}
         run: ci-bot check --base "$BASE" --head HEAD
+      - name: Fetch all programs and charts
+        if: env.FILLS_CACHE == 'true'
+        run: ci-bot check --base HEAD --head HEAD --all || test $? = 1
+      - name: Save programs and charts
+        if: env.FILLS_CACHE == 'true'
+        uses: actions/cache/save@v4
+        with:
+          path: ${{ env.CACHED }}
+          key: ci-bot-${{ runner.os }}-${{ runner.arch }}-${{ github.run_id }}

@@ -9,6 +9,18 @@ ci-bot:
   resource_group: ci-bot-$CI_MERGE_REQUEST_IID
   variables:
     GIT_DEPTH: "0"
+    # GitLab caches only what is inside the project's folder.
+    CI_BOT_DATA_DIR: $CI_PROJECT_DIR/.ci-bot-cache/data
+    CI_BOT_CACHE_DIR: $CI_PROJECT_DIR/.ci-bot-cache/cache
+  # Two, so that a new chart does not upload the programs again. Builds are left out: they hold
+  # Secrets in clear.
+  cache:
+    - key: ci-bot-programs
+      paths: [.ci-bot-cache/data/programs]
+      when: always
+    - key: ci-bot-sources
+      paths: [.ci-bot-cache/cache/entries/sources]
+      when: always
   before_script:
     - pip install --quiet "${CI_BOT_PACKAGE:?Set the variable CI_BOT_PACKAGE}"
   script:

@@ -23,3 +23,12 @@ def claim(name, namespace="default", **metadata):
 
 def namespace(name):
     return manifest("v1", "Namespace", name, "")
+
+
+def running(image, name="web", pod=None, **container):
+    """A Deployment with one container, as YAML."""
+    labels = {"app": name}
+    spec = {"containers": [{"name": "main", "image": image} | container]} | (pod or {})
+    template = {"metadata": {"labels": labels}, "spec": spec}
+    spec = {"selector": {"matchLabels": labels}, "template": template}
+    return manifest("apps/v1", "Deployment", name, "default", spec=spec)

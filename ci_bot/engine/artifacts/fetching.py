@@ -84,7 +84,7 @@ def fault_of(
         for each in holders
         for use in each.uses
     )
-    if source and isinstance(failure, MissingOrHidden) and _logs_in(map_at(source.data, "spec")):
+    if source and isinstance(failure, MissingOrHidden) and logs_in(map_at(source.data, "spec")):
         reason = f"{message}, or it is hidden from ci-bot"
         hint = "Check the URL. If it is private, give ci-bot credentials for its host."
         return NotChecked(
@@ -104,7 +104,7 @@ def unfetched(cause: str) -> str:
     return f"What they need could not be fetched: {cause}."
 
 
-def _logs_in(spec: Json) -> bool:
+def logs_in(spec: Json) -> bool:
     return any(map(spec.get, _LOGIN_FIELDS)) or spec.get("provider") not in (None, "generic")
 
 
