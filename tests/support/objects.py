@@ -26,9 +26,4 @@ def namespace(name):
 
 
 def running(image, name="web", pod=None, **container):
-    """A Deployment with one container, as YAML."""
-    labels = {"app": name}
-    spec = {"containers": [{"name": "main", "image": image} | container]} | (pod or {})
-    template = {"metadata": {"labels": labels}, "spec": spec}
-    spec = {"selector": {"matchLabels": labels}, "template": template}
-    return manifest("apps/v1", "Deployment", name, "default", spec=spec)
+    return deployment(name, {"image": image} | container, pod)

@@ -1,1 +1,1 @@
-"""Container images."""
+"""Images"""
