@@ -7,12 +7,21 @@ from functools import partial
 
 from ci_bot.core import markers
 from ci_bot.core.findings import Severity
-from ci_bot.core.objects import FieldPath, by_names, differences, map_at, text_at, value_at
+from ci_bot.core.objects import (
+    CRD,
+    FieldPath,
+    by_names,
+    differences,
+    list_at,
+    map_at,
+    text_at,
+    value_at,
+)
 from ci_bot.core.yaml.edits import set_value
 from ci_bot.flux.secrets import without_hash
 from ci_bot.rules.api import Change, Draft, check
 from ci_bot.rules.api.lines import locate, locate_spec
-from ci_bot.rules.api.objects import Manifest
+from ci_bot.rules.api.objects import FromSet, Manifest
 from ci_bot.rules.api.validation import (
     NEWEST,
     Blame,
@@ -92,7 +101,8 @@ class _ClusterCheck:
         if isinstance(schema, NoSchema):
             self._without_schema[schema].append(subject)
         elif isinstance(schema, Unserved):
-            yield self._unserved(subject, schema)
+            if not (schema.needs_controller and _waits_for_its_crd(subject.manifest)):
+                yield self._unserved(subject, schema)
         else:
             head = version_of(subject.manifest, schema)
             base = self._on_base(subject.before) if subject.affected else None
@@ -222,7 +232,7 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
     words = _in_context(kinds, blame, variables.caused_by_variables(blame, words))
     manifest = subject.manifest
     crd = kinds.definition(manifest.id) if subject.redefined else None
-    return words.rule.at(
+    draft = words.rule.at(
         blame.location,
         words.message,
         words.hint,
@@ -233,6 +243,8 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
         related=(*blame.related, locate(crd, "spec") if isinstance(crd, Manifest) else None),
         fix=words.fix,
     )
+    cause = "The chart's new version causes this." if blame.bump else ""
+    return replace(draft, detail=words.detail or cause)
 
 
 def _in_context(kinds: Kinds, blame: Blame, words: Words) -> Words:
@@ -290,3 +302,13 @@ def _is_lenient(blame: Blame) -> bool:
         return map_at(release.data, "spec", "upgrade").get("serverSideApply") != "enabled"
     chosen = value_at(release.data, "spec", "install", "serverSideApply")
     return not (blame.view.cluster.flux.helm_applies_on_server if chosen is None else chosen)
+
+
+def _waits_for_its_crd(manifest: Manifest) -> bool:
+    """A ResourceSet that depends on a CRD applies nothing on a cluster that lacks it."""
+    if not isinstance(manifest.made, FromSet):
+        return False
+    return any(
+        text_at(each, "kind") == CRD[1] and text_at(each, "name").endswith(f".{manifest.id.group}")
+        for each in list_at(manifest.made.resource_set.data, "spec", "dependsOn")
+    )
