@@ -23,3 +23,7 @@ def claim(name, namespace="default", **metadata):
 
 def namespace(name):
     return manifest("v1", "Namespace", name, "")
+
+
+def running(image, name="web", pod=None, **container):
+    return deployment(name, {"image": image} | container, pod)
