@@ -56,6 +56,11 @@ def is_set(release: Json, action: str, option: str) -> bool:
     return value_at(release, "spec", action, option) is True
 
 
+def is_switched_off(release: Json, option: str) -> bool:
+    """Git may not show whether an install or an upgrade is next, so either one's switch counts."""
+    return any(is_set(release, action, option) for action in ACTIONS)
+
+
 def takes_another_chart(release: Json) -> bool:
     """Whether a chart of another name is an ordinary upgrade."""
     return text_at(release, "spec", UPGRADE, "chartNameChangeStrategy") == "InPlaceUpdate"
