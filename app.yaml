@@ -86,17 +86,22 @@ sources:
   max_unpacked_mib: 512
   max_files: 100000
 
-# A forge is in use once it has a token and a webhook secret. For each one:
+# A forge is in use once it has a token, and a webhook secret or poll_seconds. For each one:
+#   poll_seconds  how often to ask the forge for news, where no webhook can arrive; 0 for never
 #   ca_file       the certificates to trust, for a forge with a private CA
 #   repositories  the allow-list; * matches anything, subgroups included
 #   advisory      repositories whose status never fails, though the bot comments; ["*"] for all
 #   watch         repositories in which pushes to the branches that clusters follow are checked
 #   fleets        for repositories with no clusters of their own, the fleet that deploys them:
 #                   team/apps/*: team/fleet        # or team/fleet@branch
+# These choose the merge requests to review (docs/organisations.md). By default, all are:
+#   skip_drafts: true
+#   only_labels, skip_labels, only_authors, skip_authors, only_targets, skip_targets: [a, "b*"]
 
 # docs/gitlab.md. Secrets: token, and webhook_secret or signing_token.
 gitlab:
   url: https://gitlab.com
+  poll_seconds: 0
   ca_file:
   repositories: ["*"]
   advisory: []
@@ -111,6 +116,7 @@ github:
   # Only if the API is not in its usual place.
   api_url:
   app_id:
+  poll_seconds: 0
   ca_file:
   repositories: ["*"]
   advisory: []
@@ -120,8 +126,16 @@ github:
 # docs/gitea.md, also for Forgejo. Secrets: token and webhook_secret.
 gitea:
   url:
+  poll_seconds: 0
   ca_file:
   repositories: ["*"]
   advisory: []
   watch: ["*"]
   fleets: {}
+
+# Further servers, or further logins to one. Each takes `forge` and that forge's settings.
+#   corp:                     # its webhooks go to /webhooks/corp
+#     forge: gitlab
+#     url: https://git.corp.example
+#     token_file: /run/secrets/corp    # or CI_BOT_INSTANCES_CORP_TOKEN
+instances: {}

@@ -35,6 +35,6 @@ FORGES: dict[ForgeName, ForgeSupport] = {
 }
 
 
-def connect(settings: Settings, name: ForgeName, repository: str) -> Forge:
-    """Makes no request yet."""
-    return FORGES[name].client(settings, repository)
+def connect(settings: Settings, name: str, repository: str) -> Forge:
+    """To the instance of that name. Makes no request yet."""
+    return FORGES[settings.forge(name).kind].client(settings.through(name), repository)

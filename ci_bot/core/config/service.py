@@ -1,13 +1,16 @@
 """The service's settings. app.yaml describes each one."""
 
+import base64
 import json
 import os
 import re
+import textwrap
 from collections.abc import Iterable
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from ipaddress import ip_network
 from pathlib import Path
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, ClassVar, Literal, Self, get_args
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -33,6 +36,9 @@ _SEGMENT = r"\.*[\w-][\w.+-]*"
 REPOSITORY_PATH = rf"{_SEGMENT}(/{_SEGMENT})+"
 ForgeName = Literal["github", "gitlab", "gitea"]
 FORGE_NAMES: tuple[ForgeName, ...] = get_args(ForgeName)
+# Of an instance of a forge. The sections `github`, `gitlab` and `gitea` are instances too.
+INSTANCE_NAME = r"[a-z][a-z0-9]*(-[a-z0-9]+)*"
+_PEM = re.compile(r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)([^-]+)(-----END [A-Z ]*PRIVATE KEY-----)")
 
 
 def _web_address(url: str) -> str:
@@ -64,6 +70,25 @@ def as_list(value: object) -> object:
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
+def _as_names(value: object) -> object:
+    """Only commas part them, since a label may hold spaces."""
+    if not isinstance(value, str):
+        return value
+    return [name.strip() for name in value.split(",") if name.strip()]
+
+
+def _as_pem(key: SecretStr) -> SecretStr:
+    """An environment file holds one line: with `\\n` or spaces for the breaks, or in base64."""
+    text = key.get_secret_value()
+    if "-----" not in text:
+        with suppress(ValueError):
+            text = base64.b64decode(text).decode()
+    if not (parts := _PEM.search(re.sub(r"\\+[nr]", " ", text))):
+        return key
+    lines = textwrap.wrap("".join(parts[2].split()), 64)
+    return SecretStr("\n".join([parts[1], *lines, parts[3]]))
+
+
 def as_data(value: object) -> object:
     """From the environment, a map or a list of maps comes as JSON."""
     try:
@@ -84,6 +109,7 @@ def matches_repository(repository: str, patterns: Iterable[str]) -> bool:
 
 Url = Annotated[str, AfterValidator(_web_address)]
 Patterns = Annotated[tuple[str, ...], BeforeValidator(as_list)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
 FleetName = Annotated[str, AfterValidator(_fleet_name)]
 
 
@@ -92,14 +118,24 @@ class Section(BaseModel):
 
 
 class ForgeSettings(Section):
+    kind: ClassVar[ForgeName]
+
     url: Url = ""
     token: Annotated[SecretStr, AfterValidator(one_word)] = SecretStr("")
     webhook_secret: SecretStr = SecretStr("")
+    poll_seconds: NonNegativeInt = 0
     ca_file: FilePath | None = None
     repositories: Patterns = ("*",)
     advisory: Patterns = ()
     watch: Patterns = ("*",)
     fleets: Annotated[dict[str, FleetName], BeforeValidator(as_data)] = Field(default={})
+    skip_drafts: bool = False
+    only_labels: Names = ()
+    skip_labels: Names = ()
+    only_authors: Names = ()
+    skip_authors: Names = ()
+    only_targets: Names = ()
+    skip_targets: Names = ()
 
     @property
     def can_log_in(self) -> bool:
@@ -121,6 +157,11 @@ class ForgeSettings(Section):
     def allows(self, repository: str) -> bool:
         return matches_repository(repository, self.repositories)
 
+    @property
+    def named(self) -> set[str]:
+        """The repositories that the allow-list names in full, in lower case."""
+        return {each.lower() for each in self.repositories if re.fullmatch(REPOSITORY_PATH, each)}
+
     def is_advisory(self, repository: str) -> bool:
         return matches_repository(repository, self.advisory)
 
@@ -136,11 +177,17 @@ class ForgeSettings(Section):
         return None
 
 
+class GiteaSettings(ForgeSettings):
+    kind = "gitea"
+
+
 class GitHubSettings(ForgeSettings):
+    kind = "github"
+
     url: Url = "https://github.com"
     api_url: Url = ""
     app_id: PositiveInt | None = None
-    private_key: SecretStr = SecretStr("")
+    private_key: Annotated[SecretStr, AfterValidator(_as_pem)] = SecretStr("")
 
     @property
     def can_log_in(self) -> bool:
@@ -171,6 +218,8 @@ class GitHubSettings(ForgeSettings):
 
 
 class GitLabSettings(ForgeSettings):
+    kind = "gitlab"
+
     url: Url = "https://gitlab.com"
     signing_token: SecretStr = SecretStr("")
     pipeline_wait: NonNegativeInt = 3
@@ -183,6 +232,9 @@ class GitLabSettings(ForgeSettings):
     @classmethod
     def _without_the_api(cls, url: str) -> str:
         return url.removesuffix("/api/v4")
+
+
+FORGE_SECTIONS = {each.kind: each for each in (GitHubSettings, GitLabSettings, GiteaSettings)}
 
 
 class ThreadSettings(Section):
@@ -294,8 +346,23 @@ class Settings(Section):
 
     github: GitHubSettings = GitHubSettings()
     gitlab: GitLabSettings = GitLabSettings()
-    gitea: ForgeSettings = ForgeSettings()
+    gitea: GiteaSettings = GiteaSettings()
+    # Further servers, or further logins to one, by name.
+    instances: dict[str, ForgeSettings] = Field(default={})
 
-    def forge(self, name: ForgeName) -> ForgeSettings:
-        section: ForgeSettings = getattr(self, name)
-        return section
+    @property
+    def forges(self) -> dict[str, ForgeSettings]:
+        """Every instance by its name, whether it is in use or not."""
+        return {"github": self.github, "gitlab": self.gitlab, "gitea": self.gitea, **self.instances}
+
+    def forge(self, name: str) -> ForgeSettings:
+        return self.forges[name]
+
+    def through(self, name: str) -> Self:
+        """With that instance in its forge's section, where the forge's package looks for it."""
+        return self.model_copy(update={self.forge(name).kind: self.forge(name)})
+
+
+def section_of(name: str) -> tuple[str, ...]:
+    """Where in app.yaml an instance's settings are."""
+    return (name,) if name in FORGE_NAMES else ("instances", name)

@@ -1,20 +1,30 @@
 """Reads the service's settings from app.yaml, the environment and secret files."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
-from ci_bot.core.config.service import FORGE_NAMES, Section, Settings
+from ci_bot.core.config.service import (
+    FORGE_NAMES,
+    FORGE_SECTIONS,
+    INSTANCE_NAME,
+    Section,
+    Settings,
+    section_of,
+)
 from ci_bot.core.config.settings import repeated_keys
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.yaml.parser import Node, explained, parse
 
 Key = tuple[str, ...]
+_Model = TypeVar("_Model", bound=Section)
+_EMPTY = ("", "~", "null")
 
 
 class BadSettings(CiBotError):
@@ -23,42 +33,95 @@ class BadSettings(CiBotError):
 
 def load(file: Path | None = None, environment: Mapping[str, str] = os.environ) -> Settings:
     """The environment wins over the file. An empty value is the same as none."""
-    values = dict(_flatten(_read(file), file)) if file else {}
+    data = _mapping(_read(file), file) if file else {}
+    declared = data.pop("instances", "")
+    declared = {} if declared in _EMPTY else _mapping(declared, file, ("instances",))
+    instances = {
+        name: _instance(name, declared.get(name, {}), file, environment)
+        for name in _instance_names(declared, environment)
+    }
+    return _section(Settings, data, (), file, environment).model_copy(
+        update={"instances": instances}
+    )
+
+
+def _instance_names(declared: Mapping[str, object], environment: Mapping[str, str]) -> list[str]:
+    named = (re.fullmatch("CI_BOT_INSTANCES_(.+)_FORGE", k) for k, v in environment.items() if v)
+    names = [*declared, *sorted(each[1].lower().replace("_", "-") for each in named if each)]
+    for name in names:
+        if name in FORGE_NAMES or not re.fullmatch(INSTANCE_NAME, name):
+            raise BadSettings(
+                f"An instance cannot be called {name!r}. Use lower-case letters, digits and "
+                f"hyphens, and none of {', '.join(FORGE_NAMES)}."
+            )
+    return list(dict.fromkeys(names))
+
+
+def _instance(
+    name: str, data: object, file: Path | None, environment: Mapping[str, str]
+) -> Section:
+    above = section_of(name)
+    own = _mapping(data, file, above)
+    written = own.pop("forge", "")
+    kind = environment.get(variable(*above, "forge"), "").strip() or written
+    if kind not in FORGE_NAMES:
+        raise BadSettings(f"instances.{name}.forge must be one of {', '.join(FORGE_NAMES)}.")
+    return _section(FORGE_SECTIONS[kind], own, above, file, environment)
+
+
+def _section(
+    model: type[_Model], data: object, above: Key, file: Path | None, environment: Mapping[str, str]
+) -> _Model:
+    defaults = dict(_fields(model, above))
+    secrets = [key for key, default in defaults.items() if isinstance(default, SecretStr)]
+    keys = [*defaults, *map(_other_form, secrets)]
+    values = dict(_flatten(data, file, above, keys))
     places = {key: f"{file}: {'.'.join(key)}" for key in values}
-    for key in _KEYS:
+    for key in keys:
         if value := environment.get(variable(*key), "").strip():
             values.pop(_other_form(key), None)
             values[key], places[key] = value, variable(*key)
-    for secret in _SECRETS:
+    for secret in secrets:
         if (key := _other_form(secret)) in values:
             if secret in values:
                 raise BadSettings(f"{places[key]} and {places[secret]} are both set. Keep one.")
             values[secret], places[secret] = _secret(values.pop(key), places[key]), places[key]
     try:
-        return Settings.model_validate(_nest(values))
+        return model.model_validate(_nest({key[len(above) :]: v for key, v in values.items()}))
     except ValidationError as error:
-        raise BadSettings("\n".join(_explain(e, places) for e in error.errors())) from None
+        raise BadSettings("\n".join(_explain(e, above, places) for e in error.errors())) from None
 
 
 def variable(*key: str) -> str:
-    return "_".join(("CI_BOT", *key)).upper()
+    return "_".join(("CI_BOT", *key)).upper().replace("-", "_")
+
+
+def forge_variable(name: str, setting: str) -> str:
+    """For the instance of that name."""
+    return variable(*section_of(name), setting)
+
+
+def forge_setting(name: str, setting: str) -> str:
+    return ".".join((*section_of(name), setting))
 
 
 def advice(settings: Settings) -> list[str]:
     """What must still be set before a webhook is accepted."""
     missing = {}
-    for name in FORGE_NAMES:
-        forge = settings.forge(name)
+    for name, forge in settings.forges.items():
         have = {
             "url": forge.url,
             "token": forge.token or forge.can_log_in,
-            "webhook_secret": forge.can_verify,
+            "webhook_secret": forge.can_verify or forge.poll_seconds,
         }
-        lacking = " and ".join(variable(name, part) for part, value in have.items() if not value)
-        missing[name] = lacking, bool(have["token"] or have["webhook_secret"])
+        lacking = " and ".join(forge_variable(name, part) for part, had in have.items() if not had)
+        begun = have["token"] or have["webhook_secret"] or name in settings.instances
+        missing[name] = lacking, bool(begun)
     if any(begun for _, begun in missing.values()):
         return [
-            f"Webhooks from {name} are refused until you set {lacking}."
+            f"{name} is not polled until you set {lacking}."
+            if settings.forge(name).poll_seconds
+            else f"Webhooks from {name} are refused until you set {lacking}."
             for name, (lacking, begun) in missing.items()
             if begun and lacking
         ]
@@ -68,6 +131,7 @@ def advice(settings: Settings) -> list[str]:
         f"  GitHub: {missing['github'][0]}; for an App, CI_BOT_GITHUB_APP_ID and "
         "CI_BOT_GITHUB_PRIVATE_KEY_FILE replace the token (docs/github.md)",
         f"  Gitea or Forgejo: {missing['gitea'][0]} (docs/gitea.md)",
+        "  Where no webhook can arrive, poll_seconds replaces the secret (docs/polling.md)",
     ]
 
 
@@ -75,7 +139,7 @@ def _fields(section: type[Section], above: Key = ()) -> Iterator[tuple[Key, obje
     for name, field in section.model_fields.items():
         if isinstance(field.default, Section):
             yield from _fields(type(field.default), (*above, name))
-        else:
+        elif name != "instances":
             yield (*above, name), field.default
 
 
@@ -83,11 +147,6 @@ def _other_form(key: Key) -> Key:
     """`token` for `token_file`, and the reverse."""
     name = key[-1]
     return (*key[:-1], name.removesuffix("_file") if name.endswith("_file") else f"{name}_file")
-
-
-_SECRETS = [key for key, default in _fields(Settings) if isinstance(default, SecretStr)]
-_KEYS = [*dict(_fields(Settings)), *map(_other_form, _SECRETS)]
-_SECTIONS = {key[:-1] for key in _KEYS}
 
 
 def _read(file: Path) -> object:
@@ -114,20 +173,27 @@ def _as_text(node: Node) -> object:
     return list(map(_as_text, node.items)) if node.shape == "list" else node.text
 
 
-def _flatten(data: object, file: Path, above: Key = ()) -> Iterator[tuple[Key, object]]:
+def _mapping(data: object, file: Path | None, above: Key = ()) -> dict[str, object]:
     if not isinstance(data, dict):
         raise BadSettings(f"{file}: {'.'.join(above) or 'the top level'} must be a mapping.")
-    for name, value in data.items():
+    return dict(data)
+
+
+def _flatten(
+    data: object, file: Path | None, above: Key, keys: list[Key]
+) -> Iterator[tuple[Key, object]]:
+    sections = {key[:-1] for key in keys}
+    for name, value in _mapping(data, file, above).items():
         key = (*above, name)
-        if key not in _KEYS and key not in _SECTIONS:
+        if key not in keys and key not in sections:
             dotted = ".".join(key)
-            known = [".".join(other) for other in (*_KEYS, *_SECTIONS)]
+            known = [".".join(other) for other in (*keys, *sections, ("instances",))]
             nearest = get_close_matches(dotted.lower(), known, n=1)
             hint = f" Did you mean {nearest[0]}?" if nearest else ""
             raise BadSettings(f"{file}: there is no setting {dotted}.{hint}")
-        if value in ("", "~", "null"):
+        if value in _EMPTY:
             continue
-        yield from _flatten(value, file, key) if key in _SECTIONS else [(key, value)]
+        yield from _flatten(value, file, key, keys) if key in sections else [(key, value)]
 
 
 def _secret(path: object, place: str) -> str:
@@ -145,7 +211,7 @@ def _nest(values: Mapping[Key, object]) -> dict[str, Any]:
     return nested
 
 
-def _explain(error: ErrorDetails, places: Mapping[Key, str]) -> str:
-    key = tuple(map(str, error["loc"][:2]))
+def _explain(error: ErrorDetails, above: Key, places: Mapping[Key, str]) -> str:
+    key = (*above, *map(str, error["loc"][: 1 if above else 2]))
     problem = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
     return f"{places.get(key, '.'.join(key))}: {problem}."

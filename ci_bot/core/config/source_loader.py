@@ -13,9 +13,7 @@ if TYPE_CHECKING:
 
 def for_the_service(settings: "Settings") -> SourceSettings:
     """The forges in use may be reached wherever they are."""
-    forges = [
-        each for each in (settings.github, settings.gitlab, settings.gitea) if each.can_log_in
-    ]
+    forges = [each for each in settings.forges.values() if each.can_log_in]
     own = _converted(settings.sources)
     return replace(
         own,

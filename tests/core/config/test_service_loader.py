@@ -1,3 +1,4 @@
+import base64
 from pathlib import Path
 
 import pytest
@@ -76,6 +77,12 @@ def test_files_as_people_save_them(read, text):
         ("gitlab:\n  fleets:\n    a/*: https://hush/a/b", {}, "gitlab.fleets: takes fleets such"),
         ("", {"GITLAB_FLEETS": "hush"}, "CI_BOT_GITLAB_FLEETS: must be JSON"),
         ("", {"REDIS_URL": "hush:6379"}, "must start with redis://"),
+        ("", {"GITHUB_APP_ID": "1", "GITHUB_PRIVATE_KEY": "hush"}, "is not PEM"),
+        ("instances:\n  a: {token: hush}", {}, "instances.a.forge must be one of"),
+        ("instances:\n  gitea: {forge: gitea}", {}, "cannot be called"),
+        ("instances:\n  a: {forge: gitea, app_id: 1}", {}, "no setting instances.a.app_id"),
+        ("instances:\n  a: {forge: github, app_id: 1}", {}, "instances.a: needs both"),
+        ("instances:\n  a: {forge: gitea}", {"INSTANCES_A_URL": "hush"}, "_A_URL: must be"),
     ],
 )
 def test_a_mistake_is_named_without_its_value(read, text, environment, message):
@@ -104,3 +111,42 @@ def test_advice_names_only_what_is_missing(read):
         "Webhooks from gitea are refused until you set CI_BOT_GITEA_URL and "
         "CI_BOT_GITEA_WEBHOOK_SECRET."
     ]
+
+
+def test_further_instances_come_from_the_file_and_the_environment(read):
+    settings = read(
+        "instances:\n  corp-eu:\n    forge: gitlab\n    url: https://git.example/api/v4\n",
+        GITLAB_TOKEN="first",
+        GITLAB_POLL_SECONDS="60",
+        INSTANCES_CORP_EU_TOKEN="second",
+        INSTANCES_LAB_FORGE="github",
+        INSTANCES_LAB_SKIP_LABELS="on hold, wip",
+    )
+
+    corp = settings.through("corp-eu").gitlab
+    assert (corp.url, corp.token.get_secret_value()) == ("https://git.example", "second")
+    assert settings.forge("gitlab").token.get_secret_value() == "first"
+    assert settings.forge("lab").skip_labels == ("on hold", "wip")
+    assert advice(settings) == [
+        "Webhooks from corp-eu are refused until you set CI_BOT_INSTANCES_CORP_EU_WEBHOOK_SECRET.",
+        "Webhooks from lab are refused until you set CI_BOT_INSTANCES_LAB_TOKEN and "
+        "CI_BOT_INSTANCES_LAB_WEBHOOK_SECRET.",
+    ]
+
+
+PEM = f"-----BEGIN RSA PRIVATE KEY-----\n{'n' * 64}\nab+/\n-----END RSA PRIVATE KEY-----"
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        PEM.replace("\n", "\r\n"),
+        PEM.replace("\n", " "),
+        PEM.replace("\n", ""),
+        '"' + PEM.replace("\n", "\\n") + '\\n"',
+        base64.b64encode(PEM.encode()).decode(),
+    ],
+)
+def test_an_apps_key_may_be_on_one_line(read, given):
+    key = read(GITHUB_APP_ID="1", GITHUB_PRIVATE_KEY=given).github.private_key
+    assert key.get_secret_value() == PEM
