@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import hosts
+from tests.support.forges import openapi
 from tests.support.repos import Repo
 
 settings.register_profile(
@@ -28,6 +29,13 @@ def _isolated_from_the_user(tmp_path_factory):
         for logins in ("DOCKER_CONFIG", "HELM_REGISTRY_CONFIG"):
             patch.setenv(logins, str(tmp_path_factory.getbasetemp() / "no-logins"))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _as_github_describes():
+    yield
+    refused, openapi.refusals[:] = list(openapi.refusals), []
+    assert not refused
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from redis import Redis
 
-from ci_bot.core.config.service import FORGE_NAMES, Settings
+from ci_bot.core.config.service import FORGE_NAMES, ForgeSettings, Settings
 from ci_bot.core.config.service_loader import BadSettings, load
 from ci_bot.core.config.source_loader import for_the_service
 from ci_bot.core.findings import Finding, Severity
@@ -76,12 +76,16 @@ def renew_tokens() -> None:
     """A token that is replaced in its file is used without a restart."""
     with suppress(BadSettings):  # as while the file is being written
         old, new = current().settings, load(current().config)
-        forges: dict[str, object] = {
-            name: old.forge(name).model_copy(update={"token": new.forge(name).token})
-            for name in FORGE_NAMES
-            if new.forge(name).token and new.forge(name).url == old.forge(name).url
-        }
-        _current.set(replace(current(), settings=old.model_copy(update=forges)))
+        forges = {name: _renewed(own, new.forges.get(name)) for name, own in old.forges.items()}
+        sections: dict[str, object] = {name: forges.pop(name) for name in FORGE_NAMES}
+        settings = old.model_copy(update={**sections, "instances": forges})
+        _current.set(replace(current(), settings=settings))
+
+
+def _renewed(old: ForgeSettings, new: ForgeSettings | None) -> ForgeSettings:
+    if new and new.token and new.url == old.url:
+        return old.model_copy(update={"token": new.token})
+    return old
 
 
 def _import_everything() -> None:

@@ -21,11 +21,11 @@ from ci_bot.core.objects import Json
 from ci_bot.core.text import code
 from ci_bot.core.tools import cache
 from ci_bot.forges.errors import ForgeError, RateLimited, Refused
-from ci_bot.forges.events import EventKind
+from ci_bot.forges.events import NO_REPOSITORY, EventKind
 from ci_bot.service import metrics
 from ci_bot.service.conversation import dispatch
 from ci_bot.service.conversation.context import JobContext
-from ci_bot.service.store.tasks import QUEUES, RESTARTS, SubjectLease, Task, back_off
+from ci_bot.service.store.tasks import QUEUES, RESTARTS, SubjectLease, Task, Tasks, back_off
 from workers import context
 
 log = logging.getLogger(__name__)
@@ -47,15 +47,23 @@ def run(argument: Json) -> None:
     rq_job, task, worker = get_current_job(), Task.model_validate(argument), context.current()
     assert rq_job
     valkey, started = rq_job.connection, time.monotonic()
+    task = Tasks(valkey).as_last_asked(task)
     job = JobContext(worker.settings, valkey, task, worker.options(valkey))
     lease = SubjectLease(valkey, task.subject, rq_job.id, _restarts(rq_job))
     with about(delivery=task.delivery, subject=task.subject):
         if not _is_wanted(worker.settings, task):
             log.warning("Dropped: the settings no longer cover this repository")
+        elif wait := job.allowance.wait(task.can_wait):
+            job.tasks.add(task, wait + 1)  # the scheduler rounds down
+            metrics.add(valkey, "jobs", kind=task.event.kind, ending="rate-limited")
         elif not lease.hold():
             job.tasks.add(task, delay=_WAIT_FOR_LEASE)
         else:
-            if rq_job.enqueued_at and rq_job.origin == QUEUES[0]:
+            if (
+                rq_job.enqueued_at
+                and rq_job.origin == QUEUES[0]
+                and task.event.kind != EventKind.POLL
+            ):
                 waited = time.time() - rq_job.enqueued_at.timestamp()
                 metrics.observe(valkey, "queue", max(waited, 0))
             cache.lookups.clear()
@@ -117,6 +125,7 @@ def _give_up(job: JobContext, reason: str, transient: bool = False) -> str:
 def _later(job: JobContext, error: CiBotError) -> str:
     task = job.task
     if isinstance(error, RateLimited):
+        job.allowance.pause(error.seconds)
         wait = (error.seconds + 1) * random.uniform(1, 1.1)  # the scheduler rounds down
     else:
         task = task.model_copy(update={"failures": task.failures + 1})
@@ -131,8 +140,10 @@ def _restarts(rq_job: Job) -> int:
 
 
 def _is_wanted(settings: Settings, task: Task) -> bool:
-    forge = settings.forge(task.forge)
-    return forge.can_log_in and forge.allows(task.event.repository)
+    forge, repository = settings.forges.get(task.forge), task.event.repository
+    if not (forge and forge.can_log_in):
+        return False
+    return forge.allows(repository) or repository == NO_REPOSITORY
 
 
 def _count_error(job: JobContext, error: ForgeError | MirrorFetchFailed) -> None:
@@ -141,7 +152,9 @@ def _count_error(job: JobContext, error: ForgeError | MirrorFetchFailed) -> None
 
 
 def _count(valkey: Redis, kind: EventKind, ending: str, seconds: float) -> None:
-    log.info("Job %s: %s after %.1f s", kind, ending, seconds)
+    is_routine = kind in (EventKind.POLL, EventKind.DISCOVER) and ending == "done"
+    level = logging.DEBUG if is_routine else logging.INFO
+    log.log(level, "Job %s: %s after %.1f s", kind, ending, seconds)
     for (name, found), times in cache.lookups.items():
         result = "hit" if found else "miss"
         metrics.add(valkey, "cache_lookups", times, cache=name.partition("-")[0], result=result)

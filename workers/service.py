@@ -3,20 +3,25 @@
 import fcntl
 import logging
 import os
+import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 from redis import Redis, RedisError
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 from ci_bot.core.config.service import Settings
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.folders import data_folder, private_folder
 from ci_bot.core.tools.programs import KUSTOMIZE, VALKEY
 from ci_bot.service.receiver import listen
+from workers.persistence import fit_to_the_disk
 from workers.supervisor import Process, accepts, running
 
 log = logging.getLogger(__name__)
@@ -30,11 +35,14 @@ def serve(settings: Settings, config: Path | None) -> None:
     listen(settings).close()
     KUSTOMIZE.path()
     with ExitStack() as stack:
-        processes, environment = [], dict(os.environ)
+        chores: list[Callable[[], None]] = []
+        environment = dict(os.environ)
         if not settings.redis_url:
-            folder = settings.valkey_dir or data_folder() / "valkey"
-            server, environment["CI_BOT_REDIS_URL"] = stack.enter_context(embedded(folder))
-            processes.append(server)
+            folder = (settings.valkey_dir or data_folder() / "valkey").expanduser()
+            server, url = stack.enter_context(embedded(folder))
+            environment["CI_BOT_REDIS_URL"] = url
+            valkey = stack.enter_context(_connection(url))
+            chores += [server.revive, partial(fit_to_the_disk, valkey, folder)]
         program = [sys.executable, "-P", "-m", "ci_bot"]
         options = ["--config", str(config.absolute())] if config else []
         own = [
@@ -46,8 +54,8 @@ def serve(settings: Settings, config: Path | None) -> None:
         own[0].wait_until(lambda: accepts(settings.host, settings.port))
         while True:
             time.sleep(0.5)
-            for process in (*processes, *own):
-                process.revive()
+            for chore in (*chores, *(process.revive for process in own)):
+                chore()
 
 
 @contextmanager
@@ -61,7 +69,7 @@ def embedded(folder: Path) -> Iterator[tuple[Process, str]]:
             "unixsocketperm": "700",
             "dir": str(folder),
             "appendonly": "yes",
-            "appendfsync": "always",  # a webhook that was answered 202 is on disk
+            "appendfsync": "everysec",  # until `fit_to_the_disk` has seen that there is room
             "save": "",
             "logfile": str(folder / "valkey.log"),
             "loglevel": "warning",
@@ -72,13 +80,21 @@ def embedded(folder: Path) -> Iterator[tuple[Process, str]]:
             try:
                 server.wait_until(lambda: _answers(url))
             except CiBotError:
-                raise CiBotError(f"Valkey did not start. See {options['logfile']}.") from None
+                is_full = not shutil.disk_usage(folder).free
+                why = f"The disk of {folder} is full" if is_full else f"See {options['logfile']}"
+                raise CiBotError(f"Valkey did not start. {why}.") from None
+            with _connection(url) as valkey:
+                fit_to_the_disk(valkey, folder)
             yield server, url
+
+
+def _connection(url: str) -> Redis:
+    return Redis.from_url(url, socket_timeout=5, retry=Retry(NoBackoff(), 1))
 
 
 def _answers(url: str) -> bool:
     try:
-        with Redis.from_url(url, socket_timeout=5) as valkey:
+        with _connection(url) as valkey:
             return bool(valkey.ping())
     except RedisError:
         return False

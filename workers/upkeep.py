@@ -9,9 +9,10 @@ from contextlib import suppress
 from pydantic import ValidationError
 from redis import Redis
 
-from ci_bot.core.config.service import FORGE_NAMES, Settings
+from ci_bot.core.config.service import FORGE_NAMES, ForgeSettings, Settings
 from ci_bot.core.folders import cache_folder
-from ci_bot.forges.events import Event, EventKind
+from ci_bot.forges.events import NO_REPOSITORY, Event, EventKind
+from ci_bot.service.store.roster import Roster
 from ci_bot.service.store.tasks import Task, Tasks
 
 log = logging.getLogger(__name__)
@@ -31,9 +32,7 @@ class Upkeep:
         self._keep_repositories()
         if time.monotonic() - self._searched > _SECONDS_BETWEEN_SEARCHES:
             self.put_back_strays()
-        interval = self._settings.sweep_interval
-        if interval and self._valkey.set("ci-bot:swept", 1, nx=True, ex=interval):
-            self._sweep()
+        self._schedule()
 
     def put_back_strays(self) -> None:
         """Those seen twice: every job is one for a moment, as it starts."""
@@ -48,15 +47,17 @@ class Upkeep:
         file = cache_folder() / "repositories.json"
         self._valkey.set(_EPOCH, secrets.token_hex(8), nx=True)
         epoch, copy = repr(self._valkey.get(_EPOCH)), None
-        with suppress(OSError, ValueError, LookupError, TypeError):
+        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             copy = json.loads(file.read_bytes())
-            lost = [(f, name) for f in FORGE_NAMES for name in copy[f] if copy["epoch"] != epoch]
+            stored = {name: copy[name] for name in FORGE_NAMES} | copy.get("instances", {})
+            lost = [(f, name) for f in stored for name in stored[f] if copy["epoch"] != epoch]
             for forge, repository in lost:
                 self._tasks.add_repository(forge, repository)
             if lost:
                 self._valkey.delete("ci-bot:swept")
-        known = {forge: sorted(self._tasks.repositories(forge)) for forge in FORGE_NAMES}
-        current = {"version": 1, "epoch": epoch} | {str(k): v for k, v in known.items()}
+        known = {forge: sorted(self._tasks.repositories(forge)) for forge in self._settings.forges}
+        sections: dict[str, object] = {name: known.pop(name) for name in FORGE_NAMES}
+        current = {"version": 1, "epoch": epoch, **sections, "instances": known}
         if current != copy:
             with suppress(OSError):
                 file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -67,13 +68,43 @@ class Upkeep:
                 finally:
                     draft.unlink(missing_ok=True)
 
-    def _sweep(self) -> None:
-        for name in FORGE_NAMES:
-            forge = self._settings.forge(name)
+    def _schedule(self) -> None:
+        interval, taken = self._settings.sweep_interval, set[tuple[str, str]]()
+        sweeps = self._is_due("ci-bot:swept", interval)
+        # A repository that two logins to one server would poll is left to the one named last.
+        for name, forge in reversed(self._settings.forges.items()):
             if not forge.can_log_in:
                 continue
-            known = self._tasks.repositories(name) | {path.lower() for path in forge.repositories}
-            for repository in filter(forge.allows, known):
-                with suppress(ValidationError):  # a pattern, which names no one repository
-                    event = Event(kind=EventKind.SWEEP, repository=repository)
-                    self._tasks.add(Task(forge=name, event=event))
+            polls = self._is_due(f"ci-bot:polls:{name}", forge.poll_seconds)
+            known = self._known(name, forge)
+            if forge.poll_seconds:
+                known -= {each for url, each in taken if url == forge.url}
+                taken |= {(forge.url, each) for each in known}
+            if polls or sweeps:
+                self._visit(name, forge, known, polls, sweeps)
+
+    def _known(self, name: str, forge: ForgeSettings) -> set[str]:
+        listed = Roster(self._valkey, name).listed() if forge.poll_seconds else set()
+        return set(filter(forge.allows, self._tasks.repositories(name) | forge.named | listed))
+
+    def _visit(
+        self, name: str, forge: ForgeSettings, known: set[str], polls: bool, sweeps: bool
+    ) -> None:
+        """A repository without Flux is not polled, and is swept only once a day or on a change."""
+        roster = Roster(self._valkey, name)
+        active = (known & roster.with_flux()) | set(filter(forge.expects_flux, known))
+        if polls:
+            between = max(forge.poll_seconds, self._settings.sweep_interval)
+            if forge.has_patterns and self._is_due(f"ci-bot:discovered:{name}", between):
+                self._add(name, EventKind.DISCOVER, {NO_REPOSITORY})
+            self._add(name, EventKind.POLL, active)
+        self._add(name, EventKind.SWEEP, roster.unswept(known) | (active if sweeps else set()))
+
+    def _is_due(self, key: str, seconds: int) -> bool:
+        """For one worker only."""
+        return bool(seconds and self._valkey.set(key, 1, nx=True, ex=seconds))
+
+    def _add(self, forge: str, kind: EventKind, repositories: set[str]) -> None:
+        for repository in sorted(repositories):
+            with suppress(ValidationError):  # a name that no webhook could carry either
+                self._tasks.add(Task(forge=forge, event=Event(kind=kind, repository=repository)))

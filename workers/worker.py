@@ -42,6 +42,7 @@ _RECONNECT_ATTEMPTS = 120
 # Shared memory, so that the job and the scheduler, which are forks, see it too.
 _stopping = mmap.mmap(-1, 1)
 
+_BETWEEN_UPKEEPS = 5
 _LOW_PRIORITY = 10
 # A job whose worker has been silent for so many seconds is started again.
 _SILENCE = 30
@@ -129,14 +130,21 @@ class _Worker(Worker):
     def __init__(self, settings: Settings, valkey: Redis, folder: Path) -> None:
         self._settings, self._folder, self._upkeep = settings, folder, Upkeep(settings, valkey)
         self._scratch, self._started, self._job_group = "", 0.0, 0
+        polls = (forge.poll_seconds for forge in settings.forges.values() if forge.poll_seconds)
+        self._between_upkeeps = min([_BETWEEN_UPKEEPS, *polls])
         super().__init__(
             Tasks(valkey).queues,
             connection=valkey,
             serializer=JSONSerializer,
             worker_ttl=20,
-            maintenance_interval=5,
+            maintenance_interval=self._between_upkeeps,
             job_monitoring_interval=1,
         )
+
+    @property
+    def dequeue_timeout(self) -> int:
+        """An idle worker does its upkeep when this runs out."""
+        return self._between_upkeeps
 
     def subscribe(self) -> None:
         """RQ's command listener is a thread: unsafe to fork beside, and slow to stop."""

@@ -6,10 +6,9 @@ from pathlib import Path
 import click
 
 from ci_bot.cli.serve import config_option
-from ci_bot.core.config.service import REPOSITORY_PATH, ForgeName
+from ci_bot.core.config.service import REPOSITORY_PATH, Settings
 from ci_bot.core.config.service_loader import load
 from ci_bot.core.text import printable
-from ci_bot.forges.registry import FORGES
 from ci_bot.service.doctor import diagnoses, in_use
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
@@ -19,18 +18,19 @@ _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 @click.argument("repository", required=False)
 @click.option(
     "--forge",
-    type=click.Choice(sorted(FORGES)),
-    help="Where REPOSITORY is. [default: the only forge in use]",
+    metavar="NAME",
+    help="Where REPOSITORY is: github, gitlab, gitea or one of `instances`. "
+    "[default: the only forge in use]",
 )
 @click.option("--branch", default="", help="The branch to protect. [default: the default branch]")
 @config_option
-def command(
-    repository: str | None, forge: ForgeName | None, branch: str, config: Path | None
-) -> int:
+def command(repository: str | None, forge: str | None, branch: str, config: Path | None) -> int:
     """Check the bot's set-up, and that of REPOSITORY (such as team/fleet)."""
     settings, levels = load(config), set()
+    if forge and forge not in settings.forges:
+        raise click.UsageError(f"--forge takes one of {', '.join(settings.forges)}.")
     if repository:
-        forge = _forge_of(repository, forge, in_use(settings))
+        forge = _forge_of(repository, forge, settings)
     for level, subject, message, remedy in diagnoses(settings, forge, repository, branch):
         levels.add(level)
         label = click.style(f"{level:7}", fg=_COLOURS[level])
@@ -42,11 +42,13 @@ def command(
     return int("problem" in levels)
 
 
-def _forge_of(repository: str, named: ForgeName | None, used: list[ForgeName]) -> ForgeName | None:
+def _forge_of(repository: str, named: str | None, settings: Settings) -> str | None:
+    used = in_use(settings)
     if not re.fullmatch(REPOSITORY_PATH, repository):
         raise click.UsageError("Name the repository by its path on the forge, such as team/fleet.")
     if named and named not in used:
-        raise click.UsageError(f"The bot has no credentials for {named}. See docs/{named}.md.")
+        page = f"docs/{settings.forge(named).kind}.md"
+        raise click.UsageError(f"The bot has no credentials for {named}. See {page}.")
     if not named and len(used) > 1:
         raise click.UsageError(f"Say where it is with --forge: {', '.join(used)}.")
     return named or next(iter(used), None)

@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ci_bot.core.config.service import ForgeName, Settings
+from ci_bot.core.config.service import Settings
+from ci_bot.core.config.service_loader import forge_setting
 from ci_bot.forges.errors import tolerating
 
 Level = Literal["ok", "warning", "problem"]
@@ -32,7 +33,8 @@ class Hook(NamedTuple):
 @dataclass(frozen=True)
 class Audit:
     settings: Settings
-    forge: ForgeName
+    # The name of the instance.
+    forge: str
     repository: str
     branch: str
     # A webhook with the right secret has come from the repository.
@@ -40,6 +42,9 @@ class Audit:
 
     def webhook(self, listed: Callable[[], Iterable[Hook]], events: Collection[str]) -> Diagnosis:
         """`listed` is refused unless the bot administers the repository."""
+        own = self.settings.forge(self.forge)
+        if own.poll_seconds and not own.can_verify:
+            return Diagnosis("ok", "webhook", "None is needed, since the bot polls.")
         path = f"/webhooks/{self.forge}"
         url = (self.settings.public_url or "https://BOT") + path
         add = f"Add a webhook for {url} with the bot's secret, for: {', '.join(events)}."
@@ -70,7 +75,7 @@ class Audit:
     def blocking(self, is_required: object, remedy: str) -> Diagnosis:
         name, branch = self.settings.status_name, self.branch
         if self.settings.forge(self.forge).is_advisory(self.repository):
-            lift = f"To have it block, take the repository out of {self.forge}.advisory."
+            lift = f"To have it block, take it out of {forge_setting(self.forge, 'advisory')}."
             return Diagnosis("warning", "blocking", "Advisory mode: the status never fails.", lift)
         well, ill = (
             f"A failed `{name}` {v} merges into {branch}." for v in ("blocks", "does not block")

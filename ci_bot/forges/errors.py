@@ -1,5 +1,6 @@
 """A forge's refusals, in one shape for all client libraries."""
 
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import requests
 
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.text import code
+from ci_bot.forges.memory import FORGETFUL, Memory
 
 TIMEOUT = 30
 # How a server, or a proxy before it, turns down a read that the bot can do without.
@@ -18,6 +20,8 @@ NOT_OFFERED = (403, 404, 405)
 _SHORTEST_WAIT, _USUAL_WAIT, _LONGEST_WAIT = 1, 60, 3600
 _PAUSES_BETWEEN_READS = (0.05, 0.25)
 _LONGEST_QUOTE = 300
+# GitHub says so with a 403, with a 422 as for bad input, and in GraphQL's errors, which are a 400.
+_THROTTLED = re.compile("rate limit|was submitted too quickly|abuse detection", re.IGNORECASE)
 _Answer = TypeVar("_Answer")
 
 
@@ -41,8 +45,9 @@ def from_answer(call: str, status: int, headers: Mapping[str, str], text: str) -
     headers = {name.lower(): value for name, value in headers.items()}
     message = f"The forge answered {status} to {code(call)}: {code(text[:_LONGEST_QUOTE])}"
     exhausted = headers.get("x-ratelimit-remaining") == "0"
-    limited = exhausted or "retry-after" in headers or "rate limit" in text.lower()
-    if status == HTTPStatus.TOO_MANY_REQUESTS or (status == HTTPStatus.FORBIDDEN and limited):
+    limited = status == HTTPStatus.FORBIDDEN and (exhausted or "retry-after" in headers)
+    throttled = status in (400, 403, 422) and _THROTTLED.search(text)
+    if status == HTTPStatus.TOO_MANY_REQUESTS or limited or throttled:
         return RateLimited(message, status, _wait(headers, exhausted))
     if status == HTTPStatus.UNAUTHORIZED:
         return ForgeError(f"{message}. The bot's token is wrong or has expired.", status)
@@ -91,9 +96,9 @@ def _wait(headers: Mapping[str, str], exhausted: bool) -> float:
 class ForgeSession(requests.Session):
     """For GitLab and Gitea. Raises before a client library can sleep, or repeat a write."""
 
-    def __init__(self, verify: str | bool) -> None:
+    def __init__(self, verify: str | bool, memory: Memory = FORGETFUL) -> None:
         super().__init__()
-        self._verify = verify
+        self._verify, self._memory = verify, memory
         self.auth = lambda request: request  # or ~/.netrc would replace the token
 
     def request(self, method: Any, url: Any, *args: Any, **options: Any) -> requests.Response:
@@ -107,6 +112,7 @@ class ForgeSession(requests.Session):
             answer = super().request(method, url, *args, **options)
         except requests.RequestException as error:
             raise from_silence(call, error) from None
+        self._memory.note_answer(method.upper(), answer.headers)
         if answer.status_code >= 300:
             text = answer.headers.get("Location") or answer.text
             raise from_answer(call, answer.status_code, answer.headers, text)

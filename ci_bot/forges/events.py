@@ -14,6 +14,8 @@ from ci_bot.core.objects import Json
 RepositoryPath = Annotated[str, Field(pattern=rf"^{REPOSITORY_PATH}$", max_length=1000)]
 CommitId = Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})?$")]
 Headers = Mapping[str, str]  # names in lower case
+# For a client that asks only about the bot's account.
+NO_REPOSITORY = "no/repository"
 
 
 class EventKind(StrEnum):
@@ -26,6 +28,8 @@ class EventKind(StrEnum):
     WATCH = "watch"  # check the tip of `branch`, if a cluster follows it
     QUEUE = "queue"  # a merge queue made `commit` at `ref`, on `base`, for `branch`
     SWEEP = "sweep"  # make up for lost webhooks
+    POLL = "poll"  # find out what webhooks would have told
+    DISCOVER = "discover"  # list the repositories to poll; its own is `NO_REPOSITORY`
 
 
 class Event(BaseModel):
@@ -41,6 +45,8 @@ class Event(BaseModel):
     # The forge's own way to find a comment, and the `fingerprint` of its text as first written.
     comment: Annotated[str, Field(pattern=r"^[\w/-]*$")] = ""
     fingerprint: str = ""
+    # A person asked for this review, so no filter applies and no earlier result will do.
+    asked: bool = False
 
 
 class Hooks(Protocol):

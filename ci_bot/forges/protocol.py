@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from enum import IntEnum, StrEnum
 from typing import Protocol
 from urllib.parse import quote
@@ -10,6 +11,7 @@ from ci_bot.core.config.service import ForgeSettings
 from ci_bot.core.findings import Location, Severity
 from ci_bot.core.git.hunks import DiffLine
 from ci_bot.core.git.mirror import Remote
+from ci_bot.forges.events import Event
 
 
 class Role(IntEnum):
@@ -64,6 +66,10 @@ class MergeRequest:
     from_fork: bool
     # The repository's page, as its users reach it.
     home: str
+    is_draft: bool = False
+    labels: tuple[str, ...] = ()
+    # By the forge's clock. A new comment moves it too.
+    updated: float = 0
     # The rest is GitLab's alone.
     source_branch: str = ""
     source_project: int | None = None
@@ -79,6 +85,25 @@ class Comment:
     url: str = ""
     # What the forge needs to reply in its thread. Empty if it stands alone.
     thread: str = ""
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A comment of any kind, as polling finds it."""
+
+    # What its webhook would have called it.
+    reference: str
+    body: str
+    # By the forge's clock, and rounded up if that counts whole seconds.
+    written: float
+    was_edited: bool = False
+    # Its id in GitHub's GraphQL.
+    node: str = ""
+
+
+def moment(timestamp: str) -> float:
+    """0 if the forge gave none."""
+    return datetime.fromisoformat(timestamp).timestamp() if timestamp else 0
 
 
 @dataclass(frozen=True)
@@ -138,6 +163,10 @@ class Forge(Protocol):
 
     # The longest comment, in bytes.
     comment_limit: int
+    # For so many seconds after `MergeRequest.updated` has moved, a comment may not move it again.
+    update_seconds: int = 2
+    # Whether a status is lost when CI starts a new pipeline.
+    sheds_statuses: bool = False
     # Seconds that a first status waits for CI to make the pipeline that it belongs in.
     pipeline_wait: int = 0
     # The user that git logs in as, and what stands between a repository's page and a commit's file.
@@ -162,6 +191,9 @@ class Forge(Protocol):
     def _token(self) -> str:
         return self._settings.token.get_secret_value()
 
+    def repositories(self) -> dict[str, str]:
+        """All that the bot can work in, each with a text that a push or a new request changes."""
+
     def home(self) -> Home: ...
 
     def head_ref(self, number: int) -> str: ...
@@ -174,6 +206,10 @@ class Forge(Protocol):
     def open_merge_requests(self) -> list[MergeRequest]:
         """Without their pipelines."""
 
+    def newest_pipelines(self, requests: Sequence[MergeRequest]) -> dict[int, int]:
+        """By the merge requests' numbers, if a status must be in a pipeline."""
+        return {}
+
     def role(self, user: User) -> Role: ...
 
     def comments(self, request: MergeRequest) -> list[Comment]:
@@ -184,6 +220,12 @@ class Forge(Protocol):
 
     def comment(self, request: MergeRequest, reference: str) -> Comment | None:
         """The one that a webhook named, unless it has been deleted."""
+
+    def remarks(self, request: MergeRequest) -> list[Remark]:
+        """Wherever a command can stand."""
+
+    def was_edited(self, remark: Remark) -> bool:
+        return remark.was_edited
 
     def add_comment(self, request: MergeRequest, body: str) -> Comment: ...
 
@@ -209,6 +251,9 @@ class Forge(Protocol):
     def shows(self, request: MergeRequest, status: Status) -> bool:
         """Whether `set_status` would have nothing to do. True if the forge does not tell."""
 
+    def has_passed(self, request: MergeRequest) -> bool:
+        """Whether its commit bears a pass of the bot's. True if the forge does not tell."""
+
     def requires_status(self, branch: str) -> bool:
         """Whether merges into the branch wait for the bot's status."""
 
@@ -218,6 +263,10 @@ class Forge(Protocol):
         Each car of a GitLab train must pass by itself, so it has none.
         """
         return {}
+
+    def queue_event(self, branch: str, commit: str) -> Event | None:
+        """What a webhook would have said of this branch, if it is an entry of a merge queue."""
+        return None
 
     def set_queue_status(self, queued: QueuedCommit, status: Status) -> None: ...
 

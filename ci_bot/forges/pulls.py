@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-from ci_bot.core.objects import Json, map_at, text_at, value_at
+from ci_bot.core.objects import Json, list_at, map_at, text_at, value_at
 from ci_bot.forges.errors import NOT_OFFERED, tolerating
 from ci_bot.forges.protocol import (
     SUPERSEDED,
@@ -16,9 +16,11 @@ from ci_bot.forges.protocol import (
     MergeRequest,
     Pipeline,
     QueuedCommit,
+    Remark,
     State,
     Status,
     User,
+    moment,
 )
 
 _LONGEST = 140
@@ -40,6 +42,10 @@ class CommitStatuses:
 
     def shows(self, commit: str, status: Status) -> bool:
         return self._latest(commit) in (None, _written(status))
+
+    def has_passed(self, commit: str) -> bool:
+        latest = self._latest(commit)
+        return latest is None or latest["state"] == State.SUCCESS
 
     def abandon(self, commit: str) -> None:
         if (latest := self._latest(commit)) and latest["state"] == State.PENDING:
@@ -71,6 +77,8 @@ class StatusWriter(Protocol):
     def set(self, commit: str, status: Status, number: int | None = None) -> None: ...
 
     def shows(self, commit: str, status: Status) -> bool: ...
+
+    def has_passed(self, commit: str) -> bool: ...
 
     def abandon(self, commit: str) -> None: ...
 
@@ -118,6 +126,9 @@ class PullRequests(Forge):
     def shows(self, request: MergeRequest, status: Status) -> bool:
         return self._statuses.shows(request.head, status)
 
+    def has_passed(self, request: MergeRequest) -> bool:
+        return self._statuses.has_passed(request.head)
+
     def set_queue_status(self, queued: QueuedCommit, status: Status) -> None:
         self._statuses.set(queued.commit, status)
 
@@ -154,12 +165,21 @@ def _merge_request(pull: Json, page: str) -> MergeRequest:
         # A fork that was deleted has no repository.
         from_fork=key not in source or source[key] != target.get(key),
         home=text_at(target, "html_url") or page,
+        is_draft=bool(pull.get("draft")),
+        labels=tuple(text_at(label, "name") for label in list_at(pull, "labels")),
+        updated=moment(text_at(pull, "updated_at")),
     )
 
 
 def comment(data: Json, thread: str = "") -> Comment:
     author = user(text_at(data, "user", "login"))
     return Comment(data["id"], author, text_at(data, "body"), text_at(data, "html_url"), thread)
+
+
+def remark(place: str, data: Json, written: str = "created_at") -> Remark:
+    at, last = moment(text_at(data, written)), moment(text_at(data, "updated_at"))
+    reference, body = f"{place}/{data['id']}", text_at(data, "body")
+    return Remark(reference, body, at + 1, last > at, text_at(data, "node_id"))
 
 
 def user(login: str) -> User:

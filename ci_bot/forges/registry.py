@@ -15,12 +15,13 @@ from ci_bot.forges.github.client import GitHub
 from ci_bot.forges.gitlab import audit as gitlab_audit
 from ci_bot.forges.gitlab import hooks as gitlab_hooks
 from ci_bot.forges.gitlab.client import GitLab
+from ci_bot.forges.memory import FORGETFUL, Memory
 from ci_bot.forges.protocol import CiJob, Forge
 from ci_bot.forges.pulls import workflow_job
 
 
 class ForgeSupport(NamedTuple):
-    client: Callable[[Settings, str], Forge]
+    client: Callable[[Settings, str, Memory], Forge]
     hooks: Hooks
     examine: Callable[[Audit], Iterator[Diagnosis]]
     # Reads the environment of the forge's own CI. None anywhere else.
@@ -35,6 +36,6 @@ FORGES: dict[ForgeName, ForgeSupport] = {
 }
 
 
-def connect(settings: Settings, name: str, repository: str) -> Forge:
+def connect(settings: Settings, name: str, repository: str, memory: Memory = FORGETFUL) -> Forge:
     """To the instance of that name. Makes no request yet."""
-    return FORGES[settings.forge(name).kind].client(settings.through(name), repository)
+    return FORGES[settings.forge(name).kind].client(settings.through(name), repository, memory)

@@ -10,8 +10,8 @@ from pathlib import Path
 from redis import Redis, RedisError, ResponseError
 from rq import Worker
 
-from ci_bot.core.config.service import FORGE_NAMES, ForgeName, Settings
-from ci_bot.core.config.service_loader import advice, variable
+from ci_bot.core.config.service import Settings, section_of
+from ci_bot.core.config.service_loader import advice, forge_setting, forge_variable
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.folders import cache_folder, data_folder, private_folder
 from ci_bot.core.git.command import Git
@@ -22,6 +22,7 @@ from ci_bot.core.tools.programs import ETCD, HELM, KUBE_APISERVER, KUSTOMIZE, VA
 from ci_bot.core.tools.runner import run_confined
 from ci_bot.forges.audit import Audit, Diagnosis, judged
 from ci_bot.forges.errors import ForgeError
+from ci_bot.forges.events import NO_REPOSITORY
 from ci_bot.forges.registry import FORGES, connect
 from ci_bot.service.store import connection
 from ci_bot.service.store.tasks import Tasks
@@ -32,7 +33,7 @@ _LEAST_FREE = 1 << 30
 
 
 def diagnoses(
-    settings: Settings, forge: ForgeName | None, path: str | None, branch: str
+    settings: Settings, forge: str | None, path: str | None, branch: str
 ) -> Iterator[Diagnosis]:
     yield from _programs(settings)
     yield _folder("cache", cache_folder(), "CI_BOT_CACHE_DIR")
@@ -128,8 +129,8 @@ def _folder(subject: str, folder: Path, setting: str) -> Diagnosis:
     return judged(free >= _LEAST_FREE, subject, said, said, remedy, "warning")
 
 
-def in_use(settings: Settings) -> list[ForgeName]:
-    return [name for name in FORGE_NAMES if settings.forge(name).can_log_in]
+def in_use(settings: Settings) -> list[str]:
+    return [name for name, forge in settings.forges.items() if forge.can_log_in]
 
 
 def _credentials(settings: Settings) -> Iterator[Diagnosis]:
@@ -137,19 +138,30 @@ def _credentials(settings: Settings) -> Iterator[Diagnosis]:
         yield Diagnosis("problem", "settings", "A forge's settings are missing.", "\n".join(lines))
     for name in in_use(settings):
         try:
-            user = connect(settings, name, "no/repository").me
-            yield Diagnosis("ok", name, f"Logged in to {settings.forge(name).url} as {user.name}.")
+            forge, own = connect(settings, name, NO_REPOSITORY), settings.forge(name)
+            yield Diagnosis("ok", name, f"Logged in to {own.url} as {forge.me.name}.")
+            if own.poll_seconds:
+                listed = forge.repositories() if own.has_patterns else {}
+                found = own.named | {each.lower() for each in listed if own.allows(each)}
+                yield judged(
+                    found,
+                    name,
+                    f"Of {len(found)} in reach, the repositories with Flux are polled every "
+                    f"{own.poll_seconds} s.",
+                    "There is no repository to poll.",
+                    f"Give the bot write access to one in {forge_setting(name, 'repositories')}.",
+                )
         except ForgeError as error:
             yield Diagnosis("problem", name, str(error), _remedy(settings, name, error))
 
 
 def _repository(
-    settings: Settings, name: ForgeName, path: str, branch: str, valkey: Redis | None
+    settings: Settings, name: str, path: str, branch: str, valkey: Redis | None
 ) -> Iterator[Diagnosis]:
     own = settings.forge(name)
     if not own.allows(path):
-        ill = "It is not on the allow-list, so its webhooks are ignored."
-        yield Diagnosis("problem", path, ill, f"Add it to {name}.repositories.")
+        ill = "It is not on the allow-list, so the bot ignores it."
+        yield Diagnosis("problem", path, ill, f"Add it to {forge_setting(name, 'repositories')}.")
     if fleet := own.fleet_of(path):
         yield _readable(settings, name, *fleet)[0]
     diagnosis, branch = _readable(settings, name, path, branch)
@@ -157,12 +169,13 @@ def _repository(
     if diagnosis.level == "ok":
         was_heard = valkey is not None and path.lower() in Tasks(valkey).repositories(name)
         try:
-            yield from FORGES[name].examine(Audit(settings, name, path, branch, was_heard))
+            audit = Audit(settings.through(name), name, path, branch, was_heard)
+            yield from FORGES[own.kind].examine(audit)
         except ForgeError as error:
             yield Diagnosis("problem", path, str(error), _remedy(settings, name, error))
 
 
-def _readable(settings: Settings, name: ForgeName, path: str, branch: str) -> tuple[Diagnosis, str]:
+def _readable(settings: Settings, name: str, path: str, branch: str) -> tuple[Diagnosis, str]:
     forge = connect(settings, name, path)
     try:
         default = forge.home().default_branch
@@ -175,13 +188,14 @@ def _readable(settings: Settings, name: ForgeName, path: str, branch: str) -> tu
     return Diagnosis("ok", path, f"The bot can fetch {branch}."), branch
 
 
-def _remedy(settings: Settings, name: ForgeName, error: ForgeError) -> str:
-    is_app = settings.forge(name).is_app
-    if is_app and (error.status == 401 or "private_key" in str(error)):
-        return f"Check {name}.app_id and {name}.private_key, and this machine's clock."
+def _remedy(settings: Settings, name: str, error: ForgeError) -> str:
+    own, section = settings.forge(name), ".".join(section_of(name))
+    page = f"docs/{own.kind}.md"
+    if own.is_app and (error.status == 401 or "private_key" in str(error)):
+        return f"Check {section}.app_id and {section}.private_key, and this machine's clock."
     if error.status == 401:
-        return f"Create a new token (docs/{name}.md), and set {variable(name, 'token')}."
+        return f"Create a new token ({page}), and set {forge_variable(name, 'token')}."
     if error.status in (403, 404):
-        access = "install the App there" if is_app else "give the bot and its token access"
-        return f"Check the spelling and {name}.url, and {access} (docs/{name}.md)."
-    return f"Check {name}.url and the network. For a private CA, set {name}.ca_file."
+        access = "install the App there" if own.is_app else "give the bot and its token access"
+        return f"Check the spelling and {section}.url, and {access} ({page})."
+    return f"Check {section}.url and the network. For a private CA, set {section}.ca_file."

@@ -11,8 +11,8 @@ from gunicorn.app.base import BaseApplication  # type: ignore[import-untyped]
 from redis import Redis, RedisError
 from werkzeug.exceptions import BadRequest, Forbidden, HTTPException, NotFound, Unauthorized
 
-from ci_bot.core.config.service import FORGE_NAMES, ForgeName, Settings
-from ci_bot.core.config.service_loader import advice, variable
+from ci_bot.core.config.service import Settings
+from ci_bot.core.config.service_loader import advice, forge_setting, forge_variable
 from ci_bot.core.config.service_logging import about
 from ci_bot.core.errors import CiBotError
 from ci_bot.forges.events import Event, EventKind, Headers, Hooks
@@ -43,9 +43,11 @@ def create_app(settings: Settings) -> Flask:
     app.config["MAX_CONTENT_LENGTH"] = _LARGEST_WEBHOOK
     valkey = connect(settings, timeout=3)
 
-    @app.post(f"/webhooks/<any({', '.join(FORGE_NAMES)}):forge>", strict_slashes=False)
-    def webhook(forge: ForgeName) -> ResponseReturnValue:
-        return receive(settings, valkey, forge)
+    @app.post(
+        f"/webhooks/<any({', '.join(map(repr, settings.forges))}):forge>", strict_slashes=False
+    )
+    def webhook(forge: str) -> ResponseReturnValue:
+        return receive(settings.through(forge), valkey, forge)
 
     @app.get("/healthz")
     def health() -> ResponseReturnValue:
@@ -82,11 +84,13 @@ def create_app(settings: Settings) -> Flask:
     return app
 
 
-def receive(settings: Settings, valkey: Redis, forge: ForgeName) -> Answer:
+def receive(settings: Settings, valkey: Redis, forge: str) -> Answer:
     """What is ignored still gets a 2xx, since GitLab turns off a webhook that keeps failing."""
-    hooks, own = FORGES[forge].hooks, settings.forge(forge)
+    own = settings.forge(forge)
+    hooks = FORGES[own.kind].hooks
     if not own.can_verify:
-        raise Forbidden(f"No webhook is accepted until {variable(forge, 'webhook_secret')} is set.")
+        secret = forge_variable(forge, "webhook_secret")
+        raise Forbidden(f"No webhook is accepted until {secret} is set.")
     headers = {name.lower(): value for name, value in request.headers}
     if not hooks.is_genuine(settings, headers, request.get_data()):
         log.warning("Refused a %s webhook: it does not match the webhook secret", forge)
@@ -96,7 +100,8 @@ def receive(settings: Settings, valkey: Redis, forge: ForgeName) -> Answer:
     if not (event := _read(settings, hooks, headers)):
         return {"status": "ignored", "reason": "This event needs no action."}, 200
     if not own.allows(event.repository):
-        log.warning("Ignored %s, which is not in %s.repositories", event.repository, forge)
+        listed = forge_setting(forge, "repositories")
+        log.warning("Ignored %s, which is not in %s", event.repository, listed)
         return {"status": "ignored", "reason": "The repository is not on the allow-list."}, 200
     delivery = next(filter(None, map(headers.get, hooks.DELIVERY_HEADERS)), "")
     task = Task(forge=forge, event=event, delivery=delivery[:_LONGEST_DELIVERY_ID])
@@ -166,9 +171,11 @@ def _announce(settings: Settings) -> None:
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     address = f"http://{host}:{settings.port}"
     log.info("Listening on %s", address)
-    for name in FORGE_NAMES:
-        if settings.forge(name).can_log_in and settings.forge(name).can_verify:
+    for name, forge in settings.forges.items():
+        if forge.can_log_in and forge.poll_seconds:
+            log.info("Workers poll %s every %d s", forge.url, forge.poll_seconds)
+        if forge.can_log_in and forge.can_verify:
             url = f"{settings.public_url or address}/webhooks/{name}"
-            log.info("Point the webhooks of %s at %s", settings.forge(name).url, url)
+            log.info("Point the webhooks of %s at %s", forge.url, url)
     for line in advice(settings):
         log.warning("%s", line)

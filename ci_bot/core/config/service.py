@@ -151,6 +151,10 @@ class ForgeSettings(Section):
         return False
 
     @property
+    def filters_by_label(self) -> bool:
+        return bool(self.only_labels or self.skip_labels)
+
+    @property
     def verify_tls(self) -> str | bool:
         return str(self.ca_file) if self.ca_file else True
 
@@ -161,6 +165,13 @@ class ForgeSettings(Section):
     def named(self) -> set[str]:
         """The repositories that the allow-list names in full, in lower case."""
         return {each.lower() for each in self.repositories if re.fullmatch(REPOSITORY_PATH, each)}
+
+    @property
+    def has_patterns(self) -> bool:
+        return any(each.lower() not in self.named for each in self.repositories)
+
+    def expects_flux(self, repository: str) -> bool:
+        return repository.lower() in self.named or bool(self.fleet_of(repository))
 
     def is_advisory(self, repository: str) -> bool:
         return matches_repository(repository, self.advisory)

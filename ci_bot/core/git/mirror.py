@@ -5,13 +5,13 @@ import fcntl
 import hashlib
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from ci_bot.core.folders import cache_folder, private_folder
+from ci_bot.core.folders import cache_folder, private_folder, scratch_folder
 from ci_bot.core.git.command import Git, GitError
 from ci_bot.core.text import code
 
@@ -19,6 +19,7 @@ from ci_bot.core.text import code
 _UNREADABLE = re.compile("corrupt|unpack-objects|index-pack|object file")
 # What fsck says of an object that is intact but was written oddly. A new copy would have it too.
 _ONLY_ODD = re.compile("error in |warning|notice")
+_FETCH_OPTIONS = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
 
 
 class MirrorFetchFailed(GitError):
@@ -70,6 +71,43 @@ class Mirror:
                     raise
             shutil.rmtree(self.path, ignore_errors=True)
             return self._update(branch, ref, commit)
+
+    @contextmanager
+    def snapshot(self, ref: str, commit: str) -> Iterator[Path]:
+        """A throw-away repository with the files of `commit`, from `ref`, and no history."""
+        with scratch_folder("snapshot") as path:
+            git = Git(path, {**self._git.variables, "GIT_DIR": str(path)})
+            git.run("init", "--bare", "--quiet", "--template=")
+            for wanted in (ref, commit):
+                source = ("--end-of-options", self._url, wanted)
+                done = git.attempt("fetch", *_FETCH_OPTIONS, "--depth=1", *source)
+                if git.ask("cat-file", "-e", f"{commit}^{{commit}}") is not None:
+                    break
+            else:
+                raise MirrorFetchFailed(f"Cannot fetch from {code(self._url)}: {code(done.stderr)}")
+            yield path
+
+    def forget(self, ref: str) -> None:
+        """git's housekeeping then removes what only it reached."""
+        self._drop({_own_ref(ref)} & self._own_refs())
+
+    def keep_only(self, refs: Iterable[str]) -> None:
+        self._drop(self._own_refs() - set(map(_own_ref, refs)))
+
+    def _own_refs(self) -> set[str]:
+        if not self.path.exists():
+            return set()
+        return set((self._git.ask("for-each-ref", "--format=%(refname)") or "").split())
+
+    def _drop(self, own_refs: set[str]) -> None:
+        for ref in own_refs:
+            with suppress(OSError, GitError), self._locked():  # the next sweep tries again
+                self._git.run("update-ref", "-d", ref)
+
+    def discard(self) -> None:
+        if self.path.exists():
+            with self._locked():
+                shutil.rmtree(self.path, ignore_errors=True)
 
     def discard_if_broken(self) -> bool:
         with self._locked():
@@ -152,8 +190,7 @@ class Mirror:
         return True
 
     def _fetch(self, *refspecs: str) -> None:
-        options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-        done = self._git.attempt("fetch", *options, "--end-of-options", self._url, *refspecs)
+        done = self._git.attempt("fetch", *_FETCH_OPTIONS, "--end-of-options", self._url, *refspecs)
         if done.returncode:
             raise MirrorFetchFailed(f"Cannot fetch from {code(self._url)}: {code(done.stderr)}")
 

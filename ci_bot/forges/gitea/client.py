@@ -10,16 +10,17 @@ from ci_bot.core.config.service import ForgeSettings, Settings
 from ci_bot.core.objects import Json, value_at
 from ci_bot.forges import pulls
 from ci_bot.forges.errors import ForgeSession, Refused, tolerating
-from ci_bot.forges.protocol import CiJob, Comment, MergeRequest, NewThread, Role, User
+from ci_bot.forges.memory import FORGETFUL, Memory
+from ci_bot.forges.protocol import CiJob, Comment, MergeRequest, NewThread, Remark, Role, User
 from ci_bot.forges.pulls import CommitStatuses
 
 _ROLES = {"owner": Role.MAINTAINER, "admin": Role.MAINTAINER, "write": Role.WRITER}
 
 
 class GiteaApi:
-    def __init__(self, settings: ForgeSettings, root: str = "") -> None:
+    def __init__(self, settings: ForgeSettings, root: str = "", memory: Memory = FORGETFUL) -> None:
         self._url = f"{settings.url}/api/v1{root}"
-        self._session = ForgeSession(settings.verify_tls)
+        self._session = ForgeSession(settings.verify_tls, memory)
         self._headers = {"Authorization": f"token {settings.token.get_secret_value()}"}
 
     def call(self, verb: str, path: str, body: Json | None = None, **query: object) -> Any:
@@ -40,10 +41,10 @@ class Gitea(pulls.PullRequests):
     comment_limit = 262_144  # Gitea has none, but its pages slow down
     _git_user, _file_route = "ci-bot", "src/commit"
 
-    def __init__(self, service: Settings, repository: str) -> None:
+    def __init__(self, service: Settings, repository: str, memory: Memory = FORGETFUL) -> None:
         self._settings, self._repository = service.gitea, repository
         self._status_name = service.status_name
-        self._api = GiteaApi(service.gitea, f"/repos/{repository}")
+        self._api = GiteaApi(service.gitea, f"/repos/{repository}", memory)
         self._statuses = CommitStatuses(self._api, service.status_name)
 
     @staticmethod
@@ -54,6 +55,13 @@ class Gitea(pulls.PullRequests):
     @cached_property
     def me(self) -> User:
         return pulls.user(GiteaApi(self._settings).call("GET", "/user")["login"])
+
+    def repositories(self) -> dict[str, str]:
+        return {
+            each["full_name"]: f"{each['updated_at']} {each['open_pr_counter']}"
+            for each in GiteaApi(self._settings).pages("/user/repos")
+            if each["permissions"]["push"] and not each["archived"]
+        }
 
     def role(self, user: User) -> Role:
         try:
@@ -88,6 +96,14 @@ class Gitea(pulls.PullRequests):
                 return pulls.comment(found)
         # A reply in a thread is announced like any comment, but can be read only by its review.
         return next((c for c in self.inline_comments(request) if str(c.id) == number), None)
+
+    def remarks(self, request: MergeRequest) -> list[Remark]:
+        listed = self._api.call("GET", f"/issues/{request.number}/comments")
+        reviews = self._reviews(request)
+        listed += [data for review in reviews for data in self._on_lines(request, review)]
+        # An edit of a review's text does not reach the API, which goes on giving the first.
+        texts = [pulls.remark("review", review, "updated_at") for review in reviews]
+        return [pulls.remark("issue", data) for data in listed] + texts
 
     def reply(self, request: MergeRequest, comment: Comment, body: str) -> None:
         if not comment.thread:
@@ -124,13 +140,14 @@ class Gitea(pulls.PullRequests):
         return [review for review in reviews if review["state"] != "PENDING"]
 
     def _of(self, request: MergeRequest, review: Json) -> list[Comment]:
-        if not review["comments_count"]:
-            return []
-        path = f"/pulls/{request.number}/reviews/{review['id']}/comments"
         return [
             pulls.comment(data, f"{data['position']}:{data['original_position']}:{data['path']}")
-            for data in self._api.call("GET", path)
+            for data in self._on_lines(request, review)
         ]
+
+    def _on_lines(self, request: MergeRequest, review: Json) -> list[Json]:
+        path = f"/pulls/{request.number}/reviews/{review['id']}/comments"
+        return list(self._api.call("GET", path)) if review["comments_count"] else []
 
     def _review(self, request: MergeRequest, comments: list[Json]) -> None:
         review = {"event": "COMMENT", "commit_id": request.head, "comments": comments}

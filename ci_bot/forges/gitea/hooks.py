@@ -26,6 +26,8 @@ def read(settings: Settings, headers: Headers, payload: Json) -> Event | None:
         case "pull_request", action if kind := _PULL_REQUEST_ACTIONS.get(action):
             number, head = payload["number"], payload["pull_request"]["head"]["sha"]
             return Event(kind=kind, repository=repository, number=number, commit=head)
+        case "pull_request", "label_updated" | "label_cleared" if settings.gitea.filters_by_label:
+            return Event(kind=EventKind.LOOK, repository=repository, number=payload["number"])
         case "issue_comment", "created" if payload.get("is_pull"):
             number, comment = payload["issue"]["number"], payload["comment"]
             reference = f"issue/{comment['id']}"

@@ -56,13 +56,18 @@ def _as_app(audit: Audit, api: GitHubApi) -> Iterator[Diagnosis]:
 
 
 def _with_a_token(audit: Audit, api: GitHubApi) -> Iterator[Diagnosis]:
-    yield judged(
-        api.call("GET", "").get("permissions", {}).get("push"),
-        "rights",
-        "The bot's account has write access. GitHub does not tell what its token is limited to.",
-        "The bot cannot set a status.",
-        "Give its account write access to the repository.",
-    )
+    if api.is_an_apps:
+        ill = "The token is an App's, which lasts an hour. GitHub does not tell its permissions."
+        remedy = "Renew it in token_file, or give the bot the App's app_id and private_key."
+        yield Diagnosis("warning", "rights", ill, remedy)
+    else:
+        yield judged(
+            api.call("GET", "").get("permissions", {}).get("push"),
+            "rights",
+            "The bot's account has write access. GitHub does not tell what its token may do.",
+            "The bot cannot set a status.",
+            "Give its account write access to the repository.",
+        )
     yield audit.webhook(lambda: map(_hook, api.pages("/hooks")), _EVENTS)
 
 

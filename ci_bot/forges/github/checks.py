@@ -41,6 +41,11 @@ class CheckRuns:
             return latest is not None and _headline(latest) == _headline(_run(status))
         return True
 
+    def has_passed(self, commit: str) -> bool:
+        with tolerating(*NOT_OFFERED):
+            return text_at(self._listed(commit), "conclusion") == State.SUCCESS
+        return True
+
     def abandon(self, commit: str) -> None:
         if (latest := self._latest(commit)) and latest["status"] != "completed":
             output = {"title": SUPERSEDED, "summary": SUPERSEDED}

@@ -9,10 +9,12 @@ from ci_bot.core.objects import Json, value_at
 from ci_bot.core.text import count
 from ci_bot.forges import pulls
 from ci_bot.forges.errors import tolerating
+from ci_bot.forges.events import Event
 from ci_bot.forges.github.api import GitHubApi
 from ci_bot.forges.github.checks import CheckRuns, Protection
-from ci_bot.forges.github.hooks import QUEUE_BRANCH
-from ci_bot.forges.protocol import Comment, MergeRequest, NewThread, Role, User
+from ci_bot.forges.github.hooks import QUEUE_BRANCH, queue_event
+from ci_bot.forges.memory import FORGETFUL, Memory
+from ci_bot.forges.protocol import Comment, MergeRequest, NewThread, Remark, Role, User
 from ci_bot.forges.pulls import CommitStatuses
 
 _BAD_POSITION = 422
@@ -28,6 +30,7 @@ query($owner: String!, $name: String!, $number: Int!, $after: String) {
   }
 }
 """
+_LAST_EDIT = "query($id: ID!) { node(id: $id) { ... on Comment { lastEditedAt } } }"
 _CHANGE = "mutation($id: ID!) { %s(input: {threadId: $id}) { thread { id } } }"
 
 
@@ -36,10 +39,11 @@ class GitHub(pulls.PullRequests):
     _git_user, _file_route = "x-access-token", "blob"
     _api: GitHubApi
 
-    def __init__(self, service: Settings, repository: str) -> None:
+    def __init__(self, service: Settings, repository: str, memory: Memory = FORGETFUL) -> None:
         self._settings, self._repository = service.github, repository
         self._status_name = name = service.status_name
-        self._api, app = GitHubApi(service.github, repository), service.github.app_id
+        self._api = GitHubApi(service.github, repository, memory, service.job_timeout)
+        app = service.github.app_id
         self._statuses = CheckRuns(self._api, name, app) if app else CommitStatuses(self._api, name)
 
     @property
@@ -49,6 +53,13 @@ class GitHub(pulls.PullRequests):
     @property
     def me(self) -> User:
         return pulls.user(self._api.login)
+
+    def repositories(self) -> dict[str, str]:
+        return {
+            each["full_name"]: f"{each.get('pushed_at')} {each.get('open_issues_count')}"
+            for each in self._api.repositories()
+            if not (each.get("archived") or each.get("disabled"))
+        }
 
     def role(self, user: User) -> Role:
         path = f"/collaborators/{quote(user.name)}"
@@ -77,6 +88,21 @@ class GitHub(pulls.PullRequests):
             path = f"/pulls/{request.number}/reviews" if place == "review" else "/issues/comments"
             return pulls.comment(self._api.call("GET", f"{path}/{number}"))
         return None
+
+    def remarks(self, request: MergeRequest) -> list[Remark]:
+        pages, number = self._api.pages, request.number
+        reviews = (each for each in pages(f"/pulls/{number}/reviews") if each.get("submitted_at"))
+        return [
+            *(pulls.remark("issue", each) for each in pages(f"/issues/{number}/comments")),
+            *(pulls.remark("line", each) for each in pages(f"/pulls/{number}/comments")),
+            *(pulls.remark("review", each, "submitted_at") for each in reviews),
+        ]
+
+    def was_edited(self, remark: Remark) -> bool:
+        """`updated_at` cannot tell: it has whole seconds, and a review's text has none."""
+        with tolerating(404):
+            return bool(self._api.graphql(_LAST_EDIT, id=remark.node)["node"]["lastEditedAt"])
+        return True
 
     def reply(self, request: MergeRequest, comment: Comment, body: str) -> None:
         if comment.thread:
@@ -115,6 +141,11 @@ class GitHub(pulls.PullRequests):
         refs = Mirror(self.remote).remote_refs(f"refs/heads/gh-readonly-queue/{branch}/pr-*")
         named = ((commit, QUEUE_BRANCH.search(ref)) for ref, commit in refs.items())
         return {commit: int(parts["number"]) for commit, parts in named if parts}
+
+    def queue_event(self, branch: str, commit: str) -> Event | None:
+        if not QUEUE_BRANCH.match(branch):
+            return None
+        return queue_event(self._repository, f"refs/heads/{branch}", commit, "")
 
     def commit_comments(self, commit: str) -> list[Comment]:
         return [pulls.comment(c) for c in self._api.pages(f"/commits/{commit}/comments")]

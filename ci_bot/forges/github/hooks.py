@@ -27,7 +27,7 @@ def read(settings: Settings, headers: Headers, payload: Json) -> Event | None:
     repository = text_at(payload, "repository", "full_name")
     match headers.get("x-github-event"), payload.get("action"):
         case "pull_request", _:
-            return _pull_request(repository, payload)
+            return _pull_request(settings, repository, payload)
         case "issue_comment", "created" if "pull_request" in payload["issue"]:
             place, number, comment = "issue", payload["issue"]["number"], payload["comment"]
         case "pull_request_review_comment", "created":
@@ -37,19 +37,23 @@ def read(settings: Settings, headers: Headers, payload: Json) -> Event | None:
         case "push", _ if not QUEUE_BRANCH.search(payload["ref"]):
             return events.push(repository, payload)
         case ("check_run" | "check_suite") as name, "rerequested":
-            return _rerun(repository, payload[name])
+            return _rerun(settings, repository, payload[name])
         case "merge_group", "checks_requested":
             group = payload["merge_group"]
-            return _queue(repository, group["head_ref"], group["head_sha"], group["base_sha"])
+            return queue_event(repository, group["head_ref"], group["head_sha"], group["base_sha"])
         case _:
             return None
     reference = f"{place}/{comment['id']}"
     return events.command(settings, repository, number, reference, comment["body"] or "")
 
 
-def _pull_request(repository: str, payload: Json) -> Event | None:
-    retargeted = payload["action"] == "edited" and "base" in map_at(payload, "changes")
-    if not (kind := EventKind.LOOK if retargeted else _PULL_REQUEST_ACTIONS.get(payload["action"])):
+def _pull_request(settings: Settings, repository: str, payload: Json) -> Event | None:
+    action = payload["action"]
+    retargeted = action == "edited" and "base" in map_at(payload, "changes")
+    relabelled = action in ("labeled", "unlabeled") and settings.github.filters_by_label
+    if not (
+        kind := EventKind.LOOK if retargeted or relabelled else _PULL_REQUEST_ACTIONS.get(action)
+    ):
         return None
     pull = payload["pull_request"]
     return Event(
@@ -57,19 +61,27 @@ def _pull_request(repository: str, payload: Json) -> Event | None:
     )
 
 
-def _rerun(repository: str, check: Json) -> Event:
+def _rerun(settings: Settings, repository: str, check: Json) -> Event:
     branch = text_at(check.get("check_suite", check), "head_branch")
     if QUEUE_BRANCH.match(branch):
-        return _queue(repository, f"refs/heads/{branch}", check["head_sha"], "")
+        return queue_event(repository, f"refs/heads/{branch}", check["head_sha"], "")
+    name, of_a_branch = text_at(check, "name"), f"{settings.status_name}/"
+    if name.startswith(of_a_branch):
+        watched = name.removeprefix(of_a_branch)
+        return Event(kind=EventKind.WATCH, repository=repository, branch=watched, asked=True)
     # GitHub lists no pull requests for a fork's commit, so the run carries the number itself.
     own = text_at(check, "external_id")
     number = int(own) if own.isdecimal() else 0
     return Event(
-        kind=EventKind.RERUN, repository=repository, number=number, commit=check["head_sha"]
+        kind=EventKind.RERUN,
+        repository=repository,
+        number=number,
+        commit=check["head_sha"],
+        asked=True,
     )
 
 
-def _queue(repository: str, ref: str, commit: str, base: str) -> Event:
+def queue_event(repository: str, ref: str, commit: str, base: str) -> Event:
     if not (parts := QUEUE_BRANCH.search(ref)):
         raise ValueError("not a merge queue's branch")
     return Event(

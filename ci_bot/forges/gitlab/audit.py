@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from gitlab.utils import EncodedId
-
 from ci_bot.core.objects import Json
 from ci_bot.forges.audit import Audit, Diagnosis, Hook, judged
 from ci_bot.forges.gitlab.client import GitLab
@@ -28,13 +26,13 @@ def examine(audit: Audit) -> Iterator[Diagnosis]:
         "Under Manage → Members, give it the role Developer.",
     )
     if settings.gitlab.watches(audit.repository):
-        branch = forge.call("get", f"/repository/branches/{EncodedId(audit.branch)}")
         yield judged(
-            branch["can_push"] or branch["developers_can_merge"],
+            forge.may_set_statuses(audit.branch),
             "watching",
             f"The bot may set statuses on {audit.branch}.",
-            f"GitLab may refuse the bot's statuses on {audit.branch}, which is protected.",
-            "Allow the bot to merge into it. Otherwise a push that breaks it gets only a comment.",
+            f"GitLab refuses the bot's statuses on {audit.branch}, which is protected.",
+            "Allow the bot to merge into it. Otherwise a push that breaks it gets only a comment, "
+            "and a merge request from it gets no status.",
             "warning",
         )
     yield audit.webhook(lambda: map(_hook, forge.pages("/hooks")), _EVENTS.values())

@@ -1,5 +1,6 @@
 """A project on GitLab."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,9 +10,10 @@ from gitlab import Gitlab
 from gitlab.utils import EncodedId
 
 from ci_bot.core.config.service import Settings
-from ci_bot.core.objects import Json, map_at, text_at
+from ci_bot.core.objects import Json, list_at, map_at, text_at
 from ci_bot.forges.errors import NOT_OFFERED, ForgeError, ForgeSession, tolerating
-from ci_bot.forges.gitlab.status import PipelineStatuses
+from ci_bot.forges.gitlab.status import PipelineStatuses, may_update
+from ci_bot.forges.memory import FORGETFUL, Memory
 from ci_bot.forges.protocol import (
     CiJob,
     Comment,
@@ -21,20 +23,29 @@ from ci_bot.forges.protocol import (
     NewThread,
     Pipeline,
     QueuedCommit,
+    Remark,
     Role,
     Status,
     User,
+    moment,
 )
 
 _ACCESS_LEVELS = {40: Role.MAINTAINER, 30: Role.WRITER, 10: Role.MEMBER, 0: Role.STRANGER}
 _LONGEST_SUGGESTION = 101
+_DEVELOPER = 30
+# GitLab moves a project's last activity at most once an hour. This is that, and a sweep.
+_ACTIVITY_SECONDS = 4500
+# Saving a new note can take more than one write.
+_SAVING_SECONDS = 1
 
 
 class GitLab(Forge):
     comment_limit = 1_000_000
+    update_seconds = 62  # a note touches its merge request at most once a minute
+    sheds_statuses = True
     _git_user, _file_route = "oauth2", "-/blob"
 
-    def __init__(self, service: Settings, repository: str) -> None:
+    def __init__(self, service: Settings, repository: str, memory: Memory = FORGETFUL) -> None:
         self._settings = settings = service.gitlab
         self._repository = repository
         self._status_name = service.status_name
@@ -43,7 +54,7 @@ class GitLab(Forge):
         self._api = Gitlab(
             settings.url,
             private_token=self._token,
-            session=ForgeSession(settings.verify_tls),
+            session=ForgeSession(settings.verify_tls, memory),
             user_agent="ci-bot",
             keep_base_url=True,
         )
@@ -63,6 +74,11 @@ class GitLab(Forge):
     def me(self) -> User:
         account = self._api.http_request("get", "/user").json()
         return User(str(account["id"]), text_at(account, "username"))
+
+    def repositories(self) -> dict[str, str]:
+        query = {"min_access_level": _DEVELOPER, "archived": "false", "simple": "true"}
+        listed = self._api.http_list("/projects", query, iterator=True, per_page=100)
+        return {each["path_with_namespace"]: _activity(each) for each in listed}
 
     def home(self) -> Home:
         project = self.call("get", "")
@@ -94,6 +110,19 @@ class GitLab(Forge):
         listed = self.pages("/merge_requests", state="opened")
         return [_merge_request(data, self._page) for data in listed]
 
+    def newest_pipelines(self, requests: Sequence[MergeRequest]) -> dict[int, int]:
+        newest: dict[int, int] = {}
+        with tolerating(*NOT_OFFERED):
+            newest_first = self.call("get", "/pipelines?per_page=100") if requests else []
+            for pipeline in (each for each in newest_first if each.get("source") != "external"):
+                for request in requests:
+                    is_its_own = pipeline["ref"].startswith(
+                        f"refs/merge-requests/{request.number}/"
+                    )
+                    if is_its_own or pipeline["sha"] == request.head:
+                        newest.setdefault(request.number, pipeline["id"])
+        return newest
+
     def role(self, user: User) -> Role:
         with tolerating(404):
             level = self.call("get", f"/members/all/{user.id}")["access_level"]
@@ -119,6 +148,14 @@ class GitLab(Forge):
                 discussion = self.call("get", f"{_path(request)}/discussions/{thread}")
                 return next((c for c in _comments(request, discussion) if str(c.id) == note), None)
         return next((c for c in self.comments(request) if str(c.id) == note), None)
+
+    def remarks(self, request: MergeRequest) -> list[Remark]:
+        return [
+            _remark(discussion, note)
+            for discussion in self.pages(f"{_path(request)}/discussions")
+            for note in discussion["notes"]
+            if not note.get("system")
+        ]
 
     def add_comment(self, request: MergeRequest, body: str) -> Comment:
         return _comment(request, self.call("post", f"{_path(request)}/notes", {"body": body}))
@@ -169,9 +206,15 @@ class GitLab(Forge):
         statuses, place = self._place(request)
         return bool(request.train) or statuses.shows(status, place)
 
+    def has_passed(self, request: MergeRequest) -> bool:
+        return self._place(request)[0].has_passed()
+
     def requires_status(self, branch: str) -> bool:
         """The setting is the project's, for all its branches."""
         return bool(self.call("get", "").get("only_allow_merge_if_pipeline_succeeds"))
+
+    def may_set_statuses(self, branch: str) -> bool:
+        return may_update(self._api, self._root, branch)
 
     def set_queue_status(self, queued: QueuedCommit, status: Status) -> None:
         assert queued.pipeline
@@ -240,9 +283,23 @@ def _merge_request(data: Json, page: str) -> MergeRequest:
         author=_user(map_at(data, "author")),
         from_fork=data["source_project_id"] != data["target_project_id"],
         home=home or page,
+        is_draft=bool(data.get("draft") or data.get("work_in_progress")),
+        labels=tuple(list_at(data, "labels")),
+        updated=moment(text_at(data, "updated_at")),
         source_branch=data["source_branch"],
         source_project=data["source_project_id"],
     )
+
+
+def _activity(project: Json) -> str:
+    last = text_at(project, "last_activity_at")
+    return last if time.time() - moment(last) > _ACTIVITY_SECONDS else f"{last} {time.time()}"
+
+
+def _remark(discussion: Json, note: Json) -> Remark:
+    written, last = (moment(text_at(note, key)) for key in ("created_at", "updated_at"))
+    reference = f"{discussion['id']}/{note['id']}"
+    return Remark(reference, note["body"], written, last - written > _SAVING_SECONDS)
 
 
 def _comments(request: MergeRequest, discussion: Json) -> list[Comment]:

@@ -4,12 +4,14 @@ GitLab works out a pipeline's state from its jobs. In one that failed or was ski
 job ran, the bot's would be the only one that counts, and its success would be the pipeline's.
 """
 
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from gitlab import Gitlab
 from gitlab.utils import EncodedId
 
-from ci_bot.core.objects import Json, text_at
+from ci_bot.core.objects import Json, list_at, text_at
+from ci_bot.core.text import code
 from ci_bot.forges.errors import NOT_OFFERED, Refused, tolerating
 from ci_bot.forges.protocol import SUPERSEDED, Pipeline, State, Status
 
@@ -48,6 +50,8 @@ class PipelineStatuses:
         jobs = self._jobs()
         plan = self._plan(status, place, jobs)
         if plan.job and not plan.is_done:
+            if isinstance(place, str) and not any(job.get("ref") == place for job in jobs or ()):
+                self._require_rights(place)
             self._post(plan.job | _address(place))
         if status.state is not State.PENDING:
             # A job left pending in an earlier pipeline would keep that pipeline running for good.
@@ -57,6 +61,18 @@ class PipelineStatuses:
     def shows(self, status: Status, place: Pipeline | str) -> bool:
         jobs = self._jobs()
         return jobs is None or self._plan(status, place, jobs).is_done
+
+    def has_passed(self) -> bool:
+        jobs = self._jobs()
+        return jobs is None or any(
+            (j["name"], j["status"]) == (self._name, "success") for j in jobs
+        )
+
+    def _require_rights(self, branch: str) -> None:
+        """GitLab makes the pipeline first and refuses the status then, so it would never end."""
+        if not may_update(self._api, self._project, branch):
+            why = "is protected, and the bot may neither push nor merge to it"
+            raise Refused(f"The branch {code(branch)} {why}.", 403)
 
     def abandon(self) -> None:
         self._finish(self._jobs() or [], None)
@@ -111,6 +127,34 @@ class PipelineStatuses:
         except Refused as refusal:
             if "Cannot transition status" not in str(refusal):  # it is pending already
                 raise
+
+
+def may_update(api: Gitlab, project: str, branch: str) -> bool:
+    """Whether the bot may write to the branch's pipelines. True if GitLab does not tell."""
+
+    def read(path: str) -> Json:
+        return dict(api.http_request("get", path).json())
+
+    about: Json = {}
+    with tolerating(*NOT_OFFERED):
+        about = read(f"{project}/repository/branches/{EncodedId(branch)}")
+    if not about.get("protected") or about.get("can_push") or about.get("developers_can_merge"):
+        return True
+    # The right to merge is told only by the rules, which a Developer may be unable to read.
+    with tolerating(*NOT_OFFERED):
+        me = read("/user")["id"]
+        level = read(f"{project}/members/all/{me}")["access_level"]
+        rules = api.http_list(f"{project}/protected_branches", iterator=True, per_page=100)
+        fitting = (rule for rule in rules if fnmatchcase(branch, rule["name"]))
+        grants = (grant for rule in fitting for grant in list_at(rule, "merge_access_levels"))
+        return any(_covers(grant, me, level) for grant in grants)
+    return False
+
+
+def _covers(grant: Json, user: int, level: int) -> bool:
+    if grant.get("user_id") or grant.get("group_id"):
+        return grant.get("user_id") in (user, None)  # a group may well hold the bot
+    return bool(0 < (grant.get("access_level") or 0) <= level)
 
 
 def _address(place: Pipeline | str) -> Json:

@@ -94,7 +94,7 @@ def recheck(invocation: Invocation) -> str:
             )
         record.trusted = True
         job.records.put(request.number, record)
-    job.enqueue(EventKind.RERUN, number=request.number)
+    job.enqueue(EventKind.RERUN, number=request.number, asked=True)
     return markup.text(f"Checking {commit} again. The status will show the result.")
 
 
@@ -115,7 +115,7 @@ def override(invocation: Invocation) -> str:
     reason = invocation.call.rest[:_LONGEST_REASON]
     record.override = Override(user=invocation.user.name, reason=reason, errors=record.errors)
     job.records.put(request.number, record)
-    job.enqueue(EventKind.RERUN, number=request.number)
+    job.enqueue(EventKind.RERUN, number=request.number, asked=True)
     return markup.text(f"Overridden for {commit}. A new commit or a new error ends the override.")
 
 

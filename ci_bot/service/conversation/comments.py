@@ -99,13 +99,15 @@ def show_report(
     )
 
 
-def show_problem(conversation: Conversation, title: str, messages: Sequence[str]) -> str:
+def show_problem(
+    conversation: Conversation, title: str, messages: Sequence[str], blocks: bool = True
+) -> str:
     """In place of a report, which would otherwise stay up for a commit that it is not about."""
     footer = [conversation.request.head[:7]]
     if conversation.prefix:
         footer.append(f"{conversation.prefix} help")
     paragraphs = [
-        f"**❌ {markup.text(title)}**",
+        f"**❌ {markup.text(title)}**" if blocks else f"**{markup.text(title)}**",
         *(markup.text(message[:_LONGEST_MESSAGE]) for message in messages[:_MOST_MESSAGES]),
         f"<sub>{' · '.join(markup.text(code(part)) for part in footer)}</sub>",
     ]

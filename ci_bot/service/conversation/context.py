@@ -29,7 +29,9 @@ from ci_bot.review.pipeline import Options
 from ci_bot.service import metrics
 from ci_bot.service.conversation import verdicts
 from ci_bot.service.conversation.comments import Conversation
+from ci_bot.service.store.allowance import Allowance
 from ci_bot.service.store.records import Record, Records, put_page
+from ci_bot.service.store.roster import Roster
 from ci_bot.service.store.tasks import Task, Tasks
 
 
@@ -82,7 +84,19 @@ class JobContext:
 
     @cached_property
     def forge(self) -> Forge:
-        return connect(self.settings, self.task.forge, self.task.event.repository)
+        return self.connect(self.task.event.repository)
+
+    def connect(self, repository: str, **changes: object) -> Forge:
+        """To any repository of the same forge. `changes` are to the settings."""
+        settings, name = self.settings.model_copy(update=changes), self.task.forge
+        return connect(settings, name, repository, self._allowance(repository))
+
+    @property
+    def allowance(self) -> Allowance:
+        return self._allowance(self.task.event.repository)
+
+    def _allowance(self, repository: str) -> Allowance:
+        return Allowance(self.valkey, self.settings, self.task.forge, repository)
 
     @cached_property
     def home(self) -> Home:
@@ -93,14 +107,24 @@ class JobContext:
         return Mirror(self.forge.remote)
 
     @cached_property
+    def tips(self) -> dict[str, str]:
+        """Of the forge's branches. Asking git costs no API call."""
+        refs = self.mirror.remote_refs("refs/heads/*")
+        return {ref.removeprefix("refs/heads/"): commit for ref, commit in refs.items()}
+
+    @cached_property
     def host(self) -> FleetCopy | None:
-        if not (named := self._own_settings.fleet_of(self.task.event.repository)):
+        if not (named := self.own_settings.fleet_of(self.task.event.repository)):
             return None
-        return FleetCopy(connect(self.settings, self.task.forge, named[0]), *named)
+        return FleetCopy(self.connect(named[0]), *named)
 
     @cached_property
     def records(self) -> Records:
         return Records(self.valkey, self.task.forge, self.task.event.repository)
+
+    @cached_property
+    def roster(self) -> Roster:
+        return Roster(self.valkey, self.task.forge)
 
     @cached_property
     def tasks(self) -> Tasks:
@@ -113,11 +137,11 @@ class JobContext:
 
     @property
     def is_advisory(self) -> bool:
-        return self._own_settings.is_advisory(self.task.event.repository)
+        return self.own_settings.is_advisory(self.task.event.repository)
 
     @property
     def is_watched(self) -> bool:
-        return self._own_settings.watches(self.task.event.repository)
+        return self.own_settings.watches(self.task.event.repository)
 
     def enqueue(self, kind: EventKind, **ids: object) -> None:
         """Queue a task that follows from this one."""
@@ -201,5 +225,5 @@ class JobContext:
         return self.forge.remote.url, *self.home.clone_urls
 
     @property
-    def _own_settings(self) -> ForgeSettings:
+    def own_settings(self) -> ForgeSettings:
         return self.settings.forge(self.task.forge)

@@ -5,6 +5,7 @@ from ci_bot.service.conversation import (
     commands,
     merge_queue,
     merge_requests,
+    polling,
     refresh,
     verdicts,
     watched_branches,
@@ -24,6 +25,10 @@ def handle(job: JobContext) -> None:
             watched_branches.check(job)
         case EventKind.SWEEP:
             refresh.sweep(job)
+        case EventKind.POLL:
+            polling.poll(job)
+        case EventKind.DISCOVER:
+            polling.discover(job)
         case EventKind.LOOK | EventKind.RERUN | EventKind.REFRESH if job.task.event.number:
             merge_requests.check(job)
         case _:  # one of those three, for whichever merge requests have a commit

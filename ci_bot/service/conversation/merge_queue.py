@@ -8,7 +8,7 @@ from ci_bot.core.git.mirror import MirrorFetchFailed
 from ci_bot.core.tools import confine
 from ci_bot.forges.protocol import QueuedCommit, State, Status
 from ci_bot.review.pipeline import review
-from ci_bot.service.conversation import verdicts
+from ci_bot.service.conversation import presence, verdicts
 from ci_bot.service.conversation.context import JobContext
 from ci_bot.service.conversation.verdicts import Outcome
 from ci_bot.service.store.records import Override
@@ -19,6 +19,9 @@ _PENDING = Status(State.PENDING, "Rendering this change with those ahead of it i
 def check(job: JobContext) -> None:
     """Only someone with write access can queue a change, so forks are rendered here."""
     if not (queued := _queued(job)):
+        return
+    branch, entry = queued.target_branch, (queued.ref, queued.commit)
+    if not (presence.on_branch(job, branch) or presence.in_commit(job, *entry)):
         return
     if not confine.landlock_version() and job.forge.merge_request(job.task.event.number).from_fork:
         _conclude(job, queued, verdicts.unconfined(job.prefix))
@@ -44,7 +47,11 @@ def check(job: JobContext) -> None:
 
 
 def give_up(job: JobContext, problem: verdicts.NoReport) -> None:
-    if queued := _queued(job):
+    if not (queued := _queued(job)):
+        return
+    if presence.was_absent(job, queued.target_branch):
+        job.retry_if_transient(problem)
+    else:
         _conclude(job, queued, problem)
 
 

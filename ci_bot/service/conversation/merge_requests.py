@@ -8,12 +8,13 @@ from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.hunks import Hunks
 from ci_bot.core.git.mirror import MirrorFetchFailed
 from ci_bot.core.report import Report
+from ci_bot.engine.clusters import NoCluster
 from ci_bot.forges.errors import NOT_OFFERED, ForgeError, RateLimited, Refused, tolerating
 from ci_bot.forges.events import EventKind
 from ci_bot.forges.protocol import MergeRequest, State, Status
 from ci_bot.review.pipeline import review
 from ci_bot.service import metrics
-from ci_bot.service.conversation import same_commit, threads, verdicts
+from ci_bot.service.conversation import filters, presence, same_commit, threads, verdicts
 from ci_bot.service.conversation.comments import show_problem, show_report
 from ci_bot.service.conversation.context import JobContext
 from ci_bot.service.conversation.verdicts import NoReport, Outcome
@@ -25,6 +26,8 @@ _API_LAG = 10
 _PENDING = Status(State.PENDING, "Rendering every cluster that this change reaches")
 # How often trouble with the threads may hold the status back. GitLab's diff can lag by seconds.
 _TRIES_FOR_THREADS = 2
+# GitHub: "Validation failed, or the endpoint has been spammed", in words that it does not promise.
+_MAY_BE_THROTTLING = 422
 
 
 def check(job: JobContext) -> None:
@@ -38,6 +41,9 @@ def check(job: JobContext) -> None:
     current = RequestReview(job, request, record)
     if (wait := current.wait_for_pipeline()) > 0:
         job.tasks.add(job.task, wait)
+        return
+    if reason := filters.reason_to_skip(job, request, record):
+        filters.skip(job, request, record, reason)
         return
     if event.kind is EventKind.LOOK and job.is_settled(request, record):
         current.restore_status()
@@ -54,11 +60,21 @@ def give_up(job: JobContext, problem: NoReport) -> None:
     """End as a failure. Runs nothing on the repository's files, which may be what went wrong."""
     request = job.forge.merge_request(job.task.event.number)
     record = _record(job, request)
-    if record and not (job.task.event.kind is EventKind.LOOK and job.is_settled(request, record)):
+    if record and _keeps_silent(job, request, record):
+        job.retry_if_transient(problem)
+    elif record and not (job.task.event.kind is EventKind.LOOK and job.is_settled(request, record)):
         # Or each sweep would find its target moved, and run it again.
         if not problem.transient:
             record.base = job.mirror.last_tip(request.target_branch)
         RequestReview(job, request, record).conclude(problem, last_resort=True)
+
+
+def _keeps_silent(job: JobContext, request: MergeRequest, record: Record) -> bool:
+    """About a failure. Where nothing is known of the target yet, it may have Flux, and is told."""
+    if job.task.event.asked or record.has_begun:
+        return False
+    is_absent = presence.was_absent(job, request.target_branch)
+    return is_absent or bool(filters.unless_shared(job, request, record))
 
 
 def _record(job: JobContext, request: MergeRequest) -> Record | None:
@@ -69,13 +85,20 @@ def _record(job: JobContext, request: MergeRequest) -> Record | None:
     if record and record.status and record.status.state is State.PENDING:
         job.forge.abandon_status(record.head, record.pipeline)
     job.records.forget(request.number)
-    if record:  # the last status on the commit may be this one's
+    if record and record.has_begun and not request.is_open:
+        job.mirror.forget(job.forge.head_ref(request.number))
+    if record and not record.skipped:  # the last status on the commit may be this one's
         same_commit.notify_others(job, request.number, record, EventKind.REFRESH)
     if not request.is_open:
         return None
     if not request.head:
         raise ForgeError("The forge does not know the head commit yet.")
     return Record(head=request.head, target_branch=request.target_branch)
+
+
+def _no_flux(error: NoCluster) -> NoReport:
+    """For a review that was asked for, or one whose earlier status must not stay red."""
+    return NoReport("Nothing to check", (str(error),), can_override=False, passes=True)
 
 
 @dataclass
@@ -113,7 +136,7 @@ class RequestReview:
 
     def run(self) -> None:
         job, request = self.job, self.request
-        self.record.started = time.time()
+        self.record.started, self.record.skipped = time.time(), ""
         if refusal := job.refusal(request, self.record):
             self.conclude(refusal)
             return
@@ -130,6 +153,11 @@ class RequestReview:
                     self.conclude(report, hunks)
         except (ForgeError, MirrorFetchFailed):
             raise
+        except NoCluster as error:
+            presence.look_again(job, request.target_branch)
+            # A pass would go with the commit to any branch that has Flux.
+            has_flux = presence.on_branch(job, job.home.default_branch)
+            self.conclude(verdicts.stopped_by(error, job.prefix) if has_flux else _no_flux(error))
         except CiBotError as error:
             self.conclude(verdicts.stopped_by(error, job.prefix))
 
@@ -202,7 +230,7 @@ class RequestReview:
         record.errors = errors
         if record.override:
             record.override.errors = verdicts.as_keys(record.override.errors, outcome)
-        record.target_branch = self.request.target_branch
+        record.target_branch, record.skipped = self.request.target_branch, ""
         record.advisory = self.job.is_advisory
         record.provisional = outcome.transient
         record.withheld = self._withholds(outcome)
@@ -222,10 +250,13 @@ class RequestReview:
         conversation, notes = self.job.conversation(self.request), verdicts.notes(self.record)
         try:
             if isinstance(outcome, NoReport):
-                return show_problem(conversation, outcome.title, [*notes, *outcome.messages])
+                said = [*notes, *outcome.messages]
+                return show_problem(conversation, outcome.title, said, blocks=not outcome.passes)
             return show_report(conversation, outcome, notes, page)
         except Refused as refusal:
             log.warning("The summary was not posted. %s", refusal)
+            if refusal.status == _MAY_BE_THROTTLING:
+                self.record.provisional = True  # so each sweep tries again
         except Exception:
             if not last_resort:
                 raise

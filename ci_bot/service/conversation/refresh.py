@@ -1,24 +1,31 @@
 """Finds the merge requests and branches that an event concerns when it names none."""
 
+import time
 from collections.abc import Iterator
 
 from ci_bot.forges.errors import Refused
 from ci_bot.forges.events import EventKind
 from ci_bot.forges.protocol import MergeRequest
-from ci_bot.service.conversation import same_commit, watched_branches
+from ci_bot.service.conversation import filters, presence, same_commit, watched_branches
 from ci_bot.service.conversation.context import FleetUnreadable, JobContext
 from ci_bot.service.store.records import Record
 
-# Between the reviews that a sweep starts, since forges limit how fast comments may be written.
-_LONGEST_PAUSE = 5
-_REVIEWS_IN_A_SWEEP = 120
+# A write can take effect late, so each sweep reads a status until it is this old. An older one is
+# read only now and then: each costs a call, whenever an App's token has been renewed.
+_YOUNG_STATUS = 1800
+_BETWEEN_READINGS = 6 * 3600
 
 
 def branch_moved(job: JobContext) -> None:
     event = job.task.event
     if job.is_watched:
         job.enqueue(EventKind.WATCH, branch=event.branch, base=event.base)
-    requests = [r for r in job.forge.open_merge_requests() if r.target_branch == event.branch]
+    requests = [
+        each
+        for each in job.forge.open_merge_requests()
+        if each.target_branch == event.branch
+        and not filters.stays_skipped(job, each, job.records.get(each.number))
+    ]
     for request in _outdated(job, event.branch, requests):
         job.enqueue(EventKind.REFRESH, number=request.number)
 
@@ -27,47 +34,76 @@ def by_commit(job: JobContext) -> None:
     event = job.task.event
     for request in job.forge.open_merge_requests():
         if request.head == event.commit:
-            job.enqueue(event.kind, number=request.number)
+            job.enqueue(event.kind, number=request.number, asked=event.asked)
+    if event.asked and job.is_watched:  # "Re-run all checks"
+        for branch in watched_branches.followed(job):
+            if (known := job.records.branch(branch)) and known.tip == event.commit:
+                job.enqueue(EventKind.WATCH, branch=branch, asked=True)
 
 
 def sweep(job: JobContext) -> None:
     """A webhook that was lost would otherwise leave a required status missing for good."""
+    repository = job.task.event.repository
     try:
         requests = job.forge.open_merge_requests()
     except Refused as refusal:
+        job.roster.note_sweep(repository)
         if refusal.status != 404:
             raise
-        job.tasks.forget_repository(job.task.forge, job.task.event.repository)
+        job.tasks.forget_repository(job.task.forge, repository)
+        job.roster.forget_flux(repository)
         return
-    pause = min(_LONGEST_PAUSE, job.settings.sweep_interval / _REVIEWS_IN_A_SWEEP)
-    for index, (kind, number) in enumerate(_missed(job, requests)):
-        job.tasks.add_once(job.task.then(kind, number=number), pause * index)
-    if job.is_watched:
+    reads_all = job.forge.sheds_statuses or not job.records.were_read(job.settings.status_name)
+    for kind, number in _missed(job, requests, reads_all):
+        job.tasks.add(job.task.then(kind, number=number).model_copy(update={"catching_up": True}))
+    if reads_all:
+        job.records.note_read(job.settings.status_name, _BETWEEN_READINGS)
+    if presence.on_branch(job, job.home.default_branch) and job.is_watched:
         for branch in watched_branches.followed(job):
-            job.enqueue(EventKind.WATCH, branch=branch)
+            known = job.records.branch(branch)
+            if not known or known.provisional or known.tip != job.tips.get(branch, known.tip):
+                job.enqueue(EventKind.WATCH, branch=branch)
+    _tidy_mirror(job, requests)
+    job.roster.note_sweep(repository)
 
 
-def _missed(job: JobContext, requests: list[MergeRequest]) -> Iterator[tuple[EventKind, int]]:
+def _tidy_mirror(job: JobContext, requests: list[MergeRequest]) -> None:
+    """Another host's worker may have seen a merge request end."""
+    if presence.is_expected(job) or job.task.event.repository.lower() in job.roster.with_flux():
+        heads = [job.forge.head_ref(each.number) for each in requests]
+        job.mirror.keep_only([*heads, *(f"refs/heads/{branch}" for branch in job.tips)])
+    else:
+        job.mirror.discard()
+
+
+def _missed(
+    job: JobContext, requests: list[MergeRequest], reads_all: bool
+) -> Iterator[tuple[EventKind, int]]:
     settled: dict[str, dict[MergeRequest, Record]] = {}
     ended: set[int] = set()
     for request in requests:
         record = job.records.get(request.number)
+        ended.update(job.records.with_head(request.head))
+        if record and record.status:  # also where the default branch has no Flux yet
+            job.roster.note_flux(job.task.event.repository)
+        if filters.stays_skipped(job, request, record):
+            continue
         if not (record and job.is_settled(request, record)):
             yield EventKind.LOOK, request.number
         elif record.provisional:
             yield EventKind.REFRESH, request.number
         else:
             settled.setdefault(request.target_branch, {})[request] = record
-        ended.update(job.records.with_head(request.head))
     # The record of one that was closed unnoticed would go on deciding its commit's status.
     ended -= {request.number for request in requests}
     yield from ((EventKind.LOOK, number) for number in sorted(ended))
     for branch, records in settled.items():
         outdated = set(_outdated(job, branch, list(records)))
         for request, record in records.items():
+            is_read = reads_all or record.withheld or time.time() - record.started < _YOUNG_STATUS
             if request not in outdated and record.detached:
                 yield EventKind.LOOK, request.number
-            elif request in outdated or not _is_shown(job, request, record):
+            elif request in outdated or (is_read and not _is_shown(job, request, record)):
                 yield EventKind.REFRESH, request.number
 
 
@@ -89,7 +125,7 @@ def _outdated(job: JobContext, branch: str, requests: list[MergeRequest]) -> Ite
     """Any commit can change a result, if only by starting to use what the change removes."""
     if not requests:
         return
-    tips = job.mirror.fetch(branch), _fleets_tip(job)
+    tips = job.tips.get(branch), _fleets_tip(job)
     for request in requests:
         record = job.records.get(request.number)
         if record and record.settles(request):

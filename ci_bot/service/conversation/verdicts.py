@@ -30,6 +30,8 @@ class NoReport:
     can_override: bool = True
     # It may pass by itself, as an outage does.
     transient: bool = False
+    # There was nothing to check.
+    passes: bool = False
 
 
 Outcome = Report | NoReport
@@ -92,7 +94,7 @@ def status(
     outcome: Outcome, overrides: Sequence[Override | None] = (), url: str = "", *, advisory: bool
 ) -> Status:
     if isinstance(outcome, NoReport):
-        passed, shown = False, []
+        passed, shown = outcome.passes, []
         description = unmarked(f"{outcome.title}. {outcome.messages[0]}")[:_LONGEST_DESCRIPTION]
     else:
         passed, description = outcome.verdict == "pass", headline(outcome)
@@ -121,7 +123,9 @@ def notes(record: Record) -> list[str]:
     elif record.detached and not record.advisory:
         messages.append(
             "The forge refused the bot's status for this commit, so this result does not block "
-            "the merge. The bot needs write access to the project in which the commit is checked."
+            "the merge. The bot needs write access to the project in which the commit is checked. "
+            "On GitLab, it must also be allowed to merge into the source branch if that is "
+            "protected."
         )
     if record.caveat:
         messages.append(record.caveat)

@@ -17,12 +17,11 @@ from ci_bot.engine.clusters import NoCluster
 from ci_bot.engine.diff.comparing import NotATenant
 from ci_bot.forges.errors import ForgeError, Refused
 from ci_bot.forges.events import EventKind
-from ci_bot.forges.protocol import Status
-from ci_bot.forges.registry import connect
+from ci_bot.forges.protocol import State, Status
 from ci_bot.report import markdown
 from ci_bot.review.pipeline import Options, review
 from ci_bot.service import metrics
-from ci_bot.service.conversation import verdicts
+from ci_bot.service.conversation import presence, verdicts
 from ci_bot.service.conversation.command_syntax import parse
 from ci_bot.service.conversation.comments import MARKER_ROOM, Marked, digest, find_marked, mark
 from ci_bot.service.conversation.context import JobContext
@@ -32,6 +31,7 @@ from ci_bot.service.store.records import Branch, new_report_id
 log = logging.getLogger(__name__)
 
 _LONGEST_TITLE = 200
+_PENDING = Status(State.PENDING, "Checking this commit again")
 
 
 def errors_of(report: Report) -> set[str]:
@@ -157,7 +157,9 @@ def followed(job: JobContext) -> list[str]:
 
 def check(job: JobContext) -> None:
     branch, default = job.task.event.branch, job.home.default_branch
-    if branch in followed(job):
+    if branch == default and not presence.on_branch(job, branch, job.task.event.base):
+        job.records.put_branch(branch, Branch(tip=job.tips.get(branch, "")))
+    elif branch in followed(job):
         with metrics.timed(job.valkey, "fetch"):
             tip = job.mirror.fetch(branch)
         _Push(job, branch, tip).check()
@@ -168,9 +170,13 @@ def check(job: JobContext) -> None:
 
 def give_up(job: JobContext, problem: NoReport) -> None:
     branch = job.task.event.branch
-    known, tip = job.records.branch(branch), job.mirror.last_tip(branch)
-    if tip and not (known and known.tip == tip and not known.provisional):
-        _Push(job, branch, tip).fail(problem)
+    tip = job.mirror.last_tip(branch)
+    if (
+        tip
+        and not presence.was_absent(job, branch)
+        and not (push := _Push(job, branch, tip)).is_done
+    ):
+        push.fail(problem)
 
 
 @dataclass
@@ -183,7 +189,14 @@ class _Push:
 
     @cached_property
     def known(self) -> Branch:
-        return self.job.records.branch(self.branch) or Branch(tip="")
+        known = self.job.records.branch(self.branch) or Branch(tip="")
+        if self.job.task.event.asked and known.tip == self.tip:
+            known.provisional = True
+        return known
+
+    @property
+    def is_done(self) -> bool:
+        return self.known.tip == self.tip and not self.known.provisional
 
     @cached_property
     def before(self) -> str:
@@ -214,8 +227,10 @@ class _Push:
         return self.known.report_id if is_retry else new_report_id()
 
     def check(self) -> None:
-        if self.known.tip == self.tip and not self.known.provisional:
+        if self.is_done:
             return
+        if self.job.task.event.asked and not self.job.task.attempts:
+            self._set_status(self.tip, _PENDING)
         try:
             with self.job.repository(self.sound, self.before, self.tip) as (repository, host):
                 self._review(
@@ -223,8 +238,11 @@ class _Push:
                         repository, host, self.branch, self.job.options, self.job.lacks_branch
                     )
                 )
-        except (NoCluster, NotATenant):
-            self._remember(Branch(tip=self.tip))  # an App may be installed on every repository
+        except (NoCluster, NotATenant) as error:
+            presence.look_again(self.job, self.branch)
+            if self.job.task.event.asked:  # its status is pending
+                self.fail(verdicts.stopped_by(error, self.job.prefix))
+            self._remember(Branch(tip=self.tip))
         except (ForgeError, MirrorFetchFailed):
             raise
         except CiBotError as error:
@@ -319,8 +337,7 @@ class _Push:
         """Under a name of its own: the commit may also be the head of a merge request."""
         job = self.job
         name = f"{job.settings.status_name}/{self.branch}"
-        settings = job.settings.model_copy(update={"status_name": name})
-        forge = connect(settings, job.task.forge, job.task.event.repository)
+        forge = job.connect(job.task.event.repository, status_name=name)
         try:
             forge.set_branch_status(self.branch, commit, status)
             log.info("%s on %s: %s", status.state, commit[:7], status.description)

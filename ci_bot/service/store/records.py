@@ -8,7 +8,6 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field
 from redis import Redis
 
-from ci_bot.core.config.service import ForgeName
 from ci_bot.forges.protocol import MergeRequest, Pipeline, State, Status
 
 _KEPT = 180 * 24 * 3600
@@ -90,6 +89,13 @@ class Record(BaseModel):
     # The review met a fault that may pass, such as an outage, so it is tried again.
     provisional: bool = False
     report_id: str = Field(default_factory=new_report_id)
+    # Why it is not reviewed, if it is not.
+    skipped: str = ""
+
+    @property
+    def has_begun(self) -> bool:
+        """Then it is kept up to date, whatever a filter says later."""
+        return self.status is not None and not self.skipped
 
     def settles(self, request: MergeRequest) -> bool:
         """Whether it holds the result for the merge request as it is now."""
@@ -123,10 +129,30 @@ class Branch(BaseModel):
     report_id: str = ""
 
 
+class PolledRequest(BaseModel):
+    # All that calls for a look when it changes.
+    state: str = ""
+    look_again: bool = False
+    updated: float = 0
+    # Its comments are read by each poll until one that begins after this time.
+    read_until: float = 0
+    # Those that have been queued or turned down.
+    commands: list[str] = []
+
+
+class Polled(BaseModel):
+    """What the last poll saw of a repository."""
+
+    version: int = 1
+    default_branch: str
+    tips: dict[str, str] = {}
+    requests: dict[int, PolledRequest] = {}
+
+
 class Records:
     """Those of one repository."""
 
-    def __init__(self, valkey: Redis, forge: ForgeName, repository: str) -> None:
+    def __init__(self, valkey: Redis, forge: str, repository: str) -> None:
         self._valkey = valkey
         self._scope = f"{forge}:{repository.lower()}"
 
@@ -156,6 +182,28 @@ class Records:
 
     def put_branch(self, name: str, branch: Branch) -> None:
         self._valkey.set(f"ci-bot:branch:{self._scope}:{name}", branch.model_dump_json(), ex=_KEPT)
+
+    def polled(self) -> Polled | None:
+        stored = self._valkey.get(f"ci-bot:polled:{self._scope}")
+        return Polled.model_validate_json(stored) if stored else None
+
+    def put_polled(self, polled: Polled) -> None:
+        self._valkey.set(f"ci-bot:polled:{self._scope}", polled.model_dump_json(), ex=_KEPT)
+
+    def flux_on(self, branch: str) -> str:
+        """What was last found out. Empty if nothing was."""
+        stored = self._valkey.get(f"ci-bot:flux:v1:{self._scope}:{branch}")
+        return stored.decode() if isinstance(stored, bytes) else ""
+
+    def put_flux_on(self, branch: str, found: str) -> None:
+        self._valkey.set(f"ci-bot:flux:v1:{self._scope}:{branch}", found, ex=_KEPT)
+
+    def were_read(self, status_name: str) -> bool:
+        """Whether a sweep has lately compared every status with the forge's."""
+        return bool(self._valkey.exists(f"ci-bot:read:{self._scope}:{status_name}"))
+
+    def note_read(self, status_name: str, seconds: int) -> None:
+        self._valkey.set(f"ci-bot:read:{self._scope}:{status_name}", 1, ex=seconds)
 
     def count_command(self, user: str, comment: str) -> int:
         """Which of the user's commands in the last minute this is, from 1. Safe to repeat."""

@@ -11,19 +11,20 @@ from rq import Queue, Retry
 from rq.serializers import JSONSerializer
 from rq.utils import now
 
-from ci_bot.core.config.service import ForgeName
 from ci_bot.forges.events import Event, EventKind
 
 log = logging.getLogger(__name__)
 
 # Workers take from the second only when the first is empty.
 QUEUES = ("ci-bot", "ci-bot-background")
-_BACKGROUND = (EventKind.REFRESH, EventKind.PUSH, EventKind.SWEEP, EventKind.WATCH)
+_CAN_WAIT = (EventKind.REFRESH, EventKind.SWEEP, EventKind.DISCOVER)
+_OF_A_BRANCH = (EventKind.PUSH, EventKind.WATCH)
 # Queued jobs name it, so it must stay importable under this name.
 JOB = "workers.jobs.run"
 # How often RQ starts a job again whose process died. The last starts only report the failure.
 RESTARTS = 5
-_WEEK = 7 * 24 * 3600
+_DAY = 24 * 3600
+_WEEK = 7 * _DAY
 _REPOSITORIES = "ci-bot:repositories"
 _JOB_KEY = "rq:job:"
 _PICKED_UP_WITHIN = timedelta(seconds=1)
@@ -54,7 +55,8 @@ class Task(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     version: int = 1
-    forge: ForgeName
+    # The name of the instance.
+    forge: str
     event: Event
     delivery: str = ""
     received: float = Field(default_factory=time.time)
@@ -63,6 +65,24 @@ class Task(BaseModel):
     turns: int = 0
     # How many reviews in a row have met a passing fault.
     attempts: int = 0
+    # It comes from a search for what was missed, and not from what someone just did.
+    catching_up: bool = False
+
+    @property
+    def can_wait(self) -> bool:
+        """Such work leaves the last of the rate limit to the rest."""
+        return self.catching_up or self.event.kind in _CAN_WAIT
+
+    @property
+    def is_background(self) -> bool:
+        return self.can_wait or (self.event.kind in _OF_A_BRANCH and not self.event.asked)
+
+    @property
+    def waiting_key(self) -> str:
+        """The same for tasks of which one can stand for all. Empty if each must run."""
+        if self.attempts or not (self.is_background or self.event.kind is EventKind.POLL):
+            return ""
+        return f"ci-bot:waiting:{self.event.kind}:{self.subject}"
 
     @property
     def subject(self) -> str:
@@ -85,7 +105,9 @@ class Tasks:
 
     def add(self, task: Task, delay: float = 0) -> None:
         urgent, background = self.queues
-        queue = background if task.event.kind in _BACKGROUND else urgent
+        queue = background if task.is_background else urgent
+        if task.waiting_key and self._joins_another(task):
+            return
         argument = task.model_dump(mode="json", exclude_defaults=True) | {"version": task.version}
         options = {
             "description": f"{task.event.kind} {task.subject}",
@@ -95,9 +117,26 @@ class Tasks:
             "failure_ttl": _WEEK,
         }
         if delay > 0:
-            queue.enqueue_in(timedelta(seconds=delay), JOB, argument, **options)
+            job = queue.enqueue_in(timedelta(seconds=delay), JOB, argument, **options)
         else:
-            queue.enqueue(JOB, argument, **options)
+            job = queue.enqueue(JOB, argument, **options)
+        if task.waiting_key:
+            self._valkey.set(task.waiting_key, job.id, ex=_DAY)
+
+    def _joins_another(self, task: Task) -> bool:
+        """The time goes in first: a job that has not started by the next step will see it."""
+        asked = f"{task.waiting_key}:asked"
+        self._valkey.zadd(asked, {"last": task.received}, gt=True)
+        self._valkey.expire(asked, _DAY)
+        other = self._valkey.get(task.waiting_key)
+        if not isinstance(other, bytes):
+            return False
+        return self._valkey.hget(_JOB_KEY + other.decode(), "status") in (b"queued", b"scheduled")
+
+    def as_last_asked(self, task: Task) -> Task:
+        """With the time of the newest task that it stands for."""
+        last = task.waiting_key and self._valkey.zscore(f"{task.waiting_key}:asked", "last")
+        return task.model_copy(update={"received": max(task.received, last or 0)})
 
     def add_once(self, task: Task, delay: float) -> None:
         """Run after `delay`, which stands for every further one of its kind and subject."""
@@ -145,7 +184,7 @@ class Tasks:
             if self._valkey.set(f"ci-bot:stray:{job_id}", 1, nx=True, ex=60):
                 queue.push_job_id(job_id, at_front=True)
 
-    def was_delivered(self, forge: ForgeName, delivery: str) -> bool:
+    def was_delivered(self, forge: str, delivery: str) -> bool:
         return bool(self._valkey.exists(f"ci-bot:delivery:{forge}:{delivery}"))
 
     def mark_delivered(self, task: Task) -> None:
@@ -154,17 +193,17 @@ class Tasks:
         if task.delivery:
             self._valkey.set(f"ci-bot:delivery:{task.forge}:{task.delivery}", 1, ex=_WEEK)
 
-    def repositories(self, forge: ForgeName) -> set[str]:
+    def repositories(self, forge: str) -> set[str]:
         """Those that have sent a webhook."""
         entries = (
             entry.decode().partition(":") for entry in self._valkey.sscan_iter(_REPOSITORIES)
         )
         return {repository for name, _, repository in entries if name == forge}
 
-    def add_repository(self, forge: ForgeName, repository: str) -> None:
+    def add_repository(self, forge: str, repository: str) -> None:
         self._valkey.sadd(_REPOSITORIES, f"{forge}:{repository.lower()}")
 
-    def forget_repository(self, forge: ForgeName, repository: str) -> None:
+    def forget_repository(self, forge: str, repository: str) -> None:
         self._valkey.srem(_REPOSITORIES, f"{forge}:{repository.lower()}")
 
 

@@ -9,9 +9,11 @@ import random
 import re
 import subprocess
 import threading
+import time
 import uuid
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -34,6 +36,10 @@ def refuse(status, message, **more):
     abort(make_response(jsonify(message=message, **more), status))
 
 
+def stamp(at, precision="seconds"):
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
+
+
 @dataclass
 class Note:
     """A comment, as tests see it on any forge."""
@@ -43,6 +49,8 @@ class Note:
     body: str
     reactions: list = field(default_factory=list)
     edits: int = 0
+    created: float = field(default_factory=time.time)
+    edited: float = 0
 
 
 @dataclass
@@ -72,10 +80,12 @@ class Fault:
     headers: dict
     times: int
     after_the_fact: bool
+    body: dict | None
 
 
 class StandIn:
     name = prefix = ""
+    longest_page = 7
 
     def __init__(self, folder, tls=None):
         self.folder, self.projects = Path(folder), {}
@@ -111,9 +121,9 @@ class StandIn:
             answer = requests.post(self.webhook_url, **self.last_webhook, timeout=60)
             assert answer.ok, answer.text
 
-    def fail(self, pattern, status=502, headers=None, times=1, after_the_fact=False):
+    def fail(self, pattern, status=502, headers=None, times=1, after_the_fact=False, body=None):
         """`after_the_fact`: the call takes effect, and only its answer is lost."""
-        self.faults.append(Fault(pattern, status, headers or {}, times, after_the_fact))
+        self.faults.append(Fault(pattern, status, headers or {}, times, after_the_fact, body))
 
     @contextmanager
     def holding(self, pattern):
@@ -132,7 +142,7 @@ class StandIn:
 
     def page(self, items, usual, wrap=lambda items: items):
         """Pages are short whatever is asked for, so that every list is really paged."""
-        size = min(int(request.args.get("per_page", usual)), 7)
+        size = min(int(request.args.get("per_page", usual)), self.longest_page)
         number = int(request.args.get("page", 1))
         answer = jsonify(wrap(items[(number - 1) * size : number * size]))
         if number * size < len(items):
@@ -168,6 +178,8 @@ class StandIn:
             matches = re.search(fault.pattern, f"{request.method} {request.path}")
             if matches and fault.times and fault.after_the_fact == late:
                 fault.times -= 1
+                if fault.body:
+                    return make_response(jsonify(fault.body), fault.status, fault.headers)
                 return Response("Try later", fault.status, fault.headers, mimetype="text/plain")
         return None
 
@@ -201,10 +213,12 @@ class Project:
         self.id, self.requests, self.commit_notes = next_id(), {}, {}
         self.bare = forge.folder / f"{path}.git"
         git(work.path, "clone", "--quiet", "--bare", ".", str(self.bare))
+        self.pushed = time.time()
         forge.projects[path] = self
 
     def upload(self, commit, ref):
         self.work.git("push", "--quiet", "--force", str(self.bare), f"{commit}:{ref}")
+        self.pushed = time.time()
 
     def tip(self, branch="main"):
         return git(self.bare, "rev-parse", f"refs/heads/{branch}")
@@ -213,13 +227,15 @@ class Project:
         self.work.git("checkout", "--quiet", "--detach", parent)
         return self.work.commit(files, f"Change {next_id()}")
 
-    def open(self, files, fork=False, author="author"):
-        return self.propose(self.commit(self.tip(), files), fork, author)
+    def open(self, files, fork=False, author="author", **details):
+        return self.propose(self.commit(self.tip(), files), fork, author, **details)
 
-    def propose(self, commit, fork=False, author="author"):
+    def propose(self, commit, fork=False, author="author", **details):
         number = len(self.requests) + 1
-        self.requests[number] = opened = self.request_class(self, number, fork, author)
+        opened = self.request_class(self, number, fork, author)
+        vars(opened).update(details)
         opened.move_to(commit)
+        self.requests[number] = opened
         opened.announce("open")
         return opened
 
@@ -249,10 +265,19 @@ class Request:
         self.fork, self.author = fork, author
         self.branch, self.target, self.is_open, self.head = f"change-{number}", "main", True, ""
         self.notes, self.all_threads = [], []
+        self.draft, self.labels, self.updated = False, [], time.time()
+
+    def touch(self):
+        """For a new comment."""
+        self.updated = time.time()
+
+    def label(self, *labels):
+        self.labels, self.updated = list(labels), time.time()
+        self.announce("label")
 
     def move_to(self, commit):
         self.project.upload(commit, self.ref)
-        self.head = commit
+        self.head, self.updated = commit, time.time()
 
     def push(self, files):
         self.move_to(self.project.commit(self.head, files))
@@ -275,11 +300,12 @@ class Request:
     def say(self, user, text, thread=None):
         note = Note(next_id(), user, text)
         (thread.notes if thread else self.notes).append(note)
+        self.touch()
         self.announce_note(note, thread)
         return note
 
     def edit(self, note, text):
-        note.body, note.edits = text, note.edits + 1
+        note.body, note.edits, note.edited = text, note.edits + 1, time.time()
         thread = next((t for t in self.all_threads if note in t.notes), None)
         self.announce_note(note, thread, edited=True)
 

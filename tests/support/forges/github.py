@@ -4,15 +4,26 @@ import hashlib
 import hmac
 import json
 import re
+import time
 from pathlib import Path
 
 import jwt
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
-from flask import Blueprint, g, request
+from flask import Blueprint, g, jsonify, make_response, request
 
-from tests.support.forges import base
-from tests.support.forges.base import BOT, SECRET, TOKEN, Note, Shown, Thread, next_id, refuse
+from tests.support.forges import base, openapi
+from tests.support.forges.base import (
+    BOT,
+    SECRET,
+    TOKEN,
+    Note,
+    Shown,
+    Thread,
+    next_id,
+    refuse,
+    stamp,
+)
 
 APP_ID = 77
 RIGHTS = {
@@ -21,12 +32,28 @@ RIGHTS = {
     "reader": ("read", "read"),
 }
 ACTIONS = {"open": "opened", "push": "synchronize", "retarget": "edited"}
-ACTIONS |= {"close": "closed", "reopen": "reopened"}
+ACTIONS |= {"close": "closed", "reopen": "reopened", "label": "labeled"}
 api = Blueprint("api", __name__)
 repo = Blueprint("repo", __name__)
 
 
 class PullRequest(base.Request):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.review_texts = []
+
+    def review(self, user, text):
+        self.review_texts.append(note := Note(next_id(), user, text))
+        self.touch()
+        submitted = {"action": "submitted", "review": self.review_json(note)}
+        self.project.send("pull_request_review", pull_request=self.json(), **submitted)
+        return note
+
+    def review_json(self, note):
+        url = f"{self.project.url}/pull/{self.number}#pullrequestreview-{note.id}"
+        shared = {key: self.note_json(note)[key] for key in ("id", "node_id", "body", "user")}
+        return shared | {"html_url": url, "submitted_at": stamp(note.created)}
+
     @property
     def ref(self):
         return f"refs/pull/{self.number}/head"
@@ -37,6 +64,9 @@ class PullRequest(base.Request):
             "number": self.number,
             "state": "open" if self.is_open else "closed",
             "user": {"login": self.author},
+            "draft": self.draft,
+            "labels": [{"name": name} for name in self.labels],
+            "updated_at": stamp(self.updated),
             "head": {"sha": self.head, "repo": {"id": 1} if self.fork else target},
             "base": {"ref": self.target, "repo": target},
         }
@@ -45,7 +75,12 @@ class PullRequest(base.Request):
         login = self.forge.login if note.author == BOT else note.author
         url = f"{self.forge.url}/{self.project.path}/pull/{self.number}#issuecomment-{note.id}"
         reply = {"in_reply_to_id": thread.id} if thread and thread.id != note.id else {}
-        return {"id": note.id, "body": note.body, "user": {"login": login}, "html_url": url} | reply
+        times = {
+            "created_at": stamp(note.created),
+            "updated_at": stamp(note.edited or note.created),
+        }
+        ids = {"id": note.id, "node_id": f"C_{note.id}", "html_url": url}
+        return ids | {"body": note.body, "user": {"login": login}} | reply | times
 
     def announce(self, what):
         changes = {"changes": {"base": {"ref": {"from": "main"}}}} if what == "retarget" else {}
@@ -124,6 +159,11 @@ class GitHub(base.StandIn):
         self.key = rsa.generate_private_key(65537, 2048) if as_app else None
         self.token = f"ghs_{APP_ID}_{TOKEN}" if as_app else TOKEN
         self.login = f"{BOT}[bot]" if as_app else BOT
+        # An App's tokens, each with its end and the repositories that it may read.
+        self.tokens, self.installation = {}, 5
+        # Enterprise Server has none unless they are turned on.
+        self.limits = None
+        self.app.after_request(self._metered)
         self.app.register_blueprint(api, url_prefix="/api")
         self.app.register_blueprint(repo, url_prefix="/api/v3/repos/<owner>/<name>")
 
@@ -144,16 +184,50 @@ class GitHub(base.StandIn):
         return {"X-Hub-Signature-256": f"sha256={digest}", "X-GitHub-Delivery": delivery}
 
     def may_fetch(self, user, password):
-        return (user, password) == ("x-access-token", self.token)
+        return user == "x-access-token" and self._opens(password, request.view_args["project"])
+
+    def _opens(self, token, path):
+        ends, names = self.tokens.get(token, (0, ()))
+        is_in_reach = not path or path.partition("/")[2] in names
+        return token == self.token or (time.time() < ends and is_in_reach)
+
+    def _metered(self, answer):
+        """An ETag holds for one token only. "Not modified" is not counted."""
+        if not g.get("is_metered"):
+            return answer
+        if request.method == "GET" and answer.status_code == 200:
+            # GitHub's leaves out the link to a next page. Only ours can come after a short page.
+            link = answer.headers.get("Link", "") * (self.longest_page < 100)
+            seen = f"{request.headers['Authorization']} {link}".encode() + answer.get_data()
+            tag = f'W/"{hashlib.sha256(seen).hexdigest()}"'
+            if request.headers.get("If-None-Match") == tag:
+                answer = make_response("", 304)
+            answer.headers["ETag"] = tag
+        if self.limits:
+            if answer.status_code != 304:
+                self.limits.count()
+            answer.headers.update(self.limits.headers())
+        return answer
 
     def authenticate(self):
         g.forge, g.body = self, request.get_json(silent=True)
         given = request.headers.get("Authorization", "").partition(" ")[2]
-        if re.search("/app$|/app/hook/|/installation$|/access_tokens$", request.path):
+        if request.path.startswith("/api/v3/"):
+            path, query = request.path.removeprefix("/api/v3"), request.args.to_dict()
+            if why := openapi.fault(request.method, path, query, g.body):
+                openapi.refusals.append(f"{request.method} {path}: {why}")
+                refuse(422, f"Invalid request: {why}")
+        if re.search("^/api/v3/app($|/)|/installation$", request.path):
             claims = jwt.decode(given, self.key.public_key(), ["RS256"], issuer=str(APP_ID))
             assert claims["exp"] - claims["iat"] <= 600
-        elif given != self.token:
+            return None
+        if not self._opens(given, g.get("path")):
             refuse(401, "Bad credentials")
+        is_rest = request.path != "/api/graphql"  # GraphQL has a limit of its own
+        if self.limits and is_rest and (refusal := self.limits.refusal(request.method != "GET")):
+            return jsonify(message=refusal[0]), 403, refusal[1]
+        g.is_metered = is_rest
+        return None
 
 
 def checked(body):
@@ -176,7 +250,37 @@ def _find():
 
 @api.get("/v3/user")
 def user():
-    return refuse(403, "Resource not accessible by integration") if g.forge.key else {"login": BOT}
+    if g.forge.login.endswith("[bot]"):
+        refuse(403, "Resource not accessible by integration")
+    return {"login": BOT}
+
+
+def _repositories():
+    return [
+        {
+            "full_name": path,
+            "pushed_at": stamp(project.pushed),
+            "open_issues_count": sum(pull.is_open for pull in list(project.requests.values())),
+        }
+        for path, project in list(g.forge.projects.items())
+    ]
+
+
+@api.get("/v3/user/repos")
+def own_repositories():
+    user()
+    return g.forge.page(_repositories(), 30)
+
+
+@api.get("/v3/installation/repositories")
+def granted_repositories():
+    every = _repositories()
+    return g.forge.page(every, 30, lambda page: {"total_count": len(every), "repositories": page})
+
+
+@api.get("/v3/app/installations")
+def installations():
+    return g.forge.page([{"id": g.forge.installation, "suspended_at": None}], 30)
 
 
 @api.get("/v3/app")
@@ -190,7 +294,7 @@ def installation():
         (Path(__file__).parents[3] / "deploy/github-app-manifest.json").read_text()
     )
     rights, events = manifest["default_permissions"], manifest["default_events"]
-    return {"id": 5, "permissions": rights, "events": events}
+    return {"id": g.forge.installation, "permissions": rights, "events": events}
 
 
 @api.get("/v3/app/hook/config")
@@ -241,14 +345,21 @@ def edit_commit_comment(id):
     return {"id": id}
 
 
-@api.post("/v3/app/installations/5/access_tokens")
-def access_token():
-    return {"token": g.forge.token, "expires_at": "2100-01-01T00:00:00Z"}, 201
+@api.post("/v3/app/installations/<int:id>/access_tokens")
+def access_token(id):
+    names = g.body.get("repositories", ())
+    if id != g.forge.installation:
+        refuse(404, "Not Found")
+    if not {path.partition("/")[2] for path in list(g.forge.projects)}.issuperset(names):
+        refuse(422, "There is at least one repository that does not exist or is not accessible")
+    token, ends = f"{g.forge.token}_{next_id()}", time.time() + 3600
+    g.forge.tokens[token] = ends, names
+    return {"token": token, "expires_at": stamp(ends)}, 201
 
 
 @repo.get("/pulls")
 def pulls():
-    return g.forge.page([p.json() for p in g.project.requests.values() if p.is_open], 30)
+    return g.forge.page([p.json() for p in list(g.project.requests.values()) if p.is_open], 30)
 
 
 @repo.get("/pulls/<int:number>")
@@ -313,6 +424,17 @@ def line_comments():
     return g.pull.note_json(thread.notes[0], thread), 201
 
 
+@repo.get("/pulls/<int:number>/reviews")
+def reviews():
+    return g.forge.page(list(map(g.pull.review_json, g.pull.review_texts)), 30)
+
+
+@repo.get("/pulls/<int:number>/reviews/<int:id>")
+def one_review(id):
+    found = [note for note in g.pull.review_texts if note.id == id]
+    return g.pull.review_json(found[0]) if found else refuse(404, "Not Found")
+
+
 @repo.post("/pulls/<int:number>/reviews")
 def review():
     assert (g.body["event"], g.body["commit_id"]) == ("COMMENT", g.pull.head)
@@ -333,8 +455,16 @@ def reply(root):
 @api.post("/graphql")
 def graphql():
     query, variables = g.body["query"], g.body["variables"]
+    pulls = [pull for p in list(g.forge.projects.values()) for pull in list(p.requests.values())]
+    if "viewer { login }" in query:
+        return {"data": {"viewer": {"login": g.forge.login}}}
+    if "lastEditedAt" in query:
+        said = (
+            p.notes + p.review_texts + [n for t in p.all_threads for n in t.notes] for p in pulls
+        )
+        [note] = [n for notes in said for n in notes if f"C_{n.id}" == variables["id"]]
+        return {"data": {"node": {"lastEditedAt": stamp(note.edited) if note.edited else None}}}
     if mutation := re.search(r"(un)?resolveReviewThread(?=\(input: {threadId: \$id})", query):
-        pulls = [pull for p in g.forge.projects.values() for pull in p.requests.values()]
         [thread] = [t for p in pulls for t in p.all_threads if f"PRRT_{t.id}" == variables["id"]]
         thread.resolved = not mutation[1]
         return {"data": {mutation[0]: {"thread": {"id": variables["id"]}}}}

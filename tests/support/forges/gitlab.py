@@ -4,6 +4,7 @@ It keeps state and refuses what GitLab refuses. "Pipelines must succeed" is on.
 """
 
 import re
+import time
 from dataclasses import dataclass, field
 
 from flask import Blueprint, g, request
@@ -20,6 +21,7 @@ from tests.support.forges.base import (
     Thread,
     next_id,
     refuse,
+    stamp,
 )
 from tests.support.forges.tls import certificate
 from tests.support.repos import git
@@ -42,6 +44,7 @@ class Pipeline:
     # The states of CI's own jobs, and the pipeline's state for as long as it has no job at all.
     ci_jobs: tuple = ()
     without_jobs: str = "created"
+    source: str = "merge_request_event"
 
     @property
     def latest(self):
@@ -65,6 +68,10 @@ class MergeRequest(base.Request):
     def ref(self):
         return f"refs/merge-requests/{self.number}/head"
 
+    def touch(self):
+        if time.time() - self.updated > 60:
+            self.updated = time.time()
+
     @property
     def head_pipeline(self):
         """Merge-request pipelines beat the others. After a push, it is still the old one."""
@@ -81,6 +88,9 @@ class MergeRequest(base.Request):
             "state": "opened" if self.is_open else "closed",
             "sha": self.head,
             "author": user_json(self.author),
+            "draft": self.draft,
+            "labels": self.labels,
+            "updated_at": stamp(self.updated, "milliseconds"),
             "source_branch": self.branch,
             "target_branch": self.target,
             "source_project_id": FORK if self.fork else self.project.id,
@@ -98,7 +108,7 @@ class MergeRequest(base.Request):
         return {"base_sha": common, "start_sha": common, "head_sha": self.head}
 
     def announce(self, what):
-        action = "update" if what in ("push", "retarget", "edit") else what
+        action = "update" if what in ("push", "retarget", "edit", "label") else what
         details = {"iid": self.number, "action": action, "last_commit": {"id": self.head}}
         self.project.send("Merge Request Hook", "merge_request", object_attributes=details)
 
@@ -164,6 +174,8 @@ class Project(base.Project):
         super().__init__(*arguments)
         self.pipelines, self.hooks, self.pipelines_must_succeed = [], None, True
         self.merge_trains = False
+        # Protected branches, each with the least role that may merge into it.
+        self.protected = {}
 
     def status(self, commit):
         jobs = [job for p in self.pipelines if (p.sha, p.ref) == (commit, "main") for job in p.jobs]
@@ -190,6 +202,7 @@ class GitLab(base.StandIn):
         super().__init__(folder, tls=(self.ca_file, key_file))
         self.quick_actions = []
         self.app.add_url_rule("/gitlab/api/v4/user", "user", lambda: user_json(BOT))
+        self.app.add_url_rule("/gitlab/api/v4/projects", "projects", projects)
         self.app.register_blueprint(api, url_prefix="/gitlab/api/v4/projects/<path:project>")
 
     @property
@@ -212,6 +225,15 @@ class GitLab(base.StandIn):
             refuse(401, "401 Unauthorized")
 
 
+def projects():
+    assert request.args["min_access_level"] == "30"  # or it would list every public project
+    listed = [
+        {"path_with_namespace": path, "last_activity_at": stamp(project.pushed, "milliseconds")}
+        for path, project in list(g.forge.projects.items())
+    ]
+    return g.forge.page(listed, 20)
+
+
 def shown(job):
     state = STATES.get(job["status"], job["status"])
     return Shown(state, job["description"], job.get("target_url", ""))
@@ -228,6 +250,8 @@ def note_json(note, thread=None):
         "body": note.body,
         "author": user_json(note.author),
         "system": False,
+        "created_at": stamp(note.created, "milliseconds"),
+        "updated_at": stamp(note.edited or note.created, "milliseconds"),
     } | position
 
 
@@ -251,7 +275,8 @@ def _find():
     if g.name == str(FORK):
         refuse(403, "403 Forbidden")
     is_encoded = g.name.replace("/", "%2F") in request.environ["RAW_URI"]
-    found = [p for p in g.forge.projects.values() if g.name in (p.path, str(p.id)) and is_encoded]
+    every = list(g.forge.projects.values())
+    found = [p for p in every if g.name in (p.path, str(p.id)) and is_encoded]
     g.project = found[0] if found else refuse(404, "404 Project Not Found")
     g.request = g.number and (g.project.requests.get(g.number) or refuse(404, "404 Not found"))
 
@@ -279,9 +304,17 @@ def hooks():
     )
 
 
-@api.get("/repository/branches/main")
-def branch():
-    return {"protected": False, "can_push": True, "developers_can_merge": False}
+@api.get("/repository/branches/<name>")
+def branch(name):
+    least = g.project.protected.get(name)
+    return {"protected": bool(least), "can_push": not least, "developers_can_merge": least == 30}
+
+
+@api.get("/protected_branches")
+def protected_branches():
+    rules = g.project.protected.items()
+    listed = [{"name": n, "merge_access_levels": [{"access_level": least}]} for n, least in rules]
+    return g.forge.page(listed, 20)
 
 
 @api.route("/repository/commits/<commit>/comments", methods=["GET", "POST"])
@@ -308,9 +341,12 @@ def edit_commit_note(commit, discussion, id):
 
 @api.get("/pipelines")
 def pipelines():
-    wanted = request.args["sha"], request.args["ref"]
-    newest_first = [p for p in g.project.pipelines[::-1] if (p.sha, p.ref) == wanted]
-    return g.forge.page([{"id": p.id, "status": p.state} for p in newest_first], 20)
+    wanted = {key: request.args[key] for key in ("sha", "ref") if key in request.args}
+    newest_first = [
+        {"id": p.id, "status": p.state, "sha": p.sha, "ref": p.ref, "source": p.source}
+        for p in g.project.pipelines[::-1]
+    ]
+    return g.forge.page([p for p in newest_first if p.items() >= wanted.items()], 20)
 
 
 @api.get("/pipelines/<int:id>")
@@ -321,7 +357,8 @@ def pipeline(id):
 
 @api.get("/merge_requests")
 def merge_requests():
-    return g.forge.page([r.json(alone=False) for r in g.project.requests.values() if r.is_open], 20)
+    every = list(g.project.requests.values())
+    return g.forge.page([r.json(alone=False) for r in every if r.is_open], 20)
 
 
 @api.get("/merge_requests/<int:number>")
@@ -424,7 +461,7 @@ def _pipeline(commit, id, ref):
         return fitting[-1]
     if id or not ref:
         refuse(404, "404 Pipeline for pipeline_id, sha and ref Not Found")
-    g.project.pipelines.append(Pipeline(commit, ref, g.project.id))
+    g.project.pipelines.append(Pipeline(commit, ref, g.project.id, source="external"))
     return g.project.pipelines[-1]
 
 
@@ -436,7 +473,10 @@ def add_status(commit):
     texts = {key: g.body[key] for key in ("name", "description", "target_url") if key in g.body}
     if any(len(text) > 255 for text in texts.values()):
         refuse(400, {"description": ["is too long (maximum is 255 characters)"]})
-    jobs = _pipeline(commit, g.body.get("pipeline_id"), g.body.get("ref")).jobs
+    pipeline = _pipeline(commit, g.body.get("pipeline_id"), g.body.get("ref"))
+    if g.project.protected.get(pipeline.ref, 0) > LEVELS[BOT]:
+        refuse(403, "403 Forbidden")  # only now, so a pipeline that was made for it stays
+    jobs = pipeline.jobs
     is_open = jobs and jobs[-1]["status"] in ("pending", "running")
     if not (is_open and jobs[-1]["name"] == texts["name"]):
         jobs.append({"id": next_id()})

@@ -1,0 +1,83 @@
+"""The merge requests that the bot leaves alone: those without Flux, and those filtered out."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from fnmatch import fnmatchcase
+
+from ci_bot.core.config.service import ForgeSettings
+from ci_bot.forges.errors import NOT_OFFERED, tolerating
+from ci_bot.forges.protocol import MergeRequest, State, Status
+from ci_bot.service.conversation import presence, same_commit
+from ci_bot.service.conversation.context import JobContext
+from ci_bot.service.store.records import Record
+
+
+class Skip(StrEnum):
+    """Records hold these values."""
+
+    NO_FLUX = "no-flux"
+    TARGET = "target"
+    DRAFT = "draft"
+    LABELS = "labels"
+    AUTHOR = "author"
+
+
+def filtered(settings: ForgeSettings, request: MergeRequest) -> Skip | None:
+    if not _admits([request.target_branch], settings.only_targets, settings.skip_targets):
+        return Skip.TARGET
+    if not _admits(request.labels, settings.only_labels, settings.skip_labels):
+        return Skip.LABELS
+    if not _admits([request.author.name], settings.only_authors, settings.skip_authors):
+        return Skip.AUTHOR
+    return Skip.DRAFT if settings.skip_drafts and request.is_draft else None
+
+
+def reason_to_skip(job: JobContext, request: MergeRequest, record: Record) -> Skip | None:
+    if job.task.event.asked or record.has_begun:
+        return None
+    had_none = record.skipped == Skip.NO_FLUX and stays_skipped(job, request, record)
+    if had_none or not presence.in_request(job, request):
+        return Skip.NO_FLUX
+    return unless_shared(job, request, record)
+
+
+def unless_shared(job: JobContext, request: MergeRequest, record: Record) -> Skip | None:
+    """A status belongs to the commit. One from another request would pass this one unchecked."""
+    if not (reason := filtered(job.own_settings, request)):
+        return None
+    others = same_commit.others(job, request.number, record).values()
+    is_shared = any(each.has_begun for each in others) or job.forge.has_passed(request)
+    return None if is_shared else reason
+
+
+def skip(job: JobContext, request: MergeRequest, record: Record, reason: Skip) -> None:
+    record.target_branch, record.skipped, record.status = request.target_branch, reason, None
+    if reason is not Skip.NO_FLUX:
+        # Even if it is never shown, it keeps another request from passing the commit.
+        remedy = f"Comment {job.prefix} recheck to have it checked."
+        record.status = Status(State.PENDING, f"Not checked, for its {reason}. {remedy}")
+    job.records.put(request.number, record)
+    # Anyone can choose a label, and on GitLab a status that is missing blocks nothing.
+    if record.status and reason in (Skip.LABELS, Skip.AUTHOR):
+        with tolerating(*NOT_OFFERED):
+            if job.forge.requires_status(request.target_branch) and not job.is_advisory:
+                job.forge.set_status(request, record.status)
+
+
+def stays_skipped(job: JobContext, request: MergeRequest, record: Record | None) -> bool:
+    if not (record and record.skipped):
+        return False
+    if (record.head, record.target_branch) != (request.head, request.target_branch):
+        return False
+    if record.skipped == Skip.NO_FLUX:
+        return not presence.on_branch(job, request.target_branch)
+    return record.skipped == filtered(job.own_settings, request)
+
+
+def _admits(names: Iterable[str], only: tuple[str, ...], never: tuple[str, ...]) -> bool:
+    def any_is_in(patterns: tuple[str, ...]) -> bool:
+        # The brackets of `renovate[bot]` are part of its name.
+        plain = [pattern.lower().replace("[", "[[]") for pattern in patterns]
+        return any(fnmatchcase(name.lower(), pattern) for name in names for pattern in plain)
+
+    return (not only or any_is_in(only)) and not any_is_in(never)
