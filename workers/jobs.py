@@ -44,8 +44,12 @@ _WAIT_FOR_LEASE = 2
 
 
 def run(argument: Json) -> None:
-    rq_job, task, worker = get_current_job(), Task.model_validate(argument), context.current()
+    rq_job = get_current_job()
     assert rq_job
+    perform(rq_job, Task.model_validate(argument), context.current())
+
+
+def perform(rq_job: Job, task: Task, worker: context.WorkerContext) -> None:
     valkey, started = rq_job.connection, time.monotonic()
     task = Tasks(valkey).as_last_asked(task)
     job = JobContext(worker.settings, valkey, task, worker.options(valkey))

@@ -1,4 +1,4 @@
-"""Keeps the embedded Valkey at work on a full disk, so that statuses can still say what is wrong."""
+"""Keeps the embedded Valkey at work on a full disk, so that statuses can still say why."""
 
 import logging
 import shutil

@@ -12,7 +12,7 @@ from redis import Redis
 from ci_bot.core.config.service import FORGE_NAMES, ForgeSettings, Settings
 from ci_bot.core.folders import cache_folder
 from ci_bot.forges.events import NO_REPOSITORY, Event, EventKind
-from ci_bot.service.store.roster import Roster
+from ci_bot.service.store.roster import Roster, round_key
 from ci_bot.service.store.tasks import Task, Tasks
 
 log = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ class Upkeep:
         for name, forge in reversed(self._settings.forges.items()):
             if not forge.can_log_in:
                 continue
-            polls = self._is_due(f"ci-bot:polls:{name}", forge.poll_seconds)
+            polls = self._is_due(round_key(name), forge.poll_seconds)
             known = self._known(name, forge)
             if forge.poll_seconds:
                 known -= {each for url, each in taken if url == forge.url}

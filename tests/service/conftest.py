@@ -1,1 +1,9 @@
-from tests.support.service import bot, forges, host, shared, valkey, valkey_url  # noqa: F401
+from tests.support.service import (  # noqa: F401
+    bot,
+    forges,
+    gitea_server,
+    host,
+    shared,
+    valkey,
+    valkey_url,
+)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from ci_bot.service.store.records import Records
 from tests.support.bot import Bot, eventually
 from tests.support.forges.github import GitHub
 from tests.support.repos import config_map, flux_kustomization
@@ -43,8 +44,11 @@ def forge(halves):
 
 
 @pytest.fixture
-def project(forge, tmp_path):
-    return hosted(forge, tmp_path)
+def project(forge, bot, tmp_path):
+    """The bot knows that it has Flux, so a job's first fetch is that of the review."""
+    project = hosted(forge, tmp_path)
+    Records(bot.valkey, "github", project.path).put_flux_on("main", "present")
+    return project
 
 
 def children(pid):
@@ -91,17 +95,19 @@ def test_a_lost_answer_does_not_repeat_a_comment(forge, project, bot):
     assert len(replies(request, question)) == len(request.threads()) == 1
 
 
-def test_a_rate_limit_holds_up_no_other_job(forge, project, bot):
+def test_a_rate_limit_holds_the_other_jobs_of_that_login_but_no_worker(forge, project, bot):
     reset = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": str(int(time.time()) + 1800)}
     forge.fail("GET .*/pulls/1$", 403, reset)
     limited, other = project.open(DOCS_ONLY), project.open(RECOLOURED)
 
-    verdict(other, "success")
-    assert limited.status() is None
-    [(job, due)] = bot.valkey.zrange("rq:scheduled:ci-bot", 0, -1, withscores=True)
-    assert due >= int(reset["x-ratelimit-reset"])
-    bot.valkey.zadd("rq:scheduled:ci-bot", {job: 0})
+    eventually(lambda: bot.valkey.zcard("rq:scheduled:ci-bot") == 2)
+    assert not any(call.endswith(f"{project.path}/pulls/2") for call in forge.calls)
+    waiting = dict(bot.valkey.zrange("rq:scheduled:ci-bot", 0, -1, withscores=True))
+    assert min(waiting.values()) >= int(reset["x-ratelimit-reset"])
+    bot.valkey.delete("ci-bot:paused:github:")
+    bot.valkey.zadd("rq:scheduled:ci-bot", dict.fromkeys(waiting, 0))
     verdict(limited, "success")
+    verdict(other, "success")
 
 
 def test_a_forge_that_keeps_failing_ends_as_a_failure(forge, project):
@@ -150,6 +156,7 @@ def test_an_override_does_not_reach_a_commit_pushed_after_it(forge, project, bot
     forge.fail("GET .*/issues/comments/", 429, {"Retry-After": "1800"})
     comment = request.say("maintainer", "/ci-bot override I have read it")
     [job] = eventually(lambda: bot.valkey.zrange("rq:scheduled:ci-bot", 0, -1))
+    bot.valkey.delete("ci-bot:paused:github:")
     request.push(RECOLOURED)
     verdict(request, "failure")
     bot.valkey.zadd("rq:scheduled:ci-bot", {job: 0})
@@ -173,11 +180,10 @@ def test_commands_are_limited_and_authors_can_be_kept_from_overriding(project, b
     assert "lists the commands" in ask(request, "reader", "/ci-bot help")
 
 
-def test_a_long_review_makes_way_for_a_short_one_and_then_finishes(forge, bot, tmp_path):
+def test_a_long_review_makes_way_for_a_short_one_and_then_finishes(forge, project, bot):
     names = [f"app-{number}" for number in range(12)]
     files = {f"clusters/dev/{name}.yaml": flux_kustomization(name, f"./{name}") for name in names}
     files |= {f"{name}/a.yaml": config_map(name) for name in names}
-    project = hosted(forge, tmp_path)
     with forge.holding(FETCH) as arrivals:
         long = project.open(files)
         assert arrivals.acquire(timeout=120)

@@ -6,7 +6,7 @@ import requests
 
 from tests.support.bot import eventually
 from tests.support.service import replies, verdict
-from tests.support.small_fleet import BROKEN
+from tests.support.small_fleet import BROKEN, DOCS_ONLY
 
 
 def test_a_command_sent_with_the_reply_button_is_answered(shared):
@@ -37,3 +37,15 @@ def test_a_command_sent_with_the_reply_button_is_answered(shared):
     question = request.threads()[0].notes[1]
     [answer] = eventually(lambda: replies(request, question))
     assert answer in request.threads()[0].notes
+
+
+def test_taking_a_label_off_starts_the_review_that_it_kept_away(shared, bot):
+    request = shared("gitea").open(DOCS_ONLY)
+    verdict(request, "success")
+    request.label("no bot")
+    request.push(BROKEN)
+    eventually(lambda: (shown := request.status()) and "for its labels" in shown.description)
+
+    request.label()
+
+    verdict(request, "failure")

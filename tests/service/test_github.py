@@ -26,6 +26,20 @@ def test_an_app_annotates_and_the_button_runs_it_again(host, bot):
     assert summaries(request)[0].edits == 0
 
 
+def test_the_button_checks_a_watched_branch_again(host, bot):
+    project = host("github", "watched")
+    verdict(project, "failure", breaking := project.push(BROKEN))
+    bot.settle()
+
+    project.send("check_run", action="rerequested", check_run=project.runs[-1])
+    bot.settle()
+    project.send("check_suite", action="rerequested", check_suite={"head_sha": breaking})
+    bot.settle()
+
+    assert [(r["head_sha"], r["conclusion"]) for r in project.runs] == [(breaking, "failure")] * 3
+    assert len(project.notes_on(breaking)) == 1
+
+
 def test_changes_that_break_only_together_fail_in_the_queue(host, bot):
     project = host("github")
     project.push({"apps/spare.yaml": config_map("spare")})

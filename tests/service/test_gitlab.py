@@ -26,6 +26,8 @@ def test_the_status_follows_the_head_pipeline(host, bot):
 
 def test_a_pipeline_that_starts_during_the_review_gets_the_result(host, bot):
     project = host("gitlab")
+    verdict(project.open(DOCS_ONLY))  # from now on, the bot knows that there is Flux
+    project.pipelines.clear()
     with project.forge.holding("info/refs") as arrivals:
         request = project.open(BROKEN)
         assert arrivals.acquire(timeout=120)

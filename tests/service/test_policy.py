@@ -34,7 +34,8 @@ def run(project, valkey):
     """Does a task, and then those that it queues."""
 
     def run(kind, settings=(), **ids):
-        own = load(None, project.forge.settings | dict(settings))
+        named = {"CI_BOT_GITHUB_REPOSITORIES": project.path}
+        own = load(None, project.forge.settings | named | dict(settings))
         tasks, queues = Tasks(valkey), Tasks(valkey).queues
         tasks.add(Task(forge="github", event=Event(kind=kind, repository=project.path, **ids)))
         for done in count():

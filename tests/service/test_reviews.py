@@ -131,12 +131,13 @@ def test_the_result_follows_the_target_branch(host, bot, name):
     bot.settle()
     reviews = metric(bot, "reviews")
     request.set_open(False)
+    bot.settle()
     request.set_open(True)
     eventually(lambda: metric(bot, "reviews") > reviews)
 
 
 def test_a_review_that_cannot_run_fails_and_says_why(forges, tmp_path):
-    request = hosted(forges["github"], tmp_path, DOCS_ONLY).open(RECOLOURED)
+    request = hosted(forges["github"], tmp_path, {".ci-bot.yaml": "# To come.\n"}).open(RECOLOURED)
 
     assert "Could not check" in verdict(request, "failure").description
     assert "cluster" in summary(request).partition("Could not check")[2]

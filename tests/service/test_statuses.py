@@ -46,6 +46,7 @@ def project(request, tmp_path):
 def job(project, valkey):
     name = project.forge.name
     own = {f"CI_BOT_{name.upper()}_WATCH": "none", "CI_BOT_SWEEP_INTERVAL": "0"}
+    own[f"CI_BOT_{name.upper()}_REPOSITORIES"] = project.path
     settings = load(None, project.forge.settings | own)
 
     def job(kind, failures=0, attempts=0, status_name="ci-bot", **ids):

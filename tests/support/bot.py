@@ -12,6 +12,7 @@ import requests
 from redis import Redis
 
 from ci_bot.cli.demo.gitea import free_port
+from ci_bot.service import metrics
 from workers.supervisor import end_with_parent
 
 
@@ -94,3 +95,36 @@ class Bot:
             return self.get("/healthz").ok
         except requests.ConnectionError:
             return False
+
+
+class PollingBot(Bot):
+    def __init__(self, folder, forges, **settings):
+        for forge in forges:
+            settings |= {f"{forge.name}_poll_seconds": 1, f"{forge.name}_webhook_secret": ""}
+        super().__init__(folder, forges, **settings)
+        for forge in forges:
+            forge.webhook_url = None
+
+    def wait_for_a_poll(self, project):
+        eventually(lambda: self.valkey.exists(f"ci-bot:polled:{project.forge.name}:{project.path}"))
+
+    def settle(self):
+        """Waits until each forge has been polled twice over, and nothing else has been done."""
+        quiet_since = self._counts()
+
+        def is_settled():
+            nonlocal quiet_since
+            now, jobs = self._counts(), self.valkey.keys("rq:job:*")
+            about = [self.valkey.hget(job, "description") or b"poll" for job in jobs]
+            is_busy = not all(each.startswith((b"poll", b"discover")) for each in about)
+            if is_busy or now[1] != quiet_since[1]:
+                quiet_since = now
+            return now[0] >= quiet_since[0] + 3 * 3
+
+        eventually(is_settled, seconds=300)
+
+    def _counts(self):
+        """Of the discoveries, one of which ends each round, and of all but those and polls."""
+        jobs = [(each["kind"], n) for name, each, n in metrics.read(self.valkey) if name == "jobs"]
+        others = sum(n for kind, n in jobs if kind not in ("poll", "discover"))
+        return sum(n for kind, n in jobs if kind == "discover"), others

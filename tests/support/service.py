@@ -7,11 +7,11 @@ from functools import cache
 import pytest
 from redis import Redis
 
-from ci_bot.cli.demo.gitea import throw_away
+from ci_bot.cli.demo.gitea import ADMIN, throw_away
 from tests.support import small_fleet
 from tests.support.bot import Bot, eventually
 from tests.support.charts import from_repository, greeter, source
-from tests.support.forges.base import BOT
+from tests.support.forges.base import BOT, USERS
 from tests.support.forges.gitea import Gitea
 from tests.support.forges.github import GitHub
 from tests.support.forges.gitlab import GitLab
@@ -39,16 +39,24 @@ def valkey(valkey_url):
 
 
 @pytest.fixture(scope="session")
-def forges(tmp_path_factory):
+def gitea_server():
+    with throw_away() as server:
+        for user in USERS.keys() - {ADMIN}:
+            server.add_user(user)
+        yield server
+
+
+@pytest.fixture(scope="session")
+def forges(gitea_server, tmp_path_factory):
     """All three, with one bot listening to them."""
     with (
         GitHub(tmp_path_factory.mktemp("github"), as_app=True) as github,
         GitLab(tmp_path_factory.mktemp("gitlab")) as gitlab,
-        throw_away() as server,
     ):
-        every = {"github": github, "gitlab": gitlab, "gitea": Gitea(server)}
+        every = {"github": github, "gitlab": gitlab, "gitea": Gitea(gitea_server)}
         fleets = json.dumps({"*/tenant-*": "team/landlord", "*/orphan-*": "team/nowhere"})
-        with Bot(tmp_path_factory.mktemp("bot"), every.values(), github_fleets=fleets) as bot:
+        own = {"github_fleets": fleets, "gitea_skip_labels": "no bot"}
+        with Bot(tmp_path_factory.mktemp("bot"), every.values(), **own) as bot:
             bot.start("serve")
             yield every | {"bot": bot}
 

@@ -1,5 +1,6 @@
 """Finds what has changed since the last poll, and queues what its webhooks would have."""
 
+import logging
 import time
 from collections.abc import Iterator
 
@@ -10,7 +11,10 @@ from ci_bot.forges.protocol import MergeRequest
 from ci_bot.service.conversation import filters
 from ci_bot.service.conversation.context import JobContext
 from ci_bot.service.store.records import Polled, PolledRequest
+from ci_bot.service.store.roster import round_key
 from ci_bot.service.store.tasks import Task
+
+log = logging.getLogger(__name__)
 
 # A command that has waited for longer, as from before the bot was set up, is not obeyed.
 _OLDEST_COMMAND = 24 * 3600
@@ -29,9 +33,11 @@ def poll(job: JobContext) -> None:
     try:
         requests = job.forge.open_merge_requests()
     except Refused as refusal:
-        if refusal.status == 404:  # deleted, or no longer the bot's
-            job.roster.forget_flux(job.task.event.repository)
-        raise
+        if refusal.status != 404:
+            raise
+        log.warning("Not polled: the repository is gone, or the bot may not see it")
+        job.roster.forget_flux(job.task.event.repository)
+        return
     last = job.records.polled()
     before = last or Polled(default_branch=job.home.default_branch)
     pipelines = job.forge.newest_pipelines(requests)
@@ -56,6 +62,8 @@ def poll(job: JobContext) -> None:
             job.tasks.add(task)
     if now != last:
         job.records.put_polled(now)
+    # Counted from the end of a round, so that even slow polls leave time for other work.
+    job.valkey.expire(round_key(job.task.forge), job.own_settings.poll_seconds)
 
 
 def _needs_a_look(

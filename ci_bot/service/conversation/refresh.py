@@ -1,5 +1,6 @@
 """Finds the merge requests and branches that an event concerns when it names none."""
 
+import random
 import time
 from collections.abc import Iterator
 
@@ -57,7 +58,8 @@ def sweep(job: JobContext) -> None:
     for kind, number in _missed(job, requests, reads_all):
         job.tasks.add(job.task.then(kind, number=number).model_copy(update={"catching_up": True}))
     if reads_all:
-        job.records.note_read(job.settings.status_name, _BETWEEN_READINGS)
+        apart = random.uniform(0.5, 1.5)  # from other repositories
+        job.records.note_read(job.settings.status_name, int(_BETWEEN_READINGS * apart))
     if presence.on_branch(job, job.home.default_branch) and job.is_watched:
         for branch in watched_branches.followed(job):
             known = job.records.branch(branch)

@@ -11,6 +11,11 @@ _DAY = 24 * 3600
 _FLUX_COUNTS_FOR = 2 * _DAY
 
 
+def round_key(forge: str) -> str:
+    """When it expires, the next round of polls is due."""
+    return f"ci-bot:polls:{forge}"
+
+
 class Roster:
     """Repositories are named in lower case."""
 
@@ -48,12 +53,14 @@ class Roster:
 
     def put_listed(self, activity: Mapping[str, str]) -> None:
         before, now = self._read(self._listed), {k.lower(): v for k, v in activity.items()}
+        polled = self.with_flux()
         with self._valkey.pipeline() as steps:
             for name in before.keys() - now.keys():
                 steps.hdel(self._listed, name)
             for name in (name for name in now if now[name] != before.get(name)):
                 steps.hset(self._listed, name, now[name])
-                steps.hdel(self._swept, name)
+                if name not in polled:
+                    steps.hdel(self._swept, name)
             steps.execute()
 
     def _read(self, key: str) -> dict[str, str]:

@@ -26,6 +26,9 @@ RECORD_V1 = """{"version": 1, "head": "1f1f1f1f1f1f1f1f1f1f1f1f1f1f1f1f1f1f1f1f"
   "override": {"user": "maintainer", "reason": "agreed", "errors": ["00ff"]}}"""
 BRANCH_V1 = """{"version": 1, "tip": "3d", "sound": "1f", "culprits": ["2e"],
   "followed": ["production"], "provisional": false}"""
+POLLED_V1 = """{"version": 1, "default_branch": "main", "tips": {"main": "3d"}, "requests": {"7": {
+  "state": "1f main None 0", "look_again": false, "updated": 1798192800.0, "read_until": 0.0,
+  "commands": ["issue/507"]}}}"""
 MARKERS_V1 = {
     "commit": (
         "<!-- ci-bot:v1 commit name=ci-bot&commit=2e&branch=main -->",
@@ -71,6 +74,14 @@ def test_a_watched_branch(valkey):
     branch = Records(valkey, "github", "team/fleet").branch("main")
 
     assert branch.model_dump(mode="json", exclude_unset=True) == json.loads(BRANCH_V1)
+
+
+def test_what_a_poll_saw(valkey):
+    valkey.set("ci-bot:polled:corp:team/fleet", POLLED_V1)
+
+    polled = Records(valkey, "corp", "team/fleet").polled()
+
+    assert polled.model_dump(mode="json", exclude_unset=True) == json.loads(POLLED_V1)
 
 
 def test_a_report(valkey, valkey_url):

@@ -245,6 +245,9 @@ class Project:
         self.announce_push({"ref": f"refs/heads/{branch}", "before": before, "after": after})
         return after
 
+    def delete(self):
+        del self.forge.projects[self.path]
+
     def notes_on(self, commit):
         return self.commit_notes.setdefault(commit, [])
 
@@ -305,6 +308,8 @@ class Request:
         return note
 
     def edit(self, note, text):
+        if note.author != BOT and not self.forge.webhook_url:
+            time.sleep(1.1)  # polling goes by the note's times
         note.body, note.edits, note.edited = text, note.edits + 1, time.time()
         thread = next((t for t in self.all_threads if note in t.notes), None)
         self.announce_note(note, thread, edited=True)

@@ -1,20 +1,20 @@
 """Drives a real Gitea with the same verbs as the stand-ins."""
 
+import time
+
 from ci_bot.cli.demo.gitea import ADMIN, BOT_SCOPES
 from ci_bot.core.git.command import Git
 from ci_bot.forges.errors import ForgeError
 from tests.support.bot import eventually
 from tests.support.forges import base
-from tests.support.forges.base import BOT, SECRET, USERS, Note, Shown, Thread, next_id
+from tests.support.forges.base import BOT, SECRET, Note, Shown, Thread, next_id
 
 
 class Gitea:
     name = "gitea"
 
-    def __init__(self, server):
-        self.server, self.url, self.webhook_url = server, server.url, None
-        for user in USERS.keys() - {ADMIN}:
-            server.add_user(user)
+    def __init__(self, server, owner="team"):
+        self.server, self.url, self.webhook_url, self.owner = server, server.url, None, owner
 
     @property
     def settings(self):
@@ -33,9 +33,11 @@ class Repository:
     commit = base.Project.commit
 
     def __init__(self, forge, work, name):
-        self.forge, self.work, self.path = forge, work, f"team-{next_id()}/{name}-1"
+        self.forge, self.work, self.path = forge, work, f"{forge.owner}-{next_id()}/{name}-1"
         rights = {BOT: "admin", "author": "write", "reader": "read"}
-        forge.server.host(self.path, rights, forge.webhook_url, SECRET)
+        forge.server.host(self.path, rights, forge.webhook_url or forge.url, SECRET)
+        if not forge.webhook_url:
+            self.call("DELETE", f"/hooks/{self.call('GET', '/hooks')[0]['id']}")
         self.upload(work.git("rev-parse", "main"), "main")
         forge.server.protect(self.path, "ci-bot")
         self.fork = None
@@ -48,6 +50,9 @@ class Repository:
         Git(self.work.path, remote.variables).run(
             "push", remote.url, f"{commit}:refs/heads/{branch}"
         )
+
+    def delete(self):
+        self.call("DELETE", "")
 
     def tip(self):
         remote = self.forge.server.remote(self.path)
@@ -130,7 +135,13 @@ class PullRequest:
         review = self.call("POST", path, {"event": "COMMENT", "comments": [comment]}, user)
         return note(self.call("GET", f"{path}/{review['id']}/comments")[0])
 
+    def label(self, *names):
+        made = [self.call("POST", "/labels", {"name": name, "color": "#000000"}) for name in names]
+        self.call("PUT", f"/issues/{self.number}/labels", {"labels": [each["id"] for each in made]})
+
     def edit(self, comment, text):
+        if not self.forge.webhook_url:
+            time.sleep(1.1)  # polling goes by the comment's times, which are whole seconds
         self.call("PATCH", f"/issues/comments/{comment.id}", {"body": text})
 
     def reactions(self, comment):
