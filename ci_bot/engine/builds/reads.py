@@ -195,9 +195,12 @@ class ReferenceWalker:
         for reference in of_kustomization(fields, folder, file):
             self.add(reads, reference, way)
         for name in _PLUGIN_LISTS:
-            for entry in map(text_at, list_at(fields, name)):
-                if is_inline(entry):
-                    self._add_plugin_files(reads, entry, folder, file)
+            for index, entry in enumerate(map(text_at, list_at(fields, name))):
+                if not is_inline(entry):
+                    continue
+                # Building around such a reference must leave out the entry that holds it.
+                for reference in _of_plugins(entry, folder, file):
+                    self.add(reads, reference._replace(field=(name, index)), ())
         return reads
 
     def add(self, reads: Reads, reference: Reference, way: tuple[str, ...]) -> None:
@@ -216,7 +219,8 @@ class ReferenceWalker:
         else:
             reads.files.add((target, reference.role))
             if reference.role is FileRole.PLUGIN:
-                self._add_plugin_files(reads, self._tree.read(target), reference.folder, target)
+                for each in _of_plugins(self._tree.read(target), reference.folder, target):
+                    self.add(reads, each, ())
 
     def _add_folder(self, reads: Reads, reference: Reference, way: tuple[str, ...]) -> None:
         reads.folders.add(reference.target)
@@ -233,7 +237,8 @@ class ReferenceWalker:
             fields = inner.kustomizations.values()
             reads.anything |= any(name in each for each in fields for name in _EDITS)
             for path in sorted(inner.paths(FileRole.RESOURCE)):
-                self._add_plugin_files(reads, self._tree.read(path), reference.folder, path)
+                for each in _of_plugins(self._tree.read(path), reference.folder, path):
+                    self.add(reads, each, ())
 
     def _folder(self, folder: str, way: tuple[str, ...]) -> Reads:
         if folder in self._folders:
@@ -249,13 +254,11 @@ class ReferenceWalker:
             self._folders[folder] = reads
         return reads
 
-    def _add_plugin_files(
-        self, reads: Reads, text: str | bytes, folder: str, file: str | None
-    ) -> None:
-        for config in load_maps(text):
-            for each in _with_items(config):
-                for reference in of_plugin(each, folder, file):
-                    self.add(reads, reference, ())
+
+def _of_plugins(text: str | bytes, folder: str, file: str | None) -> Iterator[Reference]:
+    for config in load_maps(text):
+        for each in _with_items(config):
+            yield from of_plugin(each, folder, file)
 
 
 def _with_items(config: object) -> Iterator[Json]:
