@@ -21,7 +21,7 @@ from ci_bot.flux.installation import (
     Controller,
     Installation,
 )
-from ci_bot.kube.schemas.flux_releases import NEWEST
+from ci_bot.kube.schemas.flux_releases import NEWEST, OLDEST
 
 ARTIFACT, CHART = "flux-manifests", "flux2"
 
@@ -31,9 +31,9 @@ _OPERATOR_WITH = {3: 1, 4: 10, 5: 15, 6: 21, 7: 30, 8: 42, 9: 53}
 # The flux2 chart's 2.13 is Flux 2.3, and so on.
 _CHART_IS_AHEAD_BY = 10
 _FLAG = re.compile(r"--([a-z-]+)(?:=(.*))?")
-_REMOTE = re.compile(r"github\.com/fluxcd/flux2\b.*[/=]v2\.(\d+)\.")
+_REMOTE = re.compile(r"github\.com/fluxcd/flux2\b.*[/=]v(?:0|2\.(\d+))\.")
 # The controller's 1.N belongs to Flux 2.N.
-_IMAGE = re.compile(rf"{KUSTOMIZE}[\w-]*:v1\.(\d+)\.")
+_IMAGE = re.compile(rf"{KUSTOMIZE}[\w-]*:v(?:0|1\.(\d+))\.")
 _CHART_KEYS = {
     "imageReflectionController": "image-reflector-controller",
     "imageAutomationController": "image-automation-controller",
@@ -53,7 +53,7 @@ def of_deployments(deployments: Iterable[Json]) -> Installation | None:
         shards = tuple(each.value("watch-label-selector") for each in copies)
         controllers[name] = replace(_controller(_arguments(named[name])), shards=shards)
     label = text_at(named[KUSTOMIZE], "metadata", "labels", "app.kubernetes.io/version")
-    minor = _number(_IMAGE, text_at(_manager(named[KUSTOMIZE]), "image")) or _admitted(label)
+    minor = _minor(_IMAGE, text_at(_manager(named[KUSTOMIZE]), "image")) or _admitted(label)
     return Installation(minor, controllers, ObjectId.of(named[KUSTOMIZE]).namespace)
 
 
@@ -99,13 +99,13 @@ def of_chart(release: Json, version: str) -> Installation:
 
 
 def of_remote_base(url: str) -> Installation | None:
-    minor = _number(_REMOTE, url)
+    minor = _minor(_REMOTE, url)
     return Installation(minor) if minor else None
 
 
 def of_unlisted(path: str, content: bytes) -> Installation | None:
     """Whoever applies the file may patch it, so only its version counts."""
-    minor = _number(_IMAGE, content.decode(errors="replace"))
+    minor = _minor(_IMAGE, content.decode(errors="replace"))
     return Installation(minor, unlisted_file=path) if minor else None
 
 
@@ -157,6 +157,12 @@ def _admitted(version: str, newest: int = NEWEST) -> int | None:
         return None
     releases = ((2, minor, patch) for minor in range(newest, 0, -1) for patch in range(20))
     return next((each[1] for each in releases if allowed and allowed(SemVer(each))), None)
+
+
+def _minor(pattern: re.Pattern[str], text: str) -> int | None:
+    """All releases before the oldest that we know count as the last of them."""
+    found = pattern.search(text)
+    return max(int(found[1] or 0), OLDEST - 1) if found else None
 
 
 def _number(pattern: re.Pattern[str], text: str) -> int | None:

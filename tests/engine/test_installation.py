@@ -72,6 +72,8 @@ def flux_of(files):
         (instance("2.x", "oci://registry.example.com/flux-operator-manifests:v0.28.0"), 6),
         (instance("latest"), None),
         (controller(version="1.5.1"), 5),
+        (controller(version="0.22.3"), 1),
+        (controller(version="1.0.1"), 1),
         (artifact(tag="v2.4.0"), 4),
         (artifact(semver="2.x"), 9),
         (chart("2.16.1"), 6),

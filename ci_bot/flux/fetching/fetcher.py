@@ -117,8 +117,11 @@ class Fetcher:
             return self._once(address, lambda: current_file(self._http, self._downloads, address))
 
     def may_ask_about(self, image: Image) -> bool:
+        """A reserved name stands in an example, unless it is that of a mirror."""
+        asked = self._repository_of(image)
         try:
-            return not Url.parse(self._repository_of(image).replace("oci", "https", 1)).is_reserved
+            is_reserved = Url.parse(asked.replace("oci", "https", 1)).is_reserved
+            return not is_reserved or asked != f"oci://{image.host}/{image.path}"
         except Broken:  # such as a port beyond 65535
             return False
 

@@ -6,7 +6,7 @@ from ci_bot.core.memo import memoized
 from ci_bot.core.objects import Json
 from ci_bot.kube.schemas import catalog
 
-NEWEST = 9
+OLDEST, NEWEST = 2, 9
 
 # The release that stopped serving an API version.
 REMOVED_IN = {

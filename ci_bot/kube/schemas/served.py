@@ -140,7 +140,8 @@ def _flux_schema(
     if schema := catalog.crd_schema(crd, version):
         return schema
     newest = max(map(_maturity, catalog.served_versions(crd)))
-    if removed or (is_newer and _maturity(version) > newest):
+    was_prerelease = minor < flux_releases.OLDEST and _is_prerelease(version)
+    if removed or was_prerelease or (is_newer and _maturity(version) > newest):
         return NoSchema("Flux")
     return _unserved_by(crd, api_version)
 

@@ -5,6 +5,7 @@ must plainly be where such things are defined.
 """
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from ci_bot.core.matching import LIKE_A_TYPO, is_a_typo_of, typo_likeness
 from ci_bot.core.objects import ObjectId, text_at
@@ -19,6 +20,7 @@ from ci_bot.rules.references.makers import is_made_by_kubernetes, makers_of, may
 from ci_bot.rules.references.objects import BROKEN_REFERENCE, hash_hint
 from ci_bot.rules.references.table import Link, Table
 from ci_bot.rules.references.targets import COPIED, is_root
+from ci_bot.rules.references.unlisted import Unlisted, unlisted_in
 
 # Being absent from git says little about these.
 _OFTEN_MADE_OUTSIDE = (
@@ -66,8 +68,25 @@ class _NewLinks:
                 known = [e for e in known if not any(map(e.target.is_named_by, links))]
                 meant = self._meant(link, known)
                 is_suspect = meant or self._is_defined_in_git(target)
-                if is_suspect and not self._may_exist(link, meant):
+                if is_suspect and not self._may_exist(link, is_near=bool(meant)):
                     yield self._absent(link, meant, known)
+                elif (unlisted := self._left_out(link)) and not self._may_exist(link, is_near=True):
+                    yield _not_applied(link, unlisted)
+
+    @cached_property
+    def _unlisted(self) -> list[Unlisted]:
+        return list(unlisted_in(self.change, self.table))
+
+    def _left_out(self, link: Link) -> Unlisted | None:
+        """The exact name first."""
+        wanted = link.target
+        alike = (
+            each
+            for each in self._unlisted
+            if each.target.kind == wanted.kind and each.target.namespace in ("", wanted.namespace)
+            if each.target.name == wanted.name or _has_more_words(each.target.name, wanted.name)
+        )
+        return min(alike, key=lambda each: len(each.target.name), default=None)
 
     def _names_of(self, manifests: Iterable[Manifest]) -> Iterator[Link]:
         for each in manifests:
@@ -128,8 +147,8 @@ class _NewLinks:
             return 0
         if target.kind in ("Secret", "ConfigMap"):
             # One app has many with related names, so it must be new, and of use to nothing else.
-            has_same_ends = (mine[0], mine[-1]) == (theirs[0], theirs[-1])
-            if not has_same_ends or known.manifest.id not in self.added or self._is_used(other):
+            is_new = known.manifest.id in self.added
+            if not (is_new and _has_more_words(name, target.name)) or self._is_used(other):
                 return 0
         elif target.kind in _OFTEN_MADE_OUTSIDE and target.kind != "PersistentVolumeClaim":
             return 0
@@ -166,12 +185,13 @@ class _NewLinks:
         every = (*head.in_git(kinds), *head.made_by(head.namesakes(target), kinds))
         return [each for each in every if target.group in ("*", each.id.group)]
 
-    def _may_exist(self, link: Link, meant: Link | None) -> bool:
+    def _may_exist(self, link: Link, *, is_near: bool) -> bool:
         head, table, target = self.head, self.table, link.target
         holders = map(head.view.render, head.view.candidates(target.kind, target.name))
-        # One whose source fails could hold anything, which does not outweigh a near name.
-        if any(not each.ok and (each.plan or not meant) for each in holders):
-            return True
+        # A source or remote base that fails could hold anything. A near name outweighs that.
+        for each in (each for each in holders if not each.ok):
+            if not is_near or (each.plan and each.plan.may_hold(target.kind, target.name)):
+                return True
         # Others that already rely on it suggest that it is made outside git.
         kinds = table.kinds_that("names", target.kind)
         users = self.base.in_git(kinds, target.name) if self.base else ()
@@ -180,7 +200,7 @@ class _NewLinks:
         releases = head.releases_for(target)
         # Against a near name, a chart that cannot be seen counts only if it is new or a namesake.
         likely = [*head.namesakes(target), *(each for each in releases if each.id in self.added)]
-        if head.find(target) or not head.shows_all_of(likely if meant else releases):
+        if head.find(target) or not head.shows_all_of(likely if is_near else releases):
             return True
         around = head.view.around(target.namespace or target.name)
         makers = (*self.change.reached, *around, *head.made_by(releases))
@@ -217,6 +237,26 @@ class _NewLinks:
             related=(locate(meant.manifest, *meant.field) if meant else None,),
             fix=fix,
         )
+
+
+def _has_more_words(name: str, written: str) -> bool:
+    """Such as `worker-config-prod` for `worker-prod`."""
+    mine, theirs = written.split("-"), name.split("-")
+    return set(mine) < set(theirs) and (mine[0], mine[-1]) == (theirs[0], theirs[-1])
+
+
+def _not_applied(link: Link, unlisted: Unlisted) -> Draft:
+    manifest, target, path = link.manifest, link.target, code(unlisted.path)
+    wanted = code(f"{target.kind} {target.qualified_name}")
+    hint = f"{path} defines it, but this cluster does not apply that file. List it."
+    if unlisted.target.name != target.name:
+        hint = f"Did you mean {code(unlisted.target.name)}? Then also list {path}, which has it."
+    return BROKEN_REFERENCE.at(
+        manifest.at(*link.field),
+        f"{named(manifest)} names {wanted}, which nothing that the cluster applies creates.",
+        hint,
+        key=f"{manifest.label} {wanted}",
+    )
 
 
 def _shown(known: Link) -> str:

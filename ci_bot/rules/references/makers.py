@@ -59,7 +59,7 @@ def operators_among(table: Table, manifests: Iterable[Manifest]) -> Iterator[Man
             each.id.kind in _IDLE_KINDS
             or group == EXTERNAL_SECRETS
             or each.id.group_kind in PODS
-            or table.rows("makes", each)
+            or table.rows("makes", each.id)
         )
         if is_custom and not is_known:
             yield each

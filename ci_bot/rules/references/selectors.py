@@ -66,7 +66,7 @@ def selectors_of(table: Table, manifest: Manifest) -> Iterator[Selector]:
     if scope.get("any") or has_unknown(scope) or value_at(data, "spec", "type") == "ExternalName":
         return
     places = [own._replace(namespace=str(each)) for each in list_at(scope, "matchNames")] or [own]
-    for row in table.rows("selects", manifest):
+    for row in table.rows("selects", manifest.id):
         kinds = WORKLOADS if row.target_kind == "Pod" else (row.target_kind,)
         for field in fields_of(data, row.field):
             terms = map_at(data, *field)

@@ -46,13 +46,13 @@ class Table:
             and (not target_kind or any(e.target_kind in ("*", target_kind) for e in rows))
         ]
 
-    def rows(self, relation: str, manifest: Manifest) -> list[ReferenceSetting]:
-        rows = self._rows.get((relation, manifest.id.kind), ())
-        return [each for each in rows if each.group in ("*", manifest.id.group)]
+    def rows(self, relation: str, identity: ObjectId) -> list[ReferenceSetting]:
+        rows = self._rows.get((relation, identity.kind), ())
+        return [each for each in rows if each.group in ("*", identity.group)]
 
     def links(self, manifest: Manifest) -> Iterator[Link]:
         taken: set[FieldPath] = set()
-        for row in self.rows("names", manifest):
+        for row in self.rows("names", manifest.id):
             for field in fields_of(manifest.data, row.field):
                 target = None if field in taken else _target(manifest, field, row)
                 # Flux takes a placeholder that is left in its own references as it is.
@@ -63,7 +63,7 @@ class Table:
 
     def products(self, manifest: Manifest) -> Iterator[Link]:
         """What its controller makes of it."""
-        for row in self.rows("makes", manifest):
+        for row in self.rows("makes", manifest.id):
             for target, field in made_by(row, manifest.id, manifest.masked).items():
                 yield Link(manifest, field, target)
 
