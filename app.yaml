@@ -42,6 +42,15 @@ sweep_interval: 600
 # Days for which a full report stays reachable.
 report_days: 14
 
+# Ask for a login on reports, as well as their link (docs/security.md). Either way will do.
+reports:
+  # Basic authentication, once the secret `password` is set.
+  username: ci-bot
+  # A header, such as X-Forwarded-User, that a login proxy sets, and the addresses or networks from
+  # which that proxy connects.
+  proxy_header:
+  proxies: []
+
 threads:
   # The most inline threads that are open at once. 0 turns them off.
   limit: 10

@@ -46,6 +46,8 @@ class Finding:
     location: Location | None = None
     # Other lines that take part, such as the one that sets a variable.
     related: tuple[Location, ...] = ()
+    # What each of those is, in words that follow "See also".
+    roles: tuple[str, ...] = field(default=(), kw_only=True)
     clusters: tuple[str, ...] = ()
     kustomizations: tuple[str, ...] = ()
     # The kubeconfigs by which those clusters send the object to others.
@@ -70,6 +72,14 @@ class Finding:
     detail: str = field(default="", kw_only=True)
     # A rule proposes it. A report keeps it only if it cured the finding in a copy.
     fix: Fix | None = None
+    # The fix only adds quotes, so its proof also asks that it changes no string on any cluster.
+    fix_keeps_strings: bool = field(default=False, kw_only=True)
+    # Where its words differ between its clusters: the finding as each of those has it.
+    variants: tuple["Finding", ...] = field(default=(), kw_only=True, compare=False)
+
+    @property
+    def related_roles(self) -> dict[Location, str]:
+        return dict.fromkeys(self.related, "") | dict(zip(self.related, self.roles, strict=False))
 
     @property
     def identity(self) -> str:

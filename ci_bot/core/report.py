@@ -1,7 +1,7 @@
 """The result of a review. Nothing in it holds a Secret's value."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
@@ -38,6 +38,8 @@ class ObjectDiff:
     note: str = ""
     # The kubeconfig by which those clusters send it to another one, as namespace/name.
     destination: str = ""
+    # Where a format shows one edit once, though the lines around it differ: each cluster's own.
+    variants: tuple["ObjectDiff", ...] = field(default=(), compare=False)
 
     @property
     def lines_added(self) -> int:
@@ -104,6 +106,8 @@ class Revisions:
     target_branch: str = ""
     # The head does not merge cleanly, so it was compared with the merge base.
     conflict: bool = False
+    # The head is on the target branch already, so nothing was merged.
+    pushed: bool = False
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,8 @@ from ci_bot.flux.expressions import (
 
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 OPT_OUT = "kustomize.toolkit.fluxcd.io/substitute"
+# kustomize leaves this alone, and Flux turns it into a quote. The variable need not exist.
+QUOTE = "${quote:='}"
 
 # Kubernetes takes no object of even a tenth of this.
 _MOST_TEXT = 32 << 20

@@ -140,6 +140,10 @@ class Forge(Protocol):
     comment_limit: int
     # Seconds that a first status waits for CI to make the pipeline that it belongs in.
     pipeline_wait: int = 0
+    # What stands before a merge request's number: in text, and in its page's address.
+    request_form: tuple[str, str] = "#", "pull"
+    # Whether a reply is shown right under the comment that it answers, if that is in a thread.
+    replies_in_place: bool = True
     # The user that git logs in as, and what stands between a repository's page and a commit's file.
     _git_user: str
     _file_route: str

@@ -59,7 +59,9 @@ def finding_as_json(finding: Finding) -> Json:
         "hint": finding.hint or None,
         "contrast": finding.contrast or None,
         "excerpt": finding.excerpt or None,
-        "related": [_place(location) for location in finding.related],
+        "related": [
+            _place(at) | {"role": role or None} for at, role in finding.related_roles.items()
+        ],
         "fix": fix
         and {"file": fix.file, "line": fix.line, "last_line": fix.last_line, "text": fix.text},
     }

@@ -184,7 +184,8 @@ def _place(location: Location, link: Link | None) -> str:
 def _linked(message: str, finding: Finding, link: Link | None) -> str:
     """A finding's message, with links on the lines that it names."""
     places = [place for place in finding.related if code(place) in message]
-    return markup.text(message, {str(p): url for p in places if link and (url := link(p))})
+    links = {code(p).strip("`"): url for p in places if link and (url := link(p))}
+    return markup.text(message, links)
 
 
 def _diff(diff: str, most_lines: int) -> tuple[str, int]:

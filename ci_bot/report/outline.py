@@ -81,7 +81,7 @@ def _joined(changes: Sequence[ObjectDiff]) -> ObjectDiff:
     clusters = sorted({name for change in changes for name in change.clusters})
     lines = "The lines" if _is_gone(first) else "The unchanged lines"
     note = f"{first.note} {lines} are those of {code(first.clusters[0])}."
-    return replace(first, clusters=tuple(clusters), note=note.strip())
+    return replace(first, clusters=tuple(clusters), note=note.strip(), variants=tuple(changes))
 
 
 def _is_gone(change: ObjectDiff) -> bool:

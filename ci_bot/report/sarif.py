@@ -62,9 +62,10 @@ def _result(annotation: Annotation) -> Json:
         "baselineState": "new" if finding.new else "unchanged",
         "properties": {"clusters": finding.clusters, "object": finding.object},
     }
-    if related := [location for location in finding.related if location.side == "head"]:
+    if related := [each for each in finding.related_roles.items() if each[0].side == "head"]:
         result["relatedLocations"] = [
-            {"id": number, **_location(location)} for number, location in enumerate(related, 1)
+            {"id": number, **_location(location), **({"message": {"text": role}} if role else {})}
+            for number, (location, role) in enumerate(related, 1)
         ]
     if finding.fix:
         result["fixes"] = [_fix(finding.fix)]

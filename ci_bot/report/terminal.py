@@ -9,7 +9,7 @@ import click
 
 from ci_bot.core.findings import Finding
 from ci_bot.core.report import Action, ObjectDiff, Report
-from ci_bot.core.text import code, listing, printable
+from ci_bot.core.text import code, printable
 from ci_bot.report import wording
 from ci_bot.report.headline import phrases, tone
 from ci_bot.report.outline import Outline
@@ -104,8 +104,7 @@ class _Screen:
             )
         yield from self.prose(finding.message, "  ")
         yield from self.prose(finding.contrast, "  ")
-        if others := wording.unmentioned(finding):
-            yield from self.prose(f"See also {listing(others, _NAMED_CLUSTERS)}.", "  ")
+        yield from self.prose(wording.see_also(finding, _NAMED_CLUSTERS), "  ")
         yield from self.prose(finding.hint and f"Fix: {finding.hint}", "  ")
         if fix := finding.fix:
             yield from self.prose(f"`ci-bot check --fix` writes this in {code(fix.file)}:", "  ")

@@ -90,10 +90,18 @@ def scope(finding: Finding, report: Report | None = None, most: int = 5) -> str:
     )
 
 
-def unmentioned(finding: Finding) -> list[Location]:
-    """The related lines that the finding's own words do not name."""
+def see_also(finding: Finding, most: int = 5) -> str:
+    """The related lines that the finding's own words do not name, and what each is."""
     said = finding.message + finding.contrast + finding.hint
-    return [location for location in finding.related if code(location) not in said]
+    groups: dict[tuple[str, bool], list[Location]] = defaultdict(list)
+    for location, role in finding.related_roles.items():
+        if code(location) not in said:
+            groups[role, location.side == "base"].append(location)
+    parts = []
+    for (role, is_old), locations in groups.items():
+        lines = listing(locations, most) + (", before this change" if is_old else "")
+        parts.append(f"{role} ({lines})" if role else lines)
+    return f"See also {' and '.join(parts)}." if parts else ""
 
 
 def explanation(finding: Finding) -> str:
@@ -147,11 +155,14 @@ def upgrade_points(upgrade: ChartUpgrade) -> list[str]:
 
 def comparison(report: Report) -> str:
     revisions = report.revisions
-    head = code(revisions.head[:7]) if revisions.head else "The working tree"
+    head = code(revisions.head[:7]) if revisions.head else "the working tree"
     base = code(revisions.base[:7])
     if revisions.conflict:
-        return f"{head} compared with the merge base {base}"
-    return f"{head} merged into {target(report) if revisions.target_branch else base}"
+        return f"Compared {head} with the merge base {base}"
+    into = target(report) if revisions.target_branch else base
+    if revisions.pushed:
+        return f"{head}, as pushed to {into}"
+    return f"Trial merge of {head} into {into}"
 
 
 def caveats(report: Report) -> list[str]:

@@ -10,11 +10,14 @@ from ci_bot.core.findings import Location
 from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.matching import nearest
 from ci_bot.core.objects import dotted, text_at
+from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
 from ci_bot.engine.diff.comparing import compare_fleet
+from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.diff.hunks import readable
 from ci_bot.engine.diff.masking import shown
-from ci_bot.engine.manifest import HELM_RELEASE, FromChart, Kustomization, Manifest
+from ci_bot.engine.manifest import HELM_RELEASE, FromChart, Kustomization, Manifest, named
+from ci_bot.engine.rendering import Rendering
 from ci_bot.engine.trace.locate import (
     lineage,
     locate,
@@ -24,6 +27,7 @@ from ci_bot.engine.trace.locate import (
     texts_in,
     written_by,
 )
+from ci_bot.engine.trace.removal import locate_removal
 from ci_bot.engine.trace.writers import Writer
 from ci_bot.engine.view import ClusterView
 from ci_bot.flux.secrets import without_hash
@@ -31,6 +35,7 @@ from ci_bot.flux.substitution import Resolved, Use
 from ci_bot.review.pipeline import Options
 from ci_bot.review.placing import in_authors_files
 from ci_bot.review.redactor import Redactor
+from ci_bot.review.runner import failures_of
 
 
 class Explanation(NamedTuple):
@@ -73,13 +78,14 @@ def _found(
             )
         view = change.clusters[0].head
         charts = (each.after for each in change.clusters[0].releases if each.after)
-        found = _object(view, name, [m for each in charts for m in each.manifests.values()])
+        found = _object(change, name, [m for each in charts for m in each.manifests.values()])
         releases = [view.releases.render(found)] if found.id.group_kind == HELM_RELEASE else []
         yield view, found, Redactor(change, [found], releases)
 
 
-def _object(view: ClusterView, wanted: str, from_charts: list[Manifest]) -> Manifest:
+def _object(fleet: FleetChange, wanted: str, from_charts: list[Manifest]) -> Manifest:
     """By Kind/namespace/name, Kind/name, namespace/name or the name alone."""
+    view = fleet.clusters[0].head
     visible = [each for each in view.kustomizations.values() if view.sources.tenancy.may_show(each)]
     view.prefetch(visible)
     renderings = list(map(view.render, visible))
@@ -92,13 +98,53 @@ def _object(view: ClusterView, wanted: str, from_charts: list[Manifest]) -> Mani
         return manifests[(exact or matching)[0]]
     if matching:
         raise CiBotError(f"{code(wanted)} could be {listing(matching, most=8)}. Name one of them.")
-    close = nearest(wanted, {form: label for label in manifests for form in _spellings(label)})
-    broken = [each.kustomization.label for each in renderings if not each.ok]
-    raise CiBotError(
-        f"{code(view.name)} has no object {code(wanted)}."
-        + (f" Did you mean {code(close)}?" if close else "")
-        + (f" It could be in {listing(broken)}, which gave no output." if broken else "")
+    if why_not := _leaving(fleet, asked):
+        raise CiBotError(why_not)
+    spellings = {form: label for label in manifests for form in _spellings(label)}
+    close = nearest(wanted.replace(" ", "/"), spellings)
+    hint = f" Did you mean {code(close.replace('/', ' ', 1))}?" if close else ""
+    if why_not := _unbuilt(fleet, wanted, asked, renderings):
+        raise CiBotError(why_not + hint)
+    raise CiBotError(f"{code(view.name)} has no object {code(wanted)}.{hint}")
+
+
+def _leaving(fleet: FleetChange, asked: str) -> str:
+    change = fleet.clusters[0]
+    for each in change.with_action(Action.REMOVED, Action.ORPHANED):
+        if change.base and asked in _spellings(each.manifest.label.lower()):
+            name, cluster = named(each.manifest), code(change.name)
+            at = locate_removal(each.manifest, change.base, change.head)
+            where = f", at {code(in_authors_files(at, fleet.comparison))}" if at else ""
+            fate = "deletes it" if each.action is Action.REMOVED else "leaves it, unmanaged,"
+            return f"This change takes {name} out of git{where}, and Flux {fate} on {cluster}."
+    return ""
+
+
+def _unbuilt(fleet: FleetChange, wanted: str, asked: str, renderings: list[Rendering]) -> str:
+    """Why the object's Kustomization gives no output or, if it is not known, why any fails."""
+    view = fleet.clusters[0].head
+    causes = {e.kustomization: failures_of(view, e) for e in renderings if not e.ok}
+    if not causes:
+        return ""
+
+    def holds_it(owner: Kustomization) -> bool:
+        before = view.previous and view.previous.rendered(owner.key)
+        labels = [each.label for each in before.manifests.values()] if before else []
+        labels += filter(None, (each.object for each in causes[owner]))
+        return any(asked in _spellings(label.lower()) for label in labels)
+
+    holder = next(filter(holds_it, causes), None)
+    owner = holder or next(iter(causes))
+    outcome = "fails to build" if view.render(owner).status == "failed" else "cannot be built here"
+    message = (
+        f"{code(wanted)} {'is' if holder else 'may be'} in Kustomization {code(owner.label)}, "
+        f"which {outcome} on {code(view.name)}."
     )
+    redactor = Redactor(fleet, view.render(owner).manifests.values())
+    for cause in map(redactor.finding, causes[owner][:1]):
+        at = cause.location and in_authors_files(cause.location, fleet.comparison)
+        message += f" {code(at)}: {cause.message}" if at else f" {cause.message}"
+    return markers.for_people(message)
 
 
 def _spellings(label: str) -> set[str]:

@@ -1,33 +1,71 @@
 """Proves each proposed fix in a copy."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from ci_bot.core.findings import Finding, Fix, Severity
 from ci_bot.core.git.comparison import Comparison
+from ci_bot.core.objects import differences, value_at
+from ci_bot.core.text import listing
 from ci_bot.core.yaml.edits import applied
+from ci_bot.engine.diff.fleet_change import FleetChange
+from ci_bot.engine.rendering import Rendering
+from ci_bot.review.checking import Checked
 
 # Each proof is one more review, though one that finds nearly everything built.
 _MOST_PROOFS = 10
 
 
 def with_proven_fixes(
-    findings: list[Finding], comparison: Comparison, check: Callable[[Comparison], list[Finding]]
+    checked: Checked, comparison: Comparison, check: Callable[[Comparison], Checked]
 ) -> list[Finding]:
-    proposed = list(dict.fromkeys(each.fix for each in findings if each.fix and each.new))
+    findings = checked.findings
+    proposed = {each.fix: each.fix_keeps_strings for each in findings if each.fix and each.new}
     known = _loud(findings)
     remaining: dict[Fix, set[tuple[str, str]]] = {}
-    for fix in proposed[:_MOST_PROOFS]:
+    harmed: dict[Fix, list[str]] = {}
+    for fix, keeps_strings in list(proposed.items())[:_MOST_PROOFS]:
         head = comparison.head.with_files({fix.file: applied(comparison.head.read(fix.file), fix)})
-        remaining[fix] = _loud(check(replace(comparison, head=head)))
+        copy = check(replace(comparison, head=head))
+        remaining[fix] = _loud(copy.findings)
+        if keeps_strings:
+            harmed[fix] = sorted(set(_with_other_strings(checked.change, copy.change)))
 
-    def works(finding: Finding) -> bool:
-        left = remaining.get(finding.fix) if finding.fix and finding.new else None
-        return left is not None and left <= known - _loud([finding])
+    def proven(finding: Finding) -> Finding:
+        if not (finding.fix and finding.new and finding.fix in remaining):
+            return replace(finding, fix=None)
+        if clusters := harmed.get(finding.fix):
+            caution = f"But on {listing(clusters)} that alters or breaks a value: look there first."
+            variants = tuple(replace(e, hint=f"{e.hint} {caution}") for e in finding.variants)
+            return replace(finding, hint=f"{finding.hint} {caution}", fix=None, variants=variants)
+        works = remaining[finding.fix] <= known - _loud([finding])
+        return finding if works else replace(finding, fix=None)
 
-    return [each if works(each) else replace(each, fix=None) for each in findings]
+    return list(map(proven, findings))
 
 
 def _loud(findings: Iterable[Finding]) -> set[tuple[str, str]]:
     loud = (each for each in findings if each.new and each.severity is not Severity.NOTICE)
     return {(each.identity, cluster) for each in loud for cluster in each.clusters or ("",)}
+
+
+def _with_other_strings(proposed: FleetChange, fixed: FleetChange) -> Iterator[str]:
+    """The clusters on which a fix changes a value that was a string already, or fails a build."""
+    copies = {each.name: each for each in fixed.clusters}
+    for change in (each for each in proposed.clusters if each.name in copies):
+        copy = copies[change.name]
+        for key in change.after.keys() | copy.after.keys():
+            before, after = change.head.rendered(key), copy.head.rendered(key)
+            if before and before.ok and after and (not after.ok or _alters_a_string(before, after)):
+                yield change.name
+
+
+def _alters_a_string(before: Rendering, after: Rendering) -> bool:
+    """Of those that substitution makes. The variable's own line may be what the fix edits."""
+    for identity in before.manifests.keys() & after.manifests.keys():
+        old, new = before.manifests[identity], after.manifests[identity]
+        for path in differences(old.data, new.data):
+            value = value_at(old.data, *path)
+            if isinstance(value, str) and value != value_at(old.built.data, *path):
+                return True
+    return False

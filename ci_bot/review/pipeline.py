@@ -111,9 +111,9 @@ def _reviewed(comparison: Comparison, options: Options) -> Report:
             change = compare(comparison)
         with options.stage("check"):
             # For a repair, `change` becomes the comparison with the last commit that built.
-            change, findings, everything_found, rules = findings_of(change)
+            change, _, everything_found, rules = checked = findings_of(change)
             findings = with_proven_fixes(
-                findings, comparison, lambda copy: findings_of(compare(copy)).findings
+                checked, comparison, lambda copy: findings_of(compare(copy))
             )
         differ = Differ()
         report = Report(

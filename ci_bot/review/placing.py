@@ -29,7 +29,13 @@ def as_the_author_sees(findings: Iterable[Finding], change: FleetChange) -> Iter
             location=location and in_authors_files(location, comparison),
             related=tuple(in_authors_files(each, comparison) for each in finding.related),
             fix=fix and _moved_fix(fix, comparison),
+            variants=tuple(_variant(each, comparison) for each in finding.variants),
         )
+
+
+def _variant(finding: Finding, comparison: Comparison) -> Finding:
+    related = tuple(in_authors_files(each, comparison) for each in finding.related)
+    return replace(finding, related=related, fix=None)
 
 
 def _secret_paths(change: FleetChange) -> set[str]:

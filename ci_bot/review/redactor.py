@@ -87,6 +87,7 @@ class Redactor:
             detail=said(finding.detail),
             contrast=said(finding.contrast),
             excerpt=self.text(finding.excerpt, label),
+            variants=tuple(map(self.finding, finding.variants)),
             # A suggestion repeats its line.
             fix=fix if fix and self.text(fix.text, label) == fix.text else None,
         )

@@ -46,7 +46,8 @@ def failures_of(view: ClusterView, subject: Rendering | Release) -> list[Finding
 
 def finding_of(draft: Draft) -> Finding:
     rule, location, label = draft.rule, draft.location, draft.object.label if draft.object else None
-    related = dict.fromkeys(map(location_of, draft.related))
+    others = ((location_of(place), role) for place, role in draft.related)
+    related = {at: role for at, role in others if at and at != location}
     # An id must not let anyone try out guesses at a Secret's value.
     secrets = {*(draft.object.secrets if draft.object else ())}
     secrets.update(text for each in draft.owners for text in each.secrets_in_build)
@@ -64,7 +65,8 @@ def finding_of(draft: Draft) -> Finding:
         printable(draft.message),
         printable(draft.hint),
         location,
-        related=tuple(each for each in related if each and each != location),
+        related=tuple(related),
+        roles=tuple(related.values()),
         clusters=draft.clusters,
         kustomizations=tuple(dict.fromkeys(each.label for each in draft.owners)),
         destinations=tuple(filter(None, dict.fromkeys(destinations))),
@@ -77,6 +79,7 @@ def finding_of(draft: Draft) -> Finding:
         facts="" if draft.key else f"{label} {quoted}",
         detail=printable(draft.detail),
         fix=draft.fix,
+        fix_keeps_strings=draft.fix_keeps_strings,
     )
 
 

@@ -16,7 +16,7 @@ from ci_bot.rules.coverage.kustomizations import SOURCE_NOT_CHECKED
 from ci_bot.rules.coverage.outside import CHART_NOT_CHECKED
 from ci_bot.rules.files.unread import FILE_NOT_READ
 from ci_bot.rules.helm.failures import CHART_NOT_FOUND
-from ci_bot.rules.pruning.deletions import DELETED_WHILE_USED, PRUNES_DATA
+from ci_bot.rules.pruning.deletions import DELETED_WHILE_USED, PRUNES_DATA, PRUNES_KUSTOMIZATION
 from ci_bot.rules.references.revisions import SOURCE_NEVER_RESOLVES
 from ci_bot.rules.references.sources import SOURCE_MISSING
 from ci_bot.rules.substitution.failures import UNDEFINED_VARIABLE
@@ -27,6 +27,7 @@ from ci_bot.rules.validation.schema import API_NOT_SERVED, NAMESPACE_NOT_SPECIFI
 _FIXED = ("invalid-settings",)
 # In one message.
 _MOST_OBJECTS = 40
+_DELETIONS = (PRUNES_DATA.id, PRUNES_KUSTOMIZATION.id, DELETED_WHILE_USED.id)
 _FAILED_FETCHES = (SOURCE_FAILS.id, CHART_NOT_FOUND.id)
 # With these an object seems to be another one. Nothing is pruned after they have failed.
 _MISTAKEN_IDENTITY = (API_NOT_SERVED.id, NAMESPACE_NOT_SPECIFIED.id)
@@ -86,10 +87,11 @@ def adjusted(finding: Finding, settings: RepositorySettings) -> Finding | None:
 
 
 def _selects(setting: RuleSetting, finding: Finding) -> bool:
-    file = finding.location.file if finding.location else None
-    in_paths = (
-        file and matches_path(f"{clean(path)}/**".lstrip("/"), file) for path in setting.paths
-    )
+    places = [finding.location] if finding.location else []
+    if finding.rule in _DELETIONS:  # they stand at the removed entry, which may be far above
+        places += [each for each in finding.related if each.side == "base"]
+    patterns = (f"{clean(path)}/**".lstrip("/") for path in setting.paths)
+    in_paths = (matches_path(pattern, each.file) for pattern in patterns for each in places)
     on_clusters = (matches(each, name) for each in setting.clusters for name in finding.clusters)
     for_objects = (matches(each, finding.object or "") for each in setting.objects)
     return (
@@ -198,7 +200,11 @@ def grouped(findings: Iterable[Finding]) -> list[Finding]:
             group.append(each)
         else:
             groups.append([each])
-    return [_one(group) for groups in variants.values() for group in groups]
+    return [
+        replace(_one(group), variants=tuple(group)) if group[1:] else _one(group)
+        for groups in variants.values()
+        for group in groups
+    ]
 
 
 def _of_one_cause(group: list[Finding]) -> Finding:
@@ -238,6 +244,7 @@ def _is_elsewhere(one: Finding, other: Finding) -> bool:
 def _one(group: list[Finding]) -> Finding:
     first = group[0]
     clusters = tuple(sorted({name for each in group for name in each.clusters}))
+    related = {at: role for each in group for at, role in each.related_roles.items()}
     varies = clusters != first.clusters and any(each.message != first.message for each in group)
     return replace(
         first,
@@ -248,5 +255,6 @@ def _one(group: list[Finding]) -> Finding:
         destinations=tuple(sorted({name for each in group for name in each.destinations})),
         object=first.object if all(each.object == first.object for each in group) else None,
         unseen=tuple(sorted({path for each in group for path in each.unseen})),
-        related=tuple(dict.fromkeys(place for each in group for place in each.related)),
+        related=tuple(related),
+        roles=tuple(related.values()),
     )

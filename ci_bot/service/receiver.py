@@ -1,6 +1,5 @@
 """The web server. It turns a webhook into a queued task, without asking the forge anything."""
 
-import gzip
 import json
 import logging
 import socket
@@ -9,7 +8,7 @@ from flask import Flask, Response, jsonify, request
 from flask.typing import ResponseReturnValue
 from gunicorn.app.base import BaseApplication  # type: ignore[import-untyped]
 from redis import Redis, RedisError
-from werkzeug.exceptions import BadRequest, Forbidden, HTTPException, NotFound, Unauthorized
+from werkzeug.exceptions import BadRequest, Forbidden, HTTPException, Unauthorized
 
 from ci_bot.core.config.service import FORGE_NAMES, ForgeName, Settings
 from ci_bot.core.config.service_loader import advice, variable
@@ -17,22 +16,14 @@ from ci_bot.core.config.service_logging import about
 from ci_bot.core.errors import CiBotError
 from ci_bot.forges.events import Event, EventKind, Headers, Hooks
 from ci_bot.forges.registry import FORGES
-from ci_bot.service import metrics
+from ci_bot.service import metrics, report_pages
 from ci_bot.service.store.connection import connect
-from ci_bot.service.store.records import get_page
 from ci_bot.service.store.tasks import Task, Tasks
 
 log = logging.getLogger(__name__)
 
 # The most that GitHub and GitLab send.
 _LARGEST_WEBHOOK = 25 * 1024 * 1024
-_PRIVATE = {
-    "Cache-Control": "private, no-store",
-    "Referrer-Policy": "no-referrer",  # the address is all that guards a report
-    "X-Content-Type-Options": "nosniff",
-    "X-Frame-Options": "DENY",
-    "X-Robots-Tag": "noindex",
-}
 _LONGEST_DELIVERY_ID = 100
 
 Answer = tuple[dict[str, str], int]
@@ -60,19 +51,16 @@ def create_app(settings: Settings) -> Flask:
     def totals() -> ResponseReturnValue:
         return Response(metrics.exposition(valkey), content_type=metrics.CONTENT_TYPE)
 
-    @app.get("/reports/<report_id>")
+    @app.get("/reports/", defaults={"report_id": ""})
+    @app.get("/reports/<path:report_id>")
     def report(report_id: str) -> ResponseReturnValue:
-        if not (page := get_page(valkey, report_id)):
-            again = f"{settings.commands.prefix} recheck"
-            raise NotFound(f"No such report, or it has expired. Comment `{again}` for a new one.")
-        headers = _PRIVATE | {"Content-Security-Policy": page.policy}
-        if request.accept_encodings["gzip"]:
-            return page.gzipped, headers | {"Content-Encoding": "gzip"}
-        return gzip.decompress(page.gzipped), headers
+        return report_pages.report_page(settings, valkey, report_id)
 
     @app.errorhandler(RedisError)
     def unavailable(error: RedisError) -> ResponseReturnValue:
         log.error("Valkey is unavailable: %s", error)
+        if request.endpoint == "report":
+            return report_pages.notice(503, "Reports are unavailable", "Try again in a minute.")
         return {"status": "unavailable", "reason": "Valkey is down."}, 503, {"Retry-After": "10"}
 
     @app.errorhandler(HTTPException)

@@ -87,6 +87,7 @@ WRONG_TYPE = Finding(
     "Put quotes inside the value, since kustomize removes those around the placeholder.",
     Location("apps/approle.yaml", 8),
     related=(Location("clusters/dev/apps.yaml", 16),),
+    roles=("where the variable is set",),
     clusters=("dev",),
     kustomizations=(APPS,),
     object="Secret/cert-manager/approle",

@@ -31,9 +31,9 @@ def show(browser, tmp_path):
     """Opens a report. The page must log no error, break no policy and request nothing."""
     complaints, pages = [], []
 
-    def show(report, **options):
+    def show(report, origin=None, notes=(), **options):
         file = tmp_path / "report.html"
-        file.write_text(html.render(report), encoding="utf-8")
+        file.write_text(html.render(report, origin, notes), encoding="utf-8")
         page = browser.new_page(**options)
         pages.append(page)
         page.on("pageerror", lambda error: complaints.append(error))
@@ -82,6 +82,48 @@ def test_a_cell_finds_a_change_whose_kustomization_is_named_otherwise_elsewhere(
     page.get_by_label("flux-system/qa-apps on qa: changed").click()
     expect(page.get_by_label("Kustomization", exact=True)).to_have_value("flux-system/qa-apps")
     expect(objects(page)).to_have_count(1)
+
+
+def test_the_page_says_where_it_is_from_and_links_each_line(show):
+    home = "https://forge.example/shop/fleet"
+    origin = html.Origin("shop/fleet", home, "{}/{}/{}#L{}".format, "#7", f"{home}/pull/7")
+    report = samples.errors()
+    page = show(report, origin, ["Overridden by `maintainer`"])
+    assert page.title().startswith("shop/fleet#7 · ")
+    expect(page.get_by_role("link", name="#7")).to_have_attribute("href", f"{home}/pull/7")
+    expect(page.locator(".note")).to_have_text("Overridden by maintainer")
+    for at in (samples.WRONG_TYPE.location, *samples.WRONG_TYPE.related):
+        url = f"{home}/{report.revisions.head}/{at.file}#L{at.line}"
+        expect(page.get_by_role("link", name=str(at))).to_have_attribute("href", url)
+
+
+def on_each_cluster():
+    def own(name):
+        return (
+            replace(samples.IMAGE, clusters=(name,), diff=f" zone: {name}-1\n-a\n+b\n"),
+            replace(samples.WRONG_TYPE, clusters=(name,), message=f"It is {name}-1."),
+        )
+
+    changes, findings = zip(own("dev"), own("qa"), strict=True)
+    finding = replace(findings[0], clusters=("dev", "qa"), variants=findings)
+    return samples.report_of(changes=changes, findings=[finding])
+
+
+def test_filtered_to_a_cluster_it_shows_that_clusters_lines(show):
+    page = show(on_each_cluster())
+    expect(page.locator(".diff")).to_contain_text("zone: dev-1")
+    page.get_by_label("Cluster", exact=True).select_option("qa")
+    expect(page.locator(".diff")).to_contain_text("zone: qa-1")
+    expect(page.get_by_text("It is qa-1.")).to_be_visible()
+    assert "dev-1" not in page.locator("main").inner_text()
+
+
+def test_search_finds_clusters_and_on_a_phone_its_results_come_first(show):
+    page = show(samples.errors(), viewport={"width": 390, "height": 700})
+    page.get_by_label("Search").fill("io-threads")
+    expect(objects(page)).to_be_in_viewport()
+    page.get_by_label("Search").fill("qa shop/web")
+    expect(objects(page)).to_have_text(["Deployment shop/web"])
 
 
 def test_diffs_are_side_by_side_or_in_one_column(show):

@@ -27,7 +27,14 @@ def test_the_published_fields_keep_their_names():
         "hint": samples.WRONG_TYPE.hint,
         "contrast": samples.WRONG_TYPE.contrast,
         "excerpt": samples.WRONG_TYPE.excerpt,
-        "related": [{"file": "clusters/dev/apps.yaml", "line": 16, "side": "head"}],
+        "related": [
+            {
+                "file": "clusters/dev/apps.yaml",
+                "line": 16,
+                "side": "head",
+                "role": "where the variable is set",
+            }
+        ],
         "fix": {
             "file": "clusters/dev/apps.yaml",
             "line": 16,

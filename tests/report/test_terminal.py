@@ -28,7 +28,7 @@ apps/approle.yaml:8: error [substitution-changes-type]
   `ci-bot check --fix` writes this in `clusters/dev/apps.yaml`:
     16 │       VAULT_SECRET_ID: "'48151623'"
 
-`a1b2c3d` merged into `main`
+Trial merge of `a1b2c3d` into `main`
 """
     )
 

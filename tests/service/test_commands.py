@@ -38,6 +38,10 @@ def test_members_can_look_closer(shared):
     assert "colour: green" in filtered
     assert "default/cache" not in filtered
     assert "`dev`" in answer("diff staging web")
+    for as_printed in ("diff ConfigMap default/web", "diff `ConfigMap default/web` on `prod`"):
+        assert "colour: green" in (shown := answer(as_printed))
+        assert f"`/ci-bot {as_printed.replace('`', '')}`\n" in shown  # the question, quoted
+        assert "default/cache" not in shown
     assert "stage: prod" in answer("render prod ConfigMap/default/web")
     masked = answer("render dev Secret default/login")
     assert "password:" in masked
@@ -63,7 +67,7 @@ def test_rights_come_from_the_forge(red, name):
     assert verdict(request).state == "failure"
 
 
-def test_an_override_holds_for_one_commit_and_its_errors(shared):
+def test_an_override_holds_for_one_commit_and_its_errors(shared, bot):
     request = shared("gitlab").open(BROKEN)
     verdict(request, "failure")
 
@@ -72,10 +76,16 @@ def test_an_override_holds_for_one_commit_and_its_errors(shared):
     assert verdict(request, "success").description.startswith("Overridden by maintainer")
     assert "`maintainer`" in summary(request)
     assert "`agreed with @everyone <b>today</b>`" in summary(request)
+    first, link = request.head, verdict(request).url.removeprefix(bot.url)
+    assert "Overridden by <code>maintainer</code>" in bot.get(link).text
+    assert f'/-/merge_requests/{request.number}"' in bot.get(link).text
+    assert "superseded" not in bot.get(link).text
 
     request.push(DOCS_ONLY)
     assert verdict(request).state == "failure"
     assert "Overridden" not in summary(request)
+    assert f"has lapsed: it was for `{first[:7]}` only" in summary(request)
+    assert f"superseded. The newest commit is <code>{request.head[:7]}" in bot.get(link).text
 
 
 @on_every_forge

@@ -18,6 +18,7 @@ from pydantic import (
     DirectoryPath,
     Field,
     FilePath,
+    IPvAnyNetwork,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -196,6 +197,20 @@ class CommandSettings(Section):
     author_may_override: bool = True
 
 
+class ReportLogin(Section):
+    username: str = "ci-bot"
+    password: SecretStr = SecretStr("")
+    # gunicorn drops a header whose name has an underscore.
+    proxy_header: Annotated[str, Field(pattern=r"^[A-Za-z0-9-]*$")] = ""
+    proxies: Annotated[tuple[IPvAnyNetwork, ...], BeforeValidator(as_list)] = ()
+
+    @model_validator(mode="after")
+    def _proxy_is_whole(self) -> Self:
+        if bool(self.proxy_header) != bool(self.proxies):
+            raise ValueError("needs both proxy_header and proxies, the addresses that may send it")
+        return self
+
+
 def _allowed_place(entry: str) -> str:
     place = entry.removeprefix("http://").removeprefix("https://").rstrip("/")
     if "/" in place:
@@ -288,6 +303,7 @@ class Settings(Section):
     refresh_delay: NonNegativeInt = 30
     sweep_interval: NonNegativeInt = 600
     report_days: PositiveInt = 14
+    reports: ReportLogin = ReportLogin()
     threads: ThreadSettings = ThreadSettings()
     commands: CommandSettings = CommandSettings()
     sources: SourcesSection = SourcesSection()

@@ -67,6 +67,16 @@ def start_document(tree: Tree, at: Location | None) -> Fix | None:
     return Fix(at.file, at.line, at.line, f"---\n{line}") if at and line[:1].isalpha() else None
 
 
+def trim_lines(tree: Tree, first: Location, last: Location) -> Fix | None:
+    """Takes the spaces off the ends of these lines, and of those between them."""
+    if not (_editable_line(tree, first) and _editable_line(tree, last)):
+        return None
+    lines = tree.text(first.file).split("\n")[first.line - 1 : last.line]
+    text = "\n".join(line.removesuffix("\r").rstrip(" ") for line in lines)
+    is_utf8 = "\N{REPLACEMENT CHARACTER}" not in text
+    return Fix(first.file, first.line, last.line, text) if is_utf8 else None
+
+
 def append_item(tree: Tree, file: str, field: str, path: str, key: str = "") -> Fix | None:
     """Adds a path to a top-level list, in the style of its last item, and under `key` if given."""
     if not (sequence := _top_level_list(tree.text(file), field)):

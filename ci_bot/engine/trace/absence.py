@@ -22,6 +22,11 @@ class Absence:
     location: Location | None = None
     # The path that was probably meant.
     meant: str | None = None
+    role: str = "where it was"
+
+    @property
+    def related(self) -> dict[str, Location | None]:
+        return {self.role: self.location}
 
 
 def why_absent(view: ClusterView, artifact: Artifact, path: str, *, is_folder: bool) -> Absence:
@@ -77,6 +82,7 @@ def _excluded(view: ClusterView, artifact: Artifact, path: str, file: str) -> Ab
         pattern.location._replace(side=view.cluster.side)
         if pattern.location and artifact.origins is None
         else None,
+        role="the pattern",
     )
 
 

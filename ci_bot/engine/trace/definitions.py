@@ -17,6 +17,7 @@ class Lead(NamedTuple):
 
     advice: str
     location: Location | None = None
+    role: str = "where it is set"
 
 
 def lead_for(view: ClusterView, rendering: Rendering, name: str) -> Lead | None:
@@ -25,7 +26,8 @@ def lead_for(view: ClusterView, rendering: Rendering, name: str) -> Lead | None:
         successor = nearest(name, defined.keys() - before.keys())
         what = f"renames it to {code(successor)}" if successor else "removes it"
         at = locate_variable(defined[successor] if successor else before[name])
-        return Lead(f"This change {what}. Define it again, or change its uses too.", at)
+        role = "its new name" if successor else "where it was set"
+        return Lead(f"This change {what}. Define it again, or change its uses too.", at, role)
     parent = rendering.kustomization.parent
     while parent:
         if inherited := view.render(parent).variables.by_name.get(name):
@@ -43,6 +45,23 @@ def lead_for(view: ClusterView, rendering: Rendering, name: str) -> Lead | None:
 def setting_of(view: ClusterView, name: str) -> Location | None:
     """Any line of the repository that looks as if it sets the variable, for any cluster."""
     return view.cluster.context.once(("setting", view.tree, name), lambda: _search(view, name))
+
+
+def quoted_setting_of(view: ClusterView, name: str) -> Location | None:
+    """As `setting_of`, for a value with quotes of its own, such as `ID: "'123'"`."""
+    word = re.escape(name.encode(errors="replace"))
+    pattern = re.compile(
+        rb"""^(?: +["']?%b["']?: +(?:"'|'"|"\\"|''')|(?: +- )?%b=["'])""" % (word, word), re.M
+    )
+    tree = view.tree
+
+    def search() -> Location | None:
+        for path in tree.containing(name, tree.ending_in(".yaml", ".yml", ".env")):
+            if found := pattern.search(content := tree.read(path)):
+                return Location(path, content.count(b"\n", 0, found.start()) + 1, view.cluster.side)
+        return None
+
+    return view.cluster.context.once(("quoted setting", tree, name), search)
 
 
 def _on_base(view: ClusterView, rendering: Rendering) -> dict[str, Variable]:

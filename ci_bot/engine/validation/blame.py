@@ -177,16 +177,20 @@ class Blame:
         return at if self.written_at == chart_location(manifest.made.release, spot) else None
 
     @property
-    def related(self) -> tuple[Location | None, ...]:
+    def related(self) -> dict[str, Location | None]:
         manifest, about = self.subject.manifest, self.problem.about
         if self.bump:
-            return ()
+            return {}
         other = None
         if isinstance(about, Violation) and about.fault is Flaw.DUPLICATE and about.meant_field:
             other = locate(manifest, *about.meant_field)
         elif not overlap(self.culprit.path, self.field.path):
             other = locate(manifest, *self.field.path)
-        return self.written_at, self.set_at, other
+        return {
+            "where the field is written": self.written_at,
+            "where the variable is set": self.set_at,
+            "the other field": other,
+        }
 
     @cached_property
     def operation(self) -> tuple[Location, str] | None:

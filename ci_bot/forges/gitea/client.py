@@ -39,6 +39,7 @@ class GiteaApi:
 class Gitea(pulls.PullRequests):
     comment_limit = 262_144  # Gitea has none, but its pages slow down
     _git_user, _file_route = "ci-bot", "src/commit"
+    request_form, replies_in_place = ("#", "pulls"), False
 
     def __init__(self, service: Settings, repository: str) -> None:
         self._settings, self._repository = service.gitea, repository

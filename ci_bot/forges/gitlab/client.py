@@ -33,6 +33,7 @@ _LONGEST_SUGGESTION = 101
 class GitLab(Forge):
     comment_limit = 1_000_000
     _git_user, _file_route = "oauth2", "-/blob"
+    request_form = "!", "-/merge_requests"
 
     def __init__(self, service: Settings, repository: str) -> None:
         self._settings = settings = service.gitlab

@@ -10,19 +10,35 @@ const grid = new Grid((cluster, kustomization) => {
   applyFilters();
 });
 
+const has = (name, word) => name.toLowerCase().includes(word);
+
+/** A change as the chosen cluster has it, where the lines around the edit differ between them. */
+function onCluster(cluster, change) {
+  const own = change.variants.find(({ group }) => report.groups[group].clusters.includes(cluster));
+  return own ?? change;
+}
+
+/** Shows the first of a finding's wordings, unless the chosen cluster has its own. */
+function chooseWording(cluster, wordings) {
+  const [common, ...others] = wordings.children;
+  const own = others.find(({ dataset }) => JSON.parse(dataset.only).includes(cluster)) ?? common;
+  for (const each of wordings.children) each.hidden = each !== own;
+}
+
 /** Whether something passes. What names no cluster or no Kustomization is about all of them. */
 function passes(filter, clusters, kustomizations, text) {
   const among = (wanted, names) => !wanted || !names.length || names.includes(wanted);
   return (
     among(filter.cluster, clusters) &&
     among(filter.kustomization, kustomizations) &&
-    filter.words.every((word) => text().includes(word))
+    filter.words.every((word) => text().includes(word) || clusters.some((name) => has(name, word)))
   );
 }
 
 function changePasses(filter, change) {
-  const { object, kustomization, release, diff, action, group } = change;
-  const text = () => (change.text ??= [object, kustomization, release, diff].join("\n").toLowerCase());
+  const { object, kustomization, release, action, group, variants } = change;
+  const diffs = () => [change, ...variants].map(({ diff }) => diff);
+  const text = () => (change.text ??= [object, kustomization, release, ...diffs()].join("\n").toLowerCase());
   // A change names its Kustomization on its first cluster. Another may not have one of that name.
   const elsewhere = filter.cluster && !statesOf.get(kustomization)?.[filter.cluster];
   return (
@@ -48,7 +64,11 @@ function applyFilters() {
   const words = byId("search").value.toLowerCase().match(/\S+/g) ?? [];
   const filter = { ...Object.fromEntries(chosen), words };
   for (const section of document.querySelectorAll(".filtered")) filterSection(filter, section);
-  changeList.show(report.changes.filter((change) => changePasses(filter, change)));
+  const cluster = filter.cluster ?? report.clusters.find((name) => words.includes(name.toLowerCase()));
+  for (const wordings of document.querySelectorAll(".wordings")) chooseWording(cluster, wordings);
+  const changes = report.changes.map((change) => onCluster(cluster, change));
+  changeList.show(changes.filter((change) => changePasses(filter, change)));
+  document.body.classList.toggle("searching", words.length > 0);
   grid.mark(filter);
   byId("clear").disabled = !chosen.length;
   try {

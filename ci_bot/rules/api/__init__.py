@@ -7,7 +7,7 @@ it yields drafts, and the review does the rest.
 import importlib
 import pkgutil
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, Generic, ParamSpec
@@ -42,16 +42,22 @@ class Rule(RuleText):
         *,
         key: str = "",
         object: Manifest | None = None,
-        related: Iterable[Place] = (),
+        related: Mapping[str, Place | list[Any]] | None = None,
         fix: Fix | None = None,
     ) -> "Draft":
         """`key` tells this fault from the rule's others in the file, across pushes and releases.
 
-        Without one, the object and the names that the message quotes do.
+        Without one, the object and the names that the message quotes do. `related` has the other
+        lines that take part, under words that follow "See also", such as "the first copy".
         """
         manifest = object or (place.manifest if isinstance(place, Field) else None)
         owners = (manifest.owner,) if manifest else ()
-        return Draft(self, place, message, hint, key, manifest, owners, tuple(related), fix)
+        others = tuple(
+            (each, role)
+            for role, places in (related or {}).items()
+            for each in (places if isinstance(places, list) else [places])
+        )
+        return Draft(self, place, message, hint, key, manifest, owners, others, fix)
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,7 @@ class Draft:
     key: str
     object: Manifest | None
     owners: tuple[Kustomization, ...]
-    related: tuple[Place, ...]
+    related: tuple[tuple[Place, str], ...]
     fix: Fix | None
     # Only a check of the whole fleet names them itself.
     clusters: tuple[str, ...] = ()
@@ -74,6 +80,8 @@ class Draft:
     transient: bool = False
     # What is so for this object alone, where one line can do the same to many.
     detail: str = ""
+    # Its fix only adds quotes, so it must leave every string as it is.
+    fix_keeps_strings: bool = False
 
     @property
     def location(self) -> Location | None:

@@ -126,7 +126,7 @@ def syntax_finding(error: YamlError, text: str, at: _At, *, scanned: bool = Fals
         remedy = next(remedies, "Check the indentation and the quotes around this line.")
     if scanned and "{{" in text:
         remedy = "If this is a template, move it out of the folder or list it in `.sourceignore`."
-    related = (at(error.context_line),) if error.context_line != line else ()
+    related = {"where that part of the file starts": at(error.context_line)}
     subject = f"{problem} {lines[line - 1].strip()}"
     return INVALID_YAML.at(
         at(line), f"This is not valid YAML: {problem}.", remedy, key=subject, related=related
@@ -200,7 +200,7 @@ def _bad_keys(view: ClusterView, document: Node, at: _At) -> Iterator[Draft]:
                     f"The key {code(key.text)} is set twice in {where}.",
                     "Join the two into one, or remove one.",
                     key=f"{name} {[step for step in path if isinstance(step, str)]} {key.text}",
-                    related=(at(seen[key.text]),),
+                    related={"the first": at(seen[key.text])},
                 )
             elif _is_not_text(key) and path[-2:] != ("metadata", "annotations"):
                 quoted = json.dumps(key.text)
@@ -285,7 +285,7 @@ def unusable_objects(view: ClusterView, rendering: Rendering) -> Iterator[Draft]
                 fault.second.at("metadata", "name"),
                 f"Two objects of one Kustomization end up as {named(fault.second)}.",
                 "Give them different names, and check the variables in those.",
-                related=(locate(fault.first, "metadata", "name"),),
+                related={"the other one": locate(fault.first, "metadata", "name")},
             )
     for manifest in rendering.dropped:
         yield OBJECT_DROPPED.at(

@@ -58,5 +58,5 @@ def folders_gone_from_a_pattern(change: Change) -> Iterator[Draft]:
                     f"{code(owner.source.name)}, which {named(manifest)} no longer makes: "
                     f"{code(pattern)} matches no folder for it.",
                     "Remove the Kustomization too, or keep the folder.",
-                    related=(locate(manifest, "spec", "pathPattern"),),
+                    related={"the pattern": locate(manifest, "spec", "pathPattern")},
                 ).about(owner)

@@ -258,11 +258,15 @@ class _Failure:
                 "`patches`."
             )
             return DUPLICATE_OBJECT.at(
-                places[-1], message, hint, key=name, related=tuple(places[:-1])
+                places[-1], message, hint, key=name, related={"the other definition": places[:-1]}
             )
         message = f"{name} is included twice in one build."
         return DUPLICATE_OBJECT.at(
-            entry.location, message, "List it only once.", key=name, related=tuple(places)
+            entry.location,
+            message,
+            "List it only once.",
+            key=name,
+            related={"its definition": places},
         )
 
     def _no_target(self, missing: re.Match[str], entry: Spot) -> Draft:
@@ -297,11 +301,13 @@ class _Failure:
             at.location or entry.location,
             f"This patch is for {code(_named(missing))}, which the build does not have.",
             hint,
-            related=(
-                others[close].writers[0].spot.at("metadata", "name").location if close else None,
-                self._removal(removed) if removed and not close else None,
-                entry.location,
-            ),
+            related={
+                "the similar name": others[close].writers[0].spot.at("metadata", "name").location
+                if close
+                else None,
+                "what removes it": self._removal(removed) if removed and not close else None,
+                "the patch's entry": entry.location,
+            },
         )
 
     def _bad_pointer(self, path: str, entry: Spot) -> Draft:
@@ -332,10 +338,10 @@ class _Failure:
             )
             if not path.startswith("/"):
                 hint = f"A path starts with a slash: {code('/' + path)}."
-        related = (
-            selected[0].writers[0].spot.location if len(selected) == 1 else None,
-            entry.location,
-        )
+        related = {
+            "the object": selected[0].writers[0].spot.location if len(selected) == 1 else None,
+            "the patch's entry": entry.location,
+        }
         return PATCH_FAILS.at(
             at.location or entry.location, message, hint, key=path, related=related
         )

@@ -67,7 +67,7 @@ def broken_sources(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
                 f"{absence.cause}.",
                 absence.remedy,
                 key=clean(written),
-                related=(absence.location,),
+                related=absence.related,
                 fix=(absence.meant and set_value(view.tree, at, written, f"./{absence.meant}"))
                 or None,
             )
@@ -127,7 +127,7 @@ def _missing(view: ClusterView, plan: Plan, reference: Reference, at: Location |
         f"{code(reference.written)} is listed, but {code(reference.target)} {absence.cause}.",
         absence.remedy,
         key=reference.written,
-        related=(absence.location,),
+        related=absence.related,
         fix=fix,
     )
 

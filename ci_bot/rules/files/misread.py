@@ -77,7 +77,7 @@ def _repeated_keys(root: Node, file: str) -> Iterator[Draft]:
                     f"{key.line}, is silently dropped.",
                     "Join the two into one.",
                     key=f"twice {_general(path)} {key.text}",
-                    related=(Location(file, key.line),),
+                    related={"the first": Location(file, key.line)},
                 )
 
 

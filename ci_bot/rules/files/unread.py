@@ -82,7 +82,7 @@ def unread_files(fleet: FleetChange) -> Iterator[Draft]:
             + ("it is never applied." if is_new else "this edit has no effect."),
             advice.hint,
             key=path,
-            related=(advice.location,),
+            related={"the list for it": advice.location},
             fix=fix,
         )
         yield draft.on(*advice.clusters)

@@ -79,7 +79,9 @@ def _explained(view: ClusterView, release: Release, fault: Fault) -> Iterator[Dr
         there = locate(fault.holder, *_field_of(fault)) if fault.holder else None
         here = locate(manifest, *fault.field)
         at = (there if fault.key else None) or here
-        yield VALUES_FROM.at(at, fault.message, fault.hint, related=(here, there))
+        yield VALUES_FROM.at(
+            at, fault.message, fault.hint, related={"the entry": here, "what it names": there}
+        )
     elif isinstance(fault, faults.TemplateFailed) and fault.failure.violations:
         for each in fault.failure.violations[:_MOST_VIOLATIONS]:
             yield _violation(view, release, each)
@@ -97,16 +99,16 @@ def _field_of(fault: faults.ValuesFailed) -> FieldPath:
 
 def _missing_file(view: ClusterView, fault: faults.ChartFileMissing) -> Draft:
     what = "The values file" if "valuesFiles" in fault.field else "The chart"
-    cause, hint, related = "is not in the chart", "Its path starts at the chart's folder.", None
+    cause, hint, related = "is not in the chart", "Its path starts at the chart's folder.", {}
     if fault.artifact:
         absence = why_absent(view, fault.artifact, fault.path, is_folder=False)
-        cause, hint, related = absence.cause, absence.remedy, absence.location
+        cause, hint, related = absence.cause, absence.remedy, absence.related
     return CHART_NOT_FOUND.at(
         locate(fault.holder, *fault.field),
         f"{what} {code(fault.path)} of {named(fault.holder)} {cause}.",
         hint,
         key=fault.path,
-        related=(related,),
+        related=related,
     )
 
 
@@ -129,7 +131,9 @@ def _violation(view: ClusterView, release: Release, violation: ValuesViolation) 
         hint,
         fix=fix,
         key=f"{dotted(path)} {violation.problem}",
-        related=(Location(schema, 1, release.manifest.owner.side) if schema else None,),
+        related={
+            "the schema": Location(schema, 1, release.manifest.owner.side) if schema else None
+        },
     )
 
 
@@ -157,7 +161,7 @@ def _template_failure(view: ClusterView, release: Release, failure: HelmFailure)
         f"The chart of {named(release.manifest)} fails{where}{action}: {code(failure.problem)}.",
         hint or ("Correct the chart." if inner else "Compare the values with the chart's own."),
         key=f"{release.manifest.label} {failure.action} {failure.problem}",
-        related=tuple(places),
+        related={"the template": places},
     )
 
 
@@ -249,7 +253,7 @@ def _bad_output(release: Release, fault: faults.OutputFailed) -> Draft:
         value or template or _values_or_chart(release),
         f"For {named(manifest)}, the output of {source} {fault.problem}.",
         fault.hint or hint or "Check the values that this template uses.",
-        related=(template,) if value else (),
+        related={"the template": template},
     )
 
 

@@ -131,7 +131,7 @@ def _stale(change: ReleaseChange) -> Iterator[Draft]:
         "Raise `version` in `Chart.yaml`, or set `reconcileStrategy: Revision` in the "
         "HelmRelease's `spec.chart.spec`.",
         key=chart.name,
-        related=(chart_location(release, spot),),
+        related={"the release": chart_location(release, spot)},
     )
 
 

@@ -53,7 +53,7 @@ def _left_behind(link: Link, orphan: Manifest) -> Draft:
         "never ends.",
         "Name what takes its place, or remove the entry.",
         key=f"{link.manifest.label} {orphan.label}",
-        related=(locate(orphan, "metadata", "name"),),
+        related={"where it was defined": locate(orphan, "metadata", "name")},
     )
 
 
@@ -74,6 +74,6 @@ def _missing(link: Link, verdict: MissingTarget) -> Draft:
         verdict.advice or "Correct the entry, or remove it.",
         object=manifest,
         key=f"{manifest.label} {target}",
-        related=(verdict.location,),
+        related={"where it was defined": verdict.location},
     )
     return draft.new_if(verdict.new)

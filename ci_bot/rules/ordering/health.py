@@ -79,7 +79,7 @@ def _deleted(
         f"change deletes. {_outcome(change.head, owner)}",
         _advice(gone.id, alike) or "Remove the entry too, or keep what it names.",
         key=f"{owner.label} {gone.label}",
-        related=(locate(gone, "metadata", "name"),),
+        related={"where it was defined": locate(gone, "metadata", "name")},
     ).about(owner)
     unseen = (each.after for each in change.releases if each.after and not each.after.ok)
     is_unsure = may_be_made_by(table, gone.id, written) or any(

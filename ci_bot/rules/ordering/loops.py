@@ -131,7 +131,7 @@ def _draft(graph: Graph, loop: list[Wait], doubt: str) -> Draft:
             "same Kustomization applies. This object fails the dry run, so neither is ever "
             "applied.",
             "Move this object to a Kustomization that has `dependsOn` on this one.",
-            related=(locate(provider.release, "metadata", "name"),),
+            related={"the release": locate(provider.release, "metadata", "name")},
         )
     story = " ".join(_told(graph, each) for each in told)
     if doubt:
@@ -144,7 +144,10 @@ def _draft(graph: Graph, loop: list[Wait], doubt: str) -> Draft:
         message,
         _remedy(graph, told),
         key=" ".join(sorted({_name(graph, each.step.applier) for each in loop})),
-        related=(*map(_place, told[1:]), provider.at("metadata", "name") if provider else None),
+        related={
+            "the rest of the loop": [*map(_place, told[1:])],
+            "what is waited for": provider.at("metadata", "name") if provider else None,
+        },
     )
 
 

@@ -43,7 +43,7 @@ def suspended(change: Change) -> Iterator[Draft]:
                 f"{listing(map(spaced, manifests))} is not applied until it is resumed.",
                 _RESUME,
                 key=owner.label,
-                related=(locate(manifests[0]),),
+                related={"what is held back": locate(manifests[0])},
             ).about(owner)
 
 
@@ -62,7 +62,7 @@ def held_by_a_dependency(change: Change) -> Iterator[Draft]:
             f"through `dependsOn`, for Kustomization {code(sleeper.label)}, which is suspended.",
             _RESUME,
             key=f"depends on {sleeper.label}",
-            related=(locate(next(iter(waiting.values()))),),
+            related={"what is held back": locate(next(iter(waiting.values())))},
         ).about(sleeper)
 
 

@@ -186,5 +186,5 @@ def _idle(use: _Use) -> Draft:
         "What it sets is there already, or something later overwrites it. Correct its values, "
         "move it after what overwrites it, or remove it.",
         key=repr(_meaning(use.patch)),
-        related=(use.patch.spot.location,),
+        related={"the patch": use.patch.spot.location},
     )

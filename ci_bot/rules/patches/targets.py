@@ -40,7 +40,7 @@ def unmatched(tree: Tree, patch: AppliedPatch, objects: list[Lineage]) -> Draft:
         spot.location or entry.location,
         f"This patch does nothing: no object in the build matches its target {code(described)}.",
         hint,
-        related=(patch.spot.location,),
+        related={"the patch": patch.spot.location},
         fix=fix,
     )
 
@@ -101,7 +101,7 @@ def overwritten(tree: Tree, patch: AppliedPatch, objects: list[Lineage]) -> Draf
             f"{listing(map(dotted, clashes), most=3)}. The later of the two wins.",
             f"If it is meant for {code(meant.names[0])}, give it that name.",
             key=f"{hit.kind} {hit.names[0]}",
-            related=(place, patch.entry.location),
+            related={"the other patch": place, "this patch's entry": patch.entry.location},
             fix=set_value(tree, name.location, hit.names[0], meant.names[0]),
         )
     return None

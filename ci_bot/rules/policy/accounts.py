@@ -277,6 +277,6 @@ def _finding(now: _Trial, applier: Applier, refusals: list[_Refusal], work: _Wor
         f"{'' if work.is_due else ' at the next upgrade'}. Git has {bound} for that account.",
         "Bind the account to a role that allows it, or set `serviceAccountName` to one that may.",
         key=who,
-        related=[each.at("roleRef") for each in bindings[:3]],
+        related={"the account's roles": [each.at("roleRef") for each in bindings[:3]]},
     )
     return draft.about(applier.owner if isinstance(applier, Manifest) else applier)

@@ -221,7 +221,10 @@ def _objection(said: _Answer) -> Draft:
         "Change the object to meet the policy, or narrow the policy's binding.",
         object=manifest,
         key=f"{manifest.label} {policy.id.name} {index}",
-        related=(locate(policy, *field), locate(said.by.binding, "spec")),
+        related={
+            "the policy": locate(policy, *field),
+            "its binding": locate(said.by.binding, "spec"),
+        },
     )
 
 

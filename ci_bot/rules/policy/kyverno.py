@@ -204,7 +204,7 @@ def _denial(said: _Answer, before: Manifest | None, is_excused: bool, head: _Kyv
         "Change the object to meet the policy, or add a PolicyException.",
         object=manifest,
         key=f"{manifest.label} {policy.id.name} {rule.name}",
-        related=[policy.at(*rule.path)],
+        related={"the policy's rule": policy.at(*rule.path)},
     )
     is_unsure = has_unseen_values(manifest) or head.may_mend(said)
     return draft.as_warning() if is_excused or is_unsure else draft

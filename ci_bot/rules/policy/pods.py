@@ -242,7 +242,7 @@ def _refusal(
         hint,
         object=manifest,
         key=f"{manifest.label} {setter.label}",
-        related=[line if before is manifest and not change.everything else field],
+        related={"the workload": line, "the limit": field},
     )
     is_exempt = is_security and now.id.name == _OFTEN_EXEMPT
     if not _fails_flux(manifest, before) or is_exempt:
@@ -285,7 +285,7 @@ def _excess(demand: Demand, old: Demand | None, befores: dict[Manifest, Manifest
         "Raise the quota, or lower the replicas or their `resources`.",
         object=demand.quota,
         key=f"{demand.quota.label} {demand.resource}",
-        related=[field] if culprit else [],
+        related={"the quota": field},
     ).new_if(not old or demand.total - demand.hard > max(old.total - old.hard, Decimal(0)))
     draft = draft.about(culprit.owner) if culprit else draft
     return draft if stuck and not was_over else draft.as_warning()

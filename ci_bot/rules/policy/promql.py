@@ -67,7 +67,7 @@ def invalid_expressions(change: Change) -> Iterator[Draft]:
                 f"{code(fault.reason)}. {outcome}",
                 "Correct the expression. `promtool check rules` tries it too.",
                 key=f"{manifest.label} {fault.rule}",
-                related=[webhook.at("webhooks")] if webhook else [],
+                related={"the webhook": webhook.at("webhooks") if webhook else None},
             ).new_if(fault[1:] not in known)
             yield draft if webhook else draft.as_warning()
 

@@ -13,12 +13,13 @@ from ci_bot.flux.secrets import without_hash
 from ci_bot.rules.api import (
     Change,
     Draft,
+    Rule,
     check,
     error,
     notice,
     warning,
 )
-from ci_bot.rules.api.lines import locate, locate_spec
+from ci_bot.rules.api.lines import locate, locate_removal, locate_spec
 from ci_bot.rules.api.objects import (
     HELM_RELEASE,
     KUSTOMIZATION,
@@ -101,19 +102,29 @@ def deleted_data(change: Change) -> Iterator[Draft]:
     for each in change.with_action(Action.REMOVED):
         if each.id.group_kind in COSTLY:
             groups.setdefault((each.manifest.owner, each.id.kind), []).append(each.manifest)
-    for (owner, kind), manifests in groups.items():
+    for (_, kind), manifests in groups.items():
         consequence = COSTLY[manifests[0].id.group_kind]
         annotation = protection(manifests[0])
-        keep_it = f"To keep it, first merge a change that gives it the annotation {annotation}."
+        keep_it = (
+            "If it is still needed, keep it in git. To take it out of git and keep it in the "
+            f"cluster, first merge a change that gives it the annotation {annotation}."
+        )
         if len(manifests) > _MOST_NAMED_ALONE:
             names = listing(each.label.partition("/")[2] for each in manifests)
             message = f"Deletes {count(len(manifests), kind)}, each {consequence}: {names}."
-            yield PRUNES_DATA.at(locate(manifests[0]), message, keep_it).about(owner)
+            yield replace(
+                _at_removal(PRUNES_DATA, change, manifests[0], message, keep_it), object=None
+            )
             continue
         for gone in manifests:
             message = f"Deletes {named(gone)}, {consequence}."
-            draft = PRUNES_DATA.at(gone.at(), message, keep_it)
-            yield draft.about(owner)
+            yield _at_removal(PRUNES_DATA, change, gone, message, keep_it)
+
+
+def _at_removal(rule: Rule, change: Change, gone: Manifest, message: str, hint: str) -> Draft:
+    assert change.base
+    at = locate_removal(gone, change.base, change.head)
+    return rule.at(at, message, hint, object=gone, related={"its definition": gone.at()})
 
 
 @check.cluster
@@ -125,11 +136,16 @@ def deleted_kustomizations(change: Change) -> Iterator[Draft]:
             held.setdefault(top, []).append(each.manifest)
     for top, manifests in held.items():
         kinds = Counter(each.id.kind for each in manifests)
+        at = name = locate(top.manifest, "metadata", "name") if top.manifest else None
+        if top.manifest and change.base:
+            removal = locate_removal(top.manifest, change.base, change.head)
+            at = name if removal == locate(top.manifest) else removal
         yield PRUNES_KUSTOMIZATION.at(
-            locate(top.manifest, "metadata", "name") if top.manifest else None,
+            at,
             f"Deletes Kustomization {code(top.label)} and all that it holds: {listing(kinds)}.",
             "To keep the objects, first merge `deletionPolicy: Orphan` in its spec.",
             key=top.label,
+            related={"its definition": name},
         ).about(top)
 
 
@@ -218,7 +234,7 @@ def deleted_while_used(change: Change) -> Iterator[Draft]:
         users = (_residents if is_namespace else _instances)(change.head, gone)
         if not (applied := _applied_beside(gone, users)):
             continue
-        draft = _finding(gone, applied, "in it" if is_namespace else "of its kind")
+        draft = _finding(change, gone, applied, "in it" if is_namespace else "of its kind")
         if _is_still_in_its_chart(change, gone):
             yield replace(draft, hint=_NO_LONGER_TRACKED)
         elif _stays_away(change.head, gone):
@@ -270,13 +286,15 @@ def _stays_away(view: ClusterView, gone: Manifest) -> bool:
     return found is Missing.ABSENT
 
 
-def _finding(gone: Manifest, users: list[Manifest], relation: str) -> Draft:
+def _finding(change: Change, gone: Manifest, users: list[Manifest], relation: str) -> Draft:
     first, *others = users
     more = f" and {count(len(others), 'other object')}" if others else ""
+    assert change.base
     return DELETED_WHILE_USED.at(
-        gone.at(),
+        locate_removal(gone, change.base, change.head),
         f"Deletes {named(gone)} and every object {relation}, but git still has "
         f"{named(first)}{more}. Flux then fails to apply {'them' if others else 'it'}.",
         f"Keep the {gone.id.kind}, or remove the objects {relation} too.",
-        related=tuple(locate(each) for each in users[:3]),
+        object=gone,
+        related={"its definition": gone.at(), "what stays": [locate(each) for each in users[:3]]},
     )

@@ -74,7 +74,7 @@ def unprotected_moves(change: Change) -> Iterator[Draft]:
             f"Flux may delete and re-create what {cause}: {names}.{loss}",
             f"First merge {first}, and make this change after that has been applied.",
             key=f"{old.label} {new.label}",
-            related=(locate_spec(old, "prune"),),
+            related={"the old owner's `prune`": locate_spec(old, "prune")},
         ).about(new)
 
 
@@ -170,7 +170,7 @@ def two_owners(change: Change) -> Iterator[Draft]:
             "overwrites the other's labels and fields, and removing it from one can delete it.",
             "Keep it in one place." if identity in charted else "Keep it in one Kustomization.",
             object=manifest,
-            related=tuple(locate(each) for each in copies[:-1]),
+            related={"where else it is applied": [locate(each) for each in copies[:-1]]},
         )
         yield draft.about(copies[-1].owner).new_if(len(copies) > len(known))
 

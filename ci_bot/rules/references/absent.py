@@ -214,7 +214,7 @@ class _NewLinks:
             hint,
             object=manifest,
             key=f"{manifest.label} {wanted}",
-            related=(locate(meant.manifest, *meant.field) if meant else None,),
+            related={"the similar name": locate(meant.manifest, *meant.field) if meant else None},
             fix=fix,
         )
 

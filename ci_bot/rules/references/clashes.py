@@ -104,7 +104,7 @@ def _clash(
         f"{both} {effect}",
         hint,
         key=f"{manifest.label} {rival.label}",
-        related=(rival.at(*theirs.field),),
+        related={"the other one": rival.at(*theirs.field)},
     )
 
 

@@ -46,7 +46,7 @@ def broken_markers(fleet: FleetChange) -> Iterator[Draft]:
     for draft in (*_of_deleted_policies(fleet), *_newly_written(fleet)):
         users = (
             each
-            for place in map(location_of, (draft.place, *draft.related))
+            for place in map(location_of, (draft.place, *(other for other, _ in draft.related)))
             if place
             for each in fleet.readers_of(place.file)
         )
@@ -90,7 +90,10 @@ def _of_deleted_policies(fleet: FleetChange) -> Iterator[Draft]:
                 f"{_EFFECT}{others}.",
                 "Change the marker too, or keep the policy.",
                 key=str(policy),
-                related=(*places, locate(manifest, "metadata", "name")),
+                related={
+                    "the other markers": [*places],
+                    "the policy": locate(manifest, "metadata", "name"),
+                },
             )
 
 

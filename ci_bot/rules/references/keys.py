@@ -112,6 +112,6 @@ def _missing_key(change: Change, link: Link, holder: Manifest) -> Draft:
         hint,
         object=user,
         key=f"{user.label} {_meaning(link)}",
-        related=(locate(holder, "metadata", "name"),),
+        related={"what lacks the key": locate(holder, "metadata", "name")},
         fix=set_value(change.head.tree, at, key, close) if close else None,
     )

@@ -110,7 +110,7 @@ def _lost(change: Change, cause: ObjectChange, lost: Link, links: list[Link]) ->
         hint,
         object=first,
         key=gone.label if target == gone.id else f"{gone.label} {target}",
-        related=(*places, was_at),
+        related={"what names it": places, "where it was defined": was_at},
     )
 
 

@@ -153,7 +153,7 @@ def _missing(rule: Rule, link: Link, verdict: MissingTarget) -> Draft:
         f"{named(link.manifest)} takes its files from {wanted}, which {verdict.cause}.",
         verdict.advice,
         key=f"{link.manifest.label} {link.target}",
-        related=(verdict.location,),
+        related={"what used to define it": verdict.location},
     )
     return draft.new_if(verdict.new).about(link.manifest.owner)
 

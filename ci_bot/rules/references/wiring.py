@@ -61,7 +61,7 @@ class Wiring:
                 end, cause = wire.other_end, subject.release or subject
                 if end and end.manifest.id in rewired and subject.id not in rewired:
                     cause = end.manifest
-                    draft = replace(draft, place=end, related=(draft.place,))
+                    draft = replace(draft, place=end, related=((draft.place, "what refers to it"),))
                 group = (draft.rule.id, draft.new, cause.id, end.manifest.id if end else draft.key)
                 groups.setdefault(group, []).append(draft)
         yield from map(_as_one, groups.values())
@@ -86,7 +86,9 @@ class Wiring:
             held = old is not None and old.fault is None
             if not wire.fault or (wire.is_weak and not held) or (end and is_in_doubt(end.manifest)):
                 continue
-            draft = replace(wire.fault, key=f"{subject.label} {key}", related=(end,))
+            draft = replace(
+                wire.fault, key=f"{subject.label} {key}", related=((end, "what it refers to"),)
+            )
             yield wire, draft.new_if(old is None or held)
 
 
@@ -95,7 +97,9 @@ def _as_one(drafts: list[Draft]) -> Draft:
     if not rest:
         return first
     message = f"{first.message} The same goes for {count(len(rest), 'other reference')}."
-    related = tuple(place for each in drafts for place in (each.place, *each.related))
+    related = tuple(
+        one for each in drafts for one in ((each.place, "what refers to it"), *each.related)
+    )
     return replace(first, message=message, related=related[1:])
 
 

@@ -183,7 +183,7 @@ def undecrypted(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
             f"{named(manifest)} is encrypted with SOPS, but {outcome}.",
             hint,
             key=without_hash(manifest.label),
-            related=(locate_spec(owner, "decryption"),),
+            related={"its Kustomization": locate_spec(owner, "decryption")},
         )
 
 

@@ -3,16 +3,18 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
+from ci_bot.core.findings import Fix, Location
 from ci_bot.core.matching import nearest
-from ci_bot.core.objects import dotted, value_at
-from ci_bot.core.text import code
-from ci_bot.core.yaml.edits import set_value
+from ci_bot.core.objects import FieldPath, dotted, value_at
+from ci_bot.core.text import code, listing
+from ci_bot.core.yaml.edits import set_value, source_line, trim_lines
 from ci_bot.core.yaml.parser import YamlError, parse
 from ci_bot.core.yaml.values import load
 from ci_bot.flux.expressions import ExpressionError, errors_in
 from ci_bot.flux.secrets import without_hash
-from ci_bot.flux.substitution import OPT_OUT, Resolved, Use, substitute
+from ci_bot.flux.substitution import OPT_OUT, QUOTE, Resolved, Use, substitute
 from ci_bot.rules.api import Draft, check, error, warning
 from ci_bot.rules.api.lines import (
     lead_for,
@@ -21,6 +23,7 @@ from ci_bot.rules.api.lines import (
     locate_spec,
     locate_use,
     locate_variable,
+    spot,
 )
 from ci_bot.rules.api.objects import ClusterView, Manifest, Rendering, faults, named
 
@@ -34,7 +37,7 @@ SUBSTITUTION_BREAKS_YAML = error(
     "substitution-breaks-yaml",
     summary="A variable's value breaks the YAML around it",
     example='`host: "${HOST}"` with `*.example.com`: kustomize drops the quotes',
-    remedy="define `quote: '\"'` and write `${quote}${HOST}${quote}`",
+    remedy="write `\"${quote:='}${HOST}${quote:='}\"`",
 )
 UNDEFINED_IN_STRICT_MODE = error(
     "undefined-variable-strict",
@@ -62,7 +65,15 @@ BAD_VARIABLE_NAME = error(
 )
 
 _OPT_OUT = f"the annotation `{OPT_OUT}: disabled`"
-_FORCES_DOUBLE_QUOTES = re.compile(" \n| $|\t|[\U00010000-\U0010ffff]")
+# What makes kustomize print a text in double quotes, and how to be rid of it.
+_TRAILING_SPACE = re.compile(" +$", re.M)
+_FORCES_DOUBLE_QUOTES = (
+    (re.compile("\r"), "has a Windows line ending", "Save the file with Unix line endings."),
+    (re.compile("\t"), "has a tab", "Write spaces in place of each tab in the text."),
+    (re.compile("[\U00010000-\U0010ffff]"), "has an emoji", "Take each emoji out of the text."),
+    (_TRAILING_SPACE, "ends in a space", "Remove the space at the end of {lines}."),
+)
+_QUOTES = ('"', "'")
 
 
 @check.failure
@@ -84,7 +95,7 @@ def failed_substitution(view: ClusterView, rendering: Rendering) -> Iterator[Dra
                     "Kustomization even if nothing uses it.",
                     "Use only letters, digits and `_`, or move the key to an object that "
                     "`substituteFrom` does not name.",
-                    related=(locate_spec(rendering.kustomization, "postBuild"),),
+                    related={"what reads it": locate_spec(rendering.kustomization, "postBuild")},
                 )
 
 
@@ -155,10 +166,10 @@ def _undefined(
         lead.advice if lead else advice,
         object=manifest,
         key=f"{_stable_name(manifest)} {use.name}",
-        related=(
-            lead.location if lead else None,
-            locate_spec(rendering.kustomization, "postBuild"),
-        ),
+        related={
+            **({lead.role: lead.location} if lead else {}),
+            "this Kustomization's variables": locate_spec(rendering.kustomization, "postBuild"),
+        },
         fix=None
         if lead or close or manifest.id.kind == "Secret"
         else set_value(view.tree, at, written, f"${written}"),
@@ -183,7 +194,7 @@ def _source_missing(rendering: Rendering, fault: faults.VariableSourceMissing) -
         )
         hint = "Name the new one here, keep the old one, or mark the entry `optional: true`."
     other = fault.hashed or fault.deleted
-    related = (locate(other, "metadata", "name"),) if other else ()
+    related = {"its definition": locate(other, "metadata", "name") if other else None}
     return VARIABLE_SOURCE_MISSING.at(at, message, hint, key=wanted, related=related)
 
 
@@ -208,22 +219,21 @@ def _broken_yaml(
         if use.result
         else "The empty value"
     )
-    why, hint = _quoting_advice(manifest, use)
+    set_at = locate_variable(variable) if variable else None
+    why, hint, place, fix = _quoting_advice(view, manifest, use, path, set_at)
     if use.resolved is Resolved.UNDEFINED:
         lead = lead_for(view, rendering, use.name)
         why, hint = "It is not defined.", lead.advice if lead else "Define it in `postBuild`."
-    trigger = _FORCES_DOUBLE_QUOTES.search(str(value_at(manifest.built.data, *path)))
+        place, fix = None, None
     return SUBSTITUTION_BREAKS_YAML.at(
-        at,
+        place or at,
         f"{value} of {code('${' + use.name + '}')} breaks the YAML of {named(manifest)} at "
         f"{code(dotted(path))}. {why}",
         hint,
         object=manifest,
         key=f"{_stable_name(manifest)} {dotted(path)} {use.name}",
-        related=(
-            locate_variable(variable) if variable else None,
-            locate(manifest, *path, containing=trigger[0]) if trigger else None,
-        ),
+        related={"where the variable is used": at, "where it is set": set_at},
+        fix=fix,
     )
 
 
@@ -233,7 +243,7 @@ def _breaking_use(rendering: Rendering, fault: faults.BrokenBySubstitution) -> U
     uses = [use for use in manifest.uses if use.needed]
     names = list(dict.fromkeys(use.name for use in uses))
     # A quote character only makes sense together with its partner.
-    names = [name for name in names if scope.values.get(name) not in ('"', "'")]
+    names = [name for name in names if scope.values.get(name) not in _QUOTES]
     for index, name in enumerate(names):
         harmless = dict.fromkeys(names[index + 1 :], "x")
         try:
@@ -258,7 +268,17 @@ def _breaking_use(rendering: Rendering, fault: faults.BrokenBySubstitution) -> U
     return None
 
 
-def _quoting_advice(manifest: Manifest, use: Use) -> tuple[str, str]:
+class _Advice(NamedTuple):
+    why: str
+    hint: str
+    # The line to edit, if it is not the one that uses the variable.
+    place: Location | None = None
+    fix: Fix | None = None
+
+
+def _quoting_advice(
+    view: ClusterView, manifest: Manifest, use: Use, path: FieldPath, set_at: Location | None
+) -> _Advice:
     line = manifest.built.text.count("\n", 0, use.expression.start) + 1
     nodes = (node for root in parse(manifest.built.text).documents for _, node in root.walk())
     styles = (
@@ -268,17 +288,49 @@ def _quoting_advice(manifest: Manifest, use: Use) -> tuple[str, str]:
     )
     style = next(styles, "")
     if style == '"':
-        return (
-            "kustomize prints this text in double quotes, because it has a tab, an emoji or a "
-            "space at the end of a line; a quote or a backslash in the value then breaks it.",
-            "Remove the trailing space, tab or emoji from the text.",
-        )
+        return _in_double_quotes(view, manifest, path)
     if style == "'":
-        return (
+        return _Advice(
             "kustomize prints this text in single quotes, which a `'` in the value ends.",
             "Write `''` for each `'` in the value, or make the text a block of several lines.",
         )
-    return (
+    text = str(value_at(manifest.built.data, *path))
+    if any(
+        each.result in _QUOTES and text.startswith(each.expression.text) for each in manifest.uses
+    ):
+        if use.result.startswith(_QUOTES) and use.result.endswith(use.result[0]):
+            return _Advice(
+                "It has quotes of its own, and the text puts quotes around it too.",
+                "Take the inner quotes out of the value.",
+                set_at,
+            )
+        return _Advice(
+            "The text puts quotes around it, which the same quote in the value ends.",
+            "Escape that quote in the value: `''` between single quotes, `\\\"` between double.",
+            set_at,
+        )
+    quote = """${quote:="}""" if "'" in use.result and not use.secret else QUOTE
+    return _Advice(
         "kustomize removes any quotes around a variable, so Flux reads the value as YAML syntax.",
-        "Define the variable `quote: '\"'`, and put `${quote}` before and after the whole text.",
+        f"Put {code(quote)} before and after the whole text. Flux turns it into a quote.",
     )
+
+
+def _in_double_quotes(view: ClusterView, manifest: Manifest, path: FieldPath) -> _Advice:
+    effect = "kustomize prints the text in double quotes, which a quote or a backslash then breaks."
+    lines, found = str(value_at(manifest.built.data, *path)).split("\n"), spot(manifest, *path)
+    for pattern, has, remedy in _FORCES_DOUBLE_QUOTES:
+        numbers = [n for n, line in enumerate(lines, 1) if pattern.search(line)]
+        if not numbers:
+            continue
+        # Only in a block or a file does each line of the text have a line of its own.
+        places = [found.inner_place()(n) if found else None for n in numbers]
+        own = [at for at in places if at and pattern.search(source_line(view.tree, at) or "")]
+        if len(own) < len(places):
+            return _Advice(f"A line of the text {has}, so {effect}", remedy.format(lines="it"))
+        which = "this line"
+        if len(own) > 1:
+            which += f", and of {listing(own[1:])}"
+        fix = trim_lines(view.tree, own[0], own[-1]) if pattern is _TRAILING_SPACE else None
+        return _Advice(f"This line {has}, so {effect}", remedy.format(lines=which), own[0], fix)
+    return _Advice(effect, 'Write `\\"` for each `"` in the value, and `\\\\` for each `\\`.')

@@ -136,7 +136,7 @@ def _worded(at: Location | None, group: list[_Fallback]) -> Draft:
         "Give the variable the same name where it is set and where it is used.",
         object=manifest if len({e.manifest.label for e in group}) == 1 else None,
         key=f"{idle.name} {use.name}",
-        related=(locate_use(manifest, use)[1], *settings),
+        related={"where it is used": locate_use(manifest, use)[1], "where it is set": settings},
         fix=rename_key(cluster.tree, at, old, new) or set_value(cluster.tree, at, old, new),
     )
     owners = dict.fromkeys(each.manifest.owner for each in group)

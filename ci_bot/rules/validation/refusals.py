@@ -190,7 +190,7 @@ class _ClusterCheck:
                     f"In {field.name}, {variable_words.left_alone(manifest, placeholder)}",
                     variable_words.NEEDS_A_VARIABLE,
                     key=f"{manifest.label} {placeholder}",
-                    related=(locate_spec(manifest.owner, "postBuild"),),
+                    related={"its Kustomization": locate_spec(manifest.owner, "postBuild")},
                 )
                 old = before and any(
                     placeholder == p for _, p in variable_words.unused_defaults(before)
@@ -230,18 +230,19 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
     manifest = subject.manifest
     crd = kinds.definition(manifest.id) if subject.redefined else None
     draft = words.rule.at(
-        blame.location,
+        words.place or blame.location,
         words.message,
         words.hint,
         object=manifest,
         key=markers.mask_all(
             f"{without_hash(manifest.label)} {fault_in(manifest, problem)}", manifest.hidden
         ),
-        related=(*blame.related, locate(crd, "spec") if isinstance(crd, Manifest) else None),
+        related=blame.related
+        | {"the CRD": locate(crd, "spec") if isinstance(crd, Manifest) else None},
         fix=words.fix,
     )
     cause = "The chart's new version causes this." if blame.bump else ""
-    return replace(draft, detail=words.detail or cause)
+    return replace(draft, detail=words.detail or cause, fix_keeps_strings=words.fix_keeps_strings)
 
 
 def _in_context(kinds: Kinds, blame: Blame, words: Words) -> Words:

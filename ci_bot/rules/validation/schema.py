@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ci_bot.core.findings import Fix
+from ci_bot.core.findings import Fix, Location
 from ci_bot.core.objects import dotted, text_at
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rename_key, rewrite_value, set_value
@@ -96,7 +96,7 @@ SUBSTITUTION_CHANGES_TYPE = error(
     "substitution-changes-type",
     summary="A variable turns a string into a number or a boolean",
     example='`value: "${ID}"` with `ID: "123"`: kustomize removes the quotes',
-    remedy="write `\"${quote:='}${ID}${quote:='}\"`, or set `ID: \"'123'\"`",
+    remedy="write `\"${quote:='}${ID}${quote:='}\"`",
 )
 SUBSTITUTION_NOT_RUN = error(
     "substitution-not-run",
@@ -168,6 +168,9 @@ class Words(NamedTuple):
     hint: str
     fix: Fix | None = None
     detail: str = ""
+    # The line to edit, if it is not the one to blame.
+    place: Location | None = None
+    fix_keeps_strings: bool = False
 
 
 def violated(blame: Blame, violation: Violation) -> Words:

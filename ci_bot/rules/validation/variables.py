@@ -8,8 +8,8 @@ from ci_bot.core.matching import nearest
 from ci_bot.core.objects import CRD
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rewrite_value
-from ci_bot.flux.substitution import Resolved, opts_out
-from ci_bot.rules.api.lines import texts_in
+from ci_bot.flux.substitution import QUOTE, Resolved, opts_out
+from ci_bot.rules.api.lines import quoted_setting_of, texts_in
 from ci_bot.rules.api.objects import Manifest
 from ci_bot.rules.api.validation import Blame, FieldValue, Flaw, Violation, type_name
 from ci_bot.rules.validation.schema import (
@@ -20,8 +20,6 @@ from ci_bot.rules.validation.schema import (
     loss,
 )
 
-# kustomize leaves this alone, and Flux turns it into a quote. The variable need not exist.
-QUOTE = "${quote:='}"
 _PLACEHOLDER = re.compile(r"(?<!\$)\$\{(\w+)[^}]*\}")
 _WITH_DEFAULT = re.compile(r"(?<!\$)\$\{\w+:=[^}]*\}")
 # Text for some other program, which may well use the same syntax.
@@ -111,17 +109,23 @@ def _changed_type(blame: Blame, plain: Words) -> Words:
         f"{type_name(field.value)}: kustomize removes the quotes before Flux substitutes. "
         + _origin(blame)
     )
+    rule = SUBSTITUTION_CHANGES_TYPE
+    if plain.rule is LABELS_LOST:
+        rule, message = plain.rule, f"{message} {loss(field)}"
+    # The two ways to put quotes back do not mix, so only one is offered: the one already in use.
+    model = quoted_setting_of(blame.view, name) if field.written == placeholder else None
+    if blame.set_at and (model or (blame.location == blame.set_at and _is_only_used_alone(blame))):
+        example = "…" if field.is_secret or not field.shown else blame.use.result
+        like = f", as {code(model)} does" if model else ""
+        hint = f"Put quotes inside the value{like}: " + code(f"{name}: \"'{example}'\"") + "."
+        fix = _quotes_inside(blame)
+        return Words(rule, message, hint, fix, place=blame.set_at, fix_keeps_strings=True)
     whole = placeholder if field.is_secret or len(field.written) > 60 else field.written
-    hint = f"Write {code(QUOTE + whole + QUOTE)}, which puts quotes back"
+    where = "" if blame.location == blame.written_at else f" at {code(blame.written_at)}"
+    hint = f"Write {code(QUOTE + whole + QUOTE)}{where}, which puts quotes back."
     quoted = f'"{QUOTE}{field.written}{QUOTE}"'
     fix = rewrite_value(blame.view.tree, blame.written_at, field.written.__eq__, quoted)
-    if _is_only_used_alone(blame):
-        example = "…" if field.is_secret or not field.shown else blame.use.result
-        hint += ", or put quotes inside the value: " + code(f"{name}: \"'{example}'\"")
-        fix = _quotes_inside(blame) if blame.location == blame.set_at else fix
-    if plain.rule is LABELS_LOST:
-        return Words(plain.rule, f"{message} {loss(field)}", f"{hint}.", fix)
-    return Words(SUBSTITUTION_CHANGES_TYPE, message, f"{hint}.", fix)
+    return Words(rule, message, hint, fix, fix_keeps_strings=True)
 
 
 def _quotes_inside(blame: Blame) -> Fix | None:

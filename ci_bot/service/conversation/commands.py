@@ -7,9 +7,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from itertools import product
 from typing import NamedTuple
 
 from ci_bot.core.errors import CiBotError
+from ci_bot.core.findings import Severity
 from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.git.mirror import MirrorFetchFailed
 from ci_bot.core.report import ObjectDiff, Report
@@ -18,6 +20,7 @@ from ci_bot.forges.errors import ForgeError, Refused
 from ci_bot.forges.events import EventKind, fingerprint
 from ci_bot.forges.protocol import Comment, MergeRequest, Role, User
 from ci_bot.report import markdown, markup
+from ci_bot.report.wording import clipped
 from ci_bot.review import explain
 from ci_bot.review.pipeline import Options, review
 from ci_bot.service.conversation.command_syntax import Call, parse
@@ -32,7 +35,11 @@ _COMMIT = re.compile("[0-9a-f]{7,64}")
 # For the lines around a code block, and for what escaping adds to it.
 _MARGIN = 2000
 _LONGEST_ERROR = 4000
+_LONGEST_CAUSE = 450
+_LONGEST_QUESTION = 200
 _NAMED_CLUSTERS = 20
+# A cluster, a kind and a name.
+_MOST_WORDS = 3
 
 
 class Declined(CiBotError):
@@ -120,8 +127,8 @@ def override(invocation: Invocation) -> str:
 
 
 def diff(invocation: Invocation) -> str:
-    words = invocation.call.arguments
-    if len(words) > 2:
+    words = _cluster_first(invocation.call.arguments)
+    if len(words) > _MOST_WORDS:
         raise Declined(f"Write it as {invocation.spelled('diff [cluster] [object]')}.")
     with invocation.comparison() as comparison:
         report = review(comparison, invocation.options)
@@ -132,18 +139,47 @@ def diff(invocation: Invocation) -> str:
         if (shared := tuple(name for name in change.clusters if name in clusters))
         and _is_named(change, pattern)
     ]
+    caveat = markup.text(_unbuilt(report, clusters))
     if changes:
-        return markdown.changes(changes, limit=invocation.conversation.room)
-    failed = [
-        k.name for k in report.kustomizations if k.state == "failed" and k.cluster in clusters
-    ]
-    caveat = f" {listing(dict.fromkeys(failed))} could not be rendered." if failed else ""
+        shown = markdown.changes(changes, limit=invocation.conversation.room - _MARGIN)
+        return f"{shown}\n{caveat}".strip()
+    if caveat:
+        return f"{caveat}\n\nNothing else {'matches' if words else 'changes'}."
     if not words:
-        return markup.text(f"No object changes.{caveat}")
-    names = [*report.clusters, *(change.object for change in report.changes)]
-    nearest = get_close_matches(words[-1], [name for name in names if name not in words], n=1)
+        return "No object changes."
+    names = [*report.clusters, *(change.object.replace("/", " ", 1) for change in report.changes)]
+    asked = " ".join(words[1:] if words[0] in clusters else words) or words[0]
+    nearest = get_close_matches(asked, [name for name in names if name != asked], n=1)
     hint = f" Did you mean {code(nearest[0])}?" if nearest else ""
-    return markup.text(f"No change matches {code(' '.join(words))}.{hint}{caveat}")
+    return markup.text(f"No change matches {code(' '.join(words))}.{hint}")
+
+
+def _unbuilt(report: Report, clusters: list[str]) -> str:
+    """What has no diff because it fails. One that builds, and is then refused, has a diff."""
+    built = {(name, each.kustomization) for each in report.changes for name in each.clusters}
+    changed = {(name, each.object) for each in report.changes for name in each.clusters}
+    # A change names its Kustomization on its first cluster only. An error names it on each.
+    for each in report.findings:
+        names = (name for name in each.clusters if (name, each.object) in changed)
+        built.update(product(names, each.kustomizations))
+    failed = [
+        cell
+        for cell in report.kustomizations
+        if cell.state == "failed" and cell.cluster in clusters
+        if (cell.cluster, cell.name) not in built
+    ]
+    if not failed:
+        return ""
+    owners = list(dict.fromkeys(cell.name for cell in failed))
+    where = listing(dict.fromkeys(cell.cluster for cell in failed))
+    errors = (
+        e for e in report.findings if e.severity is Severity.ERROR and owners[0] in e.kustomizations
+    )
+    cause = next((f" {each.message}" for each in errors), "")
+    return clipped(
+        f"There is no diff for Kustomization {listing(owners)}, which fails on {where}.{cause}",
+        _LONGEST_CAUSE,
+    )
 
 
 def render(invocation: Invocation) -> str:
@@ -176,16 +212,22 @@ def why(invocation: Invocation) -> str:
     return text
 
 
+def _cluster_first(words: list[str]) -> list[str]:
+    """The summary writes "`Deployment shop/web` on `prod`"."""
+    return [words[-1], *words[:-2]] if len(words) > 2 and words[-2] == "on" else words
+
+
 def _filters(report: Report, words: list[str]) -> tuple[list[str], str]:
-    """A single word is a cluster if one matches it, and otherwise an object."""
-    matching = [name for name in report.clusters if words and _is_in(name, words[0])]
-    if len(words) == 2 and not matching:
+    """The first word is a cluster if one matches it, and otherwise the start of an object."""
+    if matching := [name for name in report.clusters if words and _is_in(name, words[0])]:
+        return matching, "/".join(words[1:])
+    kinds = {change.object.partition("/")[0].lower() for change in report.changes}
+    is_kind = len(words) == 2 and (words[0][0].isupper() or words[0].lower() in kinds)
+    if len(words) > 1 and not is_kind:
         raise Declined(
             f"No cluster matches {code(words[0])}. Try {listing(report.clusters, _NAMED_CLUSTERS)}."
         )
-    if matching:
-        return matching, "".join(words[1:])
-    return list(report.clusters), "".join(words)
+    return list(report.clusters), "/".join(words)
 
 
 def _is_in(cluster: str, pattern: str) -> bool:
@@ -200,15 +242,15 @@ def _is_named(change: ObjectDiff, pattern: str) -> bool:
 
 
 def _cluster_and_object(invocation: Invocation) -> tuple[str, str]:
-    if len(words := invocation.call.arguments) < 2:
+    if len(words := _cluster_first(invocation.call.arguments)) < 2:
         usage = invocation.spelled(f"{invocation.call.name} CLUSTER OBJECT")
-        raise Declined(f"Write it as {usage}, with an object such as `Deployment/shop/web`.")
-    return words[0], "/".join(words[1:])  # the summary writes `Deployment shop/web`
+        raise Declined(f"Write it as {usage}, with an object such as `Deployment shop/web`.")
+    return words[0], " ".join(words[1:])
 
 
 def _title(invocation: Invocation, cluster: str, name: str) -> str:
     commit = code(invocation.request.head[:7])
-    return markup.text(f"{code(name)} on {code(cluster)}, once {commit} is merged:")
+    return markup.text(f"{code(name)} on {code(cluster)}, in a trial merge of {commit}:")
 
 
 class Command(NamedTuple):
@@ -318,7 +360,16 @@ def _react(invocation: Invocation, comment: Comment, accepted: bool) -> None:
         invocation.job.forge.react(invocation.request, comment, accepted)
 
 
+def _quoted(invocation: Invocation, comment: Comment) -> str:
+    call, name = invocation.call, invocation.user.name
+    asked = f"{call.name} {call.rest}".replace("`", "").strip()
+    who = markup.link(name, comment.url) if comment.url else markup.text(code(name))
+    return f"> {who}: {markup.text(clipped(invocation.spelled(asked), _LONGEST_QUESTION))}"
+
+
 def _reply(invocation: Invocation, comment: Comment, text: str) -> None:
+    if not (comment.thread and invocation.job.forge.replies_in_place):
+        text = f"{_quoted(invocation, comment)}\n\n{text}"
     body = invocation.conversation.mark("reply", text, to=str(comment.id))
     invocation.job.forge.reply(invocation.request, comment, body)
     log.info("Answered %s from %s", code(invocation.call.name), invocation.user.name)

@@ -14,6 +14,7 @@ from ci_bot.core.report import Report, Revisions
 from ci_bot.core.text import code
 from ci_bot.forges.protocol import Comment, Forge, MergeRequest, User
 from ci_bot.report import markdown, markup
+from ci_bot.report.html import Origin
 
 Purpose = Literal["summary", "thread", "reply", "commit"]
 # More than any marker takes.
@@ -72,6 +73,16 @@ class Conversation:
 
     def own(self, comments: Iterable[Comment], purpose: Purpose) -> list[Marked]:
         return list(find_marked(comments, purpose, self.settings.status_name, self.forge.me))
+
+    def origin(self, repository: str) -> Origin:
+        home, (sign, route), number = (
+            self.request.home,
+            self.forge.request_form,
+            self.request.number,
+        )
+        return Origin(
+            repository, home, self.forge.line_url, f"{sign}{number}", f"{home}/{route}/{number}"
+        )
 
     def link(self, revisions: Revisions, location: Location) -> str:
         commit = revisions.base if location.side == "base" else self.request.head

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from errno import ENOSPC
@@ -29,7 +29,7 @@ from ci_bot.review.pipeline import Options
 from ci_bot.service import metrics
 from ci_bot.service.conversation import verdicts
 from ci_bot.service.conversation.comments import Conversation
-from ci_bot.service.store.records import Record, Records, put_page
+from ci_bot.service.store.records import Record, Records, put_banner, put_page
 from ci_bot.service.store.tasks import Task, Tasks
 
 
@@ -126,13 +126,23 @@ class JobContext:
     def conversation(self, request: MergeRequest) -> Conversation:
         return Conversation(self.settings, self.forge, request, self.prefix)
 
-    def store_page(self, outcome: verdicts.Outcome, report_id: str) -> str:
+    def store_page(
+        self,
+        outcome: verdicts.Outcome,
+        report_id: str,
+        origin: html.Origin,
+        notes: Sequence[str] = (),
+    ) -> str:
         """The address of the full report, or nothing if there is none."""
         if not (isinstance(outcome, Report) and self.settings.public_url):
+            self.supersede_page(report_id, "A later review of this commit gave no report.")
             return ""
-        page, policy = html.render(outcome), html.CONTENT_SECURITY_POLICY
+        page, policy = html.render(outcome, origin, notes), html.CONTENT_SECURITY_POLICY
         put_page(self.valkey, report_id, page, policy, self.settings.report_days)
         return f"{self.settings.public_url}/reports/{report_id}"
+
+    def supersede_page(self, report_id: str, why: str) -> None:
+        put_banner(self.valkey, report_id, f"This report is superseded. {why}")
 
     def retry_if_transient(self, outcome: verdicts.Outcome) -> None:
         if outcome.transient:

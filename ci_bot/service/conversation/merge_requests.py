@@ -8,6 +8,7 @@ from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.hunks import Hunks
 from ci_bot.core.git.mirror import MirrorFetchFailed
 from ci_bot.core.report import Report
+from ci_bot.core.text import code
 from ci_bot.forges.errors import NOT_OFFERED, ForgeError, RateLimited, Refused, tolerating
 from ci_bot.forges.events import EventKind
 from ci_bot.forges.protocol import MergeRequest, State, Status
@@ -22,6 +23,7 @@ from ci_bot.service.store.records import Record
 log = logging.getLogger(__name__)
 
 _API_LAG = 10
+_ENDED = "The change has been merged or closed."
 _PENDING = Status(State.PENDING, "Rendering every cluster that this change reaches")
 # How often trouble with the threads may hold the status back. GitLab's diff can lag by seconds.
 _TRIES_FOR_THREADS = 2
@@ -71,11 +73,16 @@ def _record(job: JobContext, request: MergeRequest) -> Record | None:
     job.records.forget(request.number)
     if record:  # the last status on the commit may be this one's
         same_commit.notify_others(job, request.number, record, EventKind.REFRESH)
+        moved_on = f"The newest commit is {code(request.head[:7])}, which has its own."
+        job.supersede_page(record.report_id, moved_on if request.is_open else _ENDED)
     if not request.is_open:
         return None
     if not request.head:
         raise ForgeError("The forge does not know the head commit yet.")
-    return Record(head=request.head, target_branch=request.target_branch)
+    lapsed = record.lapsed if record else None
+    if record and record.override:
+        lapsed = record.override.user, record.head
+    return Record(head=request.head, target_branch=request.target_branch, lapsed=lapsed)
 
 
 @dataclass
@@ -145,8 +152,13 @@ class RequestReview:
             job.enqueue(EventKind.LOOK, number=request.number)
             return
         self._remember(outcome)
-        page = job.store_page(outcome, record.report_id)
         notes = verdicts.notes(record)
+        page = job.store_page(
+            outcome,
+            record.report_id,
+            job.conversation(request).origin(job.task.event.repository),
+            notes,
+        )
         url = self._summarise(outcome, page, last_resort)
         if hunks and isinstance(outcome, Report):
             self._update_threads(outcome, hunks, page)
@@ -200,6 +212,8 @@ class RequestReview:
         if errors != verdicts.as_keys(record.errors, outcome):
             record.since = time.time()
         record.errors = errors
+        if isinstance(outcome, Report) and not errors:
+            record.lapsed = None
         if record.override:
             record.override.errors = verdicts.as_keys(record.override.errors, outcome)
         record.target_branch = self.request.target_branch

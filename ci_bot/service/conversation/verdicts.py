@@ -112,10 +112,13 @@ def notes(record: Record) -> list[str]:
     if record.override and record.errors:
         who, why = code(record.override.user), code(record.override.reason)
         messages.append(
-            f"Overridden by {who}, for this commit and these errors only: {why}"
+            f"Overridden by {who}, until the next push or a new error: {why}"
             if record.excuses(record.errors)
-            else f"The override by {who} no longer holds, since it did not cover all these errors."
+            else f"The override by {who} has lapsed, since it did not cover all these errors."
         )
+    elif record.lapsed and record.errors:
+        who, commit = code(record.lapsed[0]), code(record.lapsed[1][:7])
+        messages.append(f"The override by {who} has lapsed: it was for {commit} only.")
     if record.advisory and record.errors:
         messages.append("The bot is only advisory here, so this does not block the merge.")
     elif record.detached and not record.advisory:

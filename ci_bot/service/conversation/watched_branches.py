@@ -20,6 +20,7 @@ from ci_bot.forges.events import EventKind
 from ci_bot.forges.protocol import Status
 from ci_bot.forges.registry import connect
 from ci_bot.report import markdown
+from ci_bot.report.html import Origin
 from ci_bot.review.pipeline import Options, review
 from ci_bot.service import metrics
 from ci_bot.service.conversation import verdicts
@@ -55,7 +56,7 @@ class CulpritSearch:
         if (before, after) not in self._reports:
             repository, head = self.repository, self.repository.tree(after)
             base = repository.tree(before) if before else Tree({}, repository.blobs)
-            revisions = Revisions(before or after, after, self.branch)
+            revisions = Revisions(before or after, after, self.branch, pushed=True)
             comparison = Comparison(
                 base, head, head, revisions, repository, self.host, self.is_absent
             )
@@ -307,12 +308,15 @@ class _Push:
     def _remember(self, branch: Branch) -> None:
         job, new = self.job, set(branch.followed) - set(self.known.followed)
         job.records.put_branch(self.branch, branch)
+        if self.known.report_id not in ("", branch.report_id):
+            job.supersede_page(self.known.report_id, f"{code(self.branch)} has moved on since.")
         if self.branch == job.home.default_branch:
             for name in new:
                 job.enqueue(EventKind.WATCH, branch=name)
 
     def _status(self, outcome: Outcome, report_id: str, comment_url: str = "") -> Status:
-        url = self.job.store_page(outcome, report_id) or comment_url
+        origin = Origin(self.job.task.event.repository, self.job.home.url, self.job.forge.line_url)
+        url = self.job.store_page(outcome, report_id, origin) or comment_url
         return verdicts.status(outcome, url=url, advisory=self.job.is_advisory)
 
     def _set_status(self, commit: str, status: Status) -> None:

@@ -21,6 +21,8 @@ class Page(NamedTuple):
     gzipped: bytes
     # A Content-Security-Policy names the page's own script, so it is stored with it.
     policy: str
+    # A message for the top of it, once it is no longer the last word.
+    banner: str = ""
 
 
 def new_report_id() -> str:
@@ -32,14 +34,23 @@ def put_page(valkey: Redis, report_id: str, html: str, policy: str, days: int) -
     gzipped = gzip.compress(html.encode(errors="replace"), compresslevel=6)
     with valkey.pipeline() as steps:
         steps.hset(_page_key(report_id), mapping={"version": 1, "gzip": gzipped, "policy": policy})
+        steps.hdel(_page_key(report_id), "banner")
         steps.expire(_page_key(report_id), days * 24 * 3600)
         steps.execute()
 
 
+def put_banner(valkey: Redis, report_id: str, message: str) -> None:
+    if (seconds := valkey.ttl(key := _page_key(report_id))) > 0:
+        with valkey.pipeline() as steps:
+            steps.hset(key, "banner", message)
+            steps.expire(key, seconds)
+            steps.execute()
+
+
 def get_page(valkey: Redis, report_id: str) -> Page | None:
-    gzipped, policy = valkey.hmget(_page_key(report_id), ["gzip", "policy"])
+    gzipped, policy, banner = valkey.hmget(_page_key(report_id), ["gzip", "policy", "banner"])
     if isinstance(gzipped, bytes) and isinstance(policy, bytes):
-        return Page(gzipped, policy.decode())
+        return Page(gzipped, policy.decode(), banner.decode() if isinstance(banner, bytes) else "")
     return None
 
 
@@ -81,6 +92,8 @@ class Record(BaseModel):
     # When the last review began to read the forge.
     started: float = 0
     override: Override | None = None
+    # Who overrode an earlier commit, and which, for as long as errors remain.
+    lapsed: tuple[str, str] | None = None
     # Someone with write access let this commit of a fork be rendered.
     trusted: bool = False
     # The merge train commit that was last checked.

@@ -95,7 +95,7 @@ def test_why_lists_what_made_an_object_with_lines():
 
 
 def test_an_unknown_object_gets_the_nearest_one():
-    with pytest.raises(CiBotError, match="Did you mean `Deployment/web`"):
+    with pytest.raises(CiBotError, match="Did you mean `Deployment web`"):
         explain.rendered(comparison(FILES, {}), "prod", "Deployment/wbe", QUICK)
 
 
