@@ -70,3 +70,11 @@ def test_compose_and_the_image_name_files_that_exist():
 
         assert all((context / path).exists() for paths in copies for path in paths)
         assert all((DEPLOY / path).exists() for path in mounts)
+
+
+def test_compose_mounts_an_apps_key_where_both_parts_look_for_it():
+    added = yaml.safe_load((DEPLOY / "compose.github-app.yaml").read_text())
+    variable = service_loader.variable("github", "private_key_file")
+    for part in (added["services"][name] for name in ("web", "worker")):
+        [secret] = added["secrets"].keys() & set(part["secrets"])
+        assert part["environment"][variable] == f"/run/secrets/{secret}"

@@ -29,7 +29,7 @@ def project(request, tmp_path):
         yield hosted(forge, tmp_path)
 
 
-def run_job(request, commit):
+def run_job(request, commit, **others):
     project, forge = request.project, request.forge
     clone = forge.folder / f"job-{commit}"
     git(forge.folder, "clone", "--quiet", str(project.bare), str(clone))
@@ -52,9 +52,17 @@ def run_job(request, commit):
         given |= {"PROJECT_PATH": project.path, "MERGE_REQUEST_TARGET_BRANCH_NAME": "main"}
         variables = {f"CI_{name}": value for name, value in given.items()}
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("GITHUB_", "CI_MERGE_"))}
-    environment = inherited | variables | {"PATH": PATH}
+    environment = inherited | variables | {"PATH": PATH} | others
     command = ["sh", "-ec", script.replace(*QUICKLY)]
     return subprocess.run(command, cwd=clone, env=environment, capture_output=True, text=True)
+
+
+def test_a_gitlab_job_without_its_protected_variable_still_blocks_and_says_why(tmp_path):
+    with GitLab(tmp_path) as forge:
+        request = hosted(forge, tmp_path).open(BROKEN)
+        done = run_job(request, request.head, CI_BOT_GITLAB_TOKEN="")
+    assert (done.returncode, request.comments()) == (1, [])
+    assert "is protected" in done.stderr
 
 
 def test_a_job_posts_the_comment_and_threads_and_is_the_status(project):

@@ -1,4 +1,4 @@
-"""Finds a pinned program, installing it from conda-forge on first need."""
+"""Finds a pinned program, installing it on first need: from conda-forge, or else its makers."""
 
 import fcntl
 import os
@@ -20,6 +20,8 @@ class Program:
     name: str
     package: str
     version: str
+    # Where conda-forge has no build for ARM64: the makers' own, and their checksums.
+    arm64: tuple[str, str] | None = None
 
     @property
     def setting(self) -> str:
@@ -31,10 +33,17 @@ class Program:
             if found := shutil.which(own):
                 return Path(found).resolve()
             raise ProgramUnavailable(f"{self.setting} is {own}, which is not a program.")
-        prefix = data_folder() / "programs" / f"{self.package}-{self.version}"
-        if not (prefix / _COMPLETE).exists():
-            _install(self, prefix)
-        return prefix / "bin" / self.name
+        if not self.is_installed:
+            _install(self, self._prefix)
+        return self._prefix / "bin" / self.name
+
+    @property
+    def is_installed(self) -> bool:
+        return (self._prefix / _COMPLETE).exists()
+
+    @property
+    def _prefix(self) -> Path:
+        return data_folder() / "programs" / f"{self.package}-{self.version}"
 
     def identity(self) -> str:
         """Changes whenever the program's output might. Costs no process and no download."""
@@ -45,10 +54,13 @@ class Program:
         return f"{binary}:{status.st_size}:{status.st_mtime_ns}"
 
 
+_KUBERNETES = "https://dl.k8s.io/v{version}/bin/linux/arm64/kube-apiserver"
+_ETCD = "https://github.com/etcd-io/etcd/releases/download/v{version}"
+
 KUSTOMIZE = Program("kustomize", "kustomize", "5.8.1")
 HELM = Program("helm", "kubernetes-helm", "4.2.0")
-KUBE_APISERVER = Program("kube-apiserver", "kubernetes-server", "1.34.3")
-ETCD = Program("etcd", "etcd", "3.4.16")
+KUBE_APISERVER = Program("kube-apiserver", "kubernetes-server", "1.34.3", (_KUBERNETES, f"{_KUBERNETES}.sha256"))
+ETCD = Program("etcd", "etcd", "3.4.16", (_ETCD + "/etcd-v{version}-linux-arm64.tar.gz", f"{_ETCD}/SHA256SUMS"))
 FLUX = Program("flux", "flux", "2.8.8")
 KYVERNO = Program("kyverno", "kyverno-cli", "1.17.1")
 CRANE = Program("crane", "crane", "0.21.6")  # a registry for the tests
@@ -66,11 +78,19 @@ def _install(program: Program, prefix: Path) -> None:
             return
         print(f"Installing {program.name} {program.version} into {prefix}", file=sys.stderr)
         shutil.rmtree(prefix, ignore_errors=True)
+        release = program.arm64 if (sys.platform, os.uname().machine) == ("linux", "aarch64") else None
         try:
-            _download(program, prefix)
+            if release:
+                from ci_bot.core.tools import releases  # slow to import
+
+                url, checksums = (each.format(version=program.version) for each in release)
+                releases.download(url, checksums, prefix / "bin" / program.name)
+            else:
+                _download(program, prefix)
         except Exception as error:  # rattler's errors share no base class
+            source = "its makers" if release else "conda-forge"
             raise ProgramUnavailable(
-                f"Could not install {program.name} {program.version} from conda-forge: {error}. "
+                f"Could not install {program.name} {program.version} from {source}: {error}. "
                 f"Check the network, or set {program.setting} to a binary of your own."
             ) from error
         (prefix / _COMPLETE).touch()

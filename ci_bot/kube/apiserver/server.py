@@ -32,9 +32,9 @@ class ServerUnavailable(CiBotError):
 
 
 def normally_runs() -> bool:
-    """conda-forge builds the server for one platform."""
+    """conda-forge builds the server for one platform. On ARM64, its makers may be out of reach."""
     has_build = (sys.platform, os.uname().machine) == ("linux", "x86_64")
-    return has_build or bool(os.environ.get(KUBE_APISERVER.setting))
+    return has_build or KUBE_APISERVER.is_installed or bool(os.environ.get(KUBE_APISERVER.setting))
 
 
 def emulated_version(version: tuple[int, int] | None) -> str:

@@ -169,7 +169,8 @@ class Instance:
                 command,
                 cwd=self._folder,
                 # Collecting garbage less often takes a third off the start.
-                env={"GOGC": "300", "GOMEMLIMIT": "1GiB"},
+                # etcd 3.4 starts on ARM64 only when told to.
+                env={"GOGC": "300", "GOMEMLIMIT": "1GiB", "ETCD_UNSUPPORTED_ARCH": "arm64"},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

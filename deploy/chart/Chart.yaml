@@ -1,0 +1,5 @@
+apiVersion: v2
+name: ci-bot
+description: Tells you, before you merge, what Flux will do on each cluster and whether it will work
+version: 0.1.0
+appVersion: 0.1.0
