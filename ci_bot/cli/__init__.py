@@ -21,6 +21,7 @@ _COMMANDS = {
     "replay": "replay:command",
     "rules": "rules:command",
     "init": "init:command",
+    "setup": "setup.run:command",
     "serve": "serve:serve",
     "web": "serve:web",
     "worker": "serve:worker",

@@ -59,8 +59,12 @@ _ETCD = "https://github.com/etcd-io/etcd/releases/download/v{version}"
 
 KUSTOMIZE = Program("kustomize", "kustomize", "5.8.1")
 HELM = Program("helm", "kubernetes-helm", "4.2.0")
-KUBE_APISERVER = Program("kube-apiserver", "kubernetes-server", "1.34.3", (_KUBERNETES, f"{_KUBERNETES}.sha256"))
-ETCD = Program("etcd", "etcd", "3.4.16", (_ETCD + "/etcd-v{version}-linux-arm64.tar.gz", f"{_ETCD}/SHA256SUMS"))
+KUBE_APISERVER = Program(
+    "kube-apiserver", "kubernetes-server", "1.34.3", (_KUBERNETES, f"{_KUBERNETES}.sha256")
+)
+ETCD = Program(
+    "etcd", "etcd", "3.4.16", (_ETCD + "/etcd-v{version}-linux-arm64.tar.gz", f"{_ETCD}/SHA256SUMS")
+)
 FLUX = Program("flux", "flux", "2.8.8")
 KYVERNO = Program("kyverno", "kyverno-cli", "1.17.1")
 CRANE = Program("crane", "crane", "0.21.6")  # a registry for the tests
@@ -78,7 +82,9 @@ def _install(program: Program, prefix: Path) -> None:
             return
         print(f"Installing {program.name} {program.version} into {prefix}", file=sys.stderr)
         shutil.rmtree(prefix, ignore_errors=True)
-        release = program.arm64 if (sys.platform, os.uname().machine) == ("linux", "aarch64") else None
+        release = (
+            program.arm64 if (sys.platform, os.uname().machine) == ("linux", "aarch64") else None
+        )
         try:
             if release:
                 from ci_bot.core.tools import releases  # slow to import
