@@ -101,7 +101,7 @@ def recheck(invocation: Invocation) -> str:
             )
         record.trusted = True
         job.records.put(request.number, record)
-    job.enqueue(EventKind.RERUN, number=request.number)
+    job.enqueue(EventKind.RERUN, number=request.number, asked=True)
     return markup.text(f"Checking {commit} again. The status will show the result.")
 
 
@@ -122,7 +122,7 @@ def override(invocation: Invocation) -> str:
     reason = invocation.call.rest[:_LONGEST_REASON]
     record.override = Override(user=invocation.user.name, reason=reason, errors=record.errors)
     job.records.put(request.number, record)
-    job.enqueue(EventKind.RERUN, number=request.number)
+    job.enqueue(EventKind.RERUN, number=request.number, asked=True)
     return markup.text(f"Overridden for {commit}. A new commit or a new error ends the override.")
 
 
