@@ -103,3 +103,15 @@ def test_only_new_plain_comments_are_obeyed_and_threads_are_answered_in_place(re
     bot.settle()
     assert [note.author for note in request.threads()[0].notes] == ["ci-bot", "reader", "ci-bot"]
     assert [reply for note in ignored for reply in replies(request, note)] == []
+
+
+@pytest.mark.parametrize("event", ["COMMENT", "REQUEST_CHANGES"])
+def test_the_text_of_a_review_on_gitea_is_a_command_too(red, event):
+    request, text = red("gitea"), f"Let me see.\n/ci-bot help {event}"
+    review = {"event": event, "body": text}
+    request.call("POST", f"/pulls/{request.number}/reviews", review, "reader")
+
+    [answer] = eventually(lambda: [n for n in request.comments() if f"help {event}`" in n.body])
+
+    assert "lists the commands" in answer.body
+    assert "> [`reader`](" in answer.body

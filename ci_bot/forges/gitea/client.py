@@ -10,6 +10,7 @@ from ci_bot.core.config.service import ForgeSettings, Settings
 from ci_bot.core.objects import Json, value_at
 from ci_bot.forges import pulls
 from ci_bot.forges.errors import ForgeSession, Refused, tolerating
+from ci_bot.forges.events import fingerprint
 from ci_bot.forges.memory import FORGETFUL, Memory
 from ci_bot.forges.protocol import CiJob, Comment, MergeRequest, NewThread, Remark, Role, User
 from ci_bot.forges.pulls import CommitStatuses
@@ -88,9 +89,15 @@ class Gitea(pulls.PullRequests):
 
     def comment(self, request: MergeRequest, reference: str) -> Comment | None:
         place, _, number = reference.partition("/")
+        if place == "review":
+            return next((_text(r) for r in self._reviews(request) if str(r["id"]) == number), None)
         if place == "reviewer":
-            theirs = [r for r in self._reviews(request) if value_at(r, "user", "id") == int(number)]
-            newest = self._of(request, max(theirs, key=lambda r: r["id"])) if theirs else []
+            user, _, text = number.partition("/")
+            theirs = [r for r in self._reviews(request) if value_at(r, "user", "id") == int(user)]
+            theirs.sort(key=lambda review: review["id"], reverse=True)
+            if text:
+                return next((_text(r) for r in theirs if fingerprint(r["body"]) == text), None)
+            newest = self._of(request, theirs[0]) if theirs else []
             return max(newest, key=lambda comment: comment.id, default=None)
         with tolerating(404):
             if found := self._api.call("GET", f"/issues/comments/{number}"):
@@ -158,6 +165,12 @@ class Gitea(pulls.PullRequests):
 def requires(protection: Json, name: str) -> bool:
     patterns = protection["status_check_contexts"] or ["*"]  # without any, every status must pass
     return bool(protection["enable_status_check"]) and any(fnmatchcase(name, p) for p in patterns)
+
+
+def _text(review: Json) -> Comment:
+    """Reviews are numbered apart from comments. Its address has the id of its text as a comment."""
+    own = review["html_url"].rpartition("#issuecomment-")[2]
+    return pulls.comment(review | {"id": int(own) if own.isdecimal() else -review["id"]})
 
 
 def _issue(data: Json) -> Comment:

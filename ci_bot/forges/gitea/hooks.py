@@ -32,11 +32,14 @@ def read(settings: Settings, headers: Headers, payload: Json) -> Event | None:
             number, comment = payload["issue"]["number"], payload["comment"]
             reference = f"issue/{comment['id']}"
             return events.command(settings, repository, number, reference, comment["body"])
-        case "pull_request_comment", "reviewed":
-            # The payload names neither the review nor its comments, only who sent it.
-            reference = f"reviewer/{payload['sender']['id']}"
-            number = payload["number"]
-            return Event(
+        case "pull_request_comment" | "pull_request_approved" | "pull_request_rejected", "reviewed":
+            # The payload names neither the review nor its comments, only who sent it and its text.
+            reference, text = (
+                f"reviewer/{payload['sender']['id']}",
+                text_at(payload, "review", "content"),
+            )
+            number, of_text = payload["number"], f"{reference}/{events.fingerprint(text)}"
+            return events.command(settings, repository, number, of_text, text) or Event(
                 kind=EventKind.COMMAND, repository=repository, number=number, comment=reference
             )
         case "push", _:

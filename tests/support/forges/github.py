@@ -291,7 +291,7 @@ def app():
 @repo.get("/installation")
 def installation():
     manifest = json.loads(
-        (Path(__file__).parents[3] / "deploy/github-app-manifest.json").read_text()
+        (Path(__file__).parents[3] / "ci_bot/forges/github/app-manifest.json").read_text()
     )
     rights, events = manifest["default_permissions"], manifest["default_events"]
     return {"id": g.forge.installation, "permissions": rights, "events": events}
