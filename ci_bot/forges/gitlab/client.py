@@ -44,6 +44,7 @@ class GitLab(Forge):
     update_seconds = 62  # a note touches its merge request at most once a minute
     sheds_statuses = True
     _git_user, _file_route = "oauth2", "-/blob"
+    request_form = "!", "-/merge_requests"
 
     def __init__(self, service: Settings, repository: str, memory: Memory = FORGETFUL) -> None:
         self._settings = settings = service.gitlab
