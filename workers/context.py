@@ -32,6 +32,7 @@ _LAZY_PACKAGES = (
     "ci_bot.review",
     "gitlab.v4.objects",
 )
+_WITH_A_KUBERNETES_CLIENT = ("ci_bot.kube.live.", "ci_bot.engine.snapshot_taking")
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,8 @@ def renew_tokens() -> None:
 def _import_everything() -> None:
     for name in _LAZY_PACKAGES:
         for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
-            importlib.import_module(module.name)
+            if not module.name.startswith(_WITH_A_KUBERNETES_CLIENT):
+                importlib.import_module(module.name)
 
 
 def _compile_templates() -> None:

@@ -18,6 +18,7 @@ _COMMANDS = {
     "check": "check:command",
     "build": "build:command",
     "clusters": "clusters:command",
+    "snapshot": "snapshot:command",
     "replay": "replay:command",
     "rules": "rules:command",
     "init": "init:command",

@@ -1,8 +1,8 @@
 """What one cluster is on one side of a change, and where it starts."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from ci_bot.core.config.settings import ClusterSettings
+from ci_bot.core.config.settings import FILE_NAME, ClusterSettings
 from ci_bot.core.errors import OverLimit
 from ci_bot.core.findings import Location, Side
 from ci_bot.core.git.comparison import HostFleet
@@ -13,8 +13,10 @@ from ci_bot.core.yaml.parser import parse
 from ci_bot.engine.context import BuildContext
 from ci_bot.engine.faults import NotChecked
 from ci_bot.engine.manifest import Manifest
+from ci_bot.flux.artifact import clean
 from ci_bot.flux.installation import Installation
 from ci_bot.flux.sources import Ref, named_ref, ref_of
+from ci_bot.kube.snapshot import CLUSTER_FILE, Snapshot
 
 DEFAULT_NAME = "flux-system"
 
@@ -129,11 +131,40 @@ class Cluster:
     previous: "Cluster | None" = None
     # Where the cluster is defined, if `tree` is only a tenant's.
     host: HostFleet | None = None
+    # The files that hold its snapshot: the target branch's. Its own, if None.
+    target_tree: Tree | None = None
     # The walk learns these three from what the cluster renders.
     flux: Installation = field(default_factory=Installation)
     own_source: OwnSource = field(default_factory=lambda: OwnSource(ObjectId("", "", "", ""), {}))
     # kustomize's words, for each patch of .ci-bot.yaml or a FluxInstance that failed.
     failed_patches: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        """Git and the settings win. A snapshot fills in what they leave open."""
+        home = self.host.tree if self.host else self.target_tree or self.tree
+        stored = self.context.once(
+            ("snapshot", home, self.name), lambda: Snapshot.of(home, self.name)
+        )
+        # Also one that cannot be used, to say so.
+        self.stored_snapshot = stored
+        self.snapshot = stored if stored and stored.is_usable else None
+        if self.snapshot:
+            version = self.settings.kubernetes_version or self.snapshot.kubernetes_version
+            self.settings = replace(self.settings, kubernetes_version=version)
+            self.root = self._root_in(self.snapshot) or self.root
+
+    def _root_in(self, snapshot: Snapshot) -> Root | None:
+        root, (kustomization, source) = self.root, snapshot.root
+        is_stated = self.settings.root or (root.declared_at and root.declared_at.file != FILE_NAME)
+        path = clean(text_at(kustomization, "spec", "path"))
+        if is_stated or not kustomization or path != path_in_source(root.path, root.top):
+            return None
+        # It may have followed someone's branch for an hour. That must not end its reviews.
+        spec = map_at(source, "spec")
+        if self.target_branch and ref_of(spec) != Ref("branch", self.target_branch):
+            spec = {key: value for key, value in spec.items() if key not in ("url", "ref")}
+        at = snapshot.place(CLUSTER_FILE, "root")
+        return Root(root.path, kustomization, at, source and source | {"spec": spec}, top=root.top)
 
     @property
     def follows(self) -> Ref | None:

@@ -26,6 +26,16 @@ def installation_of(index: ObjectIndex, root_instance: Json | None) -> Installat
         found = installers.of_instance(root_instance, index.cluster.own_source.id.namespace)
     else:
         found = next(filter(None, _shown(index)), Installation())
+    snapshot = index.cluster.snapshot
+    if (
+        snapshot
+        and not found.is_certain
+        and (live := installers.of_deployments(snapshot.controllers))
+    ):
+        # What git says of the flags stands, since the change may be editing them.
+        only_version = replace(found, shown_minor=live.shown_minor)
+        found = only_version if found.controllers else replace(live, is_whole=True)
+        found = replace(found, from_snapshot=True)
     return found.configured(index.cluster.settings)
 
 

@@ -90,6 +90,13 @@ class FromSet:
 
 
 @dataclass(frozen=True, eq=False)
+class FromSnapshot:
+    """It is in the cluster, and no Kustomization applies it. The root stands in as its owner."""
+
+    at: Location
+
+
+@dataclass(frozen=True, eq=False)
 class Manifest:
     owner: Kustomization
     plan: Plan
@@ -104,7 +111,7 @@ class Manifest:
     # The HelmRelease whose chart made it.
     release: "Manifest | None" = None
     # What made it, if kustomize did not.
-    made: FromChart | FromSet | None = None
+    made: FromChart | FromSet | FromSnapshot | None = None
     # What git now says, where Flux leaves some or all of the cluster's object as it is.
     in_git: "Manifest | None" = None
 
@@ -127,6 +134,10 @@ class Manifest:
     @property
     def resource_set(self) -> "Manifest | None":
         return self.made.resource_set if isinstance(self.made, FromSet) else None
+
+    @property
+    def snapshot_at(self) -> Location | None:
+        return self.made.at if isinstance(self.made, FromSnapshot) else None
 
     @property
     def copied_from(self) -> str:
@@ -176,6 +187,8 @@ class Manifest:
         return self.with_common_metadata(self.with_owner(data))
 
     def with_owner(self, data: Json) -> Json:
+        if self.snapshot_at:
+            return data
         if self.release:
             return metadata.with_metadata(data, helm_release.owner_labels(self.release.data), {})
         if isinstance(self.made, FromSet):
@@ -264,6 +277,8 @@ class Values:
     secrets: set[str] = field(default_factory=set)
     # Variables whose value is a marker or an assumed default.
     unknown_names: list[str] = field(default_factory=list)
+    # The lines of the cluster's snapshot that they rest on.
+    snapshot_facts: list[Location] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
 
     @property

@@ -140,7 +140,9 @@ def post_build(
                     rendering.left_out.append(failed)
                     continue
             manifest = substituted
-            rendering.faults += _strict_faults(manifest, flux)
+            # What a snapshot lacks may be there by now, so the rest is checked all the same.
+            if not variables.snapshot_at:
+                rendering.faults += _strict_faults(manifest, flux)
         _add(rendering, manifest)
     return rendering
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import ObjectId
 from ci_bot.engine import faults
@@ -129,6 +130,8 @@ class Release(ReleaseInputs):
     actions: tuple[str, ...] = ()
     # With `preserveValues`, the values.yaml of the chart that it is upgraded from.
     kept_defaults: bytes | None = None
+    # The lines of the cluster's snapshot without which it might not fail.
+    snapshot_facts: tuple[Location, ...] = ()
 
     @property
     def ok(self) -> bool:

@@ -8,14 +8,13 @@ from ci_bot.engine.artifacts.preparation import sealed_patches
 from ci_bot.engine.builds.documents import document
 from ci_bot.engine.index import ObjectIndex
 from ci_bot.engine.manifest import RESOURCE_SET, Manifest
+from ci_bot.engine.outside_git import in_snapshot
 from ci_bot.engine.pruning import prune_outcome
-from ci_bot.engine.variables import Gone
+from ci_bot.engine.variables import Answer, Gone, NotInSnapshot
 from ci_bot.flux.expressions import ExpressionError
 from ci_bot.flux.relations import BUILT_IN, made_by
 from ci_bot.flux.secrets import without_hash
 from ci_bot.flux.substitution import Scope, substitute
-
-_Answer = Manifest | Gone | None
 
 # Kinds that hold whole objects, in any shape.
 _TEMPLATES = (RESOURCE_SET, ("isindir.github.com", "SopsSecret"))
@@ -30,16 +29,16 @@ class VariableSources:
     def __init__(self, index: ObjectIndex, previous: "VariableSources | None") -> None:
         self._previous = previous
         self._index = index
-        self._learned: dict[ObjectId, _Answer] = {}
-        self._given: dict[ObjectId, _Answer] = {}
+        self._learned: dict[ObjectId, Answer] = {}
+        self._given: dict[ObjectId, Answer] = {}
         self._walking = True
 
-    def look_up(self, wanted: ObjectId) -> _Answer:
+    def look_up(self, wanted: ObjectId) -> Answer:
         if not self._walking:
             return self._answer(wanted)
         if wanted not in self._given:
             known = self._learned
-            self._given[wanted] = known[wanted] if wanted in known else self._in_git(wanted)
+            self._given[wanted] = known[wanted] if wanted in known else self._first_guess(wanted)
         return self._given[wanted]
 
     def restart(self) -> None:
@@ -53,17 +52,30 @@ class VariableSources:
             _essence(self._learned[w]) == _essence(given) for w, given in self._given.items()
         )
 
-    def _answer(self, wanted: ObjectId) -> _Answer:
+    def _answer(self, wanted: ObjectId) -> Answer:
         if found := self._in_git(wanted):
             return found
         live = self._previous.look_up(wanted) if self._previous else None
+        if isinstance(live, Manifest) and live.snapshot_at:
+            live = None
         if isinstance(live, Manifest) and prune_outcome(live, self._index) is not Action.REMOVED:
             return live
         hashed = self._with_hash(wanted)
         deleted = live if isinstance(live, Manifest) else None
         if (deleted or hashed) and not self.may_be_produced(wanted):
             return Gone(deleted, hashed)
-        return None
+        # What makes it may be changing, and then the snapshot is behind.
+        answer = None if deleted or hashed else self._by_snapshot(wanted)
+        return None if answer and self.may_be_produced(wanted, by_its_name=True) else answer
+
+    def _first_guess(self, wanted: ObjectId) -> Answer:
+        return self._in_git(wanted) or self._by_snapshot(wanted)
+
+    def _by_snapshot(self, wanted: ObjectId) -> Manifest | NotInSnapshot | None:
+        snapshot = self._index.cluster.snapshot
+        if snapshot and snapshot.has(wanted) is False:
+            return NotInSnapshot(snapshot.place_of(wanted))
+        return in_snapshot(self._index, wanted)
 
     def _in_git(self, wanted: ObjectId) -> Manifest | None:
         index = self._index
@@ -108,17 +120,26 @@ class VariableSources:
                     return Manifest(each, plan, built, built)
         return None
 
-    def may_be_produced(self, wanted: ObjectId) -> bool:
-        """Whether a controller in the cluster could make this ConfigMap or Secret."""
+    def may_be_produced(self, wanted: ObjectId, *, by_its_name: bool = False) -> bool:
+        """Whether a controller in the cluster could make this ConfigMap or Secret.
+
+        `by_its_name` builds only the Kustomizations whose files spell that out.
+        """
         index = self._index
+
+        def of_kind(group: str, kind: str) -> list[Manifest]:
+            plans = ((each, index.prepared(each).plan) for each in index.candidates(kind))
+            naming = (each for each, plan in plans if plan and plan.mentions(kind, wanted.name))
+            return index.of_kind(group, kind, list(naming) if by_its_name else None)
+
         for row in (*BUILT_IN, *index.cluster.settings.references):
             if row.relation != "makes" or row.target_kind not in ("ConfigMap", "Secret"):
                 continue
-            for maker in index.of_kind(row.group, row.kind):
+            for maker in of_kind(row.group, row.kind):
                 made = made_by(row, maker.id, maker.data)
                 if any((e.name, e.destination) == (wanted.name, wanted.destination) for e in made):
                     return True
-        templates = (each for kind in _TEMPLATES for each in self._index.of_kind(*kind))
+        templates = (each for kind in _TEMPLATES for each in of_kind(*kind))
         return any(wanted.name in each.document.text for each in templates)
 
 
@@ -134,5 +155,5 @@ def _with_unknown_values(manifest: Manifest) -> Manifest:
     )
 
 
-def _essence(answer: _Answer) -> object:
+def _essence(answer: Answer) -> object:
     return answer.document.text if isinstance(answer, Manifest) else type(answer)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ci_bot.core import markers
+from ci_bot.core.findings import Location
 from ci_bot.core.markers import is_ciphertext
 from ci_bot.core.objects import FieldPath, ObjectId, list_at, map_at, text_at, value_at
 from ci_bot.engine.faults import BadVariableName, VariableSourceMissing
@@ -21,6 +22,16 @@ class Gone:
     hashed: Manifest | None = None
 
 
+@dataclass(frozen=True)
+class NotInSnapshot:
+    """A source that neither git nor the snapshot has. It may have been made since."""
+
+    at: Location
+
+
+Answer = Manifest | Gone | NotInSnapshot | None
+
+
 @dataclass
 class Variables:
     by_name: dict[str, Variable] = field(default_factory=dict)
@@ -29,6 +40,8 @@ class Variables:
     # False if all depends on optional sources: with no variable, Flux substitutes nothing.
     certain: bool = False
     faults: list[Fault] = field(default_factory=list)
+    # A line of the cluster's snapshot, if it takes that to know which variables there are.
+    snapshot_at: Location | None = None
 
     @property
     def active(self) -> bool:
@@ -52,7 +65,7 @@ def sources_of(kustomization: Kustomization) -> list[ObjectId]:
 
 def gather(
     kustomization: Kustomization,
-    look_up: Callable[[ObjectId], Manifest | Gone | None],
+    look_up: Callable[[ObjectId], Answer],
     supplied: Mapping[str, str],
 ) -> Variables:
     """`supplied` stands in for what git cannot show, and never hides a variable that is unset."""
@@ -63,7 +76,10 @@ def gather(
         found = look_up(wanted)
         if isinstance(found, Manifest):
             variables.by_name |= {each.name: each for each in _held_by(found)}
-        elif found is None:
+            variables.snapshot_at = found.snapshot_at or variables.snapshot_at
+        elif isinstance(found, NotInSnapshot) and optional:
+            variables.snapshot_at = variables.snapshot_at or found.at
+        elif not isinstance(found, Gone):
             variables.outside_git[index] = wanted
             variables.certain |= not optional
         elif not optional:

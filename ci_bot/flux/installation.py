@@ -99,6 +99,7 @@ class Installation:
     # The file that the version was read from, if no Kustomization applies that file.
     unlisted_file: str = ""
     strict_setting: bool | None = None
+    from_snapshot: bool = False
 
     @property
     def minor(self) -> int:

@@ -53,7 +53,7 @@ def of_deployments(deployments: Iterable[Json]) -> Installation | None:
         shards = tuple(each.value("watch-label-selector") for each in copies)
         controllers[name] = replace(_controller(_arguments(named[name])), shards=shards)
     label = text_at(named[KUSTOMIZE], "metadata", "labels", "app.kubernetes.io/version")
-    minor = _number(_IMAGE, text_at(_manager(named[KUSTOMIZE]), "image")) or _admitted(label)
+    minor = _number(_IMAGE, text_at(manager_of(named[KUSTOMIZE]), "image")) or _admitted(label)
     return Installation(minor, controllers, ObjectId.of(named[KUSTOMIZE]).namespace)
 
 
@@ -113,14 +113,14 @@ def _lockdown(account: str) -> list[str]:
     return ["--no-cross-namespace-refs", f"--default-service-account={account or 'default'}"]
 
 
-def _manager(deployment: Json) -> Json:
+def manager_of(deployment: Json) -> Json:
     containers = list_at(deployment, "spec", "template", "spec", "containers")
     own = [each for each in containers if text_at(each, "name") == "manager"]
     return map_at(own or containers, 0)
 
 
 def _arguments(deployment: Json) -> list[object]:
-    return list_at(_manager(deployment), "args")
+    return list_at(manager_of(deployment), "args")
 
 
 def _controller(arguments: Iterable[object]) -> Controller:

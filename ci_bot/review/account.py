@@ -13,6 +13,7 @@ from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.rendering import Rendering
 from ci_bot.engine.view import ClusterView
 from ci_bot.flux.artifact import IGNORE_FILE, clean
+from ci_bot.kube.snapshot import folder_of
 
 
 def account_of(fleet: FleetChange, findings: list[Finding]) -> Iterator[FileState]:
@@ -107,6 +108,7 @@ def inputs_of(change: FleetChange) -> tuple[str, ...]:
         # A new cluster appears beside those that there are.
         inputs.add(each.head.cluster.root.path.rpartition("/")[0] or each.head.cluster.root.path)
         inputs.update(map(clean, each.head.cluster.settings.crd_folders))
+        inputs.add(folder_of(each.name))
         for side in filter(None, (each.base, each.head)):
             inputs.update(_read_by(side))
     return tuple(sorted(inputs))

@@ -40,6 +40,10 @@ def run_checks(
         redactor = Redactor(fleet)
         found = runner.everything_found(fleet, validator)
         found = (sifting.unless_the_root_is_a_guess(fleet, each) for each in found)
+        if any(each.head.cluster.snapshot for each in fleet.clusters):
+            from ci_bot.review.staleness import with_its_snapshot
+
+            found = (with_its_snapshot(fleet, each) for each in found)
         return [redactor.finding(sifting.unless_values_are_unknown(fleet, each)) for each in found]
 
     found = found_in(change)

@@ -126,8 +126,8 @@ def _owners(kustomization: Kustomization) -> Iterator[Explanation]:
 
 
 def _writers(manifest: Manifest) -> Iterator[Explanation]:
-    if made := manifest.made:
-        maker = made.release.manifest if isinstance(made, FromChart) else made.resource_set
+    made = manifest.made
+    if maker := made.release.manifest if isinstance(made, FromChart) else manifest.resource_set:
         yield from _writers(maker)
         yield Explanation(f"{code(maker.label.replace('/', ' ', 1))} makes it", locate(manifest))
         return

@@ -26,6 +26,7 @@ def everything_found(fleet: FleetChange, validator: Validator) -> Iterator[Findi
     # Clusters of one version in a row, since a server acts as one at a time.
     for change in sorted(fleet.clusters, key=lambda c: kubernetes_version(c.head) or (0, 0)):
         found += _findings(change.head, check.with_server.run(change, validator))
+        found += _findings(change.head, check.last.run(change))
     baselines = {each.name: Baseline(each) for each in fleet.clusters}
     for finding in found:
         for name in finding.clusters:

@@ -154,13 +154,20 @@ class Releases:
             crds = self._crds_in_reach[owner.id] = list(self._crds_of(every, groups, release))
             outcome = templating.run(crds)
             unseen = [each for each in every if isinstance(self.chart(each), NotChecked)]
+            if self._cluster.snapshot and not owner.sends_to:
+                unseen = list(filter(self._is_added, unseen))  # it shows what the others bring
             if unseen and not outcome.faults and templating.groups_that_matter(outcome, crds):
                 outcome = replace(outcome, doubts=(*outcome.doubts, _unseen_apis(unseen)))
         return self._with_outcome(release, outcome)
 
+    def _is_added(self, manifest: Manifest) -> bool:
+        return bool(self._base and self._base().index.find(manifest.id) is Missing.ABSENT)
+
     def _with_outcome(self, release: Release, outcome: Outcome) -> Release:
         faults = [*release.faults, *outcome.faults]
         finished = replace(release, manifests={}, faults=faults, doubts=list(outcome.doubts))
+        facts = (*release.values.snapshot_facts, outcome.snapshot_fact)
+        finished.snapshot_facts = tuple(filter(None, facts))
         return self._with_objects(finished, outcome.objects)
 
     def _crds_of(self, every: list[Manifest], groups: set[str], asking: Release) -> Iterator[Json]:

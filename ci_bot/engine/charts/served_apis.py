@@ -1,7 +1,7 @@
 """Which of the APIs that a chart asks about a cluster serves."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ci_bot.core.objects import CRD, Json
 from ci_bot.engine.index import ObjectIndex
@@ -17,6 +17,9 @@ class ServedApis:
     defined: frozenset[Api] = frozenset()
     # The groups and kinds whose CRD was found, so that their other versions are not served.
     settled: frozenset[tuple[str, str]] = frozenset()
+    # What the cluster's snapshot has, and what it lacks.
+    listed: frozenset[Api] = frozenset()
+    unlisted: frozenset[Api] = frozenset()
 
     @classmethod
     def in_git(cls, index: ObjectIndex, asked: set[Api], destination: str) -> "ServedApis":
@@ -30,21 +33,33 @@ class ServedApis:
         versions = {(each.group, each.version) for each in asked}
         in_use = {each for each in versions if index.uses_api("/".join(each))}
         used = (each for each in asked if (each.group, each.version) in in_use)
-        return cls(frozenset(asked), frozenset(used)).with_crds(crds)
+        apis = cls(frozenset(asked), frozenset(used)).with_crds(crds)
+        if destination or not (snapshot := index.cluster.snapshot):
+            return apis
+        answers = {
+            each: snapshot.serves(f"{each.group}/{each.version}", each.kind) for each in asked
+        }
+        # An object of one kind shows nothing of the other kinds in its group.
+        return replace(
+            apis,
+            used=frozenset(each for each in apis.used if answers[each] is None),
+            listed=frozenset(each for each in asked if answers[each]),
+            unlisted=frozenset(each for each in asked if answers[each] is False),
+        )
 
     def with_crds(self, crds: Iterable[Json]) -> "ServedApis":
         groups = {each.group for each in self.asked}
         wanted = [each for each in crds if defined_kind(each)[0] in groups]
-        return ServedApis(
-            self.asked,
-            self.used,
-            self.defined.union(*map(served_by, wanted)),
-            self.settled.union(map(defined_kind, wanted)),
+        return replace(
+            self,
+            defined=self.defined.union(*map(served_by, wanted)),
+            settled=self.settled.union(map(defined_kind, wanted)),
         )
 
     @property
     def served(self) -> set[Api]:
-        return {*self.defined, *(each for each in self.used if not self._is_settled(each))}
+        seen = self.used | self.listed
+        return {*self.defined, *(each for each in seen if not self._is_settled(each))}
 
     @property
     def open(self) -> set[Api]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from ci_bot.core.errors import OverLimit
+from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import Json, list_at
 from ci_bot.core.text import code
@@ -20,6 +21,7 @@ from ci_bot.flux.helm.capabilities import Api, CapabilityQueries
 from ci_bot.flux.helm.template import TemplateJob, as_upgrade, tells_upgrades_apart
 from ci_bot.kube.schemas import catalog
 from ci_bot.kube.schemas.served import parse_version
+from ci_bot.kube.snapshot import APIS_FILE, CLUSTER_FILE
 
 # Many charts ask about these. They come with the platform, so no chart is searched for them.
 _PLATFORM_GROUPS = (".openshift.io", ".gke.io", "cloud.google.com")
@@ -32,6 +34,8 @@ class Outcome:
     doubts: tuple[NotChecked, ...] = ()
     # The chart fails with the APIs that were seen, and was told that it has all that it asks for.
     assumes_apis: bool = False
+    # The chart fails for want of what the cluster's snapshot lacks.
+    snapshot_fact: Location | None = None
 
     @property
     def has_failed(self) -> bool:
@@ -51,6 +55,7 @@ class Templating:
         self._chart = release.loaded.chart.tree if release.loaded and release.ok else Tree.of({})
         if release.kept_defaults is not None:
             self._chart = self._chart.with_files({"values.yaml": release.kept_defaults})
+        self._snapshot = None if release.manifest.sends_to else index.cluster.snapshot
         self._questions = CapabilityQueries(self._chart)
         asked = self._questions.custom(release.values.data)
         self._apis = ServedApis.in_git(index, asked, release.manifest.sends_to)
@@ -64,8 +69,19 @@ class Templating:
         if outcome.faults and apis.open:
             # Git may not show a CRD that the cluster has, and some charts insist on one.
             generous = self._any_action(apis.served | apis.open)
-            return outcome if generous.faults else replace(generous, assumes_apis=True)
-        return outcome
+            if not generous.faults and self._snapshot and apis.open <= apis.unlisted:
+                return replace(outcome, snapshot_fact=self._snapshot.place(APIS_FILE))
+            if not generous.faults:
+                return replace(generous, assumes_apis=True)
+        return replace(outcome, snapshot_fact=self._too_old(outcome))
+
+    def _too_old(self, outcome: Outcome) -> Location | None:
+        snapshot, version = self._snapshot, self._cluster.settings.kubernetes_version
+        problems = (e.failure.problem for e in outcome.faults if isinstance(e, TemplateFailed))
+        is_too_old = any(each.startswith("chart requires kubeVersion") for each in problems)
+        if snapshot and is_too_old and version == snapshot.kubernetes_version:
+            return snapshot.place(CLUSTER_FILE, "kubernetes")
+        return None
 
     def groups_that_matter(self, outcome: Outcome, crds: Iterable[Json] = ()) -> set[str]:
         """Those asked about and not seen, if the output would differ with them."""
@@ -105,7 +121,9 @@ class Templating:
         identity, version = rules.Identity.of(data), parse_version(settings.kubernetes_version)
         given = settings.kubernetes_version.removeprefix("v") if version else ""
         full = given or "{}.{}".format(*catalog.shipped_version("kubernetes"))
-        served = self._questions.served(version, apis)
+        served = self._questions.served(
+            version, apis, self._snapshot.apis if self._snapshot else None
+        )
         job = TemplateJob(
             self._questions.answered_from(served),
             self.release.values.data,

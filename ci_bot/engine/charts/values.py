@@ -12,7 +12,7 @@ from ci_bot.engine.artifacts.fetching import SUPPLY_IT
 from ci_bot.engine.faults import NotChecked, OutputFailed, TemplateFailed, ValuesFailed
 from ci_bot.engine.manifest import AbsentValues, Fault, Manifest, Values, ValuesLayer
 from ci_bot.engine.variable_sources import VariableSources
-from ci_bot.engine.variables import Gone
+from ci_bot.engine.variables import Gone, NotInSnapshot
 from ci_bot.flux.helm.chart import Chart
 from ci_bot.flux.helm.release import BadValues, ValuesEntry, compose, path_of
 from ci_bot.flux.helm.template import HelmFailure, ValuesViolation
@@ -66,6 +66,13 @@ def _entry(
         if not optional:
             values.faults.append(_gone(release, (*at, "name"), wanted, found))
         return None
+    if isinstance(found, NotInSnapshot):
+        if optional:
+            values.snapshot_facts.append(found.at)
+            return None
+        found = None
+    if found and found.snapshot_at:
+        values.snapshot_facts.append(found.snapshot_at)
     held = _held(found, key) if found else None
     if found and held is None and not holders.may_be_produced(wanted):
         if not optional:

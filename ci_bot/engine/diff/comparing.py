@@ -215,6 +215,7 @@ class _Sides:
             target_branch=self.comparison.revisions.target_branch,
             previous=previous.cluster if previous else None,
             host=previous.cluster.host if previous else self.comparison.host,
+            target_tree=self.comparison.base,
         )
         return walk(ClusterView(cluster, previous))
 

@@ -12,6 +12,7 @@ from ci_bot.engine.rendering import Release, Rendering
 from ci_bot.engine.trace.locate import lineage, locate_variable
 from ci_bot.engine.view import ClusterView
 from ci_bot.flux.artifact import IGNORE_FILE, clean
+from ci_bot.kube.snapshot import folder_of
 
 
 def changed_files(change: Change) -> set[str]:
@@ -29,6 +30,7 @@ def read_by(view: ClusterView, paths: set[str]) -> set[str]:
             found |= {submodule for each in plan.inputs if is_among(each, [submodule])}
     root = view.cluster.root.declared_at
     others = {*view.chart_inputs, *map(clean, view.cluster.settings.crd_folders)}
+    others |= set() if view.cluster.host else {folder_of(view.name)}
     others |= {root.file} if root and not view.cluster.host else set()
     return found | {path for path in paths if is_among(path, others)}
 
@@ -103,8 +105,8 @@ def _or_all(change: Change, files: set[str], is_reached: bool = True) -> tuple[s
 def _files_of(view: ClusterView, manifest: Manifest) -> Iterator[str]:
     if isinstance(manifest.made, FromChart):
         yield from _files_of_release(view, manifest.made.release)
-    elif manifest.made:
-        yield from _files_of(view, manifest.made.resource_set)
+    elif manifest.resource_set:
+        yield from _files_of(view, manifest.resource_set)
     own = lineage(manifest)
     places = [each.spot.location for each in own.writers] if own else []
     if manifest.uses and manifest.owner.key in view.kustomizations:

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import filterfalse
 
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.matching import matches
@@ -21,6 +22,7 @@ from ci_bot.flux.helm.release import post_render_strategy
 from ci_bot.flux.installation import HELM
 from ci_bot.flux.metadata import is_ignored
 from ci_bot.flux.secrets import as_value, without_hash
+from ci_bot.kube.snapshot import is_in_a_snapshot
 
 Pair = tuple[Manifest | None, Manifest | None]
 # A Kustomization's files must have all of these words to be worth building.
@@ -185,10 +187,12 @@ def _may_mention(view: ClusterView, kustomization: Kustomization, words: list[Wo
 
 def _holding(view: ClusterView, tree: Tree, word: str) -> frozenset[str]:
     """The manifests that have a word in them."""
-    return view.cluster.context.once(
-        ("holding", tree, word),
-        lambda: frozenset(tree.containing(word, tree.ending_in(*_MANIFESTS))),
-    )
+
+    def search() -> frozenset[str]:
+        paths = filterfalse(is_in_a_snapshot, tree.ending_in(*_MANIFESTS))
+        return frozenset(tree.containing(word, paths))
+
+    return view.cluster.context.once(("holding", tree, word), search)
 
 
 def _is_literal(words: Words) -> bool:

@@ -26,6 +26,8 @@ _PRINTS_AN_INPUT = re.compile(r"<<-? *inputs\.(\w+)")
 
 def made_spot(manifest: Manifest, path: FieldPath, find: Finder) -> Spot | None:
     made = manifest.made
+    if manifest.snapshot_at:
+        return _only(manifest.snapshot_at)
     if isinstance(made, FromSet):
         return _in_resource_set(manifest, made, path, find)
     assert isinstance(made, FromChart)

@@ -11,11 +11,15 @@ from ci_bot.core.markers import is_unknown
 from ci_bot.core.matching import labels_match
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
 from ci_bot.engine.manifest import Manifest
+from ci_bot.engine.validation.surroundings import Surroundings
 from ci_bot.engine.view import ClusterView
 from ci_bot.kube.apiserver.questions import BoundPolicy
 
 GROUP = "admissionregistration.k8s.io"
 POLICY, BINDING = "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"
+
+# The policy in deploy/ that holds our own account to dry runs. It never meets Flux.
+DRY_RUN_ONLY = "ci-bot-dry-run-only"
 
 _TOKEN = re.compile(
     r"""(?P<text>[rR](?:'[^'\n]*'|"[^"\n]*")|'''.*?'''|\"\"\".*?\"\"\"|'(?:\\.|[^'\\])*'"""
@@ -92,10 +96,10 @@ class Enforced:
         )
 
 
-def enforced_in(view: ClusterView, from_charts: list[Manifest]) -> list[Enforced]:
+def enforced_in(side: Surroundings) -> list[Enforced]:
     def of_kind(kind: str) -> list[Manifest]:
-        made = [each for each in from_charts if each.id.group_kind == (GROUP, kind)]
-        return [*view.of_kind(GROUP, kind), *made]
+        found = (*side.of_kind(GROUP, kind), *side.outside_git(GROUP, kind))
+        return [each for each in found if each.id.name != DRY_RUN_ONLY]
 
     bindings = of_kind(BINDING)
     policies = {(e.id.name, e.id.destination): e for e in of_kind(POLICY)} if bindings else {}
@@ -108,7 +112,7 @@ def enforced_in(view: ClusterView, from_charts: list[Manifest]) -> list[Enforced
             )
         )
         and any(a in ("Deny", "Warn") for a in list_at(binding.data, "spec", "validationActions"))
-        for enforced in _with_params(view, policy, binding)
+        for enforced in _with_params(side.view, policy, binding)
     ]
 
 

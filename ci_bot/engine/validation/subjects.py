@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ci_bot.core.errors import CiBotError
+from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.memo import memoized
 from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at
@@ -32,6 +33,7 @@ from ci_bot.kube.schemas.served import (
 )
 from ci_bot.kube.schemas.validation import validate, with_needed_keys
 from ci_bot.kube.schemas.violations import Applier, Flaw, Violation
+from ci_bot.kube.snapshot import crd_file
 
 _ENDINGS = (".yaml", ".yml", ".json")
 
@@ -89,13 +91,33 @@ class Kinds:
         )
 
     def definition(self, instance: ObjectId) -> Manifest | Json | None:
-        """The CRD that the object's cluster applies, or else one from a folder."""
+        """The CRD that the object's cluster applies, or else one from a folder or the snapshot."""
         if is_built_in(*instance.group_kind):
             return None
         kind = instance._replace(namespace="", name="")
         if kind not in self._definitions:
-            self._definitions[kind] = self._applied(kind) or self._in_folders(*kind.group_kind)
+            self._definitions[kind] = (
+                self._applied(kind) or self._in_folders(*kind.group_kind) or self._in_snapshot(kind)
+            )
         return self._definitions[kind]
+
+    def snapshot_at(self, instance: ObjectId) -> Location | None:
+        """The file of its CRD, if that is the snapshot's."""
+        snapshot, crd = self.view.cluster.snapshot, self.definition(instance)
+        is_from_there = snapshot and crd and crd is self._in_snapshot(instance)
+        return (
+            snapshot.place(crd_file(*instance.group_kind)) if snapshot and is_from_there else None
+        )
+
+    def _in_snapshot(self, kind: ObjectId) -> Json | None:
+        """Where git installs Flux, the change may be bringing other CRDs of Flux's own."""
+        snapshot = self.view.cluster.snapshot
+        is_gits = kind.kind in flux_crds(kind.group) and not self._flux.from_snapshot
+        return (
+            snapshot.crd(*kind.group_kind)
+            if snapshot and not (is_gits or kind.destination)
+            else None
+        )
 
     def _applied(self, kind: ObjectId) -> Manifest | None:
         if shipped := flux_crds(kind.group).get(kind.kind):

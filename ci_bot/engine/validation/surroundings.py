@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
+from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at, value_at
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.manifest import HELM_RELEASE, Kustomization, Manifest
+from ci_bot.engine.outside_git import all_outside_git, in_snapshot, outside_git
 from ci_bot.engine.rendering import Release
 from ci_bot.engine.view import ClusterView
 from ci_bot.flux.helm.release import Identity
@@ -15,14 +16,17 @@ from ci_bot.flux.metadata import is_ignored
 
 @dataclass(frozen=True, eq=False)
 class Surroundings:
-    """One side of a change: all that is in git, and what the charts that it reaches make."""
+    """One side of a change: all of git, what the charts that it reaches make, and the snapshot."""
 
     view: ClusterView
     from_charts: list[Manifest]
+    # What those charts made on the base. The snapshot must not bring it back.
+    replaced: frozenset[ObjectId] = frozenset()
 
     @classmethod
     def after(cls, change: Change) -> Self:
-        return cls(change.head, _made_by(each.after for each in change.releases))
+        before = frozenset(m.id for m in _made_by(each.before for each in change.releases))
+        return cls(change.head, _made_by(each.after for each in change.releases), before)
 
     @classmethod
     def before(cls, change: Change) -> Self | None:
@@ -30,13 +34,20 @@ class Surroundings:
         return cls(change.base, made) if change.base else None
 
     def of_kind(self, group: str, kind: str, word: str = "") -> list[Manifest]:
-        """With a word, it may leave out those that lack it."""
+        """Without the snapshot's. With a word, it may leave out those that lack it."""
         found = self.view.mentioning([kind], word) if word else self.view.of_kind(group, kind)
         return [each for each in (*found, *self.from_charts) if each.id.group_kind == (group, kind)]
 
     def in_namespace(self, group: str, kind: str, namespace: ObjectId) -> list[Manifest]:
         word = "" if namespace.name == "default" else namespace.name
-        return [each for each in self.of_kind(group, kind, word) if each.id.home == namespace]
+        found = (*self.of_kind(group, kind, word), *self.outside_git(group, kind, namespace.name))
+        return [each for each in found if each.id.home == namespace]
+
+    def outside_git(self, group: str, kind: str, namespace: str | None = None) -> list[Manifest]:
+        """What only the cluster's snapshot has."""
+        found = all_outside_git(self.view, group, kind, namespace)
+        made = self.replaced.union(each.id for each in self.from_charts) if found else ()
+        return [each for each in found if each.id not in made]
 
     def of_group(self, group: str) -> list[Manifest]:
         holders = (each for each in self.view.kustomizations.values() if self._uses(each, group))
@@ -50,10 +61,12 @@ class Surroundings:
         found = self.view.find(wanted) if is_worth_it else None
         if isinstance(found, Manifest):
             return found
-        return next((each for each in self.from_charts if each.id == wanted), None)
+        made = next((each for each in self.from_charts if each.id == wanted), None)
+        live = None if made or wanted in self.replaced else in_snapshot(self.view, wanted)
+        return outside_git(self.view, wanted) if live and having in live.document.text else made
 
     def labels_of(self, wanted: ObjectId) -> Json | None:
-        """Of a Namespace. None if git does not have it."""
+        """Of a Namespace. None if neither git nor the snapshot has it."""
         found = self.namespace(wanted)
         own = {"kubernetes.io/metadata.name": wanted.name}
         return map_at(found.applied(), "metadata", "labels") | own if found else None
@@ -81,6 +94,16 @@ class Surroundings:
 
 def _made_by(releases: Iterable[Release | None]) -> list[Manifest]:
     return [manifest for each in releases if each for manifest in each.manifests.values()]
+
+
+def will_have_namespace(change: Change, wanted: ObjectId) -> bool:
+    """Whether a manifest, a chart that the change reaches, or Helm itself makes it."""
+    side = Surroundings.after(change)
+    return side.namespace(wanted) is not None or any(
+        value_at(each.data, "spec", "install", "createNamespace") is True
+        and Identity.of(each.data).namespace == wanted.name
+        for each in side.of_kind(*HELM_RELEASE, wanted.name)
+    )
 
 
 def resource_of(kind: str, crd: Json | None = None) -> str:

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from ci_bot.core.git.tree import Tree
-from ci_bot.core.objects import Json
+from ci_bot.core.objects import Json, list_at
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.flux.helm.actions import in_actions, templates_of
 from ci_bot.kube.schemas import catalog
@@ -51,6 +51,13 @@ def _built_in(running: Version | None) -> Iterator[Api]:
     yield from (Api(*each) for each in not_yet_removed(running))
 
 
+def _built_in_among(listed: Json) -> Iterator[Api]:
+    for name in listed:
+        group, _, version = name.rpartition("/")
+        if group in catalog.built_in_kinds():
+            yield from (Api(group, version, str(kind)) for kind in list_at(listed, name))
+
+
 class CapabilityQueries:
     """What a chart may ask through `.Capabilities.APIVersions`, so that only that is looked up."""
 
@@ -71,11 +78,16 @@ class CapabilityQueries:
         custom = (each for each in named if each.group not in catalog.built_in_kinds())
         return set(islice(custom, _MOST_NAMES))
 
-    def served(self, running: Version | None, custom: set[Api]) -> tuple[str, ...]:
-        """As the API server lists them: each version by itself, and with each of its kinds."""
+    def served(
+        self, running: Version | None, custom: set[Api], listed: Json | None = None
+    ) -> tuple[str, ...]:
+        """As the API server lists them: each version by itself, and with each of its kinds.
+
+        `listed` has the kinds of each API version, where a snapshot shows them.
+        """
         if not self._texts:
             return ()
-        apis = {*_built_in(running), *custom}
+        apis = {*(_built_in_among(listed) if listed else _built_in(running)), *custom}
         return tuple(sorted(map(str, apis | {each._replace(kind="") for each in apis})))
 
     def answered_from(self, served: Sequence[str]) -> Tree:

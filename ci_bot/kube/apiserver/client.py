@@ -61,7 +61,7 @@ class Client:
             "Accept": accept,
             **{f"Impersonate-{what}": name for what, name in (acting_as or {}).items()},
         }
-        content = None if body is None else _encoded(body)
+        content = None if body is None else encoded(body)
         if self._connection.sock and select.select([self._connection.sock], [], [], 0)[0]:
             self._connection.close()  # the server hung up while it was idle
         try:
@@ -88,7 +88,7 @@ def _warning(header: str) -> str:
     return re.sub(r"\\(.)", r"\1", quoted)
 
 
-def _encoded(body: Json) -> bytes:
+def encoded(body: Json) -> bytes:
     """JSON that a YAML parser reads too: that takes neither surrogate pairs nor raw controls."""
     text = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
     return text.translate(_YAML_ESCAPES).encode(errors="replace")

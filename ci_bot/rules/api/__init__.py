@@ -120,6 +120,8 @@ class check:  # noqa: N801
     fleet: Checks[[FleetChange]] = Checks()
     # One cluster at a time, since they share the throw-away API server.
     with_server: Checks[[Change, Validator]] = Checks()
+    # For each cluster, after all others.
+    last: Checks[[Change]] = Checks()
     # On both sides of what the change reaches. What the base gives too is old.
     kustomization: Checks[[ClusterView, Rendering]] = Checks()
     release: Checks[[ClusterView, Release]] = Checks()

@@ -3,5 +3,10 @@
 from ci_bot.engine.manifest import FromChart
 from ci_bot.engine.validation.grants import Account, Rights, account_of, rights_of
 from ci_bot.engine.validation.kyverno import KyvernoTrial, run_kyverno
-from ci_bot.engine.validation.surroundings import Surroundings, resource_of, rules_match
+from ci_bot.engine.validation.surroundings import (
+    Surroundings,
+    resource_of,
+    rules_match,
+    will_have_namespace,
+)
 from ci_bot.kube.apiserver.trials import RBAC, Access, AccessTrial, PodTrial, PodVerdict

@@ -45,4 +45,5 @@ from ci_bot.engine.manifest import (
 from ci_bot.engine.pruning import is_namespaced, prune_outcome
 from ci_bot.engine.rendering import Release, Rendering
 from ci_bot.engine.secret_values import is_password, put_into_secrets
+from ci_bot.engine.variables import Gone
 from ci_bot.engine.view import ClusterView

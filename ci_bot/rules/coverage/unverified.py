@@ -9,8 +9,16 @@ from ci_bot.core.objects import CRD, text_at
 from ci_bot.core.text import code, listing
 from ci_bot.flux.artifact import clean
 from ci_bot.rules.api import Change, Draft, Rule
+from ci_bot.rules.api.admission import will_have_namespace
 from ci_bot.rules.api.lines import locate
-from ci_bot.rules.api.objects import ClusterView, Missing, behind_object, first_transient
+from ci_bot.rules.api.objects import (
+    ClusterView,
+    Missing,
+    behind_object,
+    first_transient,
+    is_namespaced,
+)
+from ci_bot.rules.api.snapshots import Snapshot
 from ci_bot.rules.api.validation import (
     FieldValue,
     Kinds,
@@ -20,6 +28,7 @@ from ci_bot.rules.api.validation import (
     normally_runs,
 )
 from ci_bot.rules.coverage.hindrances import Hindrance, hindered, hindrance_to
+from ci_bot.rules.validation.absent_apis import may_bring_anything
 from ci_bot.rules.validation.schema import (
     APISERVER_NOT_CHECKED,
     NAMESPACE_NOT_IN_GIT,
@@ -113,6 +122,10 @@ def unknown_namespaces(change: Change, subjects: list[Subject]) -> Iterator[Draf
         ):
             continue
         field = FieldValue(manifest, ("metadata", "namespace"))
+        snapshot = change.head.cluster.snapshot
+        if snapshot and field.shown and snapshot.has(wanted) is not None:
+            yield from _absent_namespace(change, snapshot, field)
+            continue
         if not field.shown or not change.head.candidates("Namespace"):
             continue
         if change.head.find(wanted) is Missing.ABSENT:
@@ -126,3 +139,20 @@ def unknown_namespaces(change: Change, subjects: list[Subject]) -> Iterator[Draf
                 "until it exists.",
                 f"Did you mean {code(close)}?" if close else "Add it, unless it is made elsewhere.",
             ).about(manifest.owner)
+
+
+def _absent_namespace(change: Change, snapshot: Snapshot, field: FieldValue) -> Iterator[Draft]:
+    manifest = field.manifest
+    wanted = manifest.id.home
+    if snapshot.has(wanted) or is_namespaced(manifest, change.head) is False:
+        return
+    if will_have_namespace(change, wanted):
+        return
+    close = nearest(wanted.name, [each.name for each in snapshot.ids("Namespace")], ALIKE_FIELDS)
+    draft = NAMESPACE_NOT_IN_GIT.at(
+        locate(manifest, *field.path),
+        f"Neither git nor the cluster has the namespace {field.shown}. Flux fails until it exists.",
+        f"Did you mean {code(close)}?" if close else "Add it.",
+        related=(snapshot.place_of(wanted),),
+    ).about(manifest.owner)
+    yield draft if may_bring_anything(change) else draft.as_warning()

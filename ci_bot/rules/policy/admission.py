@@ -15,8 +15,10 @@ from ci_bot.rules.api import (
     not_checked,
     warning,
 )
+from ci_bot.rules.api.admission import Surroundings
 from ci_bot.rules.api.lines import changed_fields, likeliest_line, locate, reads_unknown, secrets_of
-from ci_bot.rules.api.objects import ClusterView, Manifest, Release, named, spaced
+from ci_bot.rules.api.objects import Manifest, named, spaced
+from ci_bot.rules.api.snapshots import outside_git
 from ci_bot.rules.api.validation import (
     Enforced,
     Kinds,
@@ -65,7 +67,7 @@ class _Answer:
 def denials(change: Change, validator: Validator) -> Iterator[Draft]:
     if not change.objects and not change.everything:
         return
-    head = _Admission(change.head, validator, [r.after for r in change.releases if r.after])
+    head = _Admission(Surroundings.after(change), validator)
     if not head.policies:
         return
     said = list(head.hear(_subjects(change, head, validator)))
@@ -101,9 +103,9 @@ def _subjects(change: Change, head: "_Admission", validator: Validator) -> list[
 def _earlier(change: Change, validator: Validator, objections: list[_Answer]) -> set[object]:
     """What the base's policies already say against the base's objects."""
     existing = dict.fromkeys(each.subject.before for each in objections)
-    if not change.base or not any(existing):
+    if not any(existing) or not (side := Surroundings.before(change)):
         return set()
-    base = _Admission(change.base, validator, [r.before for r in change.releases if r.before])
+    base = _Admission(side, validator)
     return {
         (each.subject.manifest.id, each.by.key, each.by.denies, _validation(each)[1])
         for each in base.hear([Subject(old, old) for old in existing if old])
@@ -114,11 +116,10 @@ def _earlier(change: Change, validator: Validator, objections: list[_Answer]) ->
 class _Admission:
     """One cluster on one side of the change."""
 
-    def __init__(self, view: ClusterView, validator: Validator, releases: list[Release]) -> None:
-        self._view, self._validator = view, validator
-        self.kinds = Kinds(view, validator.crd_folders)
-        made = [manifest for each in releases for manifest in each.manifests.values()]
-        self.policies = enforced_in(view, made)
+    def __init__(self, side: Surroundings, validator: Validator) -> None:
+        self._view, self._validator = side.view, validator
+        self.kinds = Kinds(side.view, validator.crd_folders)
+        self.policies = enforced_in(side)
 
     def hear(self, candidates: list[Subject]) -> Iterator[_Answer]:
         for where in dict.fromkeys(each.manifest.id.destination for each in candidates):
@@ -176,7 +177,8 @@ class _Admission:
         return Question(head, base, schema.crd)
 
     def _namespace(self, name: str, destination: str) -> Json | None:
-        found = self._view.find(ObjectId(*NAMESPACE, "", name, destination))
+        wanted = ObjectId(*NAMESPACE, "", name, destination)
+        found = outside_git(self._view, wanted) or self._view.find(wanted)
         if isinstance(found, Manifest):
             metadata = map_at(found.applied(), "metadata")
             return None if is_unknown(str(metadata)) else metadata

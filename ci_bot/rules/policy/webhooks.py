@@ -1,4 +1,4 @@
-"""Webhooks and constraints in git that judge a changed object, and that nothing here runs."""
+"""Webhooks and constraints that judge a changed object, and that nothing here runs."""
 
 from collections.abc import Iterator
 
@@ -11,6 +11,7 @@ from ci_bot.rules.policy.gates import ADMISSION, not_tried, selects_namespace, w
 from ci_bot.rules.policy.promql import checks_rules
 from ci_bot.rules.policy.workloads import is_applied, makes_pods
 
+_VALIDATING = (ADMISSION, "ValidatingWebhookConfiguration")
 _ONLY_THERE = "only the cluster can run"
 # Gatekeeper's webhook matches everything, and says only what its constraints do.
 _GATEKEEPER = "gatekeeper.sh"
@@ -22,7 +23,7 @@ def other_gates(change: Change) -> Iterator[Draft]:
     if not changed:
         return
     side = Surroundings.after(change)
-    webhooks = side.of_kind(ADMISSION, "ValidatingWebhookConfiguration")
+    webhooks = (*side.of_kind(*_VALIDATING), *side.outside_git(*_VALIDATING))
     for gate in dict.fromkeys([*webhooks, *side.of_group(f"constraints.{_GATEKEEPER}")]):
         applies = _calls if gate.id.group == ADMISSION else _constrains
         near = (each for each in changed if each.id.destination == gate.id.destination)

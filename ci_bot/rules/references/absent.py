@@ -1,7 +1,7 @@
 """A new reference to an object that nothing makes.
 
 Things are also made outside git, so absence alone is not enough: a near name must exist, or git
-must plainly be where such things are defined.
+must plainly be where such things are defined, or the cluster's snapshot must lack it too.
 """
 
 from collections.abc import Iterable, Iterator
@@ -17,6 +17,7 @@ from ci_bot.rules.api.lines import locate
 from ci_bot.rules.api.objects import KUSTOMIZATION, Manifest, Search, is_in_doubt, named
 from ci_bot.rules.references.makers import is_made_by_kubernetes, makers_of, may_be_made_by
 from ci_bot.rules.references.objects import BROKEN_REFERENCE, hash_hint
+from ci_bot.rules.references.outside_git import may_be_brought, not_in_snapshot
 from ci_bot.rules.references.table import Link, Table
 from ci_bot.rules.references.targets import COPIED, is_root
 
@@ -45,6 +46,7 @@ class _NewLinks:
         self.change, self.table = change, Table.of(change)
         self.head = Search(change.head, change.reached)
         self.base = Search(change.base, ()) if change.base else None
+        self.snapshot = change.head.cluster.snapshot
         self.added = {each.id for each in change.with_action(Action.ADDED)}
         # What the change takes away is reported as that.
         before = [each.before for each in change.objects if each.before]
@@ -65,6 +67,12 @@ class _NewLinks:
                 # What the object names too was not meant by another of its references.
                 known = [e for e in known if not any(map(e.target.is_named_by, links))]
                 meant = self._meant(link, known)
+                if self.snapshot and self.snapshot.has(target) is False:
+                    if not may_be_brought(self.change, self.table, self.head, link):
+                        yield not_in_snapshot(
+                            self.snapshot, link, self._absent(link, meant, known) if meant else None
+                        )
+                    continue
                 is_suspect = meant or self._is_defined_in_git(target)
                 if is_suspect and not self._may_exist(link, meant):
                     yield self._absent(link, meant, known)
@@ -81,6 +89,7 @@ class _NewLinks:
             is_made_by_kubernetes(target)
             or is_root(head.view, target)
             or target in self.earlier
+            or (self.snapshot and self.snapshot.has(target))
             or head.find(target, thorough=False)
             or makers_of(self.table, head, target)
             or (base and base.named(target))

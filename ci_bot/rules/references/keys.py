@@ -13,7 +13,8 @@ from ci_bot.flux.secrets import without_hash
 from ci_bot.rules.api import Change, Draft, check
 from ci_bot.rules.api.lines import locate
 from ci_bot.rules.api.objects import RESOURCE_SET, Manifest, Search, is_in_doubt, named
-from ci_bot.rules.references.makers import makers_of
+from ci_bot.rules.api.snapshots import in_snapshot
+from ci_bot.rules.references.makers import makers_of, makes
 from ci_bot.rules.references.objects import BROKEN_REFERENCE
 from ci_bot.rules.references.table import Link, Table
 
@@ -27,8 +28,12 @@ def missing_keys(change: Change) -> Iterator[Draft]:
     table, head = Table.of(change), Search(change.head, change.reached)
     links = (*_written(change, table), *_to_removed(change, table, head))
     for link in {(each.manifest.id, each.field): each for each in links}.values():
-        holder = None if is_in_doubt(link.manifest) else _holder(table, head, link.target)
-        if holder and _is_whole(holder) and _key(link) not in _keys(holder):
+        if is_in_doubt(link.manifest):
+            continue
+        holder = _holder(table, head, link.target)
+        if not (holder and _is_whole(holder)):
+            holder = _as_in_snapshot(change, table, link.target)
+        if holder and _key(link) not in _keys(holder):
             yield _missing_key(change, link, holder)
 
 
@@ -77,6 +82,13 @@ def _holder(table: Table, head: Search, target: ObjectId) -> Manifest | None:
     itself = head.find(target, thorough=False)
     holders = {*filter(None, [itself]), *makers_of(table, head, target)}
     return holders.pop() if len(holders) == 1 else None
+
+
+def _as_in_snapshot(change: Change, table: Table, target: ObjectId) -> Manifest | None:
+    """Unless the change touches it or what makes it, so that it may gain keys."""
+    found = in_snapshot(change.head, target)
+    touched = (each.manifest for each in change.objects if found)
+    return None if any(e.id == target or makes(table, e, target) for e in touched) else found
 
 
 def _keys(holder: Manifest) -> set[str]:

@@ -95,7 +95,9 @@ def blanked_variables(view: ClusterView, rendering: Rendering) -> Iterator[Draft
         undefined = [u for u in manifest.uses if u.resolved is Resolved.UNDEFINED and u.needed]
         for use in {use.name: use for use in reversed(undefined)}.values():
             if use.name not in failing and not _is_only_described(manifest, use):
-                yield _undefined(view, rendering, manifest, use, strict=False)
+                # Strict mode gets here only if a snapshot is what lacks the variable.
+                strict = bool(rendering.variables.snapshot_at) and view.cluster.flux.strict
+                yield _undefined(view, rendering, manifest, use, strict=strict)
 
 
 def _is_only_described(manifest: Manifest, use: Use) -> bool:

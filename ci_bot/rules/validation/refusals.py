@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from ci_bot.core import markers
-from ci_bot.core.findings import Severity
+from ci_bot.core.findings import Location, Severity
 from ci_bot.core.objects import (
     CRD,
     FieldPath,
@@ -18,10 +18,12 @@ from ci_bot.core.objects import (
     value_at,
 )
 from ci_bot.core.yaml.edits import set_value
+from ci_bot.flux.installation import controller_of
 from ci_bot.flux.secrets import without_hash
 from ci_bot.rules.api import Change, Draft, check
 from ci_bot.rules.api.lines import locate, locate_spec
 from ci_bot.rules.api.objects import FromSet, Manifest
+from ci_bot.rules.api.snapshots import CLUSTER_FILE
 from ci_bot.rules.api.validation import (
     NEWEST,
     Blame,
@@ -50,6 +52,7 @@ from ci_bot.rules.coverage import unverified
 from ci_bot.rules.validation import server as server_words
 from ci_bot.rules.validation import server_warnings, variables
 from ci_bot.rules.validation import variables as variable_words
+from ci_bot.rules.validation.absent_apis import absent_api
 from ci_bot.rules.validation.schema import (
     API_NOT_SERVED,
     DEFAULT_NOT_SUBSTITUTED,
@@ -95,6 +98,8 @@ class _ClusterCheck:
         if markers.is_unknown(data.get("apiVersion")) or markers.is_unknown(data.get("kind")):
             return
         schema = self._head.schema(subject.manifest)
+        if not isinstance(schema, Unserved):
+            yield from absent_api(self._change, self._head, subject)
         if isinstance(schema, NoSchema):
             self._without_schema[schema].append(subject)
         elif isinstance(schema, Unserved):
@@ -175,9 +180,25 @@ class _ClusterCheck:
             key=f"{manifest.label} {api_version}",
             fix=set_value(self._change.head.tree, at, *replacement) if replacement else None,
         )
+        if fact := self._fact_behind(manifest, answer):
+            found = replace(found, related=(fact,))
+            # A cluster gains APIs with an upgrade, but never gets a removed one back.
+            found = found if answer.removed_in or answer.use_kind else found.as_warning()
         if before and self._base and text_at(before.data, "apiVersion") == api_version:
             return found.new_if(not isinstance(self._base.schema(before), Unserved))
         return found
+
+    def _fact_behind(self, manifest: Manifest, answer: Unserved) -> Location | None:
+        cluster = self._change.head.cluster
+        if not (snapshot := cluster.snapshot) or manifest.id.destination:
+            return None
+        if at := self._head.snapshot_at(manifest.id):
+            return at
+        if controller_of(manifest.id):
+            return snapshot.place(CLUSTER_FILE, "flux") if cluster.flux.from_snapshot else None
+        is_its_version = cluster.settings.kubernetes_version == snapshot.kubernetes_version
+        is_by_version = is_its_version and answer.removed_in.startswith("Kubernetes")
+        return snapshot.place(CLUSTER_FILE, "kubernetes") if is_by_version else None
 
     def _unused_defaults(self, subject: Subject, reported: list[FieldPath]) -> Iterator[Draft]:
         manifest, before = subject.manifest, subject.before
@@ -229,6 +250,7 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
     words = _in_context(kinds, blame, variables.caused_by_variables(blame, words))
     manifest = subject.manifest
     crd = kinds.definition(manifest.id) if subject.redefined else None
+    fact = kinds.snapshot_at(manifest.id) if problem.path[:1] != ("metadata",) else None
     draft = words.rule.at(
         blame.location,
         words.message,
@@ -237,9 +259,11 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
         key=markers.mask_all(
             f"{without_hash(manifest.label)} {fault_in(manifest, problem)}", manifest.hidden
         ),
-        related=(*blame.related, locate(crd, "spec") if isinstance(crd, Manifest) else None),
+        related=(*blame.related, locate(crd, "spec") if isinstance(crd, Manifest) else fact),
         fix=words.fix,
     )
+    if fact and draft.rule.severity is Severity.ERROR and _could_be_added(about):
+        draft = draft.as_warning()
     cause = "The chart's new version causes this." if blame.bump else ""
     return replace(draft, detail=words.detail or cause)
 
@@ -274,13 +298,17 @@ def _in_context(kinds: Kinds, blame: Blame, words: Words) -> Words:
     return words
 
 
+def _could_be_added(about: Violation | Cause) -> bool:
+    """Whether a newer schema may well allow it: it is unknown, and no slip of something known."""
+    if not isinstance(about, Violation) or about.meant_field or about.meant_value:
+        return False
+    return about.fault is Flaw.UNKNOWN_FIELD or "one of" in about.expected
+
+
 def _may_be_newer(kinds: Kinds, subject: Subject, violation: Violation) -> str:
     """The product, if the cluster may have more of it than our schemas know."""
     group, kind = subject.manifest.id.group_kind
-    could_be_added = violation.fault is Flaw.UNKNOWN_FIELD or "one of" in violation.expected
-    if not could_be_added or violation.meant_field or violation.meant_value:
-        return ""
-    if kinds.definition(subject.manifest.id):
+    if not _could_be_added(violation) or kinds.definition(subject.manifest.id):
         return ""
     product = "Flux" if kind in flux_crds(group) else "Kubernetes"
     if group == "notification.toolkit.fluxcd.io" and violation.path[-1] == "kind":

@@ -1,0 +1,53 @@
+"""The objects of a cluster's snapshot, as manifests. Git wins where both have one."""
+
+from ci_bot.core import markers
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.objects import Json, ObjectId, list_at
+from ci_bot.engine.builds.documents import Document
+from ci_bot.engine.builds.plan import Plan
+from ci_bot.engine.builds.reads import Reads
+from ci_bot.engine.index import ObjectIndex
+from ci_bot.engine.manifest import FromSnapshot, Kustomization, Manifest
+from ci_bot.kube.snapshot import KINDS, group_of
+
+_NO_FILES = Tree.of({})
+
+
+def in_snapshot(index: ObjectIndex, wanted: ObjectId) -> Manifest | None:
+    """Whether or not git has it. None too for a ConfigMap of which only the name was read."""
+    cluster = index.cluster
+    snapshot = cluster.snapshot
+    data = snapshot.get(wanted) if snapshot else None
+    if not snapshot or data is None or (wanted.kind == "ConfigMap" and "data" not in data):
+        return None
+
+    def manifest() -> Manifest:
+        document = Document.of(_with_unknown_values(data) if wanted.kind == "Secret" else data)
+        root = Kustomization(cluster.root.kustomization, "base")
+        nothing = Plan(cluster.context.artifact(_NO_FILES), "", None, None, None, Reads())
+        made = FromSnapshot(snapshot.place_of(wanted))
+        return Manifest(root, nothing, document, document, made=made)
+
+    return cluster.context.once(("in snapshot", snapshot, wanted), manifest)
+
+
+def outside_git(index: ObjectIndex, wanted: ObjectId) -> Manifest | None:
+    """What the target branch has counts as git's too: the snapshot must not undo a deletion."""
+    found = in_snapshot(index, wanted)
+    sides = filter(None, (index, index.previous)) if found else ()
+    return None if any(isinstance(each.find(wanted), Manifest) for each in sides) else found
+
+
+def all_outside_git(
+    index: ObjectIndex, group: str, kind: str, namespace: str | None = None
+) -> list[Manifest]:
+    snapshot = index.cluster.snapshot
+    if not snapshot or kind not in KINDS or group != group_of(kind):
+        return []
+    near = (each for each in snapshot.ids(kind) if namespace in (None, each.namespace))
+    return [found for each in near if (found := outside_git(index, each))]
+
+
+def _with_unknown_values(secret: Json) -> Json:
+    values = {str(key): markers.unknown("outside_git") for key in list_at(secret, "keys")}
+    return {key: value for key, value in secret.items() if key != "keys"} | {"data": values}

@@ -1,0 +1,82 @@
+"""The webhooks that snapshots show, where they meet a changed object."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ci_bot.core.objects import Json, ObjectId, list_at, text_at
+from ci_bot.core.text import code, listing
+from ci_bot.rules.api import Change, Draft, FleetChange, check
+from ci_bot.rules.api.admission import Surroundings, rules_match
+from ci_bot.rules.api.objects import Manifest
+from ci_bot.rules.api.snapshots import Snapshot
+from ci_bot.rules.coverage.snapshots import WEBHOOKS_DIFFER
+from ci_bot.rules.policy.gates import ADMISSION, webhook_matches
+from ci_bot.rules.policy.workloads import is_applied
+
+_KINDS = ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
+
+
+class _Webhook(NamedTuple):
+    configuration: ObjectId
+    spec: Json
+
+    @property
+    def name(self) -> str:
+        return text_at(self.spec, "name")
+
+
+@check.fleet
+def differing_webhooks(fleet: FleetChange) -> Iterator[Draft]:
+    """Also against clusters that the change does not reach: they may run the objects already."""
+    snapshots = {each.name: each.head.cluster.snapshot for each in fleet.clusters}
+    known = {name: each for name, each in snapshots.items() if each and _shows_webhooks(each)}
+    if len(known) < 2 or not any(each.objects for each in fleet.clusters):
+        return
+    webhooks = {name: list(_webhooks(each)) for name, each in known.items()}
+    for change in (each for each in fleet.clusters if each.name in known):
+        for kind, manifests in _changed_kinds(change).items():
+            sample = ObjectId(*kind, "", "")
+            meeting = {
+                name: [each for each in some if rules_match(list_at(each.spec, "rules"), sample)]
+                for name, some in webhooks.items()
+            }
+            for webhook in meeting[change.name]:
+                having = [n for n, some in meeting.items() if webhook.name in _names(some)]
+                others = [name for name in known if name not in having]
+                if others and (met := _first_met(change, webhook, manifests)):
+                    yield WEBHOOKS_DIFFER.at(
+                        met.at("kind"),
+                        f"By their snapshots, the webhook {code(webhook.name)} intercepts "
+                        f"{code(kind[1])} on {listing(having)}, and not on {listing(others)}.",
+                        "So the same object can fare differently. A live dry run would tell.",
+                        key=f"{webhook.name} {kind}",
+                        related=(known[change.name].place_of(webhook.configuration),),
+                    ).on(change.name)
+
+
+def _shows_webhooks(snapshot: Snapshot) -> bool:
+    return all(snapshot.objects(kind) is not None for kind in _KINDS)
+
+
+def _webhooks(snapshot: Snapshot) -> Iterator[_Webhook]:
+    for identity in (each for kind in _KINDS for each in snapshot.ids(kind)):
+        yield from (_Webhook(identity, e) for e in list_at(snapshot.get(identity), "webhooks"))
+
+
+def _names(webhooks: list[_Webhook]) -> set[str]:
+    return {each.name for each in webhooks}
+
+
+def _changed_kinds(change: Change) -> dict[tuple[str, str], list[Manifest]]:
+    found: dict[tuple[str, str], list[Manifest]] = {}
+    for each in (each.after for each in change.objects if each.after):
+        if is_applied(each) and not each.id.destination and each.id.group != ADMISSION:
+            found.setdefault(each.id.group_kind, []).append(each)
+    return found
+
+
+def _first_met(change: Change, webhook: _Webhook, manifests: list[Manifest]) -> Manifest | None:
+    if any(each.id == webhook.configuration and not each.after for each in change.objects):
+        return None
+    side = Surroundings.after(change)
+    return next((e for e in manifests if webhook_matches(side, webhook.spec, e) is not False), None)

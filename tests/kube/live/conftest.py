@@ -1,0 +1,33 @@
+"""Three real clusters for all tests here. Only `dev` has a webhook, which refuses Secrets."""
+
+import pytest
+
+from tests.support.bot import eventually
+from tests.support.clusters import Webhook, running
+
+
+def refuse_secrets(secret):
+    if "owner" not in secret["metadata"].get("labels", {}):
+        return "every Secret needs an owner label"
+    if secret["metadata"]["labels"]["owner"] == "tattler":
+        return f"this is not allowed: {secret['data']}"
+    return None
+
+
+@pytest.fixture(scope="session")
+def clusters(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clusters")
+    with (
+        running(folder, "dev", "staging", "prod") as every,
+        Webhook(folder, refuse_secrets) as hook,
+    ):
+        dev = every["dev"]
+        dev.webhook = hook
+        dev.apply(hook.configuration("secrets.example.com", "secrets"))
+        probe = (
+            "POST",
+            "/api/v1/namespaces/default/secrets?dryRun=All",
+            {"metadata": {"name": "a"}},
+        )
+        eventually(lambda: "owner label" in dev.call(*probe).text)
+        yield every
