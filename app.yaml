@@ -93,6 +93,9 @@ sources:
 #   watch         repositories in which pushes to the branches that clusters follow are checked
 #   fleets        for repositories with no clusters of their own, the fleet that deploys them:
 #                   team/apps/*: team/fleet        # or team/fleet@branch
+#   live          real clusters that get a dry run of each merge request, forks apart (docs/live.md):
+#                   - {repository: team/fleet, cluster: prod, kubeconfig: /etc/ci-bot/prod.yaml}
+#                 An entry may name a `context`. `kubeconfig: in-cluster` is the pod's own account
 
 # docs/gitlab.md. Secrets: token, and webhook_secret or signing_token.
 gitlab:
@@ -102,6 +105,7 @@ gitlab:
   advisory: []
   watch: ["*"]
   fleets: {}
+  live: []
   # Seconds to wait for CI to make its pipeline, into which the status then goes.
   pipeline_wait: 3
 
@@ -116,6 +120,7 @@ github:
   advisory: []
   watch: ["*"]
   fleets: {}
+  live: []
 
 # docs/gitea.md, also for Forgejo. Secrets: token and webhook_secret.
 gitea:
@@ -125,3 +130,4 @@ gitea:
   advisory: []
   watch: ["*"]
   fleets: {}
+  live: []

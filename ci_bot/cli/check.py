@@ -13,6 +13,7 @@ from typing import Any
 
 import click
 
+from ci_bot.cli import live as real_clusters
 from ci_bot.cli import options
 from ci_bot.core.config.settings import SettingsFile, read_settings
 from ci_bot.core.config.source_loader import for_the_command_line
@@ -46,6 +47,12 @@ _MOST_FIX_ROUNDS = 5
     type=options.EXISTING_FILE,
     help="Use this file in place of the target branch's .ci-bot.yaml.",
 )
+@click.option(
+    "--live",
+    metavar="NAME=KUBECONFIG",
+    multiple=True,
+    help="Also send the changed objects to this real cluster, as a dry run; repeatable.",
+)
 @click.option("--fix", is_flag=True, help="Make the proven fixes in the working tree.")
 @click.option("--post", is_flag=True, help="In a CI job, comment on the merge request too.")
 def command(
@@ -53,6 +60,7 @@ def command(
     base: str | None,
     head: str | None,
     output_format: str,
+    live: tuple[str, ...],
     fix: bool,
     post: bool,
     **flags: Any,
@@ -66,12 +74,15 @@ def command(
     # One review keeps nearly all that it makes, so a collection finds little to free.
     gc.set_threshold(2_000_000)
     with open_repository(repo) as repository, review_options(repo, **flags) as chosen:
+        chosen = replace(chosen, live=real_clusters.kubeconfigs(live)) if live else chosen
         for rounds_left in reversed(range(_MOST_FIX_ROUNDS + 1)):
             comparison = compare(repository, base, head)
             with options.progress() as on_progress:
                 report = review(comparison, replace(chosen, on_progress=on_progress))
             if not (fix and rounds_left and _make_fixes(repository, report)):
                 break
+        if chosen.live and not (chosen.clusters or chosen.paths):
+            real_clusters.require_clusters(list(chosen.live), report)
         options.write(_rendered(report, output_format))
         if post:
             from ci_bot.cli import post as posting

@@ -48,9 +48,10 @@ def command(repo: Path, cluster: str, kubeconfig: str | None, context: str, offl
             with Connection(access) as connection:
                 files, unread = take(view, connection)
         except Unreachable as failure:
-            raise CiBotError(
-                f"The cluster {cluster} {failure} ({access.file}). Nothing was written."
-            ) from None
+            # A value that is no path may be the file's content, set here by mistake.
+            used = f" ({access.file})" if os.path.isfile(access.file) else ""
+            message = f"The cluster {cluster} {failure}{used}. Nothing was written."
+            raise CiBotError(message) from None
     outcome = "written" if _store(folder, files) else "unchanged"
     size = sum(map(len, files.values())) / 1000
     lines = [

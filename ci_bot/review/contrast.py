@@ -18,6 +18,7 @@ from ci_bot.rules.substitution.failures import (
     UNDEFINED_IN_STRICT_MODE,
     VARIABLE_SOURCE_MISSING,
 )
+from ci_bot.rules.validation.live import LIVE_REFUSED
 
 # Each costs a build where the change does not reach it.
 _MOST_UNREACHED = 8
@@ -30,7 +31,9 @@ def with_contrast(findings: list[Finding], change: FleetChange) -> Iterator[Find
         for key in each.kustomizations:
             failing.setdefault(key, set()).update(each.clusters)
     for each in findings:
-        if each.blocks and each.kustomizations and not each.unchecked:
+        # A real cluster's refusal names those that were asked. Of others, nothing is known.
+        is_live = each.rule == LIVE_REFUSED.id
+        if each.blocks and each.kustomizations and not each.unchecked and not is_live:
             excluded = set().union(*(failing[key] for key in each.kustomizations))
             yield replace(each, contrast=_contrast(each, change.clusters, excluded))
         else:

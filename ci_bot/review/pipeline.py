@@ -4,11 +4,12 @@ import errno
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from ci_bot.core import memo
+from ci_bot.core.config.live import Kubeconfig
 from ci_bot.core.config.settings import SettingsFile
 from ci_bot.core.config.sources import OFFLINE, SourceSettings
 from ci_bot.core.git.comparison import Comparison
@@ -45,6 +46,8 @@ class Options:
     apiserver: ApiServer | None = None
     # Folders of CRDs on this machine, for every cluster.
     crd_folders: tuple[Path, ...] = ()
+    # The real clusters that get a dry run, by name. Never for a fork's change.
+    live: Mapping[str, Kubeconfig] = field(default_factory=dict)
     # In place of the target branch's .ci-bot.yaml.
     settings_file: SettingsFile | None = None
     # Told how many builds are done, and of how many known so far.
@@ -81,7 +84,7 @@ def review(comparison: Comparison, options: Options | None = None) -> Report:
 
 
 def _reviewed(comparison: Comparison, options: Options) -> Report:
-    validator = Validator(options.apiserver, options.crd_folders)
+    validator = Validator(options.apiserver, options.crd_folders, options.live)
     with options.context(comparison) as context, validator:
 
         def on_reached(view: ClusterView) -> None:

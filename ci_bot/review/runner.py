@@ -23,6 +23,7 @@ def everything_found(fleet: FleetChange, validator: Validator) -> Iterator[Findi
     all_rules()  # before the threads start
     found = [each for some in side_by_side(_on_cluster, fleet.clusters) for each in some]
     found += map(finding_of, check.fleet.run(fleet))
+    found += map(finding_of, check.live.run(fleet, validator))
     # Clusters of one version in a row, since a server acts as one at a time.
     for change in sorted(fleet.clusters, key=lambda c: kubernetes_version(c.head) or (0, 0)):
         found += _findings(change.head, check.with_server.run(change, validator))

@@ -21,6 +21,7 @@ from ci_bot.rules.references.revisions import SOURCE_NEVER_RESOLVES
 from ci_bot.rules.references.sources import SOURCE_MISSING
 from ci_bot.rules.substitution.failures import UNDEFINED_VARIABLE
 from ci_bot.rules.substitution.wrong_values import SCRIPT_VARIABLE_BLANKED
+from ci_bot.rules.validation.live import LIVE_REFUSED
 from ci_bot.rules.validation.schema import API_NOT_SERVED, NAMESPACE_NOT_SPECIFIED, UNKNOWN_FIELD
 
 # Whatever the file says, a mistake in it must be heard.
@@ -148,6 +149,9 @@ def _repeats(finding: Finding, error: Finding) -> bool:
         case UNDEFINED_VARIABLE.id:
             same = (finding.object, finding.location) == (error.object, error.location)
             return same and not finding.blocks
+        case LIVE_REFUSED.id:  # the others say more, and may have a fix
+            is_other = error.rule != finding.rule and not error.unchecked
+            return is_other and finding.object == error.object
         case SOURCE_NOT_CHECKED.id:
             return error.rule == SOURCE_MISSING.id and _is_about_its_owner(error, finding)
         case CHART_NOT_CHECKED.id:

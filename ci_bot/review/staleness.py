@@ -22,6 +22,7 @@ from ci_bot.rules.ordering.controllers import NOT_WATCHED
 from ci_bot.rules.references.sources import CROSS_NAMESPACE_REF, FEATURE_GATE_OFF
 from ci_bot.rules.substitution.failures import UNDEFINED_IN_STRICT_MODE
 from ci_bot.rules.validation import schema
+from ci_bot.rules.validation.live import LIVE_REFUSED
 
 _OF_FLUXS_FLAGS = {
     each.id
@@ -43,6 +44,7 @@ _STILL_ERRORS = {
         schema.SUBSTITUTION_CHANGES_TYPE,
         schema.REJECTED_BY_APISERVER,
         schema.IMMUTABLE_FIELD,
+        LIVE_REFUSED,
         CROSS_NAMESPACE_REF,
         UNDEFINED_IN_STRICT_MODE,
     )

@@ -40,8 +40,17 @@ def diagnoses(
     valkey, about_it = _shared_store(settings)
     yield from about_it
     yield from _credentials(settings)
+    yield from _live_clusters(settings, path)
     if path and forge:
         yield from _repository(settings, forge, path, branch, valkey)
+
+
+def _live_clusters(settings: Settings, path: str | None) -> Iterator[Diagnosis]:
+    forges = map(settings.forge, in_use(settings))
+    if live := [each for own in forges for each in (own.live_clusters(path) if path else own.live)]:
+        from ci_bot.service.live_doctor import live_clusters  # slow to import
+
+        yield from live_clusters(live)
 
 
 def _programs(settings: Settings) -> Iterator[Diagnosis]:

@@ -85,6 +85,7 @@ class Cluster:
             "token-auth-file": f"{self.name}.csv",
             "authorization-mode": "RBAC",
             "enable-priority-and-fairness": "false",
+            "watch-cache": "false",
             "audit-policy-file": "audit.json",
             "audit-log-path": f"{self.name}.audit",
         }

@@ -27,6 +27,7 @@ from pydantic import (
     model_validator,
 )
 
+from ci_bot.core.config.live import Kubeconfig
 from ci_bot.core.config.sources import MEBIBYTE, SourceSettings
 
 _SEGMENT = r"\.*[\w-][\w.+-]*"
@@ -91,6 +92,18 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
+class LiveCluster(Section):
+    # In full: a pattern would hand the cluster to whoever makes a repository that matches.
+    repository: Annotated[str, Field(pattern=rf"^{REPOSITORY_PATH}$")]
+    cluster: Annotated[str, Field(min_length=1)]
+    kubeconfig: Annotated[str, Field(pattern=r"^[^\n]+$")]
+    context: str = ""
+
+    @property
+    def access(self) -> Kubeconfig:
+        return Kubeconfig(self.kubeconfig, self.context)
+
+
 class ForgeSettings(Section):
     url: Url = ""
     token: Annotated[SecretStr, AfterValidator(one_word)] = SecretStr("")
@@ -100,6 +113,7 @@ class ForgeSettings(Section):
     advisory: Patterns = ()
     watch: Patterns = ("*",)
     fleets: Annotated[dict[str, FleetName], BeforeValidator(as_data)] = Field(default={})
+    live: Annotated[tuple[LiveCluster, ...], BeforeValidator(as_data)] = ()
 
     @property
     def can_log_in(self) -> bool:
@@ -126,6 +140,9 @@ class ForgeSettings(Section):
 
     def watches(self, repository: str) -> bool:
         return matches_repository(repository, self.watch)
+
+    def live_clusters(self, repository: str) -> list[LiveCluster]:
+        return [each for each in self.live if each.repository.lower() == repository.lower()]
 
     def fleet_of(self, repository: str) -> tuple[str, str] | None:
         """A tenant's fleet and its branch, which is empty for the default one."""

@@ -14,12 +14,10 @@ from ci_bot.engine.manifest import Manifest
 from ci_bot.engine.validation.surroundings import Surroundings
 from ci_bot.engine.view import ClusterView
 from ci_bot.kube.apiserver.questions import BoundPolicy
+from ci_bot.kube.dry_runs import DRY_RUN_ONLY
 
 GROUP = "admissionregistration.k8s.io"
 POLICY, BINDING = "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"
-
-# The policy in deploy/ that holds our own account to dry runs. It never meets Flux.
-DRY_RUN_ONLY = "ci-bot-dry-run-only"
 
 _TOKEN = re.compile(
     r"""(?P<text>[rR](?:'[^'\n]*'|"[^"\n]*")|'''.*?'''|\"\"\".*?\"\"\"|'(?:\\.|[^'\\])*'"""
@@ -99,6 +97,7 @@ class Enforced:
 def enforced_in(side: Surroundings) -> list[Enforced]:
     def of_kind(kind: str) -> list[Manifest]:
         found = (*side.of_kind(GROUP, kind), *side.outside_git(GROUP, kind))
+        # Our own policy never meets Flux.
         return [each for each in found if each.id.name != DRY_RUN_ONLY]
 
     bindings = of_kind(BINDING)

@@ -1,11 +1,13 @@
 """What the checks of one review share: the server, folders of CRDs, and results so far."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
+from ci_bot.core.config.live import Kubeconfig
 from ci_bot.core.objects import Json
+from ci_bot.engine.manifest import Manifest
 from ci_bot.engine.view import ClusterView
 from ci_bot.kube.apiserver.server import ApiServer, ServerUnavailable
 from ci_bot.kube.apiserver.trials import AccessResult, AccessTrial, PodTrial, PodVerdict
@@ -15,19 +17,30 @@ if TYPE_CHECKING:
     from ci_bot.kube.apiserver.questions import PolicyTrial, PolicyTrialResult, Question, Verdict
     from ci_bot.kube.apiserver.session import Session
     from ci_bot.kube.apiserver.store import Store
+    from ci_bot.kube.dry_runs import DryRun, Reply
+    from ci_bot.kube.live.dry_run import LiveClusters
 
 _Trial = TypeVar("_Trial")
 _Result = TypeVar("_Result")
 
 
 class Validator:
-    def __init__(self, server: ApiServer | None = None, crd_folders: tuple[Path, ...] = ()) -> None:
+    def __init__(
+        self,
+        server: ApiServer | None = None,
+        crd_folders: tuple[Path, ...] = (),
+        live: Mapping[str, Kubeconfig] | None = None,
+    ) -> None:
         self._server = server
         self._session: Session | None = None
         self._started: set[Version | None] = set()
         self.crd_folders = crd_folders
         # Why the server gives no verdicts, once that has happened.
         self.failure = ""
+        # The real clusters that may be asked, and the objects on which they have given a verdict.
+        self.live = live or {}
+        self.judged_live: set[Manifest] = set()
+        self._live_clusters: LiveClusters | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -35,6 +48,17 @@ class Validator:
     def __exit__(self, error: object, *_: object) -> None:
         if self._session:
             self._session.close(tidy=error is None)
+        if self._live_clusters:
+            self._live_clusters.close()
+
+    def dry_run(self, requests: "Mapping[str, list[DryRun]]") -> "dict[str, list[Reply]]":
+        """On the real clusters, by their names."""
+        if not any(requests.values()):
+            return {name: [] for name in requests}
+        from ci_bot.kube.live.dry_run import LiveClusters
+
+        self._live_clusters = self._live_clusters or LiveClusters(self.live)
+        return self._live_clusters.ask(requests)
 
     def expect(self, view: ClusterView) -> None:
         """Something has changed there: have its server start while the builds go on."""

@@ -5,7 +5,6 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple, Self
 from urllib.parse import quote, urlencode
 
@@ -145,9 +144,9 @@ def api_steps(api_version: str) -> list[str]:
 
 def _loaded(kubeconfig: Kubeconfig, folder: str) -> Configuration:
     settings = Configuration()
-    files = [Path(each).expanduser() for each in kubeconfig.file.split(os.pathsep)]
-    if kubeconfig.file != IN_CLUSTER and not any(each.is_file() for each in files):
-        raise Unreachable("has a kubeconfig that does not exist")
+    files = map(os.path.expanduser, kubeconfig.file.split(os.pathsep))
+    if kubeconfig.file != IN_CLUSTER and not any(map(os.path.isfile, files)):
+        raise Unreachable("has a kubeconfig that is not a file")
     try:
         if kubeconfig.file == IN_CLUSTER:
             config.load_incluster_config(settings)

@@ -118,6 +118,8 @@ class check:  # noqa: N801
     # Once for each cluster, and once for all of them.
     cluster: Checks[[Change]] = Checks()
     fleet: Checks[[FleetChange]] = Checks()
+    # The real clusters, side by side. What they judge, the next need not call unchecked.
+    live: Checks[[FleetChange, Validator]] = Checks()
     # One cluster at a time, since they share the throw-away API server.
     with_server: Checks[[Change, Validator]] = Checks()
     # For each cluster, after all others.

@@ -80,7 +80,14 @@ def denials(change: Change, validator: Validator) -> Iterator[Draft]:
         new = not known or bool(changed_fields(expression, manifest, before))
         yield _objection(each).new_if(new)
     outage = Hindrance(True) if validator.failure and normally_runs() else None
-    for doubt in _doubts([each for each in said if each.doubt]):
+    edited = {each.id for each in change.objects}
+    unknown = [
+        each
+        for each in said
+        if each.doubt
+        if each.subject.manifest not in validator.judged_live or not edited.isdisjoint(each.by.key)
+    ]
+    for doubt in _doubts(unknown):
         yield hindered(doubt, outage)
 
 

@@ -48,7 +48,7 @@ def differing_webhooks(fleet: FleetChange) -> Iterator[Draft]:
                         met.at("kind"),
                         f"By their snapshots, the webhook {code(webhook.name)} intercepts "
                         f"{code(kind[1])} on {listing(having)}, and not on {listing(others)}.",
-                        "So the same object can fare differently. A live dry run would tell.",
+                        "The same object may fare differently there. Only a live dry run can tell.",
                         key=f"{webhook.name} {kind}",
                         related=(known[change.name].place_of(webhook.configuration),),
                     ).on(change.name)

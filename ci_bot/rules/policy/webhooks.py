@@ -7,6 +7,7 @@ from ci_bot.core.objects import list_at, map_at, text_at
 from ci_bot.rules.api import Change, Draft, check
 from ci_bot.rules.api.admission import Surroundings
 from ci_bot.rules.api.objects import Manifest, named
+from ci_bot.rules.api.validation import Validator
 from ci_bot.rules.policy.gates import ADMISSION, not_tried, selects_namespace, webhook_matches
 from ci_bot.rules.policy.promql import checks_rules
 from ci_bot.rules.policy.workloads import is_applied, makes_pods
@@ -17,8 +18,8 @@ _ONLY_THERE = "only the cluster can run"
 _GATEKEEPER = "gatekeeper.sh"
 
 
-@check.cluster
-def other_gates(change: Change) -> Iterator[Draft]:
+@check.with_server
+def other_gates(change: Change, validator: Validator) -> Iterator[Draft]:
     changed = [each.after for each in change.objects if each.after and is_applied(each.after)]
     if not changed:
         return
@@ -27,6 +28,8 @@ def other_gates(change: Change) -> Iterator[Draft]:
     for gate in dict.fromkeys([*webhooks, *side.of_group(f"constraints.{_GATEKEEPER}")]):
         applies = _calls if gate.id.group == ADMISSION else _constrains
         near = (each for each in changed if each.id.destination == gate.id.destination)
+        if gate.id.group == ADMISSION and gate not in changed:
+            near = (each for each in near if each not in validator.judged_live)
         if met := [
             each for each in near if each.id.group != ADMISSION and applies(side, gate, each)
         ]:

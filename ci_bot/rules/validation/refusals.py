@@ -98,10 +98,12 @@ class _ClusterCheck:
         if markers.is_unknown(data.get("apiVersion")) or markers.is_unknown(data.get("kind")):
             return
         schema = self._head.schema(subject.manifest)
-        if not isinstance(schema, Unserved):
+        was_tried = subject.manifest in self._validator.judged_live
+        if not isinstance(schema, Unserved) and not was_tried:
             yield from absent_api(self._change, self._head, subject)
         if isinstance(schema, NoSchema):
-            self._without_schema[schema].append(subject)
+            if not was_tried:
+                self._without_schema[schema].append(subject)
         elif isinstance(schema, Unserved):
             if not (schema.needs_controller and _waits_for_its_crd(subject.manifest)):
                 yield self._unserved(subject, schema)
@@ -134,7 +136,7 @@ class _ClusterCheck:
     ) -> Iterator[tuple[Problem, bool]]:
         """Each with whether the change brings it."""
         before = subject.before
-        if judgement.incomplete:
+        if judgement.incomplete and subject.manifest not in self._validator.judged_live:
             self._without_verdict.append(subject)
         before = before or self._change.predecessor(subject.manifest)
         base = base or (self._on_base(before) if subject.affected and judgement.problems else None)
@@ -284,7 +286,7 @@ def _in_context(kinds: Kinds, blame: Blame, words: Words) -> Words:
         message = f"{words.message} The object that exists is excused, but could not be made again."
         return words._replace(rule=FAILS_WHEN_RECREATED, message=message)
     is_tolerable = isinstance(about, Violation) and about.fault in _HELM_TOLERATES
-    if is_tolerable and not _fails_without(problem) and _is_lenient(blame):
+    if is_tolerable and not _fails_without(problem) and is_lenient(blame):
         message = (
             f"{words.message} Helm refuses this if it applies the release on the server's side."
         )
@@ -318,7 +320,7 @@ def _may_be_newer(kinds: Kinds, subject: Subject, violation: Violation) -> str:
     return product if running and running > known else ""
 
 
-def _is_lenient(blame: Blame) -> bool:
+def is_lenient(blame: Blame) -> bool:
     """A release that exists may be from before Flux applied on the server's side."""
     release, base = blame.subject.manifest.release, blame.view.previous
     if not release:

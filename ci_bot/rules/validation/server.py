@@ -23,7 +23,7 @@ _HINTS = {
     "a valid label": "Use letters, digits, `-`, `_` and `.`, or make it an annotation.",
     "expected exactly 5 fields": "Write minute, hour, day, month and weekday, without seconds.",
 }
-_NEVER_CHANGES = re.compile("immutable|(may not|cannot) change|updates to .* are forbidden")
+NEVER_CHANGES = re.compile("immutable|(may not|cannot) change|updates to .* are forbidden")
 
 
 def refused(blame: Blame, cause: Cause) -> Words | None:
@@ -50,7 +50,7 @@ def _unchangeable(blame: Blame, cause: Cause) -> Words | None:
             "Keep the old version, with `storage: false`. Remove it only after migrating the "
             "objects and taking it out of `status.storedVersions` in the cluster.",
         )
-    subject, never = blame.subject, _NEVER_CHANGES.search(cause.detail)
+    subject, never = blame.subject, NEVER_CHANGES.search(cause.detail)
     sides = filter(None, (subject.manifest, subject.before))
     is_default = not never and all(value_at(side.data, *cause.path) is None for side in sides)
     changed = f"{blame.culprit.name} {'is immutable' if never else 'cannot change like this'}"

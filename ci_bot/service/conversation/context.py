@@ -146,7 +146,9 @@ class JobContext:
         """A fork could name any private source and read it in the diff, even once it is let in."""
         if request.from_fork:
             return replace(self.options, sources=self.options.sources.for_a_fork())
-        return self.options
+        # Only here, where it is known to be no fork's. A merge queue's commit may hold one.
+        live = self.settings.forge(self.task.forge).live_clusters(self.task.event.repository)
+        return replace(self.options, live={each.cluster: each.access for each in live})
 
     def refusal(self, request: MergeRequest, record: Record | None) -> verdicts.NoReport | None:
         """Why the merge request's files may not be rendered."""

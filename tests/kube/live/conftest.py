@@ -1,7 +1,8 @@
-"""Three real clusters for all tests here. Only `dev` has a webhook, which refuses Secrets."""
+"""Three real clusters for all tests here. Only `dev` has Flux, and a webhook for Secrets."""
 
 import pytest
 
+from ci_bot.kube.schemas.catalog import flux_crds
 from tests.support.bot import eventually
 from tests.support.clusters import Webhook, running
 
@@ -23,6 +24,7 @@ def clusters(tmp_path_factory):
     ):
         dev = every["dev"]
         dev.webhook = hook
+        dev.apply(flux_crds("kustomize.toolkit.fluxcd.io")["Kustomization"])
         dev.apply(hook.configuration("secrets.example.com", "secrets"))
         probe = (
             "POST",

@@ -9,7 +9,10 @@ from pathlib import Path
 
 import pytest
 import yaml
+from click.testing import CliRunner
 
+from ci_bot.cli.snapshot import command
+from ci_bot.core.errors import CiBotError
 from ci_bot.core.findings import Severity
 from ci_bot.kube.schemas.catalog import flux_crds
 from tests.support.bot import eventually
@@ -21,7 +24,6 @@ from tests.support.kubernetes import shared_server, widget, widget_crd
 from tests.support.objects import claim, deployment, namespace
 from tests.support.repos import (
     Repo,
-    ci_bot,
     config_map,
     dump,
     flux_kustomization,
@@ -70,10 +72,12 @@ def controller(name, *arguments):
     return deployment(name, container, namespace="flux-system")
 
 
-def take(repo, cluster, *arguments, kubeconfig=None, name=None):
-    kubeconfig = kubeconfig or cluster.kubeconfig(ACCOUNT)
-    own = ["--cluster", name or cluster.name, "--kubeconfig", kubeconfig, "--offline"]
-    return ci_bot(repo.path, "snapshot", *own, *arguments)
+def take(repo, cluster, kubeconfig=None, name=None):
+    """What the command prints."""
+    flags = ["--cluster", name or cluster.name, "--offline"]
+    flags += ["--kubeconfig", kubeconfig or cluster.kubeconfig(ACCOUNT)]
+    options = {"standalone_mode": False, "catch_exceptions": False}
+    return CliRunner().invoke(command, [str(repo.path), *flags], **options).stdout
 
 
 def files_of(repo):
@@ -90,7 +94,6 @@ def taken(clusters, tmp_path_factory):
     copied = {"labels": {"owner": "me"}, "annotations": {"copy": CANARY}}
     restricted = {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}
     dev.apply(
-        flux_crds("kustomize.toolkit.fluxcd.io")["Kustomization"],
         flux_crds("source.toolkit.fluxcd.io")["GitRepository"],
         widget_crd(SPEC),
         gadget_crd(),
@@ -112,7 +115,6 @@ def taken(clusters, tmp_path_factory):
     repo = Repo(tmp_path_factory.mktemp("snapshots"))
     repo.commit(FLEET | {"clusters/dev/gadgets.yaml": dump(gadget_crd())})
     done = {name: take(repo, clusters[name]) for name in ("dev", "prod")}
-    assert [each.returncode for each in done.values()] == [0, 0], done
     repo.commit({})
     return repo, done
 
@@ -157,8 +159,8 @@ def test_it_has_the_facts_and_nothing_secret(facts):
 
 
 def test_it_only_reads_and_says_what_it_may_not(taken, facts, clusters):
-    assert "Not read: secrets (not allowed)" in taken[1]["prod"].stdout
-    assert "Not read" not in taken[1]["dev"].stdout
+    assert "Not read: secrets (not allowed)" in taken[1]["prod"]
+    assert "Not read" not in taken[1]["dev"]
     assert ".ci-bot/clusters/prod/objects/Secret.json" not in facts
     assert {each["verb"] for each in clusters["dev"].audited(ACCOUNT)} == {"get", "list"}
 
@@ -193,13 +195,11 @@ def test_the_scheduled_job_pushes_only_what_has_changed(taken, clusters, tmp_pat
 def test_the_wrong_cluster_or_a_silent_one_writes_nothing(taken, facts, clusters):
     repo, dev = taken[0], clusters["dev"]
 
-    with closed_port() as port:
-        silent = dev.kubeconfig(ACCOUNT, server=f"https://127.0.0.1:{port}")
-        wrong, down = take(repo, dev, name="prod"), take(repo, dev, kubeconfig=silent)
+    with pytest.raises(CiBotError, match="This is not the cluster prod"):
+        take(repo, dev, name="prod")
+    with closed_port() as port, pytest.raises(CiBotError, match="dev takes no connection"):
+        take(repo, dev, dev.kubeconfig(ACCOUNT, server=f"https://127.0.0.1:{port}"))
 
-    assert (wrong.returncode, down.returncode) == (2, 2)
-    assert "This is not the cluster prod" in wrong.stderr
-    assert "The cluster dev takes no connection" in down.stderr
     assert files_of(repo) == facts
 
 
@@ -405,9 +405,9 @@ def test_a_damaged_or_newer_snapshot_is_reported_and_can_be_repaired(on_dev, fac
 def test_a_check_loads_no_client_even_with_a_snapshot(taken, tmp_path):
     git(tmp_path, "clone", str(taken[0].path), "work")
     Path(tmp_path, "work/apps/a.yaml").write_text(config_map("a"))
-    command = [sys.executable, "-v", "-m", "ci_bot", "check", "--offline", "--no-apiserver"]
+    check = [sys.executable, "-v", "-m", "ci_bot", "check", "--offline", "--no-apiserver"]
 
-    done = subprocess.run(command, cwd=tmp_path / "work", capture_output=True, text=True)
+    done = subprocess.run(check, cwd=tmp_path / "work", capture_output=True, text=True)
 
     assert "import 'ci_bot.rules.validation.refusals'" in done.stderr
     assert "import 'kubernetes" not in done.stderr

@@ -1,0 +1,124 @@
+"""Which objects go to a real cluster, in what form, and what may be repeated of a refusal."""
+
+import base64
+import re
+from contextlib import suppress
+
+from ci_bot.core.markers import holds_ciphertext, is_unknown
+from ci_bot.core.objects import CRD, NAMESPACE, Json, map_at
+from ci_bot.core.redaction import SHORTEST, looks_like_a_password
+from ci_bot.core.report import Action
+from ci_bot.core.text import code
+from ci_bot.engine.diff.cluster_change import Change
+from ci_bot.engine.diff.releases import is_from_crds_folder
+from ci_bot.engine.manifest import FromChart, Manifest
+from ci_bot.engine.validation.subjects import Kinds, version_of
+from ci_bot.engine.view import ClusterView
+from ci_bot.flux.helm.release import Identity
+from ci_bot.flux.installation import HELM, KUSTOMIZE, controller_of
+from ci_bot.flux.metadata import is_encrypted, with_metadata
+from ci_bot.flux.secrets import has_encrypted_file
+from ci_bot.flux.substitution import Resolved
+from ci_bot.kube.apiserver.questions import HIDDEN, Cause, scrubbed
+from ci_bot.kube.dry_runs import DryRun
+from ci_bot.kube.schemas.catalog import KindSchema, defined_kind
+
+# Each follows "since".
+UNKNOWN_VALUES = "git does not show all values"
+NEEDS_THE_CHANGE = "the namespace or the CRD is yet to come"
+FOR_A_SPOKE = "a `kubeConfig` names another cluster"
+
+_SPEAKER = re.compile(r"admission webhook \"[^\"]*\" |ValidatingAdmissionPolicy '.*?' denied ")
+_TOKEN = re.compile(r"""(?<!\w)'[^']*'(?!\w)|[^\s"'`,;:()\[\]{}]+""")
+
+
+def why_left_out(change: Change, manifest: Manifest) -> str:
+    """Empty if the cluster, as it is now, can judge it."""
+    if manifest.id.destination:
+        return FOR_A_SPOKE
+    if has_unknown_values(change.head, manifest):
+        return UNKNOWN_VALUES
+    for each in change.with_action(Action.ADDED, Action.CHANGED):
+        if each.id.group_kind == NAMESPACE:
+            if each.id == manifest.id.home and not each.before:
+                return NEEDS_THE_CHANGE
+        elif each.id.group_kind == CRD:
+            data = each.manifest.data
+            is_altered = not each.before or each.before.data.get("spec") != data.get("spec")
+            if is_altered and defined_kind(data) == manifest.id.group_kind:
+                return NEEDS_THE_CHANGE
+    upgrades_flux = change.base and change.base.cluster.flux.minor != change.head.cluster.flux.minor
+    return NEEDS_THE_CHANGE if upgrades_flux and controller_of(manifest.id) else ""
+
+
+def has_unknown_values(view: ClusterView, manifest: Manifest) -> bool:
+    text, data = manifest.document.text, manifest.data
+    if is_unknown(text) or holds_ciphertext(text) or is_encrypted(data) or manifest.copied_from:
+        return True
+    if manifest.id.kind == "Secret" and has_encrypted_file(data):
+        return True
+    holders = [manifest, *filter(None, [manifest.resource_set])]
+    if isinstance(manifest.made, FromChart):
+        values = manifest.made.release.values
+        if not values.is_certain:
+            return True
+        holders += (each.holder for each in values.layers)
+    examples = view.cluster.settings.variables
+    return view.render(manifest.owner).needs_outside_files or any(
+        use.resolved is Resolved.ASSUMED_DEFAULT or examples.get(use.name) == use.result
+        for holder in holders
+        for use in holder.uses
+    )
+
+
+def as_flux_sends(kinds: Kinds, manifest: Manifest) -> DryRun | None:
+    """None for what is not applied over the live object: Helm deletes a hook first."""
+    is_hook = manifest.release and "helm.sh/hook" in map_at(
+        manifest.data, "metadata", "annotations"
+    )
+    if is_hook or is_from_crds_folder(manifest):
+        return None
+    schema = kinds.schema(manifest)
+    if isinstance(schema, KindSchema):
+        data = version_of(manifest, schema).validation.sent
+    else:
+        whole = manifest.with_common_metadata(manifest.data)
+        data = {key: value for key, value in whole.items() if key != "status"}
+    data = manifest.with_owner(data)
+    if manifest.release:
+        return DryRun(_as_helm_sends(manifest.release, data), HELM)
+    return DryRun(data, "flux-operator" if manifest.resource_set else KUSTOMIZE)
+
+
+def _as_helm_sends(release: Manifest, data: Json) -> Json:
+    own = Identity.of(release.data)
+    notes = {"meta.helm.sh/release-name": own.name, "meta.helm.sh/release-namespace": own.namespace}
+    data = with_metadata(data, {"app.kubernetes.io/managed-by": "Helm"}, notes)
+    return data | {"metadata": {"namespace": own.namespace} | data["metadata"]}
+
+
+def retold(manifest: Manifest, cause: Cause) -> str:
+    """As code. A webhook may quote the object, and of a Secret also the values that are live."""
+    words = " ".join(cause.detail.split()) or cause.reason
+    if manifest.id.kind != "Secret" and not manifest.secrets:
+        return code(words)
+    speaker = _SPEAKER.match(words)
+    start = speaker.end() if speaker else 0
+    rest = words[start:]
+    names = {manifest.id.name, manifest.id.namespace, manifest.id.kind, manifest.id.group}
+    for name in names.union(*(map_at(manifest.data, each) for each in ("data", "stringData"))):
+        rest = rest.replace(f'"{name}"', name).replace(f"'{name}'", name) if name else rest
+    rest = scrubbed(rest, manifest.secrets)
+    rest = _TOKEN.sub(
+        lambda e: HIDDEN if e[0] not in names and _may_be_a_value(e[0]) else e[0], rest
+    )
+    return code(words[:start] + rest)
+
+
+def _may_be_a_value(token: str) -> bool:
+    if token.startswith("'") or looks_like_a_password(token):
+        return True
+    with suppress(ValueError):
+        text = base64.b64decode(token, validate=True).decode("ascii")
+        return len(text) >= SHORTEST and text.strip().isprintable()
+    return False

@@ -1,0 +1,149 @@
+"""Server-side dry runs on real clusters, side by side, and limited in number and time."""
+
+import re
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ci_bot.core.config.live import Kubeconfig
+from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
+from ci_bot.core.text import code
+from ci_bot.core.yaml.printing import as_json
+from ci_bot.kube import dry_runs
+from ci_bot.kube.apiserver.client import Answer
+from ci_bot.kube.apiserver.questions import Cause, causes_of
+from ci_bot.kube.dry_runs import DryRun, Outcome, Reply
+from ci_bot.kube.live.connection import Connection, NotRead, Unreachable, api_steps
+
+_FLUX = "kustomize.toolkit.fluxcd.io/v1"
+_APPLY = "application/apply-patch+yaml"
+_BY_ADMISSION = re.compile(r"^admission webhook \"|ValidatingAdmissionPolicy '")
+_OUR_OWN_RIGHTS = re.compile(
+    r'forbidden: (User ".*" cannot \w+ resource|user ".*" .* is attempting to grant RBAC)'
+)
+_WEBHOOK_IS_DOWN = re.compile(r'failed calling webhook "([^"]*)"')
+_UNREADABLE = re.compile(r"failed to create typed patch object|cannot be handled as a")
+
+
+class LiveClusters:
+    """For one review. Equal requests are sent once, so the proof of a fix costs few."""
+
+    def __init__(self, kubeconfigs: Mapping[str, Kubeconfig]) -> None:
+        self._clusters = {name: _Cluster(each) for name, each in kubeconfigs.items()}
+
+    def ask(self, requests: Mapping[str, list[DryRun]]) -> dict[str, list[Reply]]:
+        asked = {name: self._clusters[name] for name in requests}
+        for name, cluster in asked.items():
+            cluster.start(requests[name])
+        return {name: cluster.replies(requests[name]) for name, cluster in asked.items()}
+
+    def close(self) -> None:
+        for each in self._clusters.values():
+            each.close()
+
+
+class _Cluster:
+    def __init__(self, kubeconfig: Kubeconfig) -> None:
+        self._kubeconfig = kubeconfig
+        self._connection: Connection | None = None
+        self._replies: dict[str, Reply] = {}
+        self._thread: threading.Thread | None = None
+        self._started, self._seconds_left = 0.0, float(dry_runs.MOST_SECONDS)
+        # Why nothing more is sent.
+        self._silence = ""
+
+    def start(self, requests: list[DryRun]) -> None:
+        if requests and not self._silence:
+            # An exec plugin that hangs cannot be stopped, and must not keep the process alive.
+            self._thread = threading.Thread(target=self._send_all, args=(requests,), daemon=True)
+            self._started = time.monotonic()
+            self._thread.start()
+
+    def replies(self, requests: list[DryRun]) -> list[Reply]:
+        if thread := self._thread:
+            self._thread = None
+            thread.join(self._started + self._seconds_left - time.monotonic())
+            if thread.is_alive():
+                self._silence = f"takes more than {dry_runs.MOST_SECONDS} s"
+        missing = Reply(Outcome.UNANSWERED, why=self._silence or "gives an unusable answer")
+        return [self._replies.get(as_json(each), missing) for each in requests]
+
+    def close(self) -> None:
+        self._silence = "is no longer asked"
+        if self._connection:
+            self._connection.close()
+
+    def _send_all(self, requests: list[DryRun]) -> None:
+        try:
+            self._connection = connection = self._connection or Connection(self._kubeconfig)
+            for each in requests:
+                if self._silence:
+                    break
+                if (key := as_json(each)) not in self._replies:
+                    has_calls = len(self._replies) < dry_runs.MOST_CALLS
+                    why = f"is sent at most {dry_runs.MOST_CALLS} dry runs in one review"
+                    self._replies[key] = (
+                        dry_run(connection, each)
+                        if has_calls
+                        else Reply(Outcome.NOT_ASKED, why=why)
+                    )
+        except Unreachable as failure:
+            self._silence = str(failure)
+        self._seconds_left -= time.monotonic() - self._started
+
+
+def dry_run(connection: Connection, request: DryRun) -> Reply:
+    """Raises `Unreachable`."""
+    data, identity = request.data, ObjectId.of(request.data)
+    api_version = text_at(data, "apiVersion")
+    try:
+        resource = connection.resources(api_version).get(identity.kind)
+        is_fluxs = identity.group.endswith(".toolkit.fluxcd.io")
+        if not resource and is_fluxs and not connection.resources(_FLUX):
+            return Reply(Outcome.NOT_ASKED, why="does not run Flux")
+    except NotRead as failure:
+        return Reply(Outcome.UNANSWERED, why=f"answers with {failure} for {code(api_version)}")
+    if resource is None:
+        said = f'no matches for kind "{identity.kind}" in version "{api_version}"'
+        return _refusal(Outcome.NOT_SERVED, said)
+    if resource.namespaced and not identity.namespace:
+        return _refusal(Outcome.INVALID, "namespace not specified")
+    if not resource.namespaced:
+        metadata = {k: v for k, v in map_at(data, "metadata").items() if k != "namespace"}
+        data = data | {"metadata": metadata}
+    home = ["namespaces", identity.namespace] if resource.namespaced else []
+    steps = [*api_steps(api_version), *home, resource.name, identity.name]
+    query = {"fieldManager": request.field_manager, "force": "true"}
+    try:
+        return _reply(connection.request("PATCH", steps, query, data, _APPLY), data)
+    except ValueError:
+        return _refusal(Outcome.INVALID, "a name may not be '.' or '..', or contain '/'")
+
+
+def _reply(answer: Answer, data: Json) -> Reply:
+    if answer.ok:
+        return Reply(Outcome.ACCEPTED)
+    status = answer.body
+    message = text_at(status, "message") if status.get("kind") == "Status" else ""
+    if gate := _BY_ADMISSION.search(message):
+        # A field is taken from the causes, but the words from the message, which has the name.
+        listed = causes_of(answer, data) if list_at(status, "details", "causes") else ()
+        return _refusal(Outcome.DENIED, message[gate.start() :], *listed[:1])
+    if answer.status == 403 and _OUR_OWN_RIGHTS.search(message):
+        return Reply(Outcome.NOT_ASKED, why="does not let the bot's account apply them")
+    if down := _WEBHOOK_IS_DOWN.search(message):
+        return Reply(Outcome.UNANSWERED, why=f"cannot reach its webhook {code(down[1])}")
+    if answer.status == 404 and text_at(status, "details", "kind") == "namespaces":
+        return _refusal(Outcome.NO_NAMESPACE, message)
+    if message and answer.status in (403, 413):
+        return _refusal(Outcome.DENIED, message)
+    is_invalid = (message and answer.status in (400, 422)) or _UNREADABLE.search(message)
+    # These leave out the values that the server quotes, which may be the live object's.
+    if is_invalid and (causes := causes_of(answer, data)):
+        return Reply(Outcome.INVALID, causes)
+    return Reply(Outcome.UNANSWERED, why=f"answers with HTTP status {answer.status}")
+
+
+def _refusal(outcome: Outcome, words: str, cause: Cause | None = None) -> Reply:
+    return Reply(outcome, (replace(cause, detail=words) if cause else Cause((), "", words),))

@@ -1,0 +1,255 @@
+"""What the real clusters say to the changed objects, where a live dry run is set up."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ci_bot.core.objects import NAMESPACE, list_at, text_at
+from ci_bot.core.text import code, listing
+from ci_bot.flux.metadata import has_switch
+from ci_bot.flux.secrets import without_hash
+from ci_bot.rules.api import Change, Draft, FleetChange, check, error, not_checked, notice
+from ci_bot.rules.api.admission import will_have_namespace
+from ci_bot.rules.api.lines import likeliest_line, locate
+from ci_bot.rules.api.live import (
+    MOST_OBJECTS,
+    NEEDS_THE_CHANGE,
+    DryRun,
+    Outcome,
+    Reply,
+    as_flux_sends,
+    has_unknown_values,
+    retold,
+    why_left_out,
+)
+from ci_bot.rules.api.objects import Manifest, behind_object, named, spaced
+from ci_bot.rules.api.validation import (
+    Blame,
+    FieldValue,
+    Kinds,
+    Problem,
+    Subject,
+    Validator,
+    subjects,
+)
+from ci_bot.rules.coverage.hindrances import Hindrance, hindered
+from ci_bot.rules.validation.absent_apis import may_bring_anything
+from ci_bot.rules.validation.refusals import is_lenient
+from ci_bot.rules.validation.server import NEVER_CHANGES
+
+LIVE_REFUSED = error(
+    "refused-by-cluster",
+    summary="The real cluster refuses an object in a live dry run",
+    example="one cluster of eight has a webhook that denies the Secret",
+    remedy="meet what the cluster asks for, or change that first",
+)
+LIVE_NOT_CHECKED = not_checked(
+    "live-not-checked",
+    summary="A live dry run is set up, but could not be asked for",
+    example="the bot's account may not apply the kind",
+    remedy="add the kind to its role",
+)
+LIVE_LEFT_OUT = notice(
+    "live-left-out",
+    summary="An object is left to the throw-away API server",
+    example="it is encrypted, or its namespace comes with the change",
+    remedy="bring a namespace or a CRD in a change of its own",
+)
+
+_MOST_CAUSES = 3
+# A refusal that names an object of one of these may end once that object changes.
+_GATE_KINDS = ("ResourceQuota", "ServiceAccount", "PriorityClass", "RuntimeClass", "StorageClass")
+_GATE_GROUPS = ("admissionregistration.k8s.io", "kyverno.io", "gatekeeper.sh")
+
+
+@dataclass(frozen=True)
+class _Refusal:
+    cluster: "_Cluster"
+    subject: Subject
+    reply: Reply
+
+
+class _Cluster:
+    def __init__(self, change: Change, validator: Validator) -> None:
+        self.change, self.name = change, change.name
+        self.head = Kinds(change.head, validator.crd_folders)
+        self.base = Kinds(change.base, validator.crd_folders) if change.base else None
+        self.requests: dict[Subject, DryRun] = {}
+        # By the reason.
+        self.left_out: dict[str, list[Subject]] = defaultdict(list)
+        self.unjudged: dict[Reply, list[Subject]] = defaultdict(list)
+        too_many = Reply(Outcome.NOT_ASKED, why=f"is sent at most {MOST_OBJECTS} objects")
+        for each in sorted(subjects(change, self.head, self.base), key=lambda e: not e.affected):
+            if why := why_left_out(change, each.manifest):
+                self.left_out[why].append(each)
+            elif len(self.requests) >= MOST_OBJECTS:
+                self.unjudged[too_many].append(each)
+            elif request := as_flux_sends(self.head, each.manifest):
+                self.requests[each] = request
+
+    def refusals(self, replies: list[Reply], validator: Validator) -> Iterator[_Refusal]:
+        for subject, reply in zip(self.requests, replies, strict=True):
+            if not reply.is_verdict:
+                self.unjudged[reply].append(subject)
+            elif self._is_yet_to_come(subject.manifest, reply):
+                self.left_out[NEEDS_THE_CHANGE].append(subject)
+            elif not _is_never_updated(subject, reply):
+                validator.judged_live.add(subject.manifest)
+                if reply.outcome is not Outcome.ACCEPTED:
+                    yield _Refusal(self, subject, reply)
+
+    def on_base(self, subject: Subject) -> DryRun | None:
+        before = subject.before or self.change.predecessor(subject.manifest)
+        if not before or not self.base or has_unknown_values(self.base.view, before):
+            return None
+        return as_flux_sends(self.base, before)
+
+    def own_version(self, other: Manifest) -> DryRun | None:
+        """Of another cluster's object, also where the change does not reach this one."""
+        changed = (each.after for each in self.change.objects if each.id == other.id)
+        own = next(changed, None) or self.change.head.find(other.id)
+        if not isinstance(own, Manifest) or why_left_out(self.change, own):
+            return None
+        return as_flux_sends(self.head, own)
+
+    def gaps(self) -> Iterator[Draft]:
+        for why, some in self.left_out.items():
+            message = f"{_names(some)} had no live dry run, since {why}."
+            yield LIVE_LEFT_OUT.at(None, message, key=why).new_if(any(e.affected for e in some))
+        for reply, some in self.unjudged.items():
+            message = f"{_names(some)} had no live dry run: {code(self.name)} {reply.why}."
+            draft = LIVE_NOT_CHECKED.at(
+                None, message, "`ci-bot doctor` checks the set-up.", key=reply.why
+            )
+            if reply.outcome is Outcome.UNANSWERED:
+                unseen = {path for e in some for path in behind_object(self.change, e.manifest)}
+                yield hindered(replace(draft, unseen=tuple(unseen)), Hindrance(True))
+            else:
+                yield draft.new_if(any(each.affected for each in some))
+
+    def _is_yet_to_come(self, manifest: Manifest, reply: Reply) -> bool:
+        """Git has it, or may have, and Flux has not applied it yet."""
+        if reply.outcome is Outcome.NO_NAMESPACE:
+            is_in_git = will_have_namespace(self.change, manifest.id.home)
+        elif reply.outcome is Outcome.NOT_SERVED:
+            is_in_git = isinstance(self.head.definition(manifest.id), Manifest)
+        else:
+            return False
+        return is_in_git or may_bring_anything(self.change)
+
+
+@check.live
+def live_refusals(fleet: FleetChange, validator: Validator) -> Iterator[Draft]:
+    if not validator.live:
+        return
+    clusters = {e.name: _Cluster(e, validator) for e in fleet.clusters if e.name in validator.live}
+    replies = validator.dry_run({n: list(each.requests.values()) for n, each in clusters.items()})
+    refusals = [r for n, each in clusters.items() for r in each.refusals(replies[n], validator)]
+    # Is it so on the base too, and do the other clusters take it?
+    questions: dict[str, dict[_Refusal, DryRun]] = {name: {} for name in clusters}
+    for refusal in refusals:
+        for name, each in clusters.items():
+            subject, is_own = refusal.subject, each is refusal.cluster
+            if request := each.on_base(subject) if is_own else each.own_version(subject.manifest):
+                questions[name][refusal] = request
+    replies = validator.dry_run({name: list(some.values()) for name, some in questions.items()})
+    answers = {n: dict(zip(some, replies[n], strict=True)) for n, some in questions.items()}
+    for refusal in refusals:
+        said = {name: some[refusal] for name, some in answers.items() if refusal in some}
+        earlier = said.pop(refusal.cluster.name, None)
+        accepting = [name for name, each in said.items() if each.outcome is Outcome.ACCEPTED]
+        draft = _refused(refusal, accepting).on(refusal.cluster.name)
+        yield draft.new_if(not earlier or not _is_no_worse(refusal, earlier))
+    for name, each in clusters.items():
+        yield from (draft.on(name) for draft in each.gaps())
+    known = {*fleet.names, *(each.name for each in fleet.unaffected)}
+    if not fleet.narrowed and (unknown := sorted(validator.live.keys() - known)):
+        message = f"A live dry run is set up for {listing(unknown)}, but no cluster has that name."
+        yield LIVE_NOT_CHECKED.at(None, message, f"The clusters are {listing(sorted(known))}.")
+
+
+def _is_never_updated(subject: Subject, reply: Reply) -> bool:
+    """Flux then replaces the live object, or leaves it alone. The throw-away server judges that."""
+    data = subject.manifest.with_common_metadata(subject.manifest.data)
+    is_replaced = subject.is_forced or (subject.before and not subject.updates)
+    is_spared = has_switch(data, "ssa", "IfNotPresent")
+    return reply.outcome is Outcome.INVALID and bool(is_replaced or is_spared)
+
+
+def _is_no_worse(refusal: _Refusal, earlier: Reply) -> bool:
+    """By their words, so that mending one of many faults does not make the rest new."""
+
+    def words(reply: Reply) -> set[str]:
+        text = " ".join(f"{each.path} {each.reason} {each.detail}" for each in reply.causes)
+        return set(map(without_hash, re.findall(r"[A-Za-z][\w-]*", text)))
+
+    name = without_hash(refusal.subject.manifest.id.name)
+    own = set(re.findall(r"[A-Za-z][\w-]*", name))
+    return earlier.outcome is refusal.reply.outcome and words(refusal.reply) - own <= words(earlier)
+
+
+def _refused(refusal: _Refusal, accepting: list[str]) -> Draft:
+    change, subject, causes = refusal.cluster.change, refusal.subject, refusal.reply.causes
+    manifest, first = subject.manifest, causes[0]
+    blame = Blame(change.head, subject, Problem(first))
+    if refusal.reply.outcome is Outcome.NO_NAMESPACE:
+        at = locate(manifest, "metadata", "namespace")
+    elif refusal.reply.outcome is Outcome.NOT_SERVED:
+        at = locate(manifest, "apiVersion")
+    else:
+        at = (
+            blame.location if first.path else likeliest_line(first.detail, manifest, subject.before)
+        )
+    quotes = (
+        f"{FieldValue(manifest, each.path).name}: " * bool(each.path) + retold(manifest, each)
+        for each in causes[:_MOST_CAUSES]
+    )
+    message = f"The cluster refuses {named(manifest)} in a dry run: {'; '.join(quotes)}."
+    if accepting:
+        message += f" {listing(accepting)} {'accept' if accepting[1:] else 'accepts'} it."
+    doubt = _doubt(refusal, blame)
+    draft = LIVE_REFUSED.at(
+        at,
+        f"{message} {doubt}".strip(),
+        "Change the object to meet this, or first change what refuses it.",
+        object=manifest,
+        key=f"{without_hash(manifest.label)} {refusal.reply.outcome.name} {first.path}",
+    )
+    return draft.as_warning() if doubt else draft
+
+
+def _doubt(refusal: _Refusal, blame: Blame) -> str:
+    """Why Flux may fare better after the merge than the dry run did."""
+    change, manifest = refusal.cluster.change, refusal.subject.manifest
+    said = " ".join(each.detail for each in refusal.reply.causes)
+    if refusal.reply.outcome is Outcome.DENIED:
+        others = (each.manifest for each in change.objects if each.id != manifest.id)
+        gate = next((each for each in others if _may_be_behind(each, manifest, said)), None)
+        return f"The change also touches {named(gate)}, which may set this right." if gate else ""
+    if refusal.reply.outcome is not Outcome.INVALID or NEVER_CHANGES.search(said):
+        return ""
+    is_unreadable = refusal.reply.causes[0].reason == "Unreadable"
+    if is_unreadable and "." in manifest.id.group and may_bring_anything(change):
+        return "A part of the change that was not rendered may bring a newer CRD."
+    # Applied on the client's side, unknown fields are dropped, and former fields removed.
+    if is_lenient(blame) and (is_unreadable or refusal.subject.before):
+        return "Helm may get by, if it applies this release on the client's side."
+    return ""
+
+
+def _may_be_behind(gate: Manifest, manifest: Manifest, said: str) -> bool:
+    if gate.id.group_kind == NAMESPACE:
+        return gate.id == manifest.id.home and "violates PodSecurity" in said
+    if gate.id.namespace not in ("", manifest.id.namespace):
+        return False
+    if gate.id.kind == "LimitRange":
+        return "usage per" in said or "must specify" in said
+    if gate.id.kind not in _GATE_KINDS and not gate.id.group.endswith(_GATE_GROUPS):
+        return False
+    names = {gate.id.name, *(text_at(each, "name") for each in list_at(gate.data, "webhooks"))}
+    return not names.isdisjoint(re.findall(r"\w[\w.-]*\w", said))
+
+
+def _names(some: list[Subject]) -> str:
+    return listing(dict.fromkeys(spaced(each.manifest) for each in some), most=3)
