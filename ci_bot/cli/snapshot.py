@@ -58,6 +58,8 @@ def command(repo: Path, cluster: str, kubeconfig: str | None, context: str, offl
         f"{snapshot.folder_of(cluster)}: {outcome}, {count(len(files), 'file')}, {size:,.0f} kB"
     ]
     lines += [f"Not read: {what} ({why})" for what, why in sorted(unread.items())]
+    if outcome == "written":
+        lines.append("Reviews use it once it is on the target branch.")
     options.write("\n".join(map(printable, lines)))
     return 0
 

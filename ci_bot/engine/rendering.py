@@ -130,8 +130,8 @@ class Release(ReleaseInputs):
     actions: tuple[str, ...] = ()
     # With `preserveValues`, the values.yaml of the chart that it is upgraded from.
     kept_defaults: bytes | None = None
-    # The lines of the cluster's snapshot without which it might not fail.
-    snapshot_facts: tuple[Location, ...] = ()
+    # A line of the cluster's snapshot without which it might not fail.
+    snapshot_fact: Location | None = None
 
     @property
     def ok(self) -> bool:

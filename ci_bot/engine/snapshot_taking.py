@@ -45,8 +45,11 @@ def take(view: ClusterView, connection: Connection) -> Taken:
     }
     in_git = {each.id.name for each in view.of_kind(*CRD) if not each.id.destination}
     for crd in facts.crds():
-        if crd["metadata"]["name"] not in in_git:
-            files[snapshot.crd_file(*defined_kind(crd))] = crd
+        group, kind = defined_kind(crd)
+        # These become a path. Kubernetes allows no others.
+        is_valid = _NAME.fullmatch(group) and _NAME.fullmatch(kind.lower())
+        if is_valid and crd["metadata"]["name"] not in in_git:
+            files[snapshot.crd_file(group, kind)] = crd
     files[snapshot.APIS_FILE] = facts.apis
     files[snapshot.CLUSTER_FILE] = {
         "version": snapshot.VERSION,

@@ -10,12 +10,14 @@ from ci_bot.core.text import listing
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.flux.artifact import clean
 from ci_bot.review.contrast import with_contrast
+from ci_bot.rules.api import all_rules
 from ci_bot.rules.build.paths import SOURCE_FAILS
 from ci_bot.rules.coverage.hindrances import UNFINISHED
 from ci_bot.rules.coverage.kustomizations import SOURCE_NOT_CHECKED
 from ci_bot.rules.coverage.outside import CHART_NOT_CHECKED
 from ci_bot.rules.files.unread import FILE_NOT_READ
 from ci_bot.rules.helm.failures import CHART_NOT_FOUND
+from ci_bot.rules.policy.admission import ADMISSION_DENIED
 from ci_bot.rules.pruning.deletions import DELETED_WHILE_USED, PRUNES_DATA
 from ci_bot.rules.references.revisions import SOURCE_NEVER_RESOLVES
 from ci_bot.rules.references.sources import SOURCE_MISSING
@@ -31,6 +33,10 @@ _MOST_OBJECTS = 40
 _FAILED_FETCHES = (SOURCE_FAILS.id, CHART_NOT_FOUND.id)
 # With these an object seems to be another one. Nothing is pruned after they have failed.
 _MISTAKEN_IDENTITY = (API_NOT_SERVED.id, NAMESPACE_NOT_SPECIFIED.id)
+# These say what a live dry run would, more exactly and perhaps with a fix.
+_FORESEEN_REFUSALS = {
+    each.id for each in all_rules().values() if each.section == UNKNOWN_FIELD.section
+} - {LIVE_REFUSED.id} | {ADMISSION_DENIED.id}
 
 
 def worth_reporting(found: Iterable[Finding], change: FleetChange) -> list[Finding]:
@@ -149,9 +155,8 @@ def _repeats(finding: Finding, error: Finding) -> bool:
         case UNDEFINED_VARIABLE.id:
             same = (finding.object, finding.location) == (error.object, error.location)
             return same and not finding.blocks
-        case LIVE_REFUSED.id:  # the others say more, and may have a fix
-            is_other = error.rule != finding.rule and not error.unchecked
-            return is_other and finding.object == error.object
+        case LIVE_REFUSED.id if error.rule in _FORESEEN_REFUSALS:
+            return finding.object == error.object
         case SOURCE_NOT_CHECKED.id:
             return error.rule == SOURCE_MISSING.id and _is_about_its_owner(error, finding)
         case CHART_NOT_CHECKED.id:

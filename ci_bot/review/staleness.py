@@ -19,34 +19,34 @@ from ci_bot.kube.snapshot import CLUSTER_FILE, is_in_a_snapshot
 from ci_bot.rules.coverage.snapshots import SNAPSHOT_RULES
 from ci_bot.rules.helm import failures as helm
 from ci_bot.rules.ordering.controllers import NOT_WATCHED
+from ci_bot.rules.policy.admission import ADMISSION_DENIED
+from ci_bot.rules.policy.pods import POD_REFUSED, QUOTA_EXCEEDED
 from ci_bot.rules.references.sources import CROSS_NAMESPACE_REF, FEATURE_GATE_OFF
+from ci_bot.rules.secrets.encryption import SOPS_NOT_DECRYPTED
 from ci_bot.rules.substitution.failures import UNDEFINED_IN_STRICT_MODE
-from ci_bot.rules.validation import schema
-from ci_bot.rules.validation.live import LIVE_REFUSED
 
 _OF_FLUXS_FLAGS = {
     each.id
     for each in (CROSS_NAMESPACE_REF, FEATURE_GATE_OFF, NOT_WATCHED, UNDEFINED_IN_STRICT_MODE)
 }
-_OF_A_CHARTS_INPUTS = {each.id for each in (helm.TEMPLATE_FAILS, helm.VALUES_SCHEMA)}
-# The checks of these lower a finding themselves, where a newer cluster could cure it.
-_STILL_ERRORS = {
+_OF_A_CHART = {
     each.id
     for each in (
-        schema.UNKNOWN_FIELD,
-        schema.WRONG_TYPE,
-        schema.MISSING_FIELD,
-        schema.INVALID_VALUE,
-        schema.INVALID_BASE64,
-        schema.DUPLICATE_ENTRY,
-        schema.NAMESPACE_NOT_SPECIFIED,
-        schema.API_NOT_SERVED,
-        schema.SUBSTITUTION_CHANGES_TYPE,
-        schema.REJECTED_BY_APISERVER,
-        schema.IMMUTABLE_FIELD,
-        LIVE_REFUSED,
-        CROSS_NAMESPACE_REF,
-        UNDEFINED_IN_STRICT_MODE,
+        helm.TEMPLATE_FAILS,
+        helm.VALUES_SCHEMA,
+        helm.POST_RENDERER_FAILS,
+        helm.VALUES_FROM,
+    )
+}
+# Other checks lower a finding themselves, where that depends on more than its rule.
+_MAY_BE_CURED = _OF_A_CHART | {
+    each.id
+    for each in (
+        ADMISSION_DENIED,
+        POD_REFUSED,
+        QUOTA_EXCEEDED,
+        FEATURE_GATE_OFF,
+        SOPS_NOT_DECRYPTED,
     )
 }
 _RESTS_ON_IT = "This rests on the cluster's snapshot."
@@ -77,7 +77,7 @@ def with_its_snapshot(fleet: FleetChange, finding: Finding) -> Finding:
         hint=f"{finding.hint} {_REFRESH}".strip(),
         fix=None if finding.fix and is_in_a_snapshot(finding.fix.file) else finding.fix,
     )
-    is_sure = finding.unchecked or (finding.rule in _STILL_ERRORS and not blanked)
+    is_sure = finding.unchecked or not (finding.rule in _MAY_BE_CURED or blanked)
     if finding.severity is not Severity.ERROR or is_sure or _hides_a_build(change, finding):
         return finding
     if release:  # nothing that it makes was checked
@@ -91,7 +91,7 @@ def _is_a_fact(place: Location) -> bool:
 
 def _failed_release(change: Change, finding: Finding) -> Release | None:
     failed = (each.after for each in change.releases if each.after and not each.after.ok)
-    is_of_helm = finding.rule in (*_OF_A_CHARTS_INPUTS, helm.VALUES_FROM.id)
+    is_of_helm = finding.rule in _OF_A_CHART
     return next((e for e in failed if is_of_helm and e.manifest.label == finding.object), None)
 
 
@@ -101,20 +101,23 @@ def _unnamed(change: Change, finding: Finding, release: Release | None) -> Itera
     assert cluster.snapshot
     if cluster.flux.from_snapshot and finding.rule in _OF_FLUXS_FLAGS:
         yield cluster.snapshot.place(CLUSTER_FILE, "flux")
-    if release and finding.rule in _OF_A_CHARTS_INPUTS:
-        yield from release.snapshot_facts
+    if release and release.snapshot_fact:
+        yield release.snapshot_fact
+    is_of_values = finding.severity is Severity.ERROR and finding.rule not in _MAY_BE_CURED
+    for made in (each.after for each in change.releases if each.after and is_of_values):
+        if any(each.label == finding.object for each in made.manifests.values()):
+            yield from made.values.snapshot_facts
 
 
 def _for_want_of_a_variable(
     change: Change, finding: Finding, places: list[Location]
 ) -> Iterator[Location]:
-    """The finding is at a variable that the snapshot lacks, or of a release that has one."""
+    """The finding is at a variable that the snapshot lacks."""
     for rendering in change.after.values():
         if not (source := rendering.variables.snapshot_at):
             continue
         for manifest in (m for m in rendering.manifests.values() if m.label == finding.object):
-            lines = set(_lines_of_undefined(manifest))
-            if lines.intersection(places) or (lines and finding.rule in _OF_A_CHARTS_INPUTS):
+            if any(each in places for each in _lines_of_undefined(manifest)):
                 yield source
 
 

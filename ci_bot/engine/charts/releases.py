@@ -166,8 +166,7 @@ class Releases:
     def _with_outcome(self, release: Release, outcome: Outcome) -> Release:
         faults = [*release.faults, *outcome.faults]
         finished = replace(release, manifests={}, faults=faults, doubts=list(outcome.doubts))
-        facts = (*release.values.snapshot_facts, outcome.snapshot_fact)
-        finished.snapshot_facts = tuple(filter(None, facts))
+        finished.snapshot_fact = outcome.snapshot_fact
         return self._with_objects(finished, outcome.objects)
 
     def _crds_of(self, every: list[Manifest], groups: set[str], asking: Release) -> Iterator[Json]:

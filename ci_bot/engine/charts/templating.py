@@ -19,6 +19,7 @@ from ci_bot.engine.rendering import Release
 from ci_bot.flux.helm import release as rules
 from ci_bot.flux.helm.capabilities import Api, CapabilityQueries
 from ci_bot.flux.helm.template import TemplateJob, as_upgrade, tells_upgrades_apart
+from ci_bot.flux.substitution import Resolved
 from ci_bot.kube.schemas import catalog
 from ci_bot.kube.schemas.served import parse_version
 from ci_bot.kube.snapshot import APIS_FILE, CLUSTER_FILE
@@ -56,6 +57,7 @@ class Templating:
         if release.kept_defaults is not None:
             self._chart = self._chart.with_files({"values.yaml": release.kept_defaults})
         self._snapshot = None if release.manifest.sends_to else index.cluster.snapshot
+        self._values_fact = _behind_values(index, release) if index.cluster.snapshot else None
         self._questions = CapabilityQueries(self._chart)
         asked = self._questions.custom(release.values.data)
         self._apis = ServedApis.in_git(index, asked, release.manifest.sends_to)
@@ -73,7 +75,7 @@ class Templating:
                 return replace(outcome, snapshot_fact=self._snapshot.place(APIS_FILE))
             if not generous.faults:
                 return replace(generous, assumes_apis=True)
-        return replace(outcome, snapshot_fact=self._too_old(outcome))
+        return replace(outcome, snapshot_fact=outcome.snapshot_fact or self._too_old(outcome))
 
     def _too_old(self, outcome: Outcome) -> Location | None:
         snapshot, version = self._snapshot, self._cluster.settings.kubernetes_version
@@ -114,6 +116,12 @@ class Templating:
             unchecked = self._objects(replace(job, schema=False))
             if not isinstance(unchecked, Fault):
                 return Outcome(unchecked, doubts=(fault,))
+        if self._values_fact and not isinstance(fault, NotChecked):
+            # A syntax error, say, is sure whatever the snapshot's values are by now.
+            unsure = replace(release.values, unknown_names=["snapshot"])
+            doubt = doubted(made, unsure, release.loaded.chart, self._cluster.settings)
+            if isinstance(doubt, NotChecked):
+                return Outcome(faults=(fault,), snapshot_fact=self._values_fact)
         return Outcome(faults=(fault,))
 
     def _job(self, action: str, apis: set[Api]) -> TemplateJob:
@@ -155,3 +163,15 @@ class Templating:
         if has_hooks or isinstance(made, Fault):
             return made
         return [each for each in made if not rules.is_hook(each.real.data)]
+
+
+def _behind_values(index: ObjectIndex, release: Release) -> Location | None:
+    """A line of the snapshot that supplies a value, or shows that a variable is not set."""
+    variables = index.render(release.manifest.owner).variables
+    facts: list[Location | None] = [*release.values.snapshot_facts]
+    for use in release.manifest.uses:
+        if (variable := variables.by_name.get(use.name)) and variable.holder:
+            facts.append(variable.holder.snapshot_at)
+        elif use.resolved in (Resolved.UNDEFINED, Resolved.DEFAULT):
+            facts.append(variables.snapshot_at)
+    return next(filter(None, facts), None)

@@ -70,9 +70,10 @@ class FleetChange:
         tree, context = self.comparison.head, reviewed[0].cluster.context
         found = members(tree, SettingsFile(replace(self.settings, clusters=heeded)), context)
         done = {each.name for each in reviewed if each.cluster.follows_target}
+        base = self.comparison.base
         return reviewed + [
-            walk(ClusterView(Cluster(name, each.root, tree, context, each.settings)))
-            for name, each in found.items()
+            walk(ClusterView(Cluster(name, e.root, tree, context, e.settings, target_tree=base)))
+            for name, e in found.items()
             if name not in done
         ]
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
+from ci_bot.core.findings import Location
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at, value_at
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.manifest import HELM_RELEASE, Kustomization, Manifest
@@ -64,6 +65,11 @@ class Surroundings:
         made = next((each for each in self.from_charts if each.id == wanted), None)
         live = None if made or wanted in self.replaced else in_snapshot(self.view, wanted)
         return outside_git(self.view, wanted) if live and having in live.document.text else made
+
+    def snapshot_at(self, wanted: ObjectId) -> Location | None:
+        """The line of a Namespace that only the snapshot has."""
+        found = self.namespace(wanted) if self.view.cluster.snapshot else None
+        return found.snapshot_at if found else None
 
     def labels_of(self, wanted: ObjectId) -> Json | None:
         """Of a Namespace. None if neither git nor the snapshot has it."""

@@ -15,7 +15,7 @@ from kubernetes.client.rest import RESTClientObject
 
 from ci_bot.core.config.live import IN_CLUSTER, Kubeconfig
 from ci_bot.core.errors import CiBotError
-from ci_bot.core.objects import Json, list_at, text_at
+from ci_bot.core.objects import Json, list_at, text_at, value_at
 from ci_bot.kube.apiserver.client import Answer, encoded
 
 _CONNECT_SECONDS = 5
@@ -118,7 +118,9 @@ class Connection:
                     raise
                 listed = {}
             self._resources[api_version] = {
-                text_at(each, "kind"): Resource(each["name"], each.get("namespaced") is True)
+                text_at(each, "kind"): Resource(
+                    text_at(each, "name"), value_at(each, "namespaced") is True
+                )
                 for each in list_at(listed, "resources")
                 if "/" not in text_at(each, "name")
             }

@@ -20,7 +20,8 @@ _FLUX = "kustomize.toolkit.fluxcd.io/v1"
 _APPLY = "application/apply-patch+yaml"
 _BY_ADMISSION = re.compile(r"^admission webhook \"|ValidatingAdmissionPolicy '")
 _OUR_OWN_RIGHTS = re.compile(
-    r'forbidden: (User ".*" cannot \w+ resource|user ".*" .* is attempting to grant RBAC)'
+    # Without the right to create, an apply is refused with no reason.
+    r'forbidden: ?$|forbidden: (User ".*" cannot \w+ resource|user ".*" .* is attempting to grant RBAC)'
 )
 _WEBHOOK_IS_DOWN = re.compile(r'failed calling webhook "([^"]*)"')
 _UNREADABLE = re.compile(r"failed to create typed patch object|cannot be handled as a")
@@ -136,7 +137,7 @@ def _reply(answer: Answer, data: Json) -> Reply:
         return Reply(Outcome.UNANSWERED, why=f"cannot reach its webhook {code(down[1])}")
     if answer.status == 404 and text_at(status, "details", "kind") == "namespaces":
         return _refusal(Outcome.NO_NAMESPACE, message)
-    if message and answer.status in (403, 413):
+    if message and answer.status in (403, 405, 413):
         return _refusal(Outcome.DENIED, message)
     is_invalid = (message and answer.status in (400, 422)) or _UNREADABLE.search(message)
     # These leave out the values that the server quotes, which may be the live object's.

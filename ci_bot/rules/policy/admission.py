@@ -78,7 +78,7 @@ def denials(change: Change, validator: Validator) -> Iterator[Draft]:
         expression = _validation(each)[1]
         known = (manifest.id, each.by.key, each.by.denies, expression) in earlier
         new = not known or bool(changed_fields(expression, manifest, before))
-        yield _objection(each).new_if(new)
+        yield _objection(each, head.side).new_if(new)
     outage = Hindrance(True) if validator.failure and normally_runs() else None
     edited = {each.id for each in change.objects}
     unknown = [
@@ -124,7 +124,7 @@ class _Admission:
     """One cluster on one side of the change."""
 
     def __init__(self, side: Surroundings, validator: Validator) -> None:
-        self._view, self._validator = side.view, validator
+        self.side, self._view, self._validator = side, side.view, validator
         self.kinds = Kinds(side.view, validator.crd_folders)
         self.policies = enforced_in(side)
 
@@ -211,7 +211,7 @@ def _validation(said: _Answer) -> tuple[int | None, str]:
     return index, "\n".join([own, *variables]) if "variables" in own else own
 
 
-def _objection(said: _Answer) -> Draft:
+def _objection(said: _Answer, side: Surroundings) -> Draft:
     manifest, before, policy = said.subject.manifest, said.subject.before, said.by.policy
     index, expression = _validation(said)
     entry = map_at(policy.data, "spec", "validations", index) if index is not None else {}
@@ -223,6 +223,7 @@ def _objection(said: _Answer) -> Draft:
         words = "failed expression: " + " ".join(text_at(entry, "expression").split())
     rule, verb = (ADMISSION_DENIED, "denies") if said.by.denies else (ADMISSION_WARNS, "warns of")
     field = ("spec",) if index is None else ("spec", "validations", index)
+    labels_at = side.snapshot_at(manifest.id.home) if said.by.reads_namespace else None
     return rule.at(
         likeliest_line(expression, manifest, before),
         f"The admission policy {code(policy.id.name)} {verb} {named(manifest)}"
@@ -230,7 +231,7 @@ def _objection(said: _Answer) -> Draft:
         "Change the object to meet the policy, or narrow the policy's binding.",
         object=manifest,
         key=f"{manifest.label} {policy.id.name} {index}",
-        related=(locate(policy, *field), locate(said.by.binding, "spec")),
+        related=(locate(policy, *field), locate(said.by.binding, "spec"), labels_at),
     )
 
 

@@ -15,7 +15,6 @@ from ci_bot.rules.policy.admission import ADMISSION_NOT_CHECKED
 from ci_bot.rules.policy.workloads import is_applied
 
 ADMISSION = "admissionregistration.k8s.io"
-_MUTATING = (ADMISSION, "MutatingWebhookConfiguration")
 NEEDS_SERVER = "needs the throw-away API server"
 
 
@@ -51,11 +50,11 @@ def selects_namespace(side: Surroundings, selector: Json, identity: ObjectId) ->
 
 
 def may_be_mutated(change: Change, manifest: Manifest) -> bool:
-    """Whether the cluster has a webhook or policy that could alter a workload's pods first."""
+    """Whether git has a webhook or policy that could alter a workload's pods first."""
     side, pod = Surroundings.after(change), manifest.id._replace(group="", kind="Pod")
     hooks = [
         hook
-        for each in (*side.of_kind(*_MUTATING), *side.outside_git(*_MUTATING))
+        for each in side.of_kind(ADMISSION, "MutatingWebhookConfiguration")
         for hook in list_at(each.data, "webhooks")
         if not map_at(hook, "objectSelector", "matchLabels")
         and selects_namespace(side, map_at(hook, "namespaceSelector"), pod) is not False

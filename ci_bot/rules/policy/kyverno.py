@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ci_bot.core.findings import Location
 from ci_bot.core.objects import NAMESPACE, Json, ObjectId, text_at
 from ci_bot.core.text import code
 from ci_bot.core.tools.programs import ProgramUnavailable
@@ -170,6 +171,11 @@ class _Kyverno:
         exceptions = [e.data for e in self._side.of_group(group) if e.id.kind == "PolicyException"]
         return KyvernoTrial(reduced(rules), exceptions, objects, labels, operation)
 
+    def labels_at(self, denial: _Answer) -> Location | None:
+        """The snapshot's line for the Namespace, if the policy goes by that."""
+        reads_it = "namespaceSelector" in denial.rule.policy.document.text
+        return self._side.snapshot_at(denial.manifest.id.home) if reads_it else None
+
     def may_mend(self, denial: _Answer) -> bool:
         """Whether a mutation that the program was not given could come first."""
         return any(
@@ -204,7 +210,7 @@ def _denial(said: _Answer, before: Manifest | None, is_excused: bool, head: _Kyv
         "Change the object to meet the policy, or add a PolicyException.",
         object=manifest,
         key=f"{manifest.label} {policy.id.name} {rule.name}",
-        related=[policy.at(*rule.path)],
+        related=[policy.at(*rule.path), head.labels_at(said)],
     )
     is_unsure = has_unseen_values(manifest) or head.may_mend(said)
     return draft.as_warning() if is_excused or is_unsure else draft

@@ -248,7 +248,7 @@ def _refusal(
     if not _fails_flux(manifest, before) or is_exempt:
         return draft.as_warning()
     if may_be_mutated(change, manifest):
-        unless = "This holds unless a mutating webhook or policy mends it first."
+        unless = "This holds unless a mutating webhook or policy in git mends it first."
         return replace(draft, message=f"{draft.message} {unless}").as_warning()
     return draft
 

@@ -34,24 +34,26 @@ def differing_webhooks(fleet: FleetChange) -> Iterator[Draft]:
         return
     webhooks = {name: list(_webhooks(each)) for name, each in known.items()}
     for change in (each for each in fleet.clusters if each.name in known):
-        for kind, manifests in _changed_kinds(change).items():
-            sample = ObjectId(*kind, "", "")
-            meeting = {
-                name: [each for each in some if rules_match(list_at(each.spec, "rules"), sample)]
-                for name, some in webhooks.items()
-            }
-            for webhook in meeting[change.name]:
-                having = [n for n, some in meeting.items() if webhook.name in _names(some)]
-                others = [name for name in known if name not in having]
-                if others and (met := _first_met(change, webhook, manifests)):
-                    yield WEBHOOKS_DIFFER.at(
-                        met.at("kind"),
-                        f"By their snapshots, the webhook {code(webhook.name)} intercepts "
-                        f"{code(kind[1])} on {listing(having)}, and not on {listing(others)}.",
-                        "The same object may fare differently there. Only a live dry run can tell.",
-                        key=f"{webhook.name} {kind}",
-                        related=(known[change.name].place_of(webhook.configuration),),
-                    ).on(change.name)
+        kinds = _changed_kinds(change)
+        for webhook in webhooks[change.name]:
+            # The first changed object of each kind, by the clusters that intercept that kind.
+            met: dict[tuple[str, ...], list[Manifest]] = {}
+            for manifests in kinds.values():
+                having = tuple(
+                    n for n, some in webhooks.items() if _has(some, webhook, manifests[0])
+                )
+                if len(having) < len(known) and (first := _first_met(change, webhook, manifests)):
+                    met.setdefault(having, []).append(first)
+            for having, manifests in met.items():
+                yield WEBHOOKS_DIFFER.at(
+                    manifests[0].at("kind"),
+                    f"By their snapshots, the webhook {code(webhook.name)} intercepts "
+                    f"{listing(each.id.kind for each in manifests)} on {listing(having)}, and not "
+                    f"on {listing(name for name in known if name not in having)}.",
+                    "The same object may fare differently there. Only a live dry run can tell.",
+                    key=webhook.name,
+                    related=(known[change.name].place_of(webhook.configuration),),
+                ).on(change.name)
 
 
 def _shows_webhooks(snapshot: Snapshot) -> bool:
@@ -63,8 +65,9 @@ def _webhooks(snapshot: Snapshot) -> Iterator[_Webhook]:
         yield from (_Webhook(identity, e) for e in list_at(snapshot.get(identity), "webhooks"))
 
 
-def _names(webhooks: list[_Webhook]) -> set[str]:
-    return {each.name for each in webhooks}
+def _has(webhooks: list[_Webhook], wanted: _Webhook, manifest: Manifest) -> bool:
+    namesakes = (each.spec for each in webhooks if each.name == wanted.name)
+    return any(rules_match(list_at(each, "rules"), manifest.id) for each in namesakes)
 
 
 def _changed_kinds(change: Change) -> dict[tuple[str, str], list[Manifest]]:

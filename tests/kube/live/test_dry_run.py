@@ -300,6 +300,22 @@ def test_a_kind_outside_the_role_is_not_checked_and_does_not_block(live):
     assert (report.verdict, rules_of(report)) == ("pass", ["live-not-checked"])
 
 
+def test_an_account_that_may_patch_but_not_create_refuses_nothing(clusters, live):
+    prod, rbac = clusters["prod"], "rbac.authorization.k8s.io"
+    rules = [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["patch"]}]
+    subjects = [{"kind": "ServiceAccount", "name": "patcher", "namespace": "flux-system"}]
+    role = {"apiGroup": rbac, "kind": "Role", "name": "patcher"}
+    prod.apply(
+        manifest("v1", "ServiceAccount", "patcher"),
+        manifest(f"{rbac}/v1", "Role", "patcher", "default", rules=rules),
+        manifest(f"{rbac}/v1", "RoleBinding", "a", "default", roleRef=role, subjects=subjects),
+    )
+
+    report = live({"apps/a.yaml": config_map("a")}, prod=prod.kubeconfig("patcher"))
+
+    assert rules_of(report) == ["live-not-checked"]
+
+
 def test_a_cluster_without_flux_cannot_judge_its_kinds(live, kubeconfigs):
     change = {"clusters/prod/b.yaml": flux_kustomization("b", "./b"), "b/a.yaml": config_map("b")}
 

@@ -365,6 +365,20 @@ def test_capabilities_are_the_clusters(on_dev, facts):
     assert report.unchecked_files
 
 
+def test_a_chart_takes_its_values_from_it_and_a_sure_fault_still_blocks(on_dev):
+    source = {"kind": "ConfigMap", "name": "terraform", "valuesKey": "REGION"}
+    text = release(valuesFrom=[source | {"targetPath": "greeting"}]).replace("shop", "flux-system")
+
+    def with_chart(**templates):
+        chart = greeter(templates=templates) if templates else greeter()
+        return on_dev(under("charts/web", chart) | {"apps/web.yaml": text})
+
+    assert any("greeting: north" in each.diff for each in with_chart().changes)
+    lacking = only(with_chart(a='{{ required "Set it" .Values.zone }}'), "helm-template-fails")
+    assert (lacking.blocks, RESTS in lacking.message) == (False, True)
+    assert only(with_chart(a="{{ end }}"), "helm-template-fails").blocks
+
+
 def test_a_root_outside_git_and_the_flags_of_flux_are_known(facts):
     base = {path: text for path, text in FLEET.items() if "flux-system/" not in path}
     base |= {path: text for path, text in facts.items() if path.startswith(FOLDER)}
