@@ -103,6 +103,9 @@ sources:
 #   watch         repositories in which pushes to the branches that clusters follow are checked
 #   fleets        for repositories with no clusters of their own, the fleet that deploys them:
 #                   team/apps/*: team/fleet        # or team/fleet@branch
+#   live          real clusters that get a dry run of each merge request, forks apart (docs/live.md):
+#                   - {repository: team/fleet, cluster: prod, kubeconfig: /etc/ci-bot/prod.yaml}
+#                 An entry may name a `context`. `kubeconfig: in-cluster` is the pod's own account
 # These choose the merge requests to review (docs/organisations.md). By default, all are:
 #   skip_drafts: true
 #   only_labels, skip_labels, only_authors, skip_authors, only_targets, skip_targets: [a, "b*"]
@@ -116,6 +119,7 @@ gitlab:
   advisory: []
   watch: ["*"]
   fleets: {}
+  live: []
   # Seconds to wait for CI to make its pipeline, into which the status then goes.
   pipeline_wait: 3
 
@@ -131,6 +135,7 @@ github:
   advisory: []
   watch: ["*"]
   fleets: {}
+  live: []
 
 # docs/gitea.md, also for Forgejo. Secrets: token and webhook_secret.
 gitea:
@@ -141,6 +146,7 @@ gitea:
   advisory: []
   watch: ["*"]
   fleets: {}
+  live: []
 
 # Further servers, or further logins to one. Each takes `forge` and that forge's settings.
 #   corp:                     # its webhooks go to /webhooks/corp

@@ -32,6 +32,7 @@ _LAZY_PACKAGES = (
     "ci_bot.review",
     "gitlab.v4.objects",
 )
+_WITH_A_KUBERNETES_CLIENT = ("ci_bot.kube.live.", "ci_bot.engine.snapshot_taking")
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ def prepared(settings: Settings, config: Path | None) -> Iterator[WorkerContext]
         if settings.apiserver:
             apiserver.start()
         _import_everything()
+        if any(settings.forge(name).live for name in FORGE_NAMES):
+            importlib.import_module("ci_bot.kube.live.dry_run")
         _compile_templates()
         gc.freeze()  # or each job's first collection would copy all of the parent's memory
         _current.set(WorkerContext(settings, apiserver if settings.apiserver else None, config))
@@ -91,7 +94,8 @@ def _renewed(old: ForgeSettings, new: ForgeSettings | None) -> ForgeSettings:
 def _import_everything() -> None:
     for name in _LAZY_PACKAGES:
         for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
-            importlib.import_module(module.name)
+            if not module.name.startswith(_WITH_A_KUBERNETES_CLIENT):
+                importlib.import_module(module.name)
 
 
 def _compile_templates() -> None:

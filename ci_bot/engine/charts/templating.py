@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from ci_bot.core.errors import OverLimit
+from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import Json, list_at
 from ci_bot.core.text import code
@@ -18,8 +19,10 @@ from ci_bot.engine.rendering import Release
 from ci_bot.flux.helm import release as rules
 from ci_bot.flux.helm.capabilities import Api, CapabilityQueries
 from ci_bot.flux.helm.template import TemplateJob, as_upgrade, tells_upgrades_apart
+from ci_bot.flux.substitution import Resolved
 from ci_bot.kube.schemas import catalog
 from ci_bot.kube.schemas.served import parse_version
+from ci_bot.kube.snapshot import APIS_FILE, CLUSTER_FILE
 
 # Many charts ask about these. They come with the platform, so no chart is searched for them.
 _PLATFORM_GROUPS = (".openshift.io", ".gke.io", "cloud.google.com")
@@ -32,6 +35,8 @@ class Outcome:
     doubts: tuple[NotChecked, ...] = ()
     # The chart fails with the APIs that were seen, and was told that it has all that it asks for.
     assumes_apis: bool = False
+    # The chart fails for want of what the cluster's snapshot lacks.
+    snapshot_fact: Location | None = None
 
     @property
     def has_failed(self) -> bool:
@@ -51,6 +56,8 @@ class Templating:
         self._chart = release.loaded.chart.tree if release.loaded and release.ok else Tree.of({})
         if release.kept_defaults is not None:
             self._chart = self._chart.with_files({"values.yaml": release.kept_defaults})
+        self._snapshot = None if release.manifest.sends_to else index.cluster.snapshot
+        self._values_fact = _behind_values(index, release) if index.cluster.snapshot else None
         self._questions = CapabilityQueries(self._chart)
         asked = self._questions.custom(release.values.data)
         self._apis = ServedApis.in_git(index, asked, release.manifest.sends_to)
@@ -64,8 +71,19 @@ class Templating:
         if outcome.faults and apis.open:
             # Git may not show a CRD that the cluster has, and some charts insist on one.
             generous = self._any_action(apis.served | apis.open)
-            return outcome if generous.faults else replace(generous, assumes_apis=True)
-        return outcome
+            if not generous.faults and self._snapshot and apis.open <= apis.unlisted:
+                return replace(outcome, snapshot_fact=self._snapshot.place(APIS_FILE))
+            if not generous.faults:
+                return replace(generous, assumes_apis=True)
+        return replace(outcome, snapshot_fact=outcome.snapshot_fact or self._too_old(outcome))
+
+    def _too_old(self, outcome: Outcome) -> Location | None:
+        snapshot, version = self._snapshot, self._cluster.settings.kubernetes_version
+        problems = (e.failure.problem for e in outcome.faults if isinstance(e, TemplateFailed))
+        is_too_old = any(each.startswith("chart requires kubeVersion") for each in problems)
+        if snapshot and is_too_old and version == snapshot.kubernetes_version:
+            return snapshot.place(CLUSTER_FILE, "kubernetes")
+        return None
 
     def groups_that_matter(self, outcome: Outcome, crds: Iterable[Json] = ()) -> set[str]:
         """Those asked about and not seen, if the output would differ with them."""
@@ -98,6 +116,12 @@ class Templating:
             unchecked = self._objects(replace(job, schema=False))
             if not isinstance(unchecked, Fault):
                 return Outcome(unchecked, doubts=(fault,))
+        if self._values_fact and not isinstance(fault, NotChecked):
+            # A syntax error, say, is sure whatever the snapshot's values are by now.
+            unsure = replace(release.values, unknown_names=["snapshot"])
+            doubt = doubted(made, unsure, release.loaded.chart, self._cluster.settings)
+            if isinstance(doubt, NotChecked):
+                return Outcome(faults=(fault,), snapshot_fact=self._values_fact)
         return Outcome(faults=(fault,))
 
     def _job(self, action: str, apis: set[Api]) -> TemplateJob:
@@ -105,7 +129,9 @@ class Templating:
         identity, version = rules.Identity.of(data), parse_version(settings.kubernetes_version)
         given = settings.kubernetes_version.removeprefix("v") if version else ""
         full = given or "{}.{}".format(*catalog.shipped_version("kubernetes"))
-        served = self._questions.served(version, apis)
+        served = self._questions.served(
+            version, apis, self._snapshot.apis if self._snapshot else None
+        )
         job = TemplateJob(
             self._questions.answered_from(served),
             self.release.values.data,
@@ -137,3 +163,15 @@ class Templating:
         if has_hooks or isinstance(made, Fault):
             return made
         return [each for each in made if not rules.is_hook(each.real.data)]
+
+
+def _behind_values(index: ObjectIndex, release: Release) -> Location | None:
+    """A line of the snapshot that supplies a value, or shows that a variable is not set."""
+    variables = index.render(release.manifest.owner).variables
+    facts: list[Location | None] = [*release.values.snapshot_facts]
+    for use in release.manifest.uses:
+        if (variable := variables.by_name.get(use.name)) and variable.holder:
+            facts.append(variable.holder.snapshot_at)
+        elif use.resolved in (Resolved.UNDEFINED, Resolved.DEFAULT):
+            facts.append(variables.snapshot_at)
+    return next(filter(None, facts), None)

@@ -126,8 +126,12 @@ class check:  # noqa: N801
     # Once for each cluster, and once for all of them.
     cluster: Checks[[Change]] = Checks()
     fleet: Checks[[FleetChange]] = Checks()
+    # The real clusters, side by side. What they judge, the next need not call unchecked.
+    live: Checks[[FleetChange, Validator]] = Checks()
     # One cluster at a time, since they share the throw-away API server.
     with_server: Checks[[Change, Validator]] = Checks()
+    # For each cluster, after all others.
+    last: Checks[[Change]] = Checks()
     # On both sides of what the change reaches. What the base gives too is old.
     kustomization: Checks[[ClusterView, Rendering]] = Checks()
     release: Checks[[ClusterView, Release]] = Checks()
