@@ -15,7 +15,7 @@ test: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m compileall -q ci_bot workers
-	$(BIN)/python -m bench
+	$(BIN)/python -m bench $(ROWS)
 
 soak: $(READY)
 	SOAK_REQUESTS=200 $(BIN)/pytest -s tests/service/test_soak.py

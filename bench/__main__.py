@@ -1,117 +1,184 @@
-"""Prints the table of docs/performance.md. `python -m bench 2 3` measures only those rows."""
+"""Prints the tables of docs/performance.md. `python -m bench 1 2` measures only those rows."""
 
 import os
 import platform
-import shutil
 import sys
 import tempfile
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 from statistics import median
 
-from bench import baselines, fleet, service
-from bench.timing import Series, Stopwatch
+from bench import baselines, fleet, helm_fleet, service
+from bench.timing import EVERYTHING, Series, Stopwatch, Subject, merging
 from ci_bot.core.tools.runner import cores
 from tests.support.repos import git
 
+COLUMNS = ("", "work", "time", "ratio", "target", "kustomize runs", "helm runs", "peak memory", "")
+UNITS = {
+    "K": "`kustomize build` of one overlay",
+    "A": "`kustomize build` of all 160 overlays, two at a time",
+    "F": "`flux-local diff ks` 8.4.0, for one cluster of the eight",
+}
+NO_SERVER = ("--no-apiserver",)
+ROWS = range(1, 17)
 
-def row(number, work, series, ratio, unit, target, *, also=True):
-    verdict = "met" if ratio <= target and also else "MISSED"
-    memory = f"{series.megabytes:.0f} MB" if series.megabytes else ""
-    cells = [
-        number,
-        work,
-        f"{series.median:.2f} s",
-        f"{ratio:.3g} {unit}",
-        f"{target:g} {unit}",
-        series.builds if series.megabytes else "",
-        memory,
-        verdict,
-    ]
+
+def line(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
+def heading(*columns):
+    line(*columns)
+    line(*["---"] * len(columns))
+
+
+def row(number, work, series, target, unit="K", ratio=None, *, megabytes=None, also=True):
+    ratio = series.in_k if ratio is None else ratio
+    is_met = ratio <= target and also and (not megabytes or series.megabytes <= megabytes)
+    aim = f"{target:g} {unit}" + (f", {megabytes} MB" if megabytes else "")
+    costs = (series.builds, series.charts, f"{series.megabytes:.0f} MB")
+    times = (
+        f"{series.median:.2f} s",
+        f"{ratio:.2g} {unit}" if ratio < 1 else f"{ratio:.1f} {unit}",
+    )
+    line(
+        number,
+        work,
+        *times,
+        aim,
+        *(costs if series.megabytes else ("", "", "")),
+        "met" if is_met else "MISSED",
+    )
+
+
 class Bench:
+    """What rows share is made when the first one needs it."""
+
     def __init__(self, scratch):
         self.scratch = scratch
-        self.repo = fleet.write(scratch / "fleet")
-        self.watch = Stopwatch(self.repo.path, scratch)
+        self.overlay_repo = fleet.write(scratch / "overlays")
+        self.watch = Stopwatch(self.overlay_repo.path, scratch)
+        self.overlays = Subject(self.watch, self.overlay_repo.path, NO_SERVER)
         self.baselines = {}
-        self.warm = cache(lambda branch: self.watch.change(self.repo.path, branch, warm=True))
+
+    @cached_property
+    def chart_repo(self):
+        return helm_fleet.write(self.scratch / "charts")
+
+    @cached_property
+    def charts(self):
+        return Subject(self.watch, self.chart_repo.path)
+
+    @cached_property
+    def image(self):
+        return self.charts.measure(merging("image"))
+
+    @cached_property
+    def one_overlay(self):
+        return self.overlays.measure(merging("one-overlay"))
+
+    def larger(self, module, clusters, apps, flags=()):
+        """`--all` would take minutes, so another edit of the same line warms the cache."""
+        folder = self.scratch / f"{module.__name__}-{clusters}-{apps}"
+        module.write(folder, clusters, apps)
+        return Subject(self.watch, folder, flags, merging("warm-up"))
 
     def row_1(self):
-        self.baselines["F"] = baselines.flux_local(self.repo)
-        cold = self.watch.change(self.repo.path, "one-overlay", warm=False)
-        row(1, "`one-overlay`, cold", cold, cold.median / self.baselines["F"], "F", 1 / 20)
+        row(1, "one app's image tag", self.image, 5)
 
     def row_2(self):
-        series = self.warm("one-overlay")
-        row(2, "`one-overlay`, warm", series, series.in_k, "K", 5)
+        series = self.charts.measure(merging("custom-resource"))
+        row(2, "one line of a custom resource whose CRD is in a chart", series, 6)
 
     def row_3(self):
-        # The one build that a cluster's new variable needs is its root's.
-        for branch, target, builds in (("docs-only", 3, 0), ("one-cluster", 8, 1)):
-            series = self.warm(branch)
-            row(
-                3,
-                f"`{branch}`, warm",
-                series,
-                series.in_k,
-                "K",
-                target,
-                also=series.builds <= builds,
-            )
+        series = self.charts.measure(merging("operator-labels"), runs=3)
+        row(3, "an operator's chart: labels on 100 objects", series, 10)
 
     def row_4(self):
-        self.baselines["A"] = baselines.every_overlay(self.repo)
-        cold = self.watch.change(self.repo.path, "everything", warm=False, runs=3)
-        row(4, "`everything`, cold", cold, cold.median / self.baselines["A"], "A", 1.5)
+        series = self.charts.measure(merging("shared-chart"), runs=3)
+        row(4, "the chart of all 40 apps", series, 20)
 
     def row_5(self):
-        for clusters, apps in ((8, 400), (80, 40)):
-            large = fleet.write(self.scratch / f"fleet-{clusters}-{apps}", clusters, apps)
-            series = self.watch.change(large.path, "one-overlay", warm=True)
-            work = f"`one-overlay`, warm, {clusters} clusters and {apps} apps"
-            ratio = series.in_k / self.warm("one-overlay").in_k
-            row(5, work, series, ratio, "× row 2", 3, also=series.megabytes < 500)
+        series = self.charts.measure(merging("operator-crds"), runs=3)
+        row(5, "an operator's chart: a new field in 4.5 MB of CRDs", series, 40, megabytes=600)
 
     def row_6(self):
-        bundle = (
-            Path(os.environ.get("TEST_FLEETS", "../shared/fleets")).absolute() / "hmcts-sds.bundle"
-        )
-        if not bundle.exists():
-            print("| 6 | not measured: TEST_FLEETS has no hmcts-sds.bundle " + "| " * 7)
-            return
-        git(self.scratch, "clone", bundle, "real")
-        series, folder = Series(), self.scratch / "real"
-        for tag in (f"mr-{number:02}" for number in range(1, 31)):
-            self.watch.check(
-                series, folder, self.scratch / "real-cache", "--base", f"{tag}^", "--head", tag
-            )
-        row(6, "`hmcts-sds`, 30 changes in order", series, series.in_k, "K", 8)
+        row(6, "`--all` again, with nothing changed", self.charts.measure(EVERYTHING, runs=3), 12)
 
     def row_7(self):
-        """And row 8, which needs the same service."""
-        own = shutil.copytree(self.watch.warmed(self.repo.path), self.scratch / "service-cache")
-        # Valkey syncs each write, and would wait behind the copies made for the rows before.
-        os.sync()
-        reviews, slowest, lost = service.measure(self.repo, self.watch, own)
-        row(7, "webhook to final status, API server on", reviews, reviews.in_k, "K", 10)
-        answers = Series([slowest], reviews.units)
-        work = f"receiver's p99 at {service.RATE} webhooks a second; {lost} lost"
-        row(8, work, answers, answers.in_k, "K", 1, also=not lost)
+        for clusters, apps in ((2, 400), (20, 40)):
+            series = self.larger(helm_fleet, clusters, apps).measure(merging("image"))
+            work = f"as row 1, with {clusters} clusters and {apps} apps"
+            row(7, work, series, 2, "× row 1", series.in_k / self.image.in_k)
+
+    def row_8(self):
+        with service.serving(self.chart_repo, self.charts) as (project, bot):
+            series = service.reviews(project, bot, self.watch, helm_fleet.IMAGE)
+        row(8, "as row 1, from webhook to final status", series, 3)
+
+    def row_9(self):
+        row(9, "one app's overlay", self.one_overlay, 5)
+
+    def row_10(self):
+        self.baselines["F"] = baselines.flux_local(self.overlay_repo)
+        series = self.overlays.measure(merging("one-overlay"), warm=False)
+        row(10, "as row 9, cold", series, 1 / 20, "F", series.median / self.baselines["F"])
+
+    def row_11(self):
+        series = self.overlays.measure(merging("docs-only"))
+        row(11, "only the README", series, 3, also=not series.builds)
+
+    def row_12(self):
+        series = self.overlays.measure(merging("one-cluster"))
+        # The one build that a cluster's new variable needs is its root's.
+        row(12, "one cluster's variable", series, 8, also=series.builds <= 1)
+
+    def row_13(self):
+        unit = self.baselines["A"] = baselines.every_overlay(self.overlay_repo)
+        series = self.overlays.measure(merging("everything"), warm=False, runs=1)
+        row(13, "a component that all apps use, cold", series, 1.5, "A", series.median / unit)
+
+    def row_14(self):
+        for clusters, apps in ((8, 400), (80, 40)):
+            series = self.larger(fleet, clusters, apps, NO_SERVER).measure(merging("one-overlay"))
+            work = f"as row 9, with {clusters} clusters and {apps} apps"
+            ratio = series.in_k / self.one_overlay.in_k
+            row(14, work, series, 3, "× row 9", ratio, megabytes=500)
+
+    def row_15(self):
+        bundle = Path(os.environ.get("TEST_FLEETS", "../shared/fleets"), "hmcts-sds.bundle")
+        if not bundle.exists():
+            line(15, "not measured: TEST_FLEETS has no hmcts-sds.bundle", *[""] * len(COLUMNS[2:]))
+            return
+        git(self.scratch, "clone", bundle.absolute(), "real")
+        series, real = Series(), Subject(self.watch, self.scratch / "real", NO_SERVER)
+        for tag in (f"mr-{number:02}" for number in range(1, 31)):
+            real.check(series, self.scratch / "real-cache", "--base", f"{tag}^", "--head", tag)
+        row(15, "`hmcts-sds`, 30 changes in order", series, 8)
+
+    def row_16(self):
+        with service.serving(self.overlay_repo, self.overlays) as (project, bot):
+            series = service.reviews(project, bot, self.watch, fleet.BRANCHES["one-overlay"])
+            slowest, lost = service.flood(project, bot)
+        row(16, "as row 9, from webhook to final status", series, 10)
+        work = f"the receiver's p99 at {service.RATE} webhooks a second; {lost} lost"
+        row(16, work, Series([slowest], series.units), 1, also=not lost)
 
 
-def main(rows):
+def main(chosen):
+    if unknown := set(chosen) - set(map(str, ROWS)):
+        sys.exit(f"There is no row {min(unknown)}. They go from {ROWS[0]} to {ROWS[-1]}.")
     os.environ["GIT_CONFIG_GLOBAL"] = os.devnull
     with tempfile.TemporaryDirectory(prefix="ci-bot-bench-") as scratch:
         bench = Bench(Path(scratch))
-        print("| | work | time | ratio | target | builds | peak memory | |\n" + "| --- " * 8 + "|")
-        for number in dict.fromkeys(min(int(each), 7) for each in rows or range(1, 8)):
+        heading(*COLUMNS)
+        for number in chosen or ROWS:
             getattr(bench, f"row_{number}")()
-    units = {"K": median(bench.watch.units)} | bench.baselines
-    print("\n" + ", ".join(f"{name} = {seconds:.3g} s" for name, seconds in units.items()))
-    print(f"{cores()} cores, {platform.machine()}, Python {platform.python_version()}")
+    print()
+    heading("unit", "one run of", "time")
+    for name, seconds in ({"K": median(bench.watch.units or [0])} | bench.baselines).items():
+        line(name, UNITS[name], f"{seconds:.3g} s")
+    print(f"\n{cores()} cores, {platform.machine()}, Python {platform.python_version()}")
 
 
 main(sys.argv[1:])

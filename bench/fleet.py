@@ -181,7 +181,7 @@ labels:
 """
 BRANCHES = {
     "one-overlay": ("apps/app-000/dev/scale.yaml", "replicas: 2", "replicas: 3"),
-    "one-base": ("apps/app-000/base/workload.yaml", ":1.0.0", ":1.1.0"),
+    "warm-up": ("apps/app-000/dev/scale.yaml", "replicas: 2", "replicas: 4"),
     "one-cluster": ("clusters/dev-00/settings.yaml", "example.com", "example.org"),
     "everything": ("components/common/kustomization.yaml", "platform", "core"),
     "docs-only": ("README.md", "Fleet", "Our fleet"),

@@ -2,9 +2,12 @@
 
 import json
 import logging
+import os
+import shutil
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import requests
 
@@ -16,34 +19,43 @@ from tests.support.forges.github import GitHub
 RATE, SECONDS = 50, 20
 
 
-def measure(repo, stopwatch, cache, runs=7):
-    """Reviews from webhook to final status; answers under load; how many webhooks were lost."""
+@contextmanager
+def serving(repo, subject):
+    """Gives the hosted repository and the bot, whose cache is warm."""
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    (folder := stopwatch.scratch / "service").mkdir()
+    (folder := subject.watch.scratch / f"service-{repo.path.name}").mkdir()
+    cache = shutil.copytree(subject.warm_cache, folder / "warm-cache")
+    # Valkey syncs each write, and would wait behind the copies made for the rows before.
+    os.sync()
     settings = {"cache_dir": cache, "apiserver": True, "workers": 2}
     with GitHub(folder, as_app=False) as forge, Bot(folder, [forge], **settings) as bot:
         project = forge.host(repo)
         bot.start("serve")
-        # The first reviews make the mirror, and wait for the API servers.
-        for replicas in (100, 101):
-            _review(project, replicas)
-        time.sleep(5)
-        reviews = Series()
-        for replicas in range(3, 3 + runs):
-            reviews.seconds.append(_review(project, replicas))
-            bot.settle()
-            reviews.units.append(stopwatch.unit())
-        slowest, lost = _flood(project, bot)
+        yield project, bot
         forge.webhook_url = None  # the receiver stops before the busy workers do
-        return reviews, slowest, lost
 
 
-def _review(project, replicas):
-    name, old, _ = BRANCHES["one-overlay"]
-    text = project.work.git("show", f"main:{name}").replace(old, f"replicas: {replicas}")
+def reviews(project, bot, stopwatch, edit, runs=7):
+    """From webhook to final status. Each merge request adds another digit to the same edit."""
+    name, old, new = edit
+    text = project.work.git("show", f"main:{name}") + "\n"
+    changes = ({name: text.replace(old, f"{new}{digit}")} for digit in range(runs + 2))
+    # The first reviews make the mirror, and wait for the API servers.
+    for _ in range(2):
+        _review(project, next(changes))
+    time.sleep(5)
+    series = Series()
+    for files in changes:
+        series.seconds.append(_review(project, files))
+        bot.settle()
+        series.units.append(stopwatch.unit())
+    return series
+
+
+def _review(project, files):
     forge, url = project.forge, project.forge.webhook_url
     forge.webhook_url = None
-    request = project.open({name: text + "\n"})
+    request = project.open(files)
     forge.webhook_url = url
     started = time.perf_counter()
     request.announce("open")
@@ -54,7 +66,8 @@ def _review(project, replicas):
     return time.perf_counter() - started
 
 
-def _flood(project, bot):
+def flood(project, bot):
+    """The slowest answer of a hundred under load, and how many webhooks were lost."""
     forge = project.forge
     name, old, _ = BRANCHES["everything"]
     for number in range(8):

@@ -5,10 +5,13 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 from statistics import median
 
 from ci_bot.core.tools.programs import KUSTOMIZE
 
+EVERYTHING = ("--all", "--base", "main", "--head", "main")
 # A child's peak memory starts at its parent's, so a small process does the starting.
 LAUNCHER = """
 import os, sys, time
@@ -19,6 +22,10 @@ _, status, usage = os.wait4(child, 0)
 print(time.perf_counter() - started, usage.ru_maxrss / 1024)
 sys.exit(status != 0)
 """
+
+
+def merging(branch):
+    return "--base", "main", "--head", branch
 
 
 def timed(command, folder, environment=None):
@@ -42,8 +49,9 @@ class Series:
     seconds: list = field(default_factory=list)
     units: list = field(default_factory=list)
     megabytes: float = 0
-    # The most kustomize builds that one run needed.
+    # The most that one run needed.
     builds: int = 0
+    charts: int = 0
 
     @property
     def median(self):
@@ -64,39 +72,42 @@ class Stopwatch:
         self.units.append(timed([KUSTOMIZE.path(), "build", "apps/app-000/dev"], self.fleet)[0])
         return self.units[-1]
 
-    def check(self, series, repo, cache, *arguments):
-        command = [
-            sys.executable,
-            "-m",
-            "ci_bot",
-            "check",
-            "--no-apiserver",
-            "--offline",
-            *arguments,
-        ]
-        known = _builds_in(cache)
-        seconds, megabytes = timed(command, repo, {"CI_BOT_CACHE_DIR": str(cache)})
-        series.builds = max(series.builds, _builds_in(cache) - known)
+
+@dataclass
+class Subject:
+    """A repository, and how `ci-bot check` is run on it."""
+
+    watch: Stopwatch
+    folder: Path
+    flags: tuple = ()
+    warm_up: tuple = EVERYTHING
+
+    def check(self, series, cache, *arguments):
+        command = [sys.executable, "-m", "ci_bot", "check", "--offline", *self.flags, *arguments]
+        builds, charts = _entries(cache, "builds"), _entries(cache, "charts")
+        seconds, megabytes = timed(command, self.folder, {"CI_BOT_CACHE_DIR": str(cache)})
+        series.builds = max(series.builds, _entries(cache, "builds") - builds)
+        series.charts = max(series.charts, _entries(cache, "charts") - charts)
         series.seconds.append(seconds)
-        series.units.append(self.unit())
+        series.units.append(self.watch.unit())
         series.megabytes = max(series.megabytes, megabytes)
 
-    def warmed(self, repo, revision="main"):
-        cache = self.scratch / f"warm-{repo.name}"
-        if not cache.exists():
-            self.check(Series(), repo, cache, "--all", "--base", revision, "--head", revision)
+    @cached_property
+    def warm_cache(self):
+        cache = self.watch.scratch / f"warm-{self.folder.name}"
+        self.check(Series(), cache, *self.warm_up)
         return cache
 
-    def change(self, repo, branch, *, warm, runs=9):
+    def measure(self, arguments, *, warm=True, runs=5):
         """Each run has a cache of its own, which has not seen the change."""
-        series, cache = Series(), self.scratch / "cache"
+        series, cache = Series(), self.watch.scratch / "cache"
         for _ in range(runs):
             shutil.rmtree(cache, ignore_errors=True)
             if warm:
-                shutil.copytree(self.warmed(repo), cache, copy_function=os.link)
-            self.check(series, repo, cache, "--base", "main", "--head", branch)
+                shutil.copytree(self.warm_cache, cache, copy_function=os.link)
+            self.check(series, cache, *arguments)
         return series
 
 
-def _builds_in(cache):
-    return len(list(cache.glob("entries/builds-*/*")))
+def _entries(cache, name):
+    return len(list(cache.glob(f"entries/{name}-*/*")))

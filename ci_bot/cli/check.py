@@ -65,7 +65,7 @@ def command(
         raise click.UsageError("--fix edits the working tree, so it cannot go with --head.")
     # One review keeps nearly all that it makes, so a collection finds little to free.
     gc.set_threshold(2_000_000)
-    with open_repository(repo) as repository, review_options(repo, **flags) as chosen:
+    with open_repository(repo) as repository, review_options(repo, once=not fix, **flags) as chosen:
         for rounds_left in reversed(range(_MOST_FIX_ROUNDS + 1)):
             comparison = compare(repository, base, head)
             with options.progress() as on_progress:
@@ -89,9 +89,10 @@ def review_options(
     no_apiserver: bool,
     settings: Path | None,
     everything: bool = False,
+    once: bool = False,
 ) -> Iterator[Options]:
     """From the flags that `check` and `replay` share. The API server lasts as long as they do."""
-    with ApiServer() as server:
+    with ApiServer(for_one_review=once) as server:
         yield Options(
             everything=everything,
             clusters=clusters,

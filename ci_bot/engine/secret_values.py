@@ -125,9 +125,10 @@ def excerpt(tree: Tree, location: Location, secret_paths: Collection[str]) -> st
     line = source_line(tree, location)
     if line is None or location.file in secret_paths:
         return ""
-    if not _could_hold_secrets(_document_around(tree.text(location.file), location.line)):
+    if not _could_hold_secrets(_document_around(tree.lines(location.file), location.line)):
         return line
-    for document in parse(tree.read(location.file)).documents:
+    documents = parse(tree.read(location.file)).documents
+    for document in (e for e in documents if e.line <= location.line <= e.last_line):
         for path, node in document.walk():
             for key, value in node.pairs:
                 if key.line != location.line or line[: key.column].strip(" -"):
@@ -188,8 +189,10 @@ def _could_hold_secrets(text: str) -> bool:
     return bool(patches_data or _SIGNS.search(_BY_NAME.sub("", text)))
 
 
-def _document_around(text: str, line: int) -> str:
-    lines = text.split("\n")
-    before, after = "\n".join(lines[: line - 1]), "\n".join(lines[line:])
-    own = lines[min(line, len(lines)) - 1]  # YAML also counts lines that end in CR alone
-    return "\n".join([_SEPARATOR.split(before)[-1], own, _SEPARATOR.split(after)[0]])
+def _document_around(lines: list[str], line: int) -> str:
+    start = end = min(line, len(lines))  # YAML also counts lines that end in CR alone
+    while start > 1 and not _SEPARATOR.match(lines[start - 2]):
+        start -= 1
+    while end < len(lines) and not _SEPARATOR.match(lines[end]):
+        end += 1
+    return "\n".join(["", *lines[start - 1 : end], ""])

@@ -41,7 +41,7 @@ def _secret_paths(change: FleetChange) -> set[str]:
 
 
 def _may_be_shown(fix: Fix, comparison: Comparison, secret_paths: set[str]) -> bool:
-    lines = comparison.head.text(fix.file).split("\n")
+    lines = comparison.head.lines(fix.file)
     return all(
         excerpt(comparison.head, Location(fix.file, n), secret_paths)
         == lines[n - 1].removesuffix("\r")

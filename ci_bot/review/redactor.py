@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 from ci_bot.core.findings import Finding
 from ci_bot.core.redaction import Secrets, looks_like_a_password
@@ -33,6 +34,7 @@ class Redactor:
         # Values that are written in clear, by the object that shows them.
         self._in_clear: dict[str, set[str]] = defaultdict(set)
         self._manifests = [*manifests]
+        self._contents: dict[Rendering | Release, _Contents] = {}
         releases = [*releases]
         for change in fleet.clusters:
             releases += (side for e in change.releases for side in (e.before, e.after) if side)
@@ -107,21 +109,38 @@ class Redactor:
         changes = [each for each in self._fleet.clusters if each.name in finding.clusters]
         sides = [side for each in changes for side in (each.base, each.head) if side]
         renderings = [each for side in sides for each in _renderings(side, finding.kustomizations)]
-        manifests = [each for rendering in renderings for each in _manifests_of(rendering)]
         releases = [
             side for c in changes for e in c.releases for side in (e.before, e.after) if side
         ]
-        made = [each for release in releases for each in release.manifests.values()]
-        own = [each for each in (*manifests, *made) if each.label == finding.object]
+        built = [self._contents_of(each) for each in renderings]
+        holders = built + [self._contents_of(each) for each in releases]
+        own = [each for holder in holders for each in holder.by_label.get(finding.object or "", ())]
         yield from (text for each in renderings for text in each.kustomization.secrets_in_build)
         written = "\n".join(each.built.text for each in own if not each.made)
-        yield from (s for each in (*manifests, *own) for s in each.secrets if s not in written)
+        for secrets in (*(each.secrets for each in built), *(each.secrets for each in own)):
+            yield from (text for text in secrets if text not in written)
         for each in own:
             yield from self._in_clear[each.label]
             yield from (text for text in secret_values.own_values(each) if text not in each.label)
 
+    def _contents_of(self, holder: Rendering | Release) -> "_Contents":
+        """Read once, however many findings there are."""
+        if holder not in self._contents:
+            contents = self._contents[holder] = _Contents({}, set())
+            for each in _manifests_of(holder):
+                contents.by_label.setdefault(each.label, []).append(each)
+                contents.secrets.update(each.secrets)
+        return self._contents[holder]
 
-def _manifests_of(rendering: Rendering) -> list[Manifest]:
+
+class _Contents(NamedTuple):
+    by_label: dict[str, list[Manifest]]
+    secrets: set[str]
+
+
+def _manifests_of(rendering: Rendering | Release) -> list[Manifest]:
+    if isinstance(rendering, Release):
+        return list(rendering.manifests.values())
     held_back = (each.in_git for each in rendering.manifests.values() if each.in_git)
     return [*rendering.manifests.values(), *held_back, *rendering.left_out, *rendering.dropped]
 

@@ -21,11 +21,13 @@ from tests.support.reviews import QUICK, changes, fleet, loud, reviewed
 WEB = config_map("web", colour="blue")
 BASE = fleet() | {"apps/web.yaml": WEB}
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
+ITEMS = ", ".join(["{kind: ConfigMap}"] * (MOST_OBJECTS + 1))
 BREACHES = {
     "apps/web.yaml:.*aliases expand": {"apps/web.yaml": WEB + LAUGHS},
     "nested more than 200": {"apps/web.yaml": f"{WEB}deep: {'[' * 300}{']' * 300}\n"},
     "200 levels deep": {"apps/web.yaml": f"{WEB}deep: {'{a: ' * 300}b{'}' * 300}\n"},
-    "over 20,000 objects": {"apps/web.yaml": f"---\n{WEB}" * (MOST_OBJECTS + 1)},
+    "over 5,000 objects": {"apps/web.yaml": f"---\n{WEB}" * (MOST_OBJECTS + 1)},
+    "build of `apps` has over 5,000": {"apps/web.yaml": f"kind: List\nitems: [{ITEMS}]\n"},
     "too long for a file": {f"apps/{'n' * 300}.yaml": config_map("long")},
     "folders deep": {f"apps/{'a/' * 1500}deep.yaml": config_map("deep")},
 }

@@ -27,9 +27,10 @@ def for_the_service(settings: "Settings") -> SourceSettings:
 
 
 def for_the_command_line(offline: bool) -> SourceSettings:
-    own = SourceSettings(check_images=True)
-    # Reading settings needs pydantic, which is slow to import.
-    if given := {k: v for k, v in os.environ.items() if k.startswith("CI_BOT_SOURCES_")}:
+    given = {k: v for k, v in os.environ.items() if k.startswith("CI_BOT_SOURCES_")}
+    own = SourceSettings(check_images=not given)
+    # Reading settings needs pydantic, which is slow to import, so the commonest does without.
+    if given and given != {"CI_BOT_SOURCES_CHECK_IMAGES": "false"}:
         from ci_bot.core.config.service_loader import load
 
         own = _converted(load(None, given).sources)

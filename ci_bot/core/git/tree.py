@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from difflib import SequenceMatcher
 from functools import cached_property
 
 from ci_bot.core.git.blobs import Blobs
+from ci_bot.core.line_matching import LineMatcher
+from ci_bot.core.memo import memoized
 
 # Modes of an entry in a git tree.
 SYMLINK, SUBMODULE = "120000", "160000"
@@ -36,6 +37,10 @@ class Tree:
 
     def text(self, path: str) -> str:
         return decode(self.read(path))
+
+    def lines(self, path: str) -> list[str]:
+        """Shared: do not change them."""
+        return _lines(self.read(path))
 
     def is_folder(self, path: str) -> bool:
         return path in self._folders
@@ -89,14 +94,22 @@ def decode(content: bytes) -> str:
     return content.decode(encoding, errors="replace")
 
 
+@memoized
+def _lines(content: bytes) -> list[str]:
+    return decode(content).split("\n")
+
+
 def same_line(source: Tree, target: Tree, path: str, line: int) -> int | None:
     """The number that a line of `source` has in `target`, if it is there."""
     if path not in source.files or path not in target.files:
         return None
     if source.files[path] == target.files[path]:
         return line
-    versions = source.text(path).split("\n"), target.text(path).split("\n")
-    for start, target_start, size in SequenceMatcher(None, *versions).get_matching_blocks():
-        if start < line <= start + size:
-            return line - start + target_start
-    return None
+    return _line_numbers(source.read(path), target.read(path)).get(line)
+
+
+@memoized
+def _line_numbers(source: bytes, target: bytes) -> dict[int, int]:
+    matcher = LineMatcher(_lines(source), _lines(target), autojunk=True)
+    blocks = matcher.get_matching_blocks()
+    return {a + step: b + step for a, b, size in blocks for step in range(1, size + 1)}

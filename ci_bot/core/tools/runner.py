@@ -15,6 +15,9 @@ from ci_bot.core.errors import OverLimit, Transient
 from ci_bot.core.memo import memoized
 from ci_bot.core.tools import confine
 
+# A run is short and there is one on each core, so collecting garbage early only costs time.
+SHORT_GO_RUN = {"GOGC": "off", "GOMEMLIMIT": "256MiB", "GOMAXPROCS": "1"}
+
 _GO_CRASH_HEADER = 500  # characters; the stack traces after it may name memory for any crash
 _CGROUP = Path("/sys/fs/cgroup")
 

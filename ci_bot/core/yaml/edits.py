@@ -30,7 +30,7 @@ class _Scalar(NamedTuple):
 def source_line(tree: Tree, at: Location | None) -> str | None:
     if at is None or at.file not in tree.files:
         return None
-    lines = tree.text(at.file).split("\n")
+    lines = tree.lines(at.file)
     return lines[at.line - 1].removesuffix("\r") if at.line <= len(lines) else None
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from ci_bot.core.yaml.scalars import typed
@@ -16,6 +17,7 @@ _NEEDS_QUOTES = re.compile(
 _FIRST = {
     key: rank for rank, key in enumerate(("apiVersion", "kind", "name", "namespace", "metadata"))
 }
+_MOST_REMEMBERED = 4096
 
 
 def as_json(value: object) -> str:
@@ -69,6 +71,11 @@ def _fits_a_block(text: str) -> bool:
 
 
 def _inline(value: object) -> str:
-    if not isinstance(value, str) or typed(value) is not value:
-        return as_json(value)
-    return as_json(value) if _NEEDS_QUOTES.search(value) or _UNPRINTABLE.search(value) else value
+    return _scalar(value) if isinstance(value, str) else as_json(value)
+
+
+@lru_cache(_MOST_REMEMBERED)
+def _scalar(text: str) -> str:
+    """Objects repeat their keys, and many values."""
+    is_plain = typed(text) is text and not _NEEDS_QUOTES.search(text)
+    return text if is_plain and not _UNPRINTABLE.search(text) else as_json(text)

@@ -19,10 +19,11 @@ from ci_bot.core.text import code
 from ci_bot.core.tools import confine
 from ci_bot.core.tools.cache import Cache
 from ci_bot.core.tools.programs import KUSTOMIZE
-from ci_bot.core.tools.runner import cores, run_confined
+from ci_bot.core.tools.runner import SHORT_GO_RUN, cores, run_confined
 from ci_bot.core.yaml.parser import MOST_DEPTH, YamlError, YamlOverLimit
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.core.yaml.values import load_all
+from ci_bot.engine.builds.contents import count_objects
 from ci_bot.engine.builds.documents import Document, document, split_output
 from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.builds.reads import FileRole
@@ -30,7 +31,8 @@ from ci_bot.engine.manifest import RESOURCE_SET
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import join
 
-MOST_OBJECTS = 20_000
+# kustomize's time grows with the square of their number, and for these nears its limit.
+MOST_OBJECTS = 5_000
 
 _ALIAS = re.compile(rb"\*(?<=[\s\[,]\*)[\w-]+[\s\],}]")
 # With fewer, a file cannot grow much more than a thousandfold.
@@ -42,8 +44,6 @@ _NOT_FOUND = re.compile(r"(?:lstat|open) /([^:]+): no such file")
 _ADDRESS = re.compile(r"\b0x[0-9a-f]{9,}")
 # Each level of nesting quotes the message once more.
 _ESCAPED_QUOTE = re.compile(r'(?<!\\)\\+"')
-# A build is short and there is one on each core, so collecting garbage early only costs time.
-_GO_SETTINGS = {"GOGC": "off", "GOMEMLIMIT": "256MiB", "GOMAXPROCS": "1"}
 _NAME = ".ci-bot-merge-schema.json"
 _MERGING = {"patches", "patchesStrategicMerge", "transformers"}
 _LARGE = 8192
@@ -57,7 +57,8 @@ def check_input(plan: Plan, files: Mapping[str, bytes]) -> None:
         )
     refuse_oversize({path: files[path] for path in plan.reads.paths()})
     resources = plan.reads.paths(FileRole.RESOURCE)
-    _check_count(plan, sum(files[path].count(b"\nkind:") for path in resources))
+    if sum(files[path].count(b"kind") for path in resources) > MOST_OBJECTS:
+        _check_count(plan, sum(count_objects(files[path]) for path in resources))
     for path in sorted(resources | plan.reads.paths(FileRole.PATCH, FileRole.PLUGIN)):
         if len(_ALIAS.findall(files[path])) > _MANY_ALIASES and (error := _breach(files[path])):
             raise OverLimit(
@@ -190,7 +191,7 @@ def _run(plan: Plan, paths: Iterable[str]) -> tuple[Document, ...] | str:
     check_input(plan, files)
     with staged("build", files, (plan.folder, *plan.reads.folders)) as stage:
         arguments = ["build", "--load-restrictor", "LoadRestrictionsNone", str(stage / plan.folder)]
-        outcome = run_confined(KUSTOMIZE.path(), arguments, stage, environment=_GO_SETTINGS)
+        outcome = run_confined(KUSTOMIZE.path(), arguments, stage, environment=SHORT_GO_RUN)
     if outcome.ok:
         check_output(plan, outcome.stdout)
         return split_output(outcome.stdout)

@@ -25,11 +25,19 @@ _VARIABLE_NAME = re.compile(rb"""name["']?:[^\n]*(?:\$|\\)""")
 
 @memoized
 def kinds_in(content: bytes) -> frozenset[str]:
+    return frozenset(ANY_KIND if "$" in kind else kind for kind in _each_kind(content))
+
+
+def count_objects(content: bytes) -> int:
+    return sum(1 for kind in _each_kind(content) if kind and not kind.endswith("List"))
+
+
+def _each_kind(content: bytes) -> list[str]:
     text = b"\n---\n" + content.removeprefix(b"\xef\xbb\xbf")
     kinds = [kind.decode() for kind in _KIND.findall(text)]
     if len(kinds) != text.count(b"\nkind") or _IRREGULAR.search(text):
         kinds = [kind for data in load_maps(content) for kind in _parsed_kinds(data)]
-    return frozenset(ANY_KIND if "$" in kind else kind for kind in kinds)
+    return kinds
 
 
 def _parsed_kinds(data: object) -> list[str]:

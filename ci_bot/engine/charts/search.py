@@ -1,6 +1,7 @@
 """Finds objects in git and in charts alike, and renders as few charts as it can."""
 
 from collections.abc import Collection, Iterable, Iterator
+from itertools import product
 
 from ci_bot.core.errors import OverLimit
 from ci_bot.core.markers import is_unknown
@@ -26,6 +27,7 @@ class Search:
         self._at_hand: dict[str, dict[ObjectId, Manifest]] = {}
         for each in at_hand:
             self._at_hand.setdefault(each.id.kind, {})[each.id] = each
+        self._by_home: dict[tuple[str, str, bool], dict[ObjectId, list[Manifest]]] = {}
         self._in_git: dict[tuple[str, str], list[Manifest]] = {}
         self._releases: dict[Manifest, Release | None] = {}
 
@@ -57,8 +59,13 @@ class Search:
 
     def near(self, place: ObjectId, kinds: Collection[str]) -> Iterator[Manifest]:
         """As `within`, without rendering any chart."""
-        for some in (self.at_hand(kinds), self.in_git(kinds, place.namespace)):
-            yield from (each for each in some if each.id.home == place.home)
+        for in_git, kind in product((False, True), kinds):
+            key = kind, place.namespace if in_git else "", in_git
+            if key not in self._by_home:
+                homes = self._by_home[key] = {}
+                for each in self.in_git([kind], key[1]) if in_git else self.at_hand([kind]):
+                    homes.setdefault(each.id.home, []).append(each)
+            yield from self._by_home[key].get(place.home, ())
 
     def mentioning(self, kinds: Collection[str], word: str) -> list[Manifest]:
         """Of charts, only those are rendered that have the word in their values."""

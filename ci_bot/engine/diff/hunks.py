@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
 from ci_bot.core import markers
+from ci_bot.core.line_matching import LineMatcher
 from ci_bot.core.objects import Json, map_at, text_at
 from ci_bot.core.text import count, printable
 from ci_bot.core.yaml.printing import as_yaml
@@ -45,19 +45,19 @@ def _spelled_out(value: Any) -> Any:
 
 
 def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
-    # Matching is quadratic at worst, so it gets only what lies between the equal ends.
+    # Matching is dear, so it gets only what lies between the equal ends.
     start = max(_common(old, new) - _CONTEXT, 0)
     end = max(
         min(_common(old[::-1], new[::-1]), min(len(old), len(new)) - start - _CONTEXT) - _CONTEXT, 0
     )
     a, b = old[start : len(old) - end], new[start : len(new) - end]
-    matcher = SequenceMatcher(None, a, b, autojunk=len(a) + len(b) > 2000)
-    for group in matcher.get_grouped_opcodes(_CONTEXT):
+    old_keys, new_keys = _Keys(old), _Keys(new)
+    for group in LineMatcher(a, b).get_grouped_opcodes(_CONTEXT):
         (_, a1, _, b1, _), (_, _, a2, _, b2) = group[0], group[-1]
         ranges = f"-{_range(start + a1, a2 - a1)} +{_range(start + b1, b2 - b1)}"
         # The lines before the first edit may belong to another field.
         tag, i1, _, j1, _ = next(each for each in group if each[0] != "equal")
-        field = _path_to(new, start + j1) if tag == "insert" else _path_to(old, start + i1)
+        field = new_keys.above(start + j1) if tag == "insert" else old_keys.above(start + i1)
         yield f"@@ {ranges} @@ {field}".rstrip()
         for tag, i1, i2, j1, j2 in group:
             yield from ((" " if tag == "equal" else "-") + line for line in a[i1:i2])
@@ -73,17 +73,26 @@ def _range(start: int, length: int) -> str:
     return f"{start + bool(length)},{length}"
 
 
-def _path_to(lines: list[str], index: int) -> str:
-    """The keys that a line stands under."""
-    keys: list[str] = []
-    depth = next((_depth(line) for line in lines[index:] if line), 0)
-    for line in reversed(lines[:index]):
-        if not depth:
-            break
-        if line and _depth(line) < depth:
-            keys += [key[2]] if (key := _KEY.match(line)) else []
+class _Keys:
+    """The keys that lines stand under, asked from the top down."""
+
+    def __init__(self, lines: list[str]) -> None:
+        self._lines = lines
+        self._read = 0
+        # Each with its depth, and less deep than the next.
+        self._open: list[tuple[int, str]] = []
+
+    def above(self, index: int) -> str:
+        for line in filter(None, self._lines[self._read : index]):
             depth = _depth(line)
-    return ".".join(reversed(keys))
+            while self._open and self._open[-1][0] >= depth:
+                self._open.pop()
+            self._open.append((depth, line))
+        self._read = index
+        following = (self._lines[each] for each in range(index, len(self._lines)))
+        own = next(map(_depth, filter(None, following)), 0)
+        keys = (_KEY.match(line) for depth, line in self._open if depth < own)
+        return ".".join(key[2] for key in keys if key)
 
 
 def _depth(line: str) -> int:

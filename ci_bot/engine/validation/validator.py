@@ -7,23 +7,32 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from ci_bot.core.objects import Json
 from ci_bot.engine.view import ClusterView
+from ci_bot.kube.apiserver.harmless import with_any_image
+from ci_bot.kube.apiserver.questions import (
+    Objection,
+    PolicyTrial,
+    PolicyTrialResult,
+    Question,
+    Verdict,
+)
 from ci_bot.kube.apiserver.server import ApiServer, ServerUnavailable
 from ci_bot.kube.apiserver.trials import AccessResult, AccessTrial, PodTrial, PodVerdict
+from ci_bot.kube.apiserver.verdicts import Verdicts
 from ci_bot.kube.schemas.catalog import Version, parse_version
 
 if TYPE_CHECKING:
-    from ci_bot.kube.apiserver.questions import PolicyTrial, PolicyTrialResult, Question, Verdict
     from ci_bot.kube.apiserver.session import Session
-    from ci_bot.kube.apiserver.store import Store
 
-_Trial = TypeVar("_Trial")
 _Result = TypeVar("_Result")
 
 
 class Validator:
+    """Each question gives None without a server. What talks to one is imported on first need."""
+
     def __init__(self, server: ApiServer | None = None, crd_folders: tuple[Path, ...] = ()) -> None:
         self._server = server
         self._session: Session | None = None
+        self._verdicts = Verdicts(lambda question: self._opened().ask(question))
         self._started: set[Version | None] = set()
         self.crd_folders = crd_folders
         # Why the server gives no verdicts, once that has happened.
@@ -33,79 +42,94 @@ class Validator:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
+        is_spent = self._server is not None and self._server.for_one_review
+        if self._server and is_spent:
+            self._server.close()
         if self._session:
-            self._session.close(tidy=error is None)
+            self._session.close(tidy=error is None and not is_spent)
 
     def expect(self, view: ClusterView) -> None:
-        """Something has changed there: have its server start while the builds go on."""
+        """Something has changed there. Without earlier verdicts, that will need its server."""
         version = kubernetes_version(view)
-        if self._server and version not in self._started:
+        if self._server and version not in self._started and self._verdicts.is_empty():
             self._started.add(version)
             self._server.start(version)
 
-    def ask(self, view: ClusterView, question: "Question") -> "Verdict | None":
-        if not self._server:
-            return None
-        from ci_bot.kube.apiserver.session import Session
+    def ask(self, view: ClusterView, question: Question) -> Verdict | None:
+        question = replace(question, kubernetes=kubernetes_version(view))
+        return self._unless_down(lambda: self._verdicts.ask(question))
 
-        self._session = self._session or Session(self._server)
-        try:
-            return self._session.ask(replace(question, kubernetes=kubernetes_version(view)))
-        except ServerUnavailable as failure:
-            self.failure = str(failure)
-            return None
-
-    def try_policies(self, view: ClusterView, trial: "PolicyTrial") -> "PolicyTrialResult | None":
-        if not self._server:
-            return None
-        from ci_bot.kube.apiserver.session import Session
-
-        self._session = self._session or Session(self._server)
-        try:
-            return self._session.try_policies(trial, kubernetes_version(view))
-        except ServerUnavailable as failure:
-            self.failure = str(failure)
-            return None
+    def try_policies(self, view: ClusterView, trial: PolicyTrial) -> PolicyTrialResult | None:
+        return self._unless_down(lambda: self._policies(trial, kubernetes_version(view)))
 
     def try_pods(self, view: ClusterView, trial: PodTrial) -> list[PodVerdict | None] | None:
-        from ci_bot.kube.apiserver.pods import try_pods
-
-        return self._run(view, try_pods, trial)
+        return self._unless_down(lambda: self._pods(trial, kubernetes_version(view)))
 
     def try_access(self, view: ClusterView, trial: AccessTrial) -> AccessResult | None:
-        from ci_bot.kube.apiserver.access import try_access
-
-        return self._run(view, try_access, trial, rbac=True)
+        return self._unless_down(lambda: self._access(trial, kubernetes_version(view)))
 
     def with_defaults(
         self, view: ClusterView, objects: list[tuple[Json, Json | None]]
     ) -> list[Json] | None:
         from ci_bot.kube.apiserver.admission import with_defaults
 
-        return self._run(view, with_defaults, objects)
-
-    def _run(
-        self,
-        view: ClusterView,
-        procedure: "Callable[[Store, _Trial], _Result]",
-        trial: _Trial,
-        *,
-        rbac: bool = False,
-    ) -> _Result | None:
-        if not self._server:
-            return None
-        from ci_bot.kube.apiserver.session import Session
-
-        self._session = self._session or Session(self._server)
-        try:
-            return self._session.run(procedure, trial, kubernetes_version(view), rbac=rbac)
-        except ServerUnavailable as failure:
-            self.failure = str(failure)
-            return None
+        version = kubernetes_version(view)
+        return self._unless_down(lambda: self._opened().run(with_defaults, objects, version))
 
     @property
     def has_server(self) -> bool:
         return self._server is not None
+
+    def _policies(self, trial: PolicyTrial, version: Version | None) -> PolicyTrialResult:
+        trial = self._verdicts.lighter(trial, version)
+        asked = trial.policies, trial.namespaces, [(e.head, e.base, e.crd) for e in trial.questions]
+        if recalled := self._verdicts.recall(asked, version):
+            objections = [[Objection(*each) for each in some] for some in recalled]
+            return PolicyTrialResult(frozenset(), [*objections])
+        result = self._opened().try_policies(trial, version)
+        if not result.invalid and None not in result.objections:
+            self._verdicts.keep(asked, version, result.objections)
+        return result
+
+    def _pods(self, trial: PodTrial, version: Version | None) -> list[PodVerdict | None]:
+        """Each object is judged alone, so each is remembered alone."""
+        objects = list(map(with_any_image, trial.objects))
+        singles = [trial._replace(objects=[each]) for each in objects]
+        recalled = (self._verdicts.recall(each, version) for each in singles)
+        verdicts = [PodVerdict(*each) if each else None for each in recalled]
+        if unknown := [index for index, each in enumerate(verdicts) if not each]:
+            from ci_bot.kube.apiserver.pods import try_pods
+
+            rest = trial._replace(objects=[objects[index] for index in unknown])
+            answers = self._opened().run(try_pods, rest, version)
+            for index, verdict in zip(unknown, answers, strict=True):
+                verdicts[index] = verdict
+                if verdict and not verdict.refusal:
+                    self._verdicts.keep(singles[index], version, verdict)
+        return verdicts
+
+    def _access(self, trial: AccessTrial, version: Version | None) -> AccessResult:
+        if recalled := self._verdicts.recall(trial, version):
+            return AccessResult(*recalled)
+        from ci_bot.kube.apiserver.access import try_access
+
+        result = self._opened().run(try_access, trial, version, rbac=True)
+        self._verdicts.keep(trial, version, result)
+        return result
+
+    def _unless_down(self, ask: Callable[[], _Result]) -> _Result | None:
+        try:
+            return ask() if self._server else None
+        except ServerUnavailable as failure:
+            self.failure = str(failure)
+            return None
+
+    def _opened(self) -> "Session":
+        from ci_bot.kube.apiserver.session import Session
+
+        assert self._server
+        self._session = self._session or Session(self._server)
+        return self._session
 
 
 def kubernetes_version(view: ClusterView) -> Version | None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from ci_bot.core.git.tree import Tree
+from ci_bot.core.memo import memoized
 
 _QUOTED = r""""(?:\\.|[^"\\\n])*+"|`[^`]*+`|'(?:\\.|[^'\\\n])*+'|/\*.*?\*/"""
 _PIECES = re.compile(f"({_QUOTED})", re.S)
@@ -27,6 +28,7 @@ def outside_quotes(action: str, change: Callable[[str], str]) -> str:
     return "".join(piece if number % 2 else change(piece) for number, piece in enumerate(pieces))
 
 
+@memoized
 def in_actions(text: str, pattern: re.Pattern[str], replacement: str) -> str:
     """A template with a replacement made in its code. Its lines keep their numbers."""
     pieces = split_actions(text)

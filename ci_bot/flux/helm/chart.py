@@ -11,6 +11,7 @@ import yaml
 
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.matching import matches_path
+from ci_bot.core.memo import memoized
 from ci_bot.core.objects import Json, list_at, text_at
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.core.yaml.printing import as_json
@@ -115,11 +116,16 @@ class Chart:
         return replace(self, tree=self.tree.with_files({"Chart.yaml": text}))
 
     def _read(self, path: str) -> Json:
-        """Scalars stay text: the version 1.10 is not a number."""
-        with suppress(YamlError, yaml.YAMLError):
-            if path in self.tree.files and isinstance(load(self.tree.read(path)), dict):
-                return dict(next(yaml.load_all(self.tree.read(path), yaml.CBaseLoader)))
-        return {}
+        return _as_texts(self.tree.read(path)) if path in self.tree.files else {}
+
+
+@memoized
+def _as_texts(content: bytes) -> Json:
+    """Scalars stay text: the version 1.10 is not a number."""
+    with suppress(YamlError, yaml.YAMLError):
+        if isinstance(load(content), dict):
+            return dict(next(yaml.load_all(content, yaml.CBaseLoader)))
+    return {}
 
 
 def chart_in(

@@ -15,7 +15,7 @@ from ci_bot.core.text import printable
 from ci_bot.core.tools import confine
 from ci_bot.core.tools.cache import Cache
 from ci_bot.core.tools.programs import HELM
-from ci_bot.core.tools.runner import run_confined
+from ci_bot.core.tools.runner import SHORT_GO_RUN, run_confined
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.flux.helm.actions import in_actions
 from ci_bot.flux.helm.release import integer_settings
@@ -26,7 +26,8 @@ _OWN_MESSAGE = re.compile(r"(?:execution|parse) error (?:at|in) \([^)]*\): (.*)"
 _VIOLATION = re.compile(r"( *)- at '(.*?)': (.*)")
 _VALUE = re.compile(r"\.Values((?:\.\w+)+)")
 _SCHEMA = "values don't meet the specifications of the schema"
-_SEPARATOR = re.compile(r"(?m)^---(?: .*)?\n")
+# At the start of a line. With the dashes first, megabytes of CRDs are searched ten times as fast.
+_SEPARATOR = re.compile(r"---(?<![^\n]---)(?: .*)?\n")
 _BEYOND_THE_SCHEMA = re.compile(
     r'"\$\w*[rR]ef": "(?!#)|"\$schema": "(?!https?://json-schema\.org/)'
 )
@@ -182,11 +183,11 @@ class TemplateOutput:
 
 def template(job: TemplateJob) -> list[TemplateOutput] | HelmFailure:
     """Raises `ToolStopped` if helm gives no verdict."""
-    cache, key = Cache("charts-1"), HELM.identity() + job.digest
+    cache, key = Cache("charts-2"), HELM.identity() + job.digest
     if (entry := cache.get(key)) is None:
-        entry = json.dumps(_run(job)).encode()
-        cache.put(key, entry)
-    ok, output = json.loads(entry)
+        ok, output = _run(job)
+        cache.put(key, entry := bytes([ok]) + output.encode())
+    ok, output = bool(entry[0]), entry[1:].decode()
     if ok:
         return _documents(output)
     failure = read_failure(output)
@@ -203,7 +204,7 @@ def _run(job: TemplateJob) -> tuple[bool, str]:
     files["values.json"] = as_json(job.values).encode(errors="replace")
     with staged("helm", files) as folder:
         home = {"HOME": str(folder)}
-        outcome = run_confined(HELM.path(), job.arguments, folder, environment=home)
+        outcome = run_confined(HELM.path(), job.arguments, folder, environment=home | SHORT_GO_RUN)
     return outcome.ok, outcome.stdout if outcome.ok else outcome.stderr.replace(f"{folder}/", "")
 
 

@@ -1,5 +1,6 @@
 """What a server is asked, and its answers as field paths and reasons that repeat no value."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterable
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ci_bot.core.objects import FieldPath, Json, list_at, text_at, value_at
+from ci_bot.core.objects import CRD, FieldPath, Json, ObjectId, list_at, text_at, value_at
 
 if TYPE_CHECKING:
     from ci_bot.kube.apiserver.client import Answer
@@ -24,6 +25,14 @@ _TYPED_PATCH = re.compile(r"failed to create typed \w+ object \(.*?\): (?:errors
 _WARNING = re.compile(r"(?:(?P<field>(?:spec|metadata)[.\[]\S+): )?(?P<detail>.*)", re.DOTALL)
 # The server says the first of its own default, and the second of the formats that generators write.
 _IDLE_WARNING = re.compile("SessionAffinity is ignored|unrecognized format")
+
+
+def is_crd(data: Json) -> bool:
+    return ObjectId.of(data).group_kind == CRD
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 class When(Enum):

@@ -37,6 +37,14 @@ def normally_runs() -> bool:
     return has_build or bool(os.environ.get(KUBE_APISERVER.setting))
 
 
+def server_identity() -> str:
+    """Changes whenever the server's answers might. Raises `ServerUnavailable`."""
+    try:
+        return f"{KUBE_APISERVER.identity()} {ETCD.identity()}"
+    except ProgramUnavailable as error:
+        raise ServerUnavailable(str(error)) from error
+
+
 def emulated_version(version: tuple[int, int] | None) -> str:
     """The nearest Kubernetes version that the pinned server can act as."""
     minor = version[1] if version else _NEWEST_MINOR
@@ -46,7 +54,9 @@ def emulated_version(version: tuple[int, int] | None) -> str:
 class ApiServer:
     """Costs nothing until `start`. Its processes end with this one, however that ends."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, for_one_review: bool = False) -> None:
+        # Then it is ended after that review, which is quicker than to empty it.
+        self.for_one_review = for_one_review
         self._lock = threading.Lock()
         self._owner = os.getpid()
         self._control: socket.socket | None = None

@@ -14,14 +14,14 @@ from ci_bot.kube.apiserver.questions import (
     Verdict,
     When,
     causes_of,
+    digest,
+    is_crd,
     warnings_of,
 )
 from ci_bot.kube.apiserver.server import WITH_RBAC, ApiServer, ServerUnavailable, emulated_version
 from ci_bot.kube.apiserver.store import (
     NotServed,
     Store,
-    digest,
-    is_crd,
     portable,
     version_of,
     without_conversion,

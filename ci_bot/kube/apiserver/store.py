@@ -5,15 +5,14 @@ Objects are adapted so that an empty server treats them as a real cluster would.
 
 import contextlib
 import copy
-import hashlib
-import json
 import time
 from collections.abc import Callable, Iterator
 from ipaddress import ip_address
 from urllib.parse import quote
 
-from ci_bot.core.objects import CRD, NAMESPACE, Json, ObjectId, list_at, map_at, text_at
+from ci_bot.core.objects import NAMESPACE, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.kube.apiserver.client import Answer, Client
+from ci_bot.kube.apiserver.questions import digest, is_crd
 from ci_bot.kube.apiserver.server import SERVICE_RANGES, ServerUnavailable
 
 _FIRST_FIXED_ADDRESS, _FIXED_ADDRESSES = 16, 200  # the server hands out higher ones
@@ -42,10 +41,6 @@ _PATIENCE_SECONDS = 30
 
 def version_of(data: Json) -> str:
     return text_at(data, "apiVersion").rpartition("/")[2]
-
-
-def is_crd(data: Json) -> bool:
-    return ObjectId.of(data).group_kind == CRD
 
 
 def may_be_stored(data: Json) -> bool:
@@ -110,10 +105,6 @@ def _without(data: Json, *keys: str) -> Json:
 
 class NotServed(Exception):
     """This server cannot be made to know the object's kind."""
-
-
-def digest(*values: object) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 class Store:

@@ -101,6 +101,7 @@ _SERVER_FLAGS = (
     "--allow-privileged",
     "--enable-priority-and-fairness=false",
     "--profiling=false",
+    "--watch-cache=false",
     f"--service-cluster-ip-range={','.join(map(str, SERVICE_RANGES.values()))}",
     # Off by default, but whoever uses these fields has switched them on.
     "--feature-gates=HPAScaleToZero=true,ImageVolume=true",

@@ -71,9 +71,11 @@ def broken_constraints(data: Json, schema: KindSchema) -> Iterator[Violation]:
     if schema not in _validators:
         _validators[schema] = _compile(schema)
     seen: set[FieldPath] = set()
-    # The validator reads only what can be written as UTF-8, which a binary Secret's value may not.
-    data = json.loads(json.dumps(data, ensure_ascii=False).encode(errors="replace"))
-    errors = _validators[schema].iter_errors(data)
+    try:
+        errors = list(_validators[schema].iter_errors(data))
+    except UnicodeError:  # it reads only UTF-8, which a binary Secret's value may not be
+        data = json.loads(json.dumps(data, ensure_ascii=False).encode(errors="replace"))
+        errors = list(_validators[schema].iter_errors(data))
     for error in sorted(errors, key=lambda error: error.kind.name != "type"):
         violation = _violation(error, _path(data, error.instance_path))
         if violation.path not in seen:  # a wrong type also breaks the enum or choice beside it

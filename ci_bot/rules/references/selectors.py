@@ -1,7 +1,7 @@
 """A label selector that matches nothing."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from ci_bot.core.matching import is_a_typo_of, labels_match
@@ -28,6 +28,8 @@ SELECTS_NOTHING = warning(
     remedy="use the same labels in both",
 )
 
+_MOST_REMEMBERED = 1024
+
 
 class Selector(NamedTuple):
     manifest: Manifest
@@ -44,13 +46,21 @@ class Selector(NamedTuple):
 
     def selected(self, side: Search) -> list[Manifest]:
         """Further charts are rendered only while nothing matches."""
-        found = [e for p in self.places for e in side.near(p, self.kinds) if self.selects(e)]
+        near = (each for place in self.places for each in side.near(place, self.kinds))
+        wanted = {} if "matchExpressions" in self.terms else map_at(self.terms, "matchLabels")
+        found = [e for e in near if not _surely_lacks(wanted, labels_of(e)) and self.selects(e)]
         if found:
             return list(dict.fromkeys(found))
         for release in (each for place in self.places for each in side.releases_for(place)):
             if found := list(filter(self.selects, side.made_by([release]))):
                 break
         return found
+
+
+def _surely_lacks(wanted: Json, labels: Json) -> bool:
+    """A quick test, as each Service of a namespace meets each of its workloads."""
+    values = [labels.get(key) for key in wanted]
+    return values != list(wanted.values()) and not has_unknown(values)
 
 
 def may_match(terms: Json, labels: Json) -> bool:
@@ -77,7 +87,13 @@ def selectors_of(table: Table, manifest: Manifest) -> Iterator[Selector]:
 
 
 def selects(table: Table, subject: Manifest, other: Manifest) -> bool:
-    return any(each.selects(other) for each in selectors_of(table, subject))
+    return any(each.selects(other) for each in _remembered_selectors(table, subject))
+
+
+@lru_cache(_MOST_REMEMBERED)
+def _remembered_selectors(table: Table, manifest: Manifest) -> list[Selector]:
+    """Each workload that changes is held against them."""
+    return list(selectors_of(table, manifest))
 
 
 def shown_labels(labels: Json) -> str:

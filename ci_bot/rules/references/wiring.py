@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import FieldPath, Json, containers_in, map_at, value_at, walk
+from ci_bot.core.objects import FieldPath, Json, ObjectId, containers_in, map_at, value_at
 from ci_bot.core.text import count
 from ci_bot.flux.relations import MONITORING, PODS
 from ci_bot.rules.api import Change, Draft, Field
@@ -15,6 +16,8 @@ WORKLOADS = tuple(kind for _, kind in PODS)
 PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 # Every upgrade of a chart changes these.
 _VERSION_LABELS = ("helm.sh/chart", "chart", "app.kubernetes.io/version")
+# Each selector of a namespace asks for the labels of all that is there.
+_MOST_NEIGHBOURS = 1024
 
 
 class Wire(NamedTuple):
@@ -52,7 +55,7 @@ class Wiring:
         if change.everything:
             subjects |= {each.id: each for each in head.at_hand(self.kinds)}
         for old in (e.before for e in rewired.values() if e.before and e.id.kind in self.ends):
-            subjects |= {each.id: each for each in self._dependants(head, old)}
+            subjects |= {each.id: each for each in self._dependants(head, old, subjects)}
         groups: dict[object, list[Draft]] = {}
         for subject in subjects.values():
             if is_in_doubt(subject) or change.was_hidden(subject.owner.key):
@@ -66,14 +69,16 @@ class Wiring:
                 groups.setdefault(group, []).append(draft)
         yield from map(_as_one, groups.values())
 
-    def _dependants(self, head: Search, end: Manifest) -> Iterator[Manifest]:
+    def _dependants(
+        self, head: Search, end: Manifest, known: Collection[ObjectId]
+    ) -> Iterator[Manifest]:
         selects_everywhere = end.id.group == MONITORING
         word = "" if selects_everywhere else end.id.namespace or end.id.name
         # Charts reach a grant or a Namespace by the namespace, and the rest by name.
         name = word if end.id.kind in ("ReferenceGrant", "Namespace") else end.id.name
         found = (*head.in_git(self.kinds, word), *head.mentioning(self.kinds, name))
         near = (each for each in found if each.id.destination == end.id.destination)
-        return (each for each in near if self.depends_on(each, end))
+        return (each for each in near if each.id not in known and self.depends_on(each, end))
 
     def _faults(
         self, change: Change, head: Search, base: Search | None, subject: Manifest
@@ -124,6 +129,7 @@ def labels_path(manifest: Manifest) -> FieldPath:
     return (*PODS.get(manifest.id.group_kind, ()), "metadata", "labels")
 
 
+@lru_cache(_MOST_NEIGHBOURS)
 def labels_of(manifest: Manifest) -> Json:
     """Those that a selector sees: of a workload, its pods'."""
     if PODS.get(manifest.id.group_kind):
@@ -137,8 +143,10 @@ def labels_of(manifest: Manifest) -> Json:
 
 def has_unknown(value: object) -> bool:
     """Whether any part of it is only known in the cluster."""
-    parts = (part for path, each in walk([value]) for part in (path[-1], each))
-    return any(is_unknown(each) or (isinstance(each, str) and "${" in each) for each in parts)
+    if isinstance(value, str):
+        return "${" in value or is_unknown(value)
+    parts = [*value, *value.values()] if isinstance(value, dict) else value
+    return isinstance(parts, list) and any(map(has_unknown, parts))
 
 
 def items_at(manifest: Manifest, *path: str | int) -> Iterator[tuple[FieldPath, Json]]:
