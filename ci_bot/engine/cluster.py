@@ -188,6 +188,12 @@ class Cluster:
         """Holds the folders that the cluster's settings name."""
         return self.host.tree if self.host else self.tree
 
+    def flux_for(self, applier: ObjectId) -> Installation:
+        """What is sent to a spoke is run by the spoke's own Flux, of which nothing is known."""
+        if applier.destination:
+            return Installation(strict_setting=self.flux.strict_setting)
+        return self.flux
+
     def excuse(self, breach: OverLimit) -> NotChecked:
         """A breach ends the review, but not on the base: the change may be its repair."""
         if self.side == "head":

@@ -154,9 +154,11 @@ class ObjectIndex(ABC):
     def crd_in_git(self, instance: ObjectId) -> Manifest | None:
         return next((crd for crd in self.of_kind(*CRD) if defines(crd, instance)), None)
 
-    def uses_api(self, api_version: str) -> bool:
-        plans = (each.plan for each in self._prepared.values() if each.plan)
-        return any(api_version in plan.api_groups for plan in plans)
+    def uses_api(self, api_version: str, destination: str | None = None) -> bool:
+        """On one destination, or on any."""
+        there = (k for k in self.kustomizations.values() if destination in (None, k.destination))
+        plans = (self.prepared(each).plan for each in there)
+        return any(api_version in plan.api_groups for plan in plans if plan)
 
     def candidates(self, kind: str, name: str = "") -> list[Kustomization]:
         """The Kustomizations whose files could give such an object. Builds nothing."""

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at
@@ -9,7 +10,7 @@ from ci_bot.engine.cluster import chart_values, instance_spec
 from ci_bot.engine.index import ObjectIndex
 from ci_bot.engine.manifest import HELM_RELEASE, KUSTOMIZATION, Manifest, source_named
 from ci_bot.flux import installers
-from ci_bot.flux.helm.release import merge
+from ci_bot.flux.helm.release import BadValues, merge, read_values
 from ci_bot.flux.installation import CONTROLLERS, KUSTOMIZE, Installation
 
 _COMPONENTS_FILE = "gotk-components.yaml"
@@ -52,7 +53,9 @@ def _shown(index: ObjectIndex) -> Iterator[Installation | None]:
             yield from (
                 installers.of_artifact(each.data, k.data) for k in users if not k.destination
             )
-    for word in (f"chart: {installers.CHART}", f"charts/{installers.CHART}", "flux-instance"):
+    # The chart's bare name is also in the URL of a schema that many files have in a comment.
+    starts = ("chart: ", 'chart: "', "chart: '", "charts/")
+    for word in (*(start + installers.CHART for start in starts), "flux-instance"):
         releases = _mentioning(index, HELM_RELEASE[1], word)
         yield from (_of_chart(index, each) for each in releases if not each.sends_to)
     for owner in index.kustomizations.values():
@@ -99,7 +102,9 @@ def _of_chart(index: ObjectIndex, release: Manifest) -> Installation | None:
         version = text_at(spec, "ref", "semver") or text_at(spec, "ref", "tag")
     if name == "flux-instance" and (spec := map_at(_values(index, release), "instance")):
         return installers.of_instance(spec, release.id.namespace)
-    return installers.of_chart(release.data, version) if name == installers.CHART else None
+    if name == installers.CHART:
+        return installers.of_chart(_values(index, release), version)
+    return None
 
 
 def _values(index: ObjectIndex, release: Manifest) -> Json:
@@ -107,5 +112,7 @@ def _values(index: ObjectIndex, release: Manifest) -> Json:
     for entry in list_at(release.data, "spec", "valuesFrom"):
         holder = index.find(release.id.beside("", text_at(entry, "kind"), text_at(entry, "name")))
         if isinstance(holder, Manifest) and holder.id.kind == "ConfigMap":
-            values = merge(values, chart_values(holder.data))
+            text = text_at(holder.data, "data", text_at(entry, "valuesKey") or "values.yaml")
+            with suppress(BadValues):  # the release's own check reports it
+                values = merge(values, read_values(text))
     return merge(values, chart_values(release.data))

@@ -99,9 +99,8 @@ class Renderer:
             return Rendering(kustomization, plan, faults=list(faults), salvage=rest)
         variables = self.variables(kustomization)
         is_old = partial(self.index.fails_on_base, kustomization)
-        rendering = post_build(
-            kustomization, plan, build.documents, variables, self.index.cluster.flux, is_old
-        )
+        flux = self.index.cluster.flux_for(kustomization.id)
+        rendering = post_build(kustomization, plan, build.documents, variables, flux, is_old)
         if self.index.previous:
             hold_back(rendering, self.index.previous)
         expands = rendering.ok or is_old()

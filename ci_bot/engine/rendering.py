@@ -130,6 +130,8 @@ class Release(ReleaseInputs):
     actions: tuple[str, ...] = ()
     # With `preserveValues`, the values.yaml of the chart that it is upgraded from.
     kept_defaults: bytes | None = None
+    # Whether an upgrade changes the CRDs of crds/ that exist. None if git does not show it.
+    updates_crds: bool | None = False
     # A line of the cluster's snapshot without which it might not fail.
     snapshot_fact: Location | None = None
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ci_bot.core.matching import name_matches
+from ci_bot.core.matching import labels_match, name_matches
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at, value_at, walk
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.core.yaml.values import load_all
@@ -31,6 +31,9 @@ _OPERATOR_WITH = {3: 1, 4: 10, 5: 15, 6: 21, 7: 30, 8: 42, 9: 53}
 # The flux2 chart's 2.13 is Flux 2.3, and so on.
 _CHART_IS_AHEAD_BY = 10
 _FLAG = re.compile(r"--([a-z-]+)(?:=(.*))?")
+_SWITCHES = ("no-cross-namespace-refs", "no-remote-bases", "watch-all-namespaces")
+_REQUIREMENT = re.compile(r"([\w./-]+)(?:[^,(]|\([^)]*\))*")
+_ONLY_SHARDS = re.compile(r"sharding\.fluxcd\.io/role(?! *(!=|notin))")
 _REMOTE = re.compile(r"github\.com/fluxcd/flux2\b.*[/=]v(?:0|2\.(\d+))\.")
 # The controller's 1.N belongs to Flux 2.N.
 _IMAGE = re.compile(rf"{KUSTOMIZE}[\w-]*:v(?:0|1\.(\d+))\.")
@@ -61,6 +64,10 @@ def of_instance(spec: Json, namespace: str) -> Installation:
     components = list(map(text_at, list_at(spec, "components"))) or _DEFAULT_COMPONENTS
     key = text_at(spec, "sharding", "key") or "sharding.fluxcd.io/key"
     shards = tuple(f"{key}={each}" for each in list_at(spec, "sharding", "shards"))
+    pinned = _number(re.compile(r":v0\.(\d+)\."), text_at(spec, "distribution", "artifact"))
+    held = [minor for minor, first in _OPERATOR_WITH.items() if not pinned or first <= pinned]
+    minor = _admitted(text_at(spec, "distribution", "version") or "2.x", max(held, default=NEWEST))
+    unsharded = (NOTIFICATION,) if (minor or 0) >= 9 else (NOTIFICATION, WATCHER)
     controllers = {}
     for name in components:
         arguments = list(_patched_in(name, list_at(spec, "kustomize", "patches")))
@@ -69,12 +76,9 @@ def of_instance(spec: Json, namespace: str) -> Installation:
             arguments[:0] = [*_lockdown(account), "--no-remote-bases"]
         if WATCHER in components and name in (KUSTOMIZE, HELM):
             arguments.insert(0, "--feature-gates=ExternalArtifact=true")
-        if shards and name not in (NOTIFICATION, WATCHER):
+        if shards and name not in unsharded:
             arguments.insert(0, f"--watch-label-selector=!{key}")
         controllers[name] = replace(_controller(arguments), shards=shards)
-    pinned = _number(re.compile(r":v0\.(\d+)\."), text_at(spec, "distribution", "artifact"))
-    held = [minor for minor, first in _OPERATOR_WITH.items() if not pinned or first <= pinned]
-    minor = _admitted(text_at(spec, "distribution", "version") or "2.x", max(held, default=NEWEST))
     return Installation(minor, controllers, namespace, is_whole=True)
 
 
@@ -85,8 +89,8 @@ def of_artifact(source: Json, kustomization: Json) -> Installation:
     return Installation(_admitted(text_at(ref, "semver") or text_at(ref, "tag")), controllers)
 
 
-def of_chart(release: Json, version: str) -> Installation:
-    values, controllers = map_at(release, "spec", "values"), {}
+def of_chart(values: Json, version: str) -> Installation:
+    controllers = {}
     for key, name in _CHART_KEYS.items():
         arguments = list_at(values, key, "container", "additionalArgs")[:]
         if value_at(values, "multitenancy", "enabled") is True:
@@ -124,10 +128,13 @@ def _arguments(deployment: Json) -> list[object]:
 
 
 def _controller(arguments: Iterable[object]) -> Controller:
-    flags = filter(None, (_FLAG.fullmatch(str(each).strip()) for each in arguments))
-    return Controller(
-        tuple((e[1], "true" if e[2] is None else e[2]) for e in flags if e[1] in FLAGS)
-    )
+    words, flags = (str(each).strip() for each in arguments), []
+    for flag in filter(None, map(_FLAG.fullmatch, words)):
+        if flag[1] in FLAGS and flag[2] is not None:
+            flags.append((flag[1], flag[2]))
+        elif flag[1] in FLAGS:  # one that is no switch takes the next argument
+            flags.append((flag[1], "true" if flag[1] in _SWITCHES else next(words, "")))
+    return Controller(tuple(flags))
 
 
 def _patched_in(name: str, patches: list[object]) -> Iterator[object]:
@@ -138,17 +145,28 @@ def _patched_in(name: str, patches: list[object]) -> Iterator[object]:
         except YamlError:
             continue
         target = map_at(patch, "target") or {"name": text_at(documents, 0, "metadata", "name")}
-        by_label = [each for each in CONTROLLERS if each in text_at(target, "labelSelector")]
         if (
             name_matches(text_at(target, "kind"), ["Deployment"])
             and name_matches(text_at(target, "name"), [name])
-            and (name in by_label or not by_label)
+            and _may_select(text_at(target, "labelSelector"), name)
+            and not _ONLY_SHARDS.match(text_at(target, "annotationSelector"))
         ):
-            yield from (value for _, value in walk(documents) if isinstance(value, str))
+            texts = ((path, value) for path, value in walk(documents) if isinstance(value, str))
+            yield from (value for path, value in texts if path[-1] not in ("op", "path"))
+
+
+def _may_select(selector: str, name: str) -> bool:
+    """Of a controller's labels, only those that hold its name tell it from the others."""
+    return all(
+        labels_match(found[0], {found[1]: name})
+        for found in _REQUIREMENT.finditer(selector)
+        if any(each in found[0] for each in CONTROLLERS)
+    )
 
 
 def _admitted(version: str, newest: int = NEWEST) -> int | None:
     """The minor version of the newest release that a version or a range stands for."""
+    version = "*" if version == "latest" else version.partition("@")[0]  # a tag may have a digest
     if exact := re.fullmatch(r"[v~=]*2\.(\d{1,3})(\.[\w*+-]+)?", version):
         return int(exact[1])
     try:

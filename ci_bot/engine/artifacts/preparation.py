@@ -44,7 +44,7 @@ def start_downloads(sources: Sources, kustomizations: list[Kustomization]) -> No
         if isinstance(source, Artifact):
             plan = cluster.context.plan(source, each.spec, flux_2_9=cluster.flux.minor >= 9)
             if plan and plan.reads.remote:
-                start_remotes(cluster, plan)
+                start_remotes(cluster, each, plan)
 
 
 def prepare(sources: Sources, kustomization: Kustomization) -> Prepared:
@@ -132,9 +132,12 @@ def _in_another_repository(
     return None
 
 
-def start_remotes(cluster: Cluster, plan: Plan) -> dict[Reference, "Future[RemoteFiles]"]:
+def start_remotes(
+    cluster: Cluster, kustomization: Kustomization, plan: Plan
+) -> dict[Reference, "Future[RemoteFiles]"]:
     downloader = cluster.context.downloader
-    wanted = [each for each in plan.reads.remote if not _is_forbidden(cluster, each)]
+    is_open = _takes_remote_bases(cluster, kustomization)
+    wanted = [each for each in plan.reads.remote if is_open or not _is_a_base(each)]
     blobs = cluster.tree.blobs
 
     def start(written: str) -> "Future[RemoteFiles]":
@@ -151,7 +154,7 @@ def with_remotes(
     cluster: Cluster, kustomization: Kustomization, plan: Plan
 ) -> tuple[Plan, tuple[Fault, ...]]:
     for _ in range(_MOST_NESTING):
-        fetched, faults = _fetched(cluster, plan)
+        fetched, faults = _fetched(cluster, kustomization, plan)
         if not fetched:
             failed = [each for each in faults if isinstance(each, RemoteFailed)]
             passing = [each for each in faults if isinstance(each, NotChecked) and each.transient]
@@ -167,8 +170,10 @@ def with_remotes(
     return plan, (NotChecked("remote", message, at=first),)
 
 
-def _fetched(cluster: Cluster, plan: Plan) -> tuple[dict[Reference, RemoteFiles], list[Fault]]:
-    started = start_remotes(cluster, plan)
+def _fetched(
+    cluster: Cluster, kustomization: Kustomization, plan: Plan
+) -> tuple[dict[Reference, RemoteFiles], list[Fault]]:
+    started = start_remotes(cluster, kustomization, plan)
     fetched: dict[Reference, RemoteFiles] = {}
     faults: list[Fault] = []
     for reference in plan.reads.remote:
@@ -178,7 +183,7 @@ def _fetched(cluster: Cluster, plan: Plan) -> tuple[dict[Reference, RemoteFiles]
             faults.append(_fault(cluster, reference, failure))
             continue
         if remote and (
-            remote.path in remote.tree.files or not cluster.flux[KUSTOMIZE].has("no-remote-bases")
+            remote.path in remote.tree.files or _takes_remote_bases(cluster, kustomization)
         ):
             fetched[reference] = remote
         else:
@@ -190,13 +195,13 @@ def _fetched(cluster: Cluster, plan: Plan) -> tuple[dict[Reference, RemoteFiles]
     return fetched, faults
 
 
-def _is_forbidden(cluster: Cluster, reference: Reference) -> bool:
+def _takes_remote_bases(cluster: Cluster, kustomization: Kustomization) -> bool:
+    return not cluster.flux_for(kustomization.id)[KUSTOMIZE].has("no-remote-bases")
+
+
+def _is_a_base(reference: Reference) -> bool:
     """The flag stops git. A single file is still fetched."""
-    base = (
-        parse_remote_base(reference.written)
-        if cluster.flux[KUSTOMIZE].has("no-remote-bases")
-        else None
-    )
+    base = parse_remote_base(reference.written)
     return bool(base) and not may_be_file(reference.written, likely=True)
 
 

@@ -165,9 +165,7 @@ class _InArtifact:
             chart = self._whole() if request.is_whole_source else self._at_path(at)
             if isinstance(chart, Fault):
                 return chart
-            for path in chart.packed_subcharts():
-                packed = Chart(self.fetcher().unpack(chart.tree.read(path)))
-                chart = chart.with_subchart(packed, instead_of=path)
+            chart = self._unpacked(chart)
         except FetchFailed as failure:
             what = f"The chart of {code(request.holder.label)}, or one of its dependencies,"
             return fault_of(failure, what, None, (request.holder, at))
@@ -202,7 +200,14 @@ class _InArtifact:
     def _folder(self, folder: str) -> Chart:
         return chart_in(self.artifact.tree, folder, self.artifact.origin)
 
+    def _unpacked(self, chart: Chart) -> Chart:
+        for path in chart.packed_subcharts():
+            packed = Chart(self.fetcher().unpack(chart.tree.read(path)))
+            chart = chart.with_subchart(packed, instead_of=path)
+        return chart
+
     def _with_dependencies(self, chart: Chart, folder: str) -> Chart:
+        chart = self._unpacked(chart)  # what `helm dependency build` has left is not missing
         for dependency in chart.missing_dependencies():
             chart = chart.with_subchart(self._dependency(dependency, folder))
         return chart
@@ -223,7 +228,12 @@ class _InArtifact:
             raise Broken(f"the dependency {code(wanted.name)} is not at {code(path)}")
         chart = self._folder(path)
         version = SemVer.parse(chart.version)
-        if version and wanted.version and not Range(wanted.version).allows(version):
+        if not wanted.version:
+            raise Broken(
+                f"the dependency {code(wanted.name)} is listed without a `version`",
+                "Flux needs one, even for a folder. `*` takes any.",
+            )
+        if version and not Range(wanted.version).allows(version):
             raise Broken(
                 f"the dependency {code(wanted.name)} has the version {code(chart.version)}, "
                 f"and {code(wanted.version)} is asked for",

@@ -105,6 +105,8 @@ class Releases:
         request = self._requests[manifest]
         release = Release(manifest, self.values(manifest))
         release.request = request if isinstance(request, ChartRequest) else None
+        flux = self._cluster.flux_for(manifest.id)
+        release.updates_crds = rules.updates_crds(manifest.data, flux)
         release.faults += release.values.faults
         if isinstance(loaded, Fault):
             release.faults.append(loaded)

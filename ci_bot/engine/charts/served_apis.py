@@ -31,7 +31,7 @@ class ServedApis:
         holders = [each for each, plan in plans if plan and groups & plan.api_groups]
         crds = (m.data for m in index.of_kind(*CRD, holders) if m.id.destination == destination)
         versions = {(each.group, each.version) for each in asked}
-        in_use = {each for each in versions if index.uses_api("/".join(each))}
+        in_use = {each for each in versions if index.uses_api("/".join(each), destination)}
         used = (each for each in asked if (each.group, each.version) in in_use)
         apis = cls(frozenset(asked), frozenset(used)).with_crds(crds)
         if destination or not (snapshot := index.cluster.snapshot):

@@ -150,8 +150,8 @@ class Templating:
         cluster, manifest = self._cluster, self.release.manifest
         renderers = list_at(manifest.data, "spec", "postRenderers")
         secrets = frozenset(self.release.values.secrets)
-        strategy = rules.post_render_strategy(manifest.data, cluster.flux)
-        only_crds = cluster.flux.minor >= 8
+        flux = cluster.flux_for(manifest.id)
+        strategy, only_crds = rules.post_render_strategy(manifest.data, flux), flux.minor >= 8
         run = ChartRun(cluster.context, job, renderers, secrets, strategy, only_crds)
         key = ("chart run", job.digest, as_json(renderers), secrets, strategy, only_crds)
         try:

@@ -23,7 +23,7 @@ def may_differ(release: Release) -> bool:
 
 def follow(release: Release, former: Release, has_failed: bool) -> None:
     """Makes it the successor of the same HelmRelease on the target branch."""
-    if reinstalls(former, release):
+    if starts_anew(former, release):
         release.actions = (INSTALL,)
     elif has_failed or former.status == "failed":  # it may never have been installed
         release.actions = (UPGRADE, INSTALL)
@@ -39,6 +39,10 @@ def _defaults(release: Release) -> bytes | None:
         return None
     tree = release.loaded.chart.tree
     return tree.read("values.yaml") if "values.yaml" in tree.files else b""
+
+
+def starts_anew(before: ReleaseInputs, after: ReleaseInputs) -> bool:
+    return before.manifest.sends_to != after.manifest.sends_to or reinstalls(before, after)
 
 
 def reinstalls(before: ReleaseInputs, after: ReleaseInputs) -> bool:

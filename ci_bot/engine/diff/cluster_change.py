@@ -115,6 +115,12 @@ class Change:
             if (before := self.before[key].manifests.get(each.id))
         ]
 
+    @cached_property
+    def idle_hooks(self) -> set[Manifest]:
+        """Those that Helm does not run now."""
+        made = ((r, m) for r in self.releases if r.after for m in r.after.manifests.values())
+        return {manifest for release, manifest in made if release.passes_over(manifest)}
+
     def with_action(self, *actions: Action) -> Iterator[ObjectChange]:
         return (change for change in self.objects if change.action in actions)
 

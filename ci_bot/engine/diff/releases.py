@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ci_bot.core.objects import value_at
 from ci_bot.core.report import Action
-from ci_bot.engine.charts.upgrading import reinstalls
+from ci_bot.engine.charts.upgrading import reinstalls, starts_anew
 from ci_bot.engine.diff.masking import comparable
 from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.history import History
@@ -56,6 +56,17 @@ class ReleaseChange:
             and _matters(old, new, new.loaded.chart.tree.changed_paths(old.loaded.chart.tree))
         )
 
+    def passes_over(self, manifest: Manifest) -> bool:
+        """Whether it is a hook for another occasion than this install or upgrade."""
+        old, new = self.before, self.after
+        if not new or not rules.is_hook(manifest.data):
+            return False
+        if not old or starts_anew(old, new):
+            actions: tuple[str, ...] = (rules.INSTALL,)
+        else:  # one that fails may never have been installed
+            actions = rules.ACTIONS if old.status == "failed" else (rules.UPGRADE,)
+        return not any(rules.runs_hook(new.manifest.data, each, manifest.data) for each in actions)
+
     def deletes_although_present(self, manifest: Manifest) -> bool:
         """An upgrade deletes what moves to crds/ or becomes a hook, as it leaves the manifest."""
         old, new = self.before, self.after
@@ -63,18 +74,17 @@ class ReleaseChange:
         if not (old and new and previous) or _is_tracked(manifest) or not _is_tracked(previous):
             return False
         # Helm reads the annotation from the live object, which may just have been replaced.
-        is_replaced = rules.crd_policy(new.manifest.data, rules.UPGRADE) == "CreateReplace"
-        is_kept = rules.is_kept(previous.data) or (is_replaced and rules.is_kept(manifest.data))
+        is_kept = rules.is_kept(previous.data) or (
+            new.updates_crds and rules.is_kept(manifest.data)
+        )
         return not is_kept and not reinstalls(old, new)
 
     def crds_left_behind(self) -> list[Manifest]:
         """Those of crds/ that the chart now has in another form, and the upgrade will not apply."""
         old, new = self.before, self.after
-        if not (old and new and old.ok and new.ok):
+        if not (old and new and old.ok and new.ok) or new.updates_crds:
             return []
-        policy = rules.crd_policy(new.manifest.data, "upgrade")
-        if policy == "CreateReplace":
-            return []
+        policy = rules.crd_policy(new.manifest.data, rules.UPGRADE)
         return [
             each
             for each in filter(is_from_crds_folder, new.manifests.values())

@@ -33,7 +33,8 @@ class _Upgraded:
     releases: dict[str, None] = field(default_factory=dict)
     # By label, so that an object counts once however many clusters have it.
     changes: dict[tuple[Action, str], tuple[ObjectChange, Diff]] = field(default_factory=dict)
-    crds_left_behind: set[str] = field(default_factory=set)
+    # Each with whether that is only likely.
+    crds_left_behind: dict[str, bool] = field(default_factory=dict)
 
 
 def chart_upgrades(clusters: Iterable[Change], differ: Differ) -> tuple[ChartUpgrade, ...]:
@@ -49,7 +50,8 @@ def chart_upgrades(clusters: Iterable[Change], differ: Differ) -> tuple[ChartUpg
                 upgraded = found.setdefault(key, _Upgraded(new.loaded.chart))
                 upgraded.clusters[cluster.name] = None
                 upgraded.releases[new.manifest.label.partition("/")[2]] = None
-                upgraded.crds_left_behind.update(crd.label for crd in each.crds_left_behind())
+                for crd in each.crds_left_behind():
+                    upgraded.crds_left_behind[crd.label] = new.updates_crds is None
                 by_release[new.manifest.id] = upgraded
         for change in cluster.objects:
             release = change.manifest.release
@@ -85,7 +87,8 @@ def _effects(upgraded: _Upgraded) -> Iterator[str]:
         changing = count(len(crds), "CRD changes", "CRDs change")
         yield f"{changing}: {gains_and_losses([each.crd for each in crds if each.crd])}."
     if left := upgraded.crds_left_behind:
-        yield f"The upgrade does not apply the chart's new form of {count(len(left), 'CRD')}."
+        does = "may" if any(left.values()) else "does"
+        yield f"The upgrade {does} not apply the chart's new form of {count(len(left), 'CRD')}."
     if labels := sum(diff.hidden_labels for _, diff in every):
         changing = count(labels, "version label changes", "version labels change")
         yield f"{changing}." if real else f"{changing}, and nothing else."

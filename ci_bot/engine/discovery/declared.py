@@ -20,12 +20,12 @@ from ci_bot.engine.cluster import (
 )
 from ci_bot.engine.discovery.survey import (
     PACKAGED_KINDS,
-    SHARED_FOLDERS,
     VARIABLE,
     Survey,
     folders_above,
     is_a_sample,
     is_below_clusters,
+    is_shared,
 )
 from ci_bot.engine.manifest import KUSTOMIZATION, source_named
 from ci_bot.flux import kustomization_file
@@ -33,6 +33,7 @@ from ci_bot.flux.artifact import clean, join
 from ci_bot.flux.secrets import as_value
 
 _SYNC_FILE = "gotk-sync.yaml"
+_SYNC, _INSTANCE = re.compile(rb'sync"?:'), re.compile(rb'FluxInstance|instance"?:')
 _ROOT_NAME = re.compile(rb"""\nmetadata:\s+(?:namespace: \S+\s+)?name: ["']?flux-system["']?\s""")
 
 
@@ -112,9 +113,7 @@ class Declared:
 
     def _instances(self) -> Iterator[Root]:
         for file, content in self._survey.yaml.items():
-            if b"sync:" not in content or not (
-                b"FluxInstance" in content or b"instance:" in content
-            ):
+            if not (_SYNC.search(content) and _INSTANCE.search(content)):
                 continue
             for data, at in self._survey.objects(file):
                 sync = map_at(instance_spec(data), "sync")
@@ -122,7 +121,14 @@ class Declared:
                     written = clean(text_at(sync, "path"))
                     top = self._survey.top_for(written, text_at(sync, "kind"), file)
                     for folder in self._survey.folders_like(join(top, written)):
-                        yield _packaged(instance_root(data, folder, at, top), top)
+                        if not self._is_an_example(file, folder):
+                            yield _packaged(instance_root(data, folder, at, top), top)
+
+    def _is_an_example(self, file: str, folder: str) -> bool:
+        """A FluxInstance in docs or in a chart's templates, whose path shows no sign of a root."""
+        files = (file, *self._survey.paths_by_file)
+        is_a_root = folder and any(is_among(each, [folder]) for each in files)
+        return is_a_sample(posixpath.dirname(file)) and not (is_a_root or is_below_clusters(folder))
 
     def _self_rendering(self, roots: Collection[str]) -> Iterator[Root]:
         """Kustomizations that are defined by a file which their own build reads."""
@@ -198,7 +204,7 @@ class Declared:
         others = (path for path in roots if path != root.path)
         if root.instance is not None or not any(file in self._plan(p).inputs for p in others):
             return False
-        if file not in self._plan(root.path).inputs or root.path.endswith(SHARED_FOLDERS):
+        if file not in self._plan(root.path).inputs or is_shared(root.path):
             return True
         paths = self._survey.paths_by_file.get(file)
         return paths is not None and path_in_source(root.path, root.top) not in paths

@@ -14,12 +14,12 @@ from ci_bot.engine.cluster import DEFAULT_NAME, Root, path_in_source, root_kusto
 from ci_bot.engine.discovery.declared import Declared
 from ci_bot.engine.discovery.survey import (
     PACKAGED_KINDS,
-    SHARED_FOLDERS,
     Survey,
     cluster_folders,
     folders_above,
     is_a_sample,
     is_below_clusters,
+    is_shared,
 )
 from ci_bot.engine.manifest import KUSTOMIZATION, source_named
 from ci_bot.flux.artifact import clean, join
@@ -99,7 +99,7 @@ def _holds_several(survey: Survey, folder: str, below: list[str]) -> bool:
 
 def _roots_among(survey: Survey, folders: list[str], known: list[str]) -> Iterator[Root]:
     for folder in folders:
-        if folder.removesuffix("s").endswith(SHARED_FOLDERS) or folder in survey.applied_folders:
+        if is_shared(folder) or folder in survey.applied_folders:
             continue
         plan = survey.plan(folder)
         if survey.paths_by_file.keys().isdisjoint(plan.inputs):

@@ -16,12 +16,12 @@ from ci_bot.engine.context import BuildContext
 from ci_bot.flux.artifact import clean, join
 
 VARIABLE = re.compile(r"\$\{(\w*)[^}]*\}")
-SHARED_FOLDERS = ("base", "common", "shared", "template")
 # CI can make these sources from one folder. A GitRepository always has the whole repository.
 PACKAGED_KINDS = ("OCIRepository", "Bucket")
 
 _FLUX_KUSTOMIZATION = b"kustomize.toolkit.fluxcd.io/v1"
 _PATH = re.compile(rb"""path["']?: +["']?((?:\$\{[^}\n]*\}|[^\n\r"',#}])+)""")
+_SHARED = re.compile(r"(^|[\W_])(base|common|shared|template)s?$")
 _SAMPLES = re.compile(r"\..*|_?(docs?|examples?|samples?|templates?|archived?|tests?|testdata)")
 
 
@@ -104,6 +104,11 @@ def folders_above(path: str) -> list[str]:
 
 def is_below_clusters(folder: str) -> bool:
     return "clusters" in folder.split("/")[:-1]
+
+
+def is_shared(folder: str) -> bool:
+    """By the last word of its name: `cluster-base`, but not `database`."""
+    return bool(_SHARED.search(folder))
 
 
 def is_a_sample(folder: str) -> bool:

@@ -183,6 +183,8 @@ class Subject:
     affected: bool = True
     # The change alters the CRD of its kind.
     redefined: bool = False
+    # A chart's hook that Helm does not run now.
+    is_idle: bool = False
 
     @property
     def is_forced(self) -> bool:
@@ -234,6 +236,8 @@ def subjects(change: Change, head: Kinds, base: Kinds | None) -> list[Subject]:
     for release in (each.after for each in change.releases if each.after and change.everything):
         for manifest in release.manifests.values():
             found.setdefault(manifest, Subject(manifest, manifest, affected=False))
+    for hook in found.keys() & change.idle_hooks:
+        found[hook] = replace(found[hook], is_idle=True)
     # CRDs go first: the server has to drop a kind to try out that kind's definition.
     return sorted(filter(_is_sent, found.values()), key=lambda s: s.manifest.id.group_kind != CRD)
 

@@ -21,6 +21,8 @@ from ci_bot.flux.helm.release import merge
 # Labels that change with every version of a chart.
 VERSION_LABELS = ("helm.sh/chart", "chart", "app.kubernetes.io/version")
 _LONGEST_FOLDER_NAME = 100  # well within what a file system takes
+_DEPENDENCY_LISTS = ("Chart.yaml", "requirements.yaml")
+_MOST_ALIASES = 50
 _VERSION_LINE = re.compile(r"(?m)^version:.*$")
 
 
@@ -77,7 +79,7 @@ class Chart:
 
     def missing_dependencies(self) -> list[Dependency]:
         """Those that are not in charts/ already, at the locked version if there is a lock."""
-        files = ("Chart.lock", "requirements.lock", "Chart.yaml", "requirements.yaml")
+        files = ("Chart.lock", "requirements.lock", *_DEPENDENCY_LISTS)
         lists = (list_at(self._read(file), "dependencies") for file in files)
         present = {
             text_at(self._read(f"{folder}/Chart.yaml"), "name")
@@ -102,6 +104,19 @@ class Chart:
         files |= {f"{folder}/{path}": blob for path, blob in subchart.tree.files.items()}
         origins = {f"{folder}/{path}": origin for path, origin in subchart.origins.items()}
         return Chart(Tree(files, self.tree.blobs), {**self.origins, **origins})
+
+    def by_alias(self) -> Tree:
+        """The files, with each subchart in a folder named as its values are."""
+        lists = (list_at(self._read(file), "dependencies") for file in _DEPENDENCY_LISTS)
+        listed = next(filter(None, lists), [])
+        files = {p: blob for p, blob in self.tree.files.items() if not p.startswith("charts/")}
+        for folder in self.tree.entries("charts"):
+            name = text_at(self._read(f"{folder}/Chart.yaml"), "name")
+            aliases = [text_at(e, "alias") or name for e in listed if text_at(e, "name") == name]
+            for inner, path in self.tree.paths_within(folder).items() if name else ():
+                for alias in aliases[:_MOST_ALIASES] or [name]:
+                    files[f"charts/{alias}/{inner}"] = self.tree.files[path]
+        return Tree(files, self.tree.blobs)
 
     def with_values(self, files: Iterable[Json]) -> "Chart":
         """`valuesFiles` replace the chart's own values.yaml."""

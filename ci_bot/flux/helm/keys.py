@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+from ci_bot.core.git.tree import Tree
 from ci_bot.core.matching import nearest
 from ci_bot.core.objects import FieldPath, Json, map_at, text_at, value_at
 from ci_bot.core.yaml.values import load_maps
@@ -15,11 +16,17 @@ from ci_bot.flux.helm.values_schema import names_under, schema_in
 
 # What `helm template` cannot show, or leaves out.
 _NEEDS_A_CLUSTER = re.compile(r"\.Capabilities\.|\blookup\b|\.Release\.(Is|Revision)|hook\W+test")
+# Kubernetes' own groups have no dot, or end in k8s.io with one word before it.
+_ASKS_FOR_AN_API = re.compile(r'APIVersions(?!\.Has +"(\w+|\w+\.k8s\.io)/)')
 
 
 class ChartKeys:
     def __init__(self, chart: Chart) -> None:
-        self._tree = chart.tree
+        self._chart = chart
+
+    @cached_property
+    def _tree(self) -> Tree:
+        return self._chart.by_alias()
 
     @cached_property
     def defaults(self) -> Json:
@@ -57,17 +64,26 @@ class ChartKeys:
 
     def depends_on_the_cluster(self, path: FieldPath) -> bool:
         """Whether a template that may use the value gives other output in a real cluster."""
+        users = self._users(path)
+        return any(p.endswith("NOTES.txt") or _NEEDS_A_CLUSTER.search(text) for p, text in users)
+
+    def depends_on_an_api(self, path: FieldPath) -> bool:
+        """Whether a template that may use the value asks for one that git need not show."""
+        return any(_ASKS_FOR_AN_API.search(text) for _, text in self._users(path))
+
+    def _users(self, path: FieldPath) -> Iterator[tuple[str, str]]:
         above = {path[:length] for length in range(1, len(path) + 1)}
-        users = (
+        return (
             (file, text)
             for file, text in self._templates.items()
             if above.intersection(self._values_in(file))
             or (path in self.known and str(path[-1]) in text)
         )
-        return any(p.endswith("NOTES.txt") or _NEEDS_A_CLUSTER.search(text) for p, text in users)
 
     def names_under(self, parent: FieldPath) -> set[str]:
         names = {str(each[-1]) for each in self.known if each[:-1] == parent}
+        # An item of a list has the keys of the first in the chart's own list.
+        names.update(map_at(self.defaults, *(0 if isinstance(s, int) else s for s in parent)))
         for library in self._libraries:  # its defaults show what it reads from its user's values
             names.update(map_at(self.defaults, *library, *parent[len(library) - 1 :]))
         for scope, schema in self._schemas.items():
@@ -116,7 +132,8 @@ class ChartKeys:
 
     def _values_in(self, file: str) -> list[FieldPath]:
         scope = self._reader(file)
-        return [scope + each for each in values_in(self._templates[file])]
+        named = values_in(self._templates[file])
+        return [each if each[0] == "global" else scope + each for each in named]
 
     def _reader(self, file: str) -> FieldPath:
         """A library's templates run on the values of the chart that includes them."""

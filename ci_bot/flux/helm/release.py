@@ -48,6 +48,22 @@ def crd_policy(release: Json, action: str) -> str:
     return text_at(options, "crds") or ("Skip" if options.get("skipCRDs") is True else "Create")
 
 
+def updates_crds(release: Json, flux: Installation) -> bool | None:
+    """Whether an upgrade changes the CRDs of crds/ that exist. None if git does not show it.
+
+    To create on the server's side is to apply. A late patch of Flux 2.9 looks for the CRD first.
+    """
+    if (policy := crd_policy(release, UPGRADE)) != "Create":
+        return policy == "CreateReplace"
+    chosen = text_at(release, "spec", UPGRADE, "serverSideApply")
+    if chosen == "enabled":
+        return True if flux.shown_minor == 8 else None
+    # Otherwise, it goes on as the release was installed.
+    installed = value_at(release, "spec", INSTALL, "serverSideApply")
+    on_server = flux.helm_applies_on_server if installed is None else installed
+    return None if on_server and chosen != "disabled" else False
+
+
 def installs_crds(release: Json) -> bool:
     return any(crd_policy(release, action) != "Skip" for action in ACTIONS)
 
@@ -85,8 +101,17 @@ def is_hook(data: Json) -> bool:
 
 
 def is_test(data: Json) -> bool:
-    events = text_at(data, "metadata", "annotations", "helm.sh/hook").lower().split(",")
-    return any(each.strip() in ("test", "test-success") for each in events)
+    return not _events(data).isdisjoint(("test", "test-success"))
+
+
+def runs_hook(release: Json, action: str, hook: Json) -> bool:
+    is_due = not _events(hook).isdisjoint((f"pre-{action}", f"post-{action}"))
+    return is_due and not is_set(release, action, "disableHooks")
+
+
+def _events(hook: Json) -> set[str]:
+    events = text_at(hook, "metadata", "annotations", "helm.sh/hook").lower().split(",")
+    return {each.strip() for each in events}
 
 
 def is_kept(data: Json) -> bool:

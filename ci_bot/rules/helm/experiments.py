@@ -71,16 +71,25 @@ def output_of(release: Release) -> dict[ObjectId, str]:
 
 
 def leaves_of(values: Json) -> Iterator[FieldPath]:
-    """A list is one value, as it is for Helm."""
+    """A list is one value, as it is for Helm. So is a null, which takes a default away."""
     for key, each in values.items():
         if isinstance(each, dict):
             yield from ((key, *below) for below in leaves_of(each))
-        elif each is not None:
+        else:
             yield (key,)
 
 
-def with_value(values: Any, path: FieldPath, value: Any) -> Json:
+def inside_items(value: Any) -> list[FieldPath]:
+    """The leaves of the maps in a list, which a chart may read one by one."""
+    items = enumerate(value) if isinstance(value, list) else ()
+    return [(n, *path) for n, item in items if isinstance(item, dict) for path in leaves_of(item)]
+
+
+def with_value(values: Any, path: FieldPath, value: Any) -> Any:
     """A copy with one value replaced. None leaves it out."""
+    if isinstance(values, list) and isinstance(index := path[0], int):
+        item = with_value(values[index], path[1:], value)
+        return [*values[:index], item, *values[index + 1 :]]
     values, key = values if isinstance(values, dict) else {}, str(path[0])
     inner = with_value(values.get(key), path[1:], value) if path[1:] else value
     others = {name: each for name, each in values.items() if name != key}

@@ -156,6 +156,12 @@ def _template_failure(view: ClusterView, release: Release, failure: HelmFailure)
         hint = "`valuesFiles` replaces the chart's own `values.yaml`: list that file first."
     elif _is_old_default(view, release, value):
         at = _values_or_chart(release)
+    elif failure.problem.startswith("chart requires kubeVersion"):
+        at = made.chart_location(release, spot)
+        hint = "Upgrade the cluster first, or keep a version of the chart that supports it."
+    elif failure.problem.startswith("release name"):
+        at = locate(release.manifest, "spec", "releaseName")
+        hint = "Use lower-case letters, digits, `-` and `.` in the release's name."
     return TEMPLATE_FAILS.at(
         at,
         f"The chart of {named(release.manifest)} fails{where}{action}: {code(failure.problem)}.",

@@ -1,5 +1,6 @@
 """A release's objects as single fields, so that two runs of a chart can be compared as sets."""
 
+import json
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -119,7 +120,7 @@ def _clause(place: Place, old: Fields, new: Fields) -> str:
 
 
 def _value(value: Any) -> str:
-    text = markers.for_people(str(value).lower() if isinstance(value, bool) else str(value))
+    text = markers.for_people(value if isinstance(value, str) else json.dumps(value))
     # A part of a password would no longer be found and masked.
     return code(text) if len(text) <= _LONGEST_VALUE else "a long text"
 

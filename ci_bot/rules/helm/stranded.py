@@ -5,11 +5,12 @@ stopped naming, and a bisection for the values behind the fields that the new ve
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ci_bot.core import markers
-from ci_bot.core.objects import FieldPath, dotted, value_at
+from ci_bot.core.objects import FieldPath, dotted, value_at, walk
 from ci_bot.core.text import code
 from ci_bot.flux.helm.chart import Chart
 from ci_bot.flux.helm.keys import ChartKeys
@@ -19,6 +20,7 @@ from ci_bot.rules.api.objects import Release, named
 from ci_bot.rules.helm.experiments import (
     Experiments,
     TooManyRuns,
+    inside_items,
     leaves_of,
     not_all_tried,
     with_value,
@@ -94,11 +96,25 @@ class _Bump:
 
     def findings(self) -> Iterator[Draft]:
         stranded: list[FieldPath] = []
-        for path in self._suspects():
+        for path in self._with_items(self._suspects(), stranded):
             is_told = any(path[: len(each)] == each for each in stranded)
             if not is_told and self._is_surely_idle(path) and (effect := self._former_effect(path)):
-                stranded.append(path)
-                yield self._finding(path, effect & self._changed)
+                # With no field to show for it, it may still count in the notes or in a `lookup`.
+                is_read = path in self._keys.read and self._keys.depends_on_the_cluster(path)
+                if effect & self._changed or not is_read:
+                    stranded.append(path)
+                    yield self._finding(path, effect & self._changed)
+
+    def _with_items(
+        self, suspects: Iterable[FieldPath], stranded: list[FieldPath]
+    ) -> Iterator[FieldPath]:
+        """A list that still counts may have a key in its items that does not."""
+        for path in suspects:
+            yield path
+            inner = [path + each for each in inside_items(value_at(self._new.values, *path))]
+            if self._changed and path not in stranded:
+                inner = self._not_echoed(inner)
+                yield from self._with_items(self._behind_changes(inner), stranded)
 
     def _suspects(self) -> Iterator[FieldPath]:
         old, new = self._old_keys, self._keys
@@ -108,17 +124,27 @@ class _Bump:
         yield from (path for path in dict.fromkeys(above) if path in dropped)
         if not self._changed:
             return
-        lost = _echoes(self._was) - _echoes(self._now)
-        echoed = _echoes(self._now).keys() - lost.keys()
-        rest = [p for p in self._kept if p not in dropped and not self._is_among(p, echoed)]
-        rest = [path for path in rest if self._setting(path) not in self._counting]
+        rest = self._not_echoed([path for path in self._kept if path not in dropped])
         # Without a switch, the values that it switches on would seem to do nothing.
         switches = [path for path in rest if value_at(self._old.values, *path) is True]
         yield from self._behind_changes(switches)
         yield from self._behind_changes([path for path in rest if path not in switches])
 
+    def _not_echoed(self, paths: list[FieldPath]) -> list[FieldPath]:
+        unsure = (path for path in paths if not self._is_among(path, self._echoed))
+        return [path for path in unsure if self._setting(path) not in self._counting]
+
+    @cached_property
+    def _echoed(self) -> set[object]:
+        """What the output has as often as before, and as often as the values have it."""
+        now = _echoes(self._now)
+        written = Counter(_echo(path[-1], value) for path, value in walk(self._new.values))
+        return now.keys() - ((_echoes(self._was) | written) - now).keys()
+
     def _is_among(self, path: FieldPath, echoed: set[object]) -> bool:
         value = value_at(self._new.values, *path)
+        if path[-1] == "enabled":  # any `enabled` in the output would pass for its echo
+            return False
         if isinstance(value, list):
             return bool(value) and all(_is_echoed(path[-1], each, echoed) for each in value)
         return _is_echoed(path[-1], value, echoed)
@@ -138,14 +164,15 @@ class _Bump:
         keys = self._keys
         if path in keys.known and not self._new.release.values.is_certain:
             return False
-        if path in keys.read and keys.depends_on_the_cluster(path):
+        if path in keys.read and keys.depends_on_an_api(path):
             return False
         gate = keys.gate(path, self._new.values)
         if gate and value_at(self._new.values, *gate) is False and gate in self._old_keys.known:
             return False  # switched off on purpose
         if self._new.is_idle(path):
             return True
-        self._counting.add(self._setting(path))
+        if not inside_items(value_at(self._new.values, *path)):
+            self._counting.add(self._setting(path))
         return False
 
     def _setting(self, path: FieldPath) -> object:
@@ -183,7 +210,7 @@ class _Bump:
         if gate and path in keys.read:
             return f"It now counts only with {code(dotted(gate) + ': true')}."
         renamed = keys.successors(path, self._old_keys)
-        trials = [(each, own) for each in renamed]
+        trials = [(each, own) for each in renamed if own is not None]
         for place in sorted(each for each in changed if each.path and not each.item):
             if isinstance(was := self._was.get(place), str | int | float):
                 trials += [(each, was) for each in keys.printed_into(place.path[-1])]

@@ -33,6 +33,8 @@ CRDS_NOT_UPGRADED = notice(
     remedy="set `upgrade.crds: CreateReplace`",
 )
 
+_BY_ACCIDENT = " Flux 2.8 and the first releases of 2.9 do, if Helm applies on the server's side."
+
 
 @check.cluster
 def surprising_upgrades(change: Change) -> Iterator[Draft]:
@@ -49,6 +51,8 @@ def _renamed(old: Release, change: Change) -> Iterator[Draft]:
     identity = rules.Identity.of(old.manifest.data)
     deleted = {i for i, m in old.manifests.items() if not _outlives_its_release(m)}
     for new in (each.after for each in change.releases if each.after and not each.before):
+        if new.manifest.sends_to != old.manifest.sends_to:
+            continue
         shared = deleted.intersection(new.manifests)
         if not shared and rules.Identity.of(new.manifest.data) != identity:
             continue
@@ -73,6 +77,8 @@ def _loss(release: Release) -> str:
 
 
 def _reinstall(before: Release, after: Release) -> Iterator[Draft]:
+    if before.manifest.sends_to != after.manifest.sends_to:
+        return  # Flux no longer reaches the old cluster, so it deletes nothing there
     old, new = (rules.Identity.of(side.manifest.data) for side in (before, after))
     named_outright = any(text_at(s.manifest.data, "spec", "releaseName") for s in (before, after))
     shown = [rules.Identity.of(side.manifest.masked) for side in (before, after)]
@@ -138,10 +144,12 @@ def _stale(change: ReleaseChange) -> Iterator[Draft]:
 def _old_crds(change: ReleaseChange) -> Iterator[Draft]:
     assert change.after
     if crds := change.crds_left_behind():
+        will = "may" if change.after.updates_crds is None else "will"
         draft = CRDS_NOT_UPGRADED.at(
             chart_location(change.after, spot),
             f"The chart of {named(change.after.manifest)} changes {count(len(crds), 'CRD')} that "
-            f"the upgrade will not apply: {listing(each.id.name for each in crds)}.",
+            f"the upgrade {will} not apply: {listing(each.id.name for each in crds)}."
+            + (_BY_ACCIDENT if change.after.updates_crds is None else ""),
             "Unless something else applies them, set `spec.upgrade.crds: CreateReplace`.",
         )
         yield replace(draft, object=change.after.manifest)

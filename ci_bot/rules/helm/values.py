@@ -6,14 +6,20 @@ from typing import Any
 
 from ci_bot.core.findings import Location
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import FieldPath, dotted, value_at
+from ci_bot.core.objects import FieldPath, dotted, value_at, walk
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import has_anchor, rename_key
 from ci_bot.flux.helm.keys import ChartKeys, paths_in
 from ci_bot.rules.api import Change, Draft, FleetChange, check, warning
 from ci_bot.rules.api.lines import spot, value_location
 from ci_bot.rules.api.objects import HELM_RELEASE, ClusterView, Release, named
-from ci_bot.rules.helm.experiments import Experiments, TooManyRuns, not_all_tried, output_of
+from ci_bot.rules.helm.experiments import (
+    Experiments,
+    TooManyRuns,
+    inside_items,
+    not_all_tried,
+    output_of,
+)
 
 VALUE_UNUSED = warning(
     "helm-value-unused",
@@ -22,8 +28,6 @@ VALUE_UNUSED = warning(
     remedy="use the key or the nesting that the message names",
 )
 
-# Of the keys that a chart has and has not switched off, for one release. Nearly all of them count.
-_MOST_KNOWN_KEYS = 12
 # A shorter text may be in the output by chance.
 _TELLING = 8
 
@@ -101,7 +105,7 @@ class _Trial:
         if self._old == self._new or self._is_the_only_cause():
             return
         queue: deque[FieldPath] = deque((key,) for key in self._new)
-        known_left, gates = _MOST_KNOWN_KEYS, set()
+        gates = set()
         later: deque[FieldPath] = deque()
         while queue or later:
             # The chart's own keys are seldom the mistake, so they go last.
@@ -113,16 +117,34 @@ class _Trial:
             is_known = path in self._keys.known
             if is_known and not is_late and not isinstance(value, dict):
                 later.append(path)
-            elif (is_known and isinstance(value, dict)) or self._shows(value):
-                queue += [(*path, key) for key in value] if isinstance(value, dict) else []
+            elif (is_known and isinstance(value, dict)) or self._arrives(path, value):
+                queue += self._parts(path, value)
             elif (gate := self._keys.gate(path, self._new)) not in gates:
-                if is_known and not gate and (known_left := known_left - 1) < 0:
-                    continue
                 if self._experiments.is_idle(path):
                     gates |= {gate} if gate and is_known else set()
                     yield path
-                elif isinstance(value, dict):
-                    queue += ((*path, key) for key in value)
+                else:
+                    queue += self._parts(path, value)
+
+    def _parts(self, path: FieldPath, value: Any) -> list[FieldPath]:
+        """Of the keys in a list's items, only those that neither the chart nor its output has."""
+        if isinstance(value, dict):
+            return [(*path, key) for key in value]
+        parts = []
+        for inner in inside_items(value):
+            if not self._is_named(inner[-1]):
+                parts.append(path + inner)
+            else:
+                parts += self._parts(path + inner, value_at(value, *inner))
+        return parts
+
+    def _is_named(self, key: object) -> bool:
+        return self._keys.mentions(key) or any(f"{key}:" in t for t in self._output.values())
+
+    def _arrives(self, path: FieldPath, value: Any) -> bool:
+        """Its text is in the output, and no other value can have brought it there."""
+        twins = [each for each, other in walk(self._new) if other == value]
+        return self._shows(value) and (len(twins) == 1 or self._is_named(path[-1]))
 
     def _is_the_only_cause(self) -> bool:
         """The usual edit: one value changes, the chart does not, and the output does."""
@@ -138,7 +160,9 @@ class _Trial:
         specs = [side.manifest.data["spec"] | {"values": None} for side in (before, after)]
         same_chart = before.loaded.chart.tree.files == after.loaded.chart.tree.files
         alone = len(changed) == 1 and same_chart and specs[0] == specs[1]
-        return alone and output_of(before) != self._output
+        if not alone or self._parts(changed[0], value_at(self._new, *changed[0])):
+            return False
+        return output_of(before) != self._output
 
     def _is_worth_a_look(self, path: FieldPath, value: Any) -> bool:
         layers = [e for e in self._release.values.layers if value_at(e.data, *path) is not None]

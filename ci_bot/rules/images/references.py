@@ -96,6 +96,8 @@ def _is_awaited(change: Change, manifest: Manifest) -> bool:
     """Whether Flux fails if the workload's pods do not start."""
     if manifest.id.kind == "CronJob" or value_at(manifest.data, "spec", "replicas") == 0:
         return False
+    if manifest in change.idle_hooks:
+        return False
     if release := manifest.release:
         action = "upgrade" if change.base and change.base.owners(release.id) else "install"
         return value_at(release.data, "spec", action, "disableWait") is not True

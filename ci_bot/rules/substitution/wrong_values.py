@@ -153,7 +153,7 @@ def blanked_variables(view: ClusterView, rendering: Rendering) -> Iterator[Draft
 
 
 def _blanked_in_scripts(view: ClusterView, rendering: Rendering) -> Iterator[tuple[str, Draft]]:
-    if view.cluster.flux.strict:
+    if view.cluster.flux_for(rendering.kustomization.id).strict:
         return  # nothing is blanked there: the Kustomization fails
     for manifest in rendering.manifests.values():
         for use in {use.name: use for use in reversed(manifest.uses) if use.needed}.values():

@@ -9,6 +9,7 @@ from ci_bot.core.report import Action
 from ci_bot.core.text import listing
 from ci_bot.rules.api import Change, Draft, check, warning
 from ci_bot.rules.api.lines import bump_location, locate
+from ci_bot.rules.api.objects import Manifest
 
 CRD_VERSION_DROPPED = warning(
     "crd-version-dropped",
@@ -28,22 +29,20 @@ CRD_VERSION_NOT_SERVED = warning(
 def lost_versions(change: Change) -> Iterator[Draft]:
     # A file of many CRDs, such as Flux's own, gets one finding: at the first that loses a version.
     first_in_file: dict[str, Location] = {}
-    for each in change.with_action(Action.CHANGED):
-        if each.id.group_kind != CRD or not each.before:
-            continue
-        crd, old, new = each.manifest, _versions(each.before.data), _versions(each.manifest.data)
+    for before, crd, is_sure in _changed_crds(change):
+        old, new = _versions(before.data), _versions(crd.data)
         group = text_at(crd.data, "spec", "group")
         served = [name for name in new if new[name].get("served")]
         left = f"That leaves {listing(served)}." if served else "That leaves none."
         # The API server refuses to drop the version that is stored now, which is an error.
-        dropped = [name for name in old if name not in new and not old[name].get("storage")]
+        dropped = [n for n in old if n not in new and not (is_sure and old[n].get("storage"))]
         unserved = [
             n for n in old if n in new and old[n].get("served") and not new[n].get("served")
         ]
-        unserved = unserved if crd.release else []  # in git, the author sees it and means it
+        unserved = unserved if crd.release and is_sure else []  # in git, the author means it
         if not (dropped or unserved):
             continue
-        at = bump_location(change.head, each.before, crd) or locate(crd, "spec", "versions")
+        at = bump_location(change.head, before, crd) or locate(crd, "spec", "versions")
         if at and not crd.release:
             at = first_in_file.setdefault(at.file, at)
         if dropped:
@@ -65,6 +64,17 @@ def lost_versions(change: Change) -> Iterator[Draft]:
                 object=crd,
             )
             yield replace(draft, detail=left)
+
+
+def _changed_crds(change: Change) -> Iterator[tuple[Manifest, Manifest, bool]]:
+    """Before and after, and whether the new one is sure to be applied."""
+    for each in change.with_action(Action.CHANGED):
+        if each.id.group_kind == CRD and each.before:
+            yield each.before, each.manifest, True
+    for one in change.releases:
+        if one.before and one.after and one.after.updates_crds is None:
+            old = one.before.manifests
+            yield from ((old[crd.id], crd, False) for crd in one.crds_left_behind())
 
 
 def _versions(crd: Json) -> dict[str, Json]:

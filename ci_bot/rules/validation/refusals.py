@@ -22,7 +22,7 @@ from ci_bot.flux.installation import controller_of
 from ci_bot.flux.secrets import without_hash
 from ci_bot.rules.api import Change, Draft, check
 from ci_bot.rules.api.lines import locate, locate_spec
-from ci_bot.rules.api.objects import FromSet, Manifest
+from ci_bot.rules.api.objects import FromSet, Manifest, Release
 from ci_bot.rules.api.snapshots import CLUSTER_FILE
 from ci_bot.rules.api.validation import (
     NEWEST,
@@ -53,6 +53,7 @@ from ci_bot.rules.validation import server as server_words
 from ci_bot.rules.validation import server_warnings, variables
 from ci_bot.rules.validation import variables as variable_words
 from ci_bot.rules.validation.absent_apis import absent_api
+from ci_bot.rules.validation.old_crds import misfit, too_old
 from ci_bot.rules.validation.schema import (
     API_NOT_SERVED,
     DEFAULT_NOT_SUBSTITUTED,
@@ -83,6 +84,7 @@ class _ClusterCheck:
         self._base = Kinds(change.base, validator.crd_folders) if change.base else None
         self._without_schema: dict[NoSchema, list[Subject]] = defaultdict(list)
         self._without_verdict: list[Subject] = []
+        self._old_crds = {crd: e.after for e in change.releases for crd in e.crds_left_behind()}
 
     def findings(self) -> Iterator[Draft]:
         checked = subjects(self._change, self._head, self._base)
@@ -98,6 +100,12 @@ class _ClusterCheck:
         if markers.is_unknown(data.get("apiVersion")) or markers.is_unknown(data.get("kind")):
             return
         schema = self._head.schema(subject.manifest)
+        if self._base and (release := self._leaves_crd_of(subject.manifest)):
+            former = self._base.schema(subject.manifest)
+            if (field := misfit(subject.manifest, former)) is None:
+                schema = former
+            elif misfit(subject.manifest, schema) is None and not subject.manifest.release:
+                yield too_old(subject.manifest, field, release)
         was_tried = subject.manifest in self._validator.judged_live
         if not isinstance(schema, Unserved) and not was_tried:
             yield from absent_api(self._change, self._head, subject)
@@ -119,6 +127,10 @@ class _ClusterCheck:
                 if found := finding(self._head, blamed, problem):
                     yield found.new_if(new)
         yield from self._unused_defaults(subject, reported)
+
+    def _leaves_crd_of(self, manifest: Manifest) -> Release | None:
+        crd = self._head.definition(manifest.id)
+        return self._old_crds.get(crd) if isinstance(crd, Manifest) else None
 
     def _warnings(self, subject: Subject, judgement: Judgement) -> Iterator[Draft]:
         if not judgement.warnings:
@@ -283,6 +295,9 @@ def _in_context(kinds: Kinds, blame: Blame, words: Words) -> Words:
         )
     if words.rule.severity is not Severity.ERROR:
         return words
+    if subject.is_idle:
+        message = f"{words.message} Helm does not run this hook now, but will fail when it does."
+        return words._replace(rule=FAILS_WHEN_RECREATED, message=message)
     if problem.when is When.CREATE:
         message = f"{words.message} The object that exists is excused, but could not be made again."
         return words._replace(rule=FAILS_WHEN_RECREATED, message=message)
@@ -326,7 +341,7 @@ def is_lenient(blame: Blame) -> bool:
     release, base = blame.subject.manifest.release, blame.view.previous
     if not release:
         return False
-    if base and base.owners(release.id):
+    if base and any(each.sends_to == release.sends_to for each in base.owners(release.id)):
         return map_at(release.data, "spec", "upgrade").get("serverSideApply") != "enabled"
     chosen = value_at(release.data, "spec", "install", "serverSideApply")
     return not (blame.view.cluster.flux.helm_applies_on_server if chosen is None else chosen)
