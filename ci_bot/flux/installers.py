@@ -86,7 +86,8 @@ def of_artifact(source: Json, kustomization: Json) -> Installation:
     """For a Kustomization that applies Flux's own OCI artifact."""
     ref, patches = map_at(source, "spec", "ref"), list_at(kustomization, "spec", "patches")
     controllers = {name: _controller(_patched_in(name, patches)) for name in CONTROLLERS}
-    return Installation(_admitted(text_at(ref, "semver") or text_at(ref, "tag")), controllers)
+    version = text_at(ref, "semver") or text_at(ref, "tag").partition("@")[0]
+    return Installation(NEWEST if version == "latest" else _admitted(version), controllers)
 
 
 def of_chart(values: Json, version: str) -> Installation:
@@ -166,7 +167,6 @@ def _may_select(selector: str, name: str) -> bool:
 
 def _admitted(version: str, newest: int = NEWEST) -> int | None:
     """The minor version of the newest release that a version or a range stands for."""
-    version = "*" if version == "latest" else version.partition("@")[0]  # a tag may have a digest
     if exact := re.fullmatch(r"[v~=]*2\.(\d{1,3})(\.[\w*+-]+)?", version):
         return int(exact[1])
     try:

@@ -8,7 +8,7 @@ from ci_bot.report import html, markdown, terminal
 from ci_bot.report import json as json_format
 from tests.support.charts import greeter, release, under
 from tests.support.objects import claim, namespace
-from tests.support.repos import bootstrap, config_map, flux_kustomization, kustomization
+from tests.support.repos import bootstrap, config_map, flux_kustomization, kustomization, manifest
 from tests.support.reviews import changes, loud, only, reviewed
 
 
@@ -113,3 +113,38 @@ def test_what_a_spokes_kustomization_waits_for_may_come_from_the_spokes_own_root
     assert loud(report) == []
     assert ("added", "ConfigMap/default/b", "flux-system/east") in destined(report)
     assert "hub added Kustomization/flux-system/apps" in changes(report)
+
+
+def test_a_release_that_goes_to_another_cluster_is_installed_and_nothing_is_uninstalled():
+    guard = '{{ if .Release.IsUpgrade }}{{ fail "cannot upgrade" }}{{ end }}'
+    base = bootstrap("hub") | under("charts/web", greeter() | {"templates/guard.yaml": guard})
+    base["clusters/hub/web.yaml"] = release(**to("east"))
+
+    for moved in (
+        {"clusters/hub/web.yaml": release(values={"greeting": "hi"}, **to("west"))},
+        {"clusters/hub/web.yaml": release(releaseName="other", **to("west"))},
+        {"clusters/hub/web.yaml": release("other", releaseName="web", **to("west"))},
+    ):
+        assert loud(reviewed(base, moved)) == []
+
+
+def test_a_chart_is_not_told_of_the_hubs_apis():
+    asks = '{{ if .Capabilities.APIVersions.Has "a.io/v1" }}{{ fail "served" }}{{ end }}'
+    base = bootstrap("hub") | under("charts/web", greeter() | {"templates/asks.yaml": asks})
+    base["clusters/hub/thing.yaml"] = manifest("a.io/v1", "Thing", "a")
+
+    assert loud(reviewed(base, {"clusters/hub/web.yaml": release(**to("east"))})) == []
+    only(reviewed(base, {"clusters/hub/web.yaml": release()}), "helm-template-fails")
+
+
+def test_a_spokes_flux_is_not_as_strict_as_the_hubs():
+    spec = {"distribution": {"version": "2.9.x"}}
+    base = hub(east=to("east")) | {
+        "clusters/hub/flux.yaml": manifest(
+            "fluxcd.controlplane.io/v1", "FluxInstance", "f", spec=spec
+        ),
+        "east/apps.yaml": flux_kustomization("apps", "apps", postBuild={"substitute": {"a": "b"}}),
+        "apps/a.yaml": config_map("a"),
+    }
+
+    only(reviewed(base, {"apps/a.yaml": config_map("a", key="x${B}")}), "undefined-variable")

@@ -1,4 +1,7 @@
+import json
+
 import pytest
+import yaml
 
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.tree import Tree
@@ -29,6 +32,11 @@ def under(folder, files):
 def packaged(files):
     apps = {"clusters/edge/apps.yaml": flux_kustomization("apps", "./apps", sourceRef=OCI)}
     return under("deploy", apps | APP | files)
+
+
+def syncing(path):
+    sync = {"kind": "GitRepository", "url": "https://git.example.com/team/fleet", "path": path}
+    return manifest("fluxcd.controlplane.io/v1", "FluxInstance", "flux", spec={"sync": sync})
 
 
 def found(files, *paths):
@@ -84,6 +92,22 @@ LAYOUTS = {
     "an app's own Kustomization": (
         {"apps/ks.yaml": flux_kustomization("web", "apps/web"), "apps/web/a.yaml": config_map("w")},
         {},
+    ),
+    "a name that only ends like a shared folder's": (
+        {f"clusters/{name}/apps.yaml": APPS for name in ("database", "eu-base")},
+        {"database": True},
+    ),
+    "an instance in the docs": (
+        fleet("dev") | {"docs/a.yaml": syncing("apps"), "chart/templates/b.yaml": syncing("")},
+        {"dev": False},
+    ),
+    "an instance in a folder named test": (
+        {"envs/test/flux.yaml": syncing("envs/test")},
+        {"envs/test": False},
+    ),
+    "an instance written as JSON": (
+        {"envs/a/flux.yaml": json.dumps(yaml.safe_load(syncing("envs/a")))},
+        {"envs/a": False},
     ),
     "an example": ({"examples/clusters/prod/apps.yaml": APPS}, {}),
     "paths of another repository": ({"clusters/prod/x.yaml": flux_kustomization("x", "x")}, {}),

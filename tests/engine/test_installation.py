@@ -7,7 +7,14 @@ from ci_bot.core.git.tree import Tree
 from ci_bot.engine.clusters import clusters_of
 from ci_bot.flux.installation import HELM, KUSTOMIZE
 from ci_bot.kube.schemas import catalog, flux_releases
-from tests.support.repos import dump, flux_kustomization, git_repository, kustomization, manifest
+from tests.support.repos import (
+    config_map,
+    dump,
+    flux_kustomization,
+    git_repository,
+    kustomization,
+    manifest,
+)
 from tests.support.reviews import QUICK, fleet, loud, only, reviewed
 
 SOURCES = "source.toolkit.fluxcd.io"
@@ -45,8 +52,8 @@ def artifact(**ref):
     return {"apps/flux.yaml": f"{source}---\n{user}"}
 
 
-def chart(version):
-    spec = {"chart": {"spec": {"chart": "flux2", "version": version}}}
+def chart(version, **spec):
+    spec["chart"] = {"spec": {"chart": "flux2", "version": version}}
     return {"apps/flux.yaml": manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", "f", spec=spec)}
 
 
@@ -76,7 +83,10 @@ def flux_of(files):
         (controller(version="1.0.1"), 1),
         (artifact(tag="v2.4.0"), 4),
         (artifact(semver="2.x"), 9),
+        (artifact(tag=f"v2.4.0@sha256:{'a' * 64}"), 4),
+        (artifact(tag="latest"), 9),
         (chart("2.16.1"), 6),
+        ({path: text.replace("flux2", '"flux2"') for path, text in chart("2.16.1").items()}, 6),
         (
             {
                 "apps/kustomization.yaml": kustomization(
@@ -98,6 +108,10 @@ def test_the_version_is_read_from_wherever_git_shows_it(files, minor):
         ({"name": "(kustomize|helm)-controller"}, [KUSTOMIZE, HELM]),
         ({"kind": "Deployment", "name": HELM}, [HELM]),
         ({"labelSelector": f"app.kubernetes.io/component={KUSTOMIZE}"}, [KUSTOMIZE]),
+        ({"labelSelector": f"app.kubernetes.io/component!={KUSTOMIZE}"}, [HELM]),
+        ({"labelSelector": f"team=a,component notin (source-controller, {HELM})"}, [KUSTOMIZE]),
+        ({"annotationSelector": "sharding.fluxcd.io/role=shard"}, []),
+        ({"annotationSelector": "!sharding.fluxcd.io/role"}, [KUSTOMIZE, HELM]),
         ({"kind": "Kustomization"}, []),
     ],
 )
@@ -201,3 +215,26 @@ def test_every_field_in_the_table_of_releases_is_in_the_shipped_schemas():
             before, after = (flux_releases.crd_of(kinds[kind], kind, n) for n in (minor - 1, minor))
             for name in (each.rpartition(".")[2] for each in fields.split()):
                 assert str(before).count(f"'{name}': {{") < str(after).count(f"'{name}': {{"), name
+
+
+def test_a_flags_value_may_be_the_next_argument():
+    args = "--feature-gates", "StrictPostBuildSubstitutions=true", "--no-remote-bases", "--other"
+
+    flux = flux_of(controller(KUSTOMIZE, *args))
+
+    assert flux.strict
+    assert flux[KUSTOMIZE].has("no-remote-bases")
+
+
+def test_the_charts_values_may_be_in_a_config_map():
+    values = config_map("v", "flux-system", **{"values.yaml": "multitenancy: {enabled: true}"})
+    files = chart("2.16.1", valuesFrom=[{"kind": "ConfigMap", "name": "v"}])
+
+    assert flux_of(files | {"apps/v.yaml": values})[HELM].has("no-cross-namespace-refs")
+
+
+@pytest.mark.parametrize(("version", "selector"), [("2.8.x", ""), ("2.9.x", f"!{SHARD}")])
+def test_source_watcher_is_sharded_from_2_9(version, selector):
+    flux = flux_of(instance(version, components=["source-watcher"], sharding={"shards": ["a"]}))
+
+    assert flux["source-watcher"].value("watch-label-selector") == selector

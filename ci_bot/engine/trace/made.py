@@ -20,7 +20,10 @@ Finder = Callable[..., Spot | None]
 _TELLING = 4
 # `replicas` and `replicaCount` share this many letters.
 _STEM = 6
-_PRINTS_A_VALUE = re.compile(r"[ -]*([\w./-]+): *\{\{-? *\$?\.Values\.([\w.]+) *-?\}\}\s*")
+_PRINTS_A_VALUE = re.compile(
+    r'[ -]*([\w./-]+): *"?\{\{-? *\$?\.Values\.([\w.]+) *(?:\| *quote *)?-?\}\}"?\s*'
+)
+_QUANTITY = re.compile(r"\d+[KMGT]i")
 _PRINTS_AN_INPUT = re.compile(r"<<-? *inputs\.(\w+)")
 
 
@@ -109,7 +112,7 @@ def _value_behind(
         alike = next((n for n, (a, b) in enumerate(pairs) if a != b), min(len(keys), len(own)))
         text = as_value(each)
         equal = each == value or bool(text and text == as_value(value))
-        telling = isinstance(each, dict | list) or len(text) >= _TELLING
+        telling = isinstance(each, dict | list) or len(text) >= _TELLING or _QUANTITY.match(text)
         part = len(text) >= _TELLING and text in as_value(value)
         related = bool(own) and str(keys[-1]).lower()[:_STEM] in str(own[-1]).lower()
         score = 2 * alike + 3 if equal and (alike or related or (telling and each)) else int(part)

@@ -10,6 +10,7 @@ from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.memo import memoized
 from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at
+from ci_bot.core.report import Action
 from ci_bot.core.yaml.values import load_maps
 from ci_bot.engine.builds.documents import Document
 from ci_bot.engine.charts.upgrading import reinstalls
@@ -217,9 +218,11 @@ class Subject:
 
 
 def subjects(change: Change, head: Kinds, base: Kinds | None) -> list[Subject]:
+    # What one owner leaves in the cluster, the next one updates.
+    left = {each.id: each.before for each in change.with_action(Action.ORPHANED)}
     # Flux tries out the whole object, even the fields that `spec.ignore` then holds back.
     found = {
-        each.after: Subject(each.after.in_git or each.after, each.before)
+        each.after: Subject(each.after.in_git or each.after, each.before or left.get(each.id))
         for each in (*change.objects, *change.held_back)
         if each.after
     }

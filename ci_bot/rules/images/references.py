@@ -14,6 +14,7 @@ from ci_bot.rules.api import Change, Draft, check, error, warning
 from ci_bot.rules.api.lines import spot, value_location
 from ci_bot.rules.api.objects import ClusterView, Manifest, Release, spaced
 from ci_bot.rules.images.containers import Container, containers_of, newly_named
+from ci_bot.rules.policy.gates import has_unseen_values
 
 INVALID_IMAGE = error(
     "invalid-image",
@@ -53,6 +54,8 @@ def invalid_images(change: Change) -> Iterator[Draft]:
         tag = _retyped_tag(change.head, release, first) if release else None
         workloads = listing(dict.fromkeys(spaced(each.manifest) for each in containers))
         hint = "In a tag, write `_` for `+`." if "+" in image else "Correct the reference."
+        if "T00:00:00Z" in image:
+            hint = "The tag is read as a date. Put it in quotes."
         draft = INVALID_IMAGE.at(
             tag.at if tag else first.manifest.at(*first.path, "image"),
             f"The image {code(image)} is not valid: {reason}. The pods of {workloads} cannot "
@@ -62,7 +65,17 @@ def invalid_images(change: Change) -> Iterator[Draft]:
             object=first.manifest,
             fix=tag.fix if tag else None,
         )
-        yield draft if awaited and not first.manifest.guesses(image) else draft.as_warning()
+        # A value that git does not show may replace it, unless the release writes it itself.
+        is_unsure = first.manifest.guesses(image) or (
+            has_unseen_values(first.manifest) and not _is_written(image, first.manifest, tag)
+        )
+        yield draft if awaited and not is_unsure else draft.as_warning()
+
+
+def _is_written(image: str, manifest: Manifest, retyped: _RetypedTag | None) -> bool:
+    values = value_at(manifest.release.data, "spec", "values") if manifest.release else None
+    texts = (each for _, each in walk(values) if isinstance(each, str) and each)
+    return bool(retyped) or any(image == each or image.endswith(f":{each}") for each in texts)
 
 
 @check.release

@@ -1,8 +1,10 @@
 """CRDs from charts and from URLs."""
 
+import pytest
+
 from tests.support.charts import change_of, greeter, notices, online, own_chart, release, under
 from tests.support.repos import config_map, flux_kustomization, manifest
-from tests.support.reviews import changes, fleet, loud, reviewed
+from tests.support.reviews import changes, fleet, loud, only, reviewed
 
 NAME = "CustomResourceDefinition/things.example.com"
 
@@ -72,3 +74,47 @@ def test_crds_by_url(plain):
     plain.files.clear()
     [notice] = notices(online(base, thing(size="big")), "schema-not-checked")
     assert "crds.yaml` does not exist" in notice.hint
+
+
+def running_flux(version):
+    spec = {"distribution": {"version": version}}
+    text = manifest("fluxcd.controlplane.io/v1", "FluxInstance", "flux", spec=spec)
+    return {"clusters/prod/flux.yaml": text}
+
+
+@pytest.mark.parametrize(
+    ("flux", "upgrade", "said"),
+    [
+        ("2.7.x", {}, "will not apply"),
+        ("2.8.x", {"serverSideApply": "disabled"}, "will not apply"),
+        ("2.8.x", {"serverSideApply": "enabled", "crds": "Skip"}, "will not apply"),
+        ("2.8.x", {}, "may not apply"),
+        ("2.9.x", {"serverSideApply": "enabled"}, "may not apply"),
+        ("2.8.x", {"serverSideApply": "enabled"}, None),
+    ],
+)
+def test_to_create_a_crd_on_the_servers_side_updates_it(flux, upgrade, said):
+    """From `applyCRDs` of helm-controller 1.5.5 and 1.6.3, and `Client.Create` of Helm 4.2."""
+    base = own_chart(operator(crd()), upgrade=upgrade) | running_flux(flux)
+
+    report = reviewed(base, under("charts/web", operator(crd(size="integer"), "2.0.0")))
+
+    found = notices(report, "helm-crds-not-upgraded")
+    assert [said in each.message for each in found] == [True] * bool(said)
+    assert changes(report) == (set() if said else {f"prod changed {NAME}"})
+
+
+def test_objects_meet_the_crd_that_an_upgrade_leaves_in_place():
+    base = own_chart(operator(crd(size="integer"))) | thing(size=1) | running_flux("2.7.x")
+    bump = under("charts/web", operator(crd(colour="string"), "2.0.0"))
+
+    assert loud(reviewed(base, bump | thing(size=2))) == []
+    only(reviewed(base, bump | thing(colour="red")), "helm-crd-too-old")
+    only(reviewed(base, bump | thing(shape="round")), "unknown-field")
+
+
+def test_a_crd_that_may_be_applied_drops_its_stored_version():
+    bump = under("charts/web", operator(crd().replace("name: v1", "name: v2"), "2.0.0"))
+
+    only(reviewed(own_chart(operator(crd())), bump), "crd-version-dropped")
+    assert loud(reviewed(own_chart(operator(crd())) | running_flux("2.7.x"), bump)) == []

@@ -121,6 +121,55 @@ def test_values_that_are_not_stranded(old, new, values, edited):
     assert loud(bumped(old, new, values, edited)) == []
 
 
+def each_host(key):
+    return (
+        f'{{{{- range .Values.hosts }}}}\n  host: {{{{ .{key} | default "x" }}}}\n{{{{- end }}}}\n'
+    )
+
+
+def inside(parent, condition):
+    return f"{{{{- with .Values.{parent} }}}}\n{when(condition, '  mode: b')}\n{{{{- end }}}}\n"
+
+
+VERSIONED = "  major: v{{ .Capabilities.KubeVersion.Major }}\n"
+NOTES = {"config.yaml": CONFIG, "NOTES.txt": when(".Values.mode", "`mode` is gone.")}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "values", "name"),
+    [
+        ((prints("mode"),), ("", "", NOTES), {"mode": "b"}, "mode"),
+        (
+            (prints("mode") + VERSIONED,),
+            (when(".Values.x", prints("mode")) + VERSIONED,),
+            {"mode": "b"},
+            "mode",
+        ),
+        (
+            (each_host("port"),),
+            (each_host("name"),),
+            {"hosts": [{"port": "http"}]},
+            "hosts[0].port",
+        ),
+        (
+            (when(".Values.cpu", "  cpu: a\n"), "cpu: 1"),
+            (when(".Values.cores", "  cpu: a\n"), "cores: 1"),
+            {"cpu": None},
+            "cpu",
+        ),
+        (
+            (prints("env", "env") + inside("log", 'eq .profile "prod"'),),
+            (prints("env", "env") + inside("log", ".other"),),
+            {"env": "prod", "log": {"profile": "prod"}},
+            "log.profile",
+        ),
+    ],
+    ids=["in the notes", "beside a capability", "in a list", "a null", "the text of another"],
+)
+def test_every_kind_of_value_is_covered(old, new, values, name):
+    assert f"The value `{name}` of" in only(bumped(old, new, values), "helm-value-stranded").message
+
+
 def test_one_among_many_values_is_found_in_few_runs(monkeypatch):
     runs, real = [], Releases.with_values
     monkeypatch.setattr(Releases, "with_values", lambda *given: runs.append(1) or real(*given))

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.charts import own_chart, release
+from tests.support.charts import own_chart, release, under
 from tests.support.hosts import chart_files
 from tests.support.repos import config_map
 from tests.support.reviews import fleet, line_of, loud, only, reviewed
@@ -105,3 +105,38 @@ def test_every_unknown_key_is_tried():
     report = reviewed(BASE, with_values(**{f"colour{n}": "red" for n in range(13)}))
 
     assert [each.rule for each in loud(report)] == ["helm-value-unused"] * 13
+
+
+def test_every_known_key_is_tried():
+    used = "".join(f"  f{n}: {{{{ .Values.v{n} }}}}\n" for n in range(13))
+    defaults = "".join(f"v{n}: a\n" for n in range(14))
+    files = chart_files(values=VALUES + defaults, templates={"config.yaml": TEMPLATE + used})
+
+    report = reviewed(own_chart(files), with_values(**{f"v{n}": "b" for n in range(14)}))
+
+    assert "`v13`" in only(report, "helm-value-unused").message
+
+
+def test_a_misspelt_key_whose_text_another_value_has():
+    report = reviewed(BASE, with_values(level="long enough", imgae="long enough"))
+
+    assert "`imgae`" in only(report, "helm-value-unused").message
+
+
+def test_a_misspelt_key_in_a_list():
+    ports = "{{- range .Values.hosts }}\n  {{ .name }}: {{ .port | default 1 | quote }}\n{{- end }}"
+    defaults = VALUES + "hosts: [{name: a, port: 1}]"
+    files = chart_files(values=defaults, templates={"config.yaml": TEMPLATE + ports})
+
+    report = reviewed(own_chart(files), with_values(hosts=[{"name": "b", "prot": 2}]))
+
+    assert "`hosts[0].port`" in only(report, "helm-value-unused").hint
+
+
+def test_a_subchart_goes_by_its_alias():
+    parent = chart_files("shop", dependencies=[{"name": "web", "version": "*", "alias": "front"}])
+    base = own_chart(parent | under("charts/web", CHART))
+
+    found = only(reviewed(base, with_values(front={"replicaCont": 2})), "helm-value-unused")
+
+    assert "`front.replicaCount`" in found.hint
