@@ -14,7 +14,6 @@ from ci_bot.rules.api import Change, Draft, check, error, warning
 from ci_bot.rules.api.lines import spot, value_location
 from ci_bot.rules.api.objects import ClusterView, Manifest, Release, spaced
 from ci_bot.rules.images.containers import Container, containers_of, newly_named
-from ci_bot.rules.policy.gates import has_unseen_values
 
 INVALID_IMAGE = error(
     "invalid-image",
@@ -65,17 +64,7 @@ def invalid_images(change: Change) -> Iterator[Draft]:
             object=first.manifest,
             fix=tag.fix if tag else None,
         )
-        # A value that git does not show may replace it, unless the release writes it itself.
-        is_unsure = first.manifest.guesses(image) or (
-            has_unseen_values(first.manifest) and not _is_written(image, first.manifest, tag)
-        )
-        yield draft if awaited and not is_unsure else draft.as_warning()
-
-
-def _is_written(image: str, manifest: Manifest, retyped: _RetypedTag | None) -> bool:
-    values = value_at(manifest.release.data, "spec", "values") if manifest.release else None
-    texts = (each for _, each in walk(values) if isinstance(each, str) and each)
-    return bool(retyped) or any(image == each or image.endswith(f":{each}") for each in texts)
+        yield draft if awaited and not first.manifest.guesses(image) else draft.as_warning()
 
 
 @check.release

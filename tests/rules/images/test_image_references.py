@@ -8,7 +8,6 @@ from tests.support.objects import running
 from tests.support.reviews import fleet, loud, only, reviewed
 
 DIGEST = "sha256:" + "a" * 64
-TAGGED = '"web:{{ .Values.tag }}"'
 CHART = chart_files(templates={"web.yaml": running("r.example/web:{{ .Values.tag }}")})
 
 
@@ -72,13 +71,3 @@ def test_a_tag_from_a_variable_loses_its_quotes():
 def test_a_tag_that_is_read_as_a_date():
     report = reviewed(own_chart(CHART) | with_tag("v1"), with_tag("2024-01-01"))
     assert "read as a date" in only(report, "invalid-image").hint
-
-
-@pytest.mark.parametrize(
-    ("values", "severity"), [({}, Severity.WARNING), ({"tag": "1+b"}, Severity.ERROR)]
-)
-def test_a_secret_outside_git_may_supply_the_tag(values, severity):
-    files = chart_files(templates={"web.yaml": running("web:TAG").replace("web:TAG", TAGGED)})
-    change = release(values=values, valuesFrom=[{"kind": "Secret", "name": "values"}])
-    report = reviewed(own_chart(files) | with_tag("v1"), {"apps/web.yaml": change})
-    assert only(report, "invalid-image").severity is severity
