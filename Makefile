@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: bench demo serve test soak lint format constraints
+.PHONY: bench demo serve test test-all soak lint format constraints
 
 demo: $(READY)
 	@exec $(BIN)/ci-bot demo
@@ -12,6 +12,9 @@ serve: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest -n auto --dist worksteal
+
+test-all: $(READY)
+	TEST_THOROUGH=1 $(BIN)/pytest -n auto --dist worksteal
 
 bench: $(READY)
 	$(BIN)/python -m compileall -q ci_bot workers

@@ -1,10 +1,9 @@
 """Real public fleets, and changes that their owners really merged.
 
-Each `flux build` is a process, so a sample is compared. With TEST_THOROUGH=1, everything is.
+Each build is a process, so a sample is taken. With TEST_THOROUGH=1, everything is compared.
 """
 
 import base64
-import os
 import subprocess
 from collections import Counter
 
@@ -18,12 +17,11 @@ from ci_bot.engine.clusters import clusters_of
 from ci_bot.engine.diff.comparing import compare_fleet
 from ci_bot.flux.secrets import as_value
 from ci_bot.review.pipeline import review
-from tests.support.data import outside_data
+from tests.support.data import THOROUGH, outside_data, thorough
 from tests.support.flux_cli import flux_build
 from tests.support.repos import git
 from tests.support.reviews import QUICK
 
-THOROUGH = bool(os.environ.get("TEST_THOROUGH"))
 # Clusters; Kustomizations from this repository; those of them that need remote files; objects.
 COUNTS = {
     "hmcts-sds": (16, 336, 70, 4721),
@@ -32,6 +30,9 @@ COUNTS = {
     "flux2-multi-tenancy": (2, 8, 0, 24),
 }
 MERGED = {"hmcts-sds": 30, "joryirving-home-ops": 30, "flux2-kustomize-helm-example": 5}
+LARGE = [pytest.param(name, marks=thorough) for name in ("hmcts-sds", "joryirving-home-ops")]
+# Flux 2.9 refuses this script's `${HOME}`. Its author escaped it in mr-13.
+BLOCKED = {("joryirving-home-ops", "mr-11"): {"undefined-variable-strict"}}
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +78,7 @@ def own_objects(rendering):
     return {identity: each for identity, each in rendering.manifests.items() if not each.release}
 
 
-@pytest.mark.parametrize("name", COUNTS)
+@pytest.mark.parametrize("name", [*LARGE, "flux2-kustomize-helm-example", "flux2-multi-tenancy"])
 def test_a_fleet_is_found_and_rendered_as_flux_does(name, clone, tmp_path):
     checkout = clone(name)
     git(checkout, "checkout", "--force", "--detach", "origin/HEAD")
@@ -90,7 +91,7 @@ def test_a_fleet_is_found_and_rendered_as_flux_does(name, clone, tmp_path):
         assert (len(clusters), len(renderings), statuses["not-checked"], objects) == COUNTS[name]
         assert statuses["failed"] == 0
 
-        for number, rendering in enumerate(rendered[:: 1 if THOROUGH else len(rendered) // 12 + 1]):
+        for number, rendering in enumerate(rendered):
             theirs = built_by_flux(rendering, checkout, tmp_path / str(number))
             ours = own_objects(rendering)
             # Where a value is unknown, flux puts nothing.
@@ -103,14 +104,19 @@ def test_a_fleet_is_found_and_rendered_as_flux_does(name, clone, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "tag"),
-    [(name, f"mr-{n:02}") for name, last in MERGED.items() for n in range(1, last + 1)],
+    [
+        (name, f"mr-{n:02}")
+        for name, last in MERGED.items()
+        for n in range(1, last + 1, 1 if THOROUGH else 10)
+    ],
 )
 def test_a_merged_change_passes_and_shows_what_flux_shows(name, tag, clone, tmp_path):
     checkout = clone(name)
     with open_repository(checkout) as repository:
         comparison = compare(repository, f"{tag}^", tag)
         report = review(comparison, QUICK)
-        assert [each.message for each in report.findings if each.blocks] == []
+        blocking = [each for each in report.findings if each.blocks]
+        assert {each.rule for each in blocking} == BLOCKED.get((name, tag), set()), blocking
 
         with QUICK.context() as context:
             change = compare_fleet(comparison, context, everything=THOROUGH)
@@ -141,7 +147,7 @@ def test_a_merged_change_passes_and_shows_what_flux_shows(name, tag, clone, tmp_
                 assert shown & held <= differing, label
 
 
-@pytest.mark.parametrize("name", ["hmcts-sds", "joryirving-home-ops"])
+@pytest.mark.parametrize("name", LARGE)
 def test_a_build_has_the_bytes_of_plain_kustomize(name, clone):
     checkout = clone(name)
     git(checkout, "checkout", "--force", "--detach", "origin/HEAD")
@@ -149,7 +155,7 @@ def test_a_build_has_the_bytes_of_plain_kustomize(name, clone):
         clusters = clusters_of(repository.tree("HEAD"), context)
         prepared = (c.prepared(each) for c in clusters for each in c.kustomizations.values())
         plans = list({each.plan.digest: each.plan for each in prepared if not each.faults}.values())
-        for plan in plans[:: 1 if THOROUGH else len(plans) // 6]:
+        for plan in plans:
             [(top, content)] = plan.written.items()
             (checkout / top).write_bytes(content)
             command = ["build", "--load-restrictor", "LoadRestrictionsNone", checkout / plan.folder]

@@ -94,8 +94,12 @@ class Finding:
 
     @property
     def ids(self) -> set[str]:
-        """All by which a stored thread or override may know it."""
-        return {self.key, self.identity}
+        """All by which a stored thread or override may know it.
+
+        The release that stored it may have shown the finding at what is now a related line.
+        """
+        placed = [self, *(replace(self, location=each) for each in self.related)]
+        return {name for each in placed for name in (each.key, each.identity)}
 
     @property
     def blocks(self) -> bool:

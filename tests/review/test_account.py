@@ -127,7 +127,7 @@ def test_a_repair_shows_all_that_was_merged_since_the_last_commit_that_built(rep
         "prod removed PersistentVolumeClaim/default/data",
         "prod removed ConfigMap/default/notes",
     }
-    assert only(report, "prunes-data").location.file == DATA
+    assert DATA in (each.file for each in only(report, "prunes-data").related)
 
 
 def test_an_error_that_was_merged_while_main_was_broken_is_not_the_repairs(repo):

@@ -1,9 +1,13 @@
-"""Other people's data, which is never committed."""
+"""What tests run on: how much of it, and other people's data, which is never committed."""
 
 import os
 from pathlib import Path
 
 import pytest
+
+# `make test` takes samples, to stay short. `make test-all` takes everything.
+THOROUGH = bool(os.environ.get("TEST_THOROUGH"))
+thorough = pytest.mark.skipif(not THOROUGH, reason="slow: `make test-all` runs it")
 
 
 def outside_data(variable):

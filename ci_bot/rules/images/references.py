@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from ci_bot.core.findings import Fix, Location
 from ci_bot.core.images import Image, InvalidImage
-from ci_bot.core.objects import dotted, list_at, text_at, value_at, walk
+from ci_bot.core.objects import dotted, walk
 from ci_bot.core.text import code, listing
 from ci_bot.core.yaml.edits import rewrite_value
 from ci_bot.core.yaml.scalars import typed
 from ci_bot.rules.api import Change, Draft, check, error, warning
 from ci_bot.rules.api.lines import spot, value_location
-from ci_bot.rules.api.objects import ClusterView, Manifest, Release, spaced
+from ci_bot.rules.api.objects import ClusterView, Release, spaced
 from ci_bot.rules.images.containers import Container, containers_of, newly_named
+from ci_bot.rules.policy.workloads import is_waited_for, makes_pods
 
 INVALID_IMAGE = error(
     "invalid-image",
@@ -47,7 +48,7 @@ def invalid_images(change: Change) -> Iterator[Draft]:
     for image, containers in newly_named(change).items():
         if not (reason := _why_invalid(image)):
             continue
-        awaited = [each for each in containers if _is_awaited(change, each.manifest)]
+        awaited = [e for e in containers if makes_pods(e.manifest) and is_waited_for(e.manifest)]
         first = (awaited or containers)[0]
         release = releases.get(first.manifest.release) if first.manifest.release else None
         tag = _retyped_tag(change.head, release, first) if release else None
@@ -90,20 +91,6 @@ def _why_invalid(image: str) -> str:
     except InvalidImage as invalid:
         return str(invalid)
     return ""
-
-
-def _is_awaited(change: Change, manifest: Manifest) -> bool:
-    """Whether Flux fails if the workload's pods do not start."""
-    if manifest.id.kind == "CronJob" or value_at(manifest.data, "spec", "replicas") == 0:
-        return False
-    if release := manifest.release:
-        action = "upgrade" if change.base and change.base.owners(release.id) else "install"
-        return value_at(release.data, "spec", action, "disableWait") is not True
-    spec = manifest.owner.spec
-    return spec.get("wait") is True or any(
-        (text_at(each, "kind"), text_at(each, "name")) == (manifest.id.kind, manifest.id.name)
-        for each in list_at(spec, "healthChecks")
-    )
 
 
 def _retyped_tag(view: ClusterView, release: Release, container: Container) -> _RetypedTag | None:

@@ -1,9 +1,7 @@
 """Containers that the API server accepts, and that no kubelet starts."""
 
-import re
 from collections.abc import Iterator
 
-from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import FieldPath, containers_in, map_at, text_at
 from ci_bot.core.text import code
 from ci_bot.rules.api import Change, Draft, check, error
@@ -21,12 +19,7 @@ CONTAINER_CANNOT_START = error(
     "container-cannot-start",
     summary="The kubelet refuses a container; a warning if Flux does not wait for it",
     example="`runAsUser: 0` in a pod with `runAsNonRoot: true`",
-    remedy="run it as another user, or correct the image's name",
-)
-
-# The grammar of image references, with any text for a registry.
-_IMAGE = re.compile(
-    r"(?:[\w.:\[\]-]+/)?[a-z0-9][a-z0-9._/-]*(?::\w[\w.-]{0,127})?(?:@[\w+.-]+:[0-9a-fA-F]{32,})?"
+    remedy="run it as another user",
 )
 
 
@@ -61,14 +54,4 @@ def _refusals(manifest: Manifest) -> Iterator[tuple[tuple[str, str], FieldPath, 
                 (*holder, "securityContext", "runAsUser"),
                 "it runs as user 0 under `runAsNonRoot`",
                 "Run it as another user, or set `runAsNonRoot: false` for this container.",
-            )
-        image = text_at(container, "image")
-        # A variable that was left in is another rule's matter.
-        is_final = image.strip() and "$" not in image and not is_unknown(image)
-        if is_final and not _IMAGE.fullmatch(image):
-            yield (
-                (name, "image"),
-                (*path, "image"),
-                f"{code(image)} is no valid name for an image",
-                "Write `registry/name:tag`, with the name in lower case.",
             )

@@ -71,11 +71,11 @@ def test_a_suspended_helm_release_applies_nothing_and_deletes_nothing():
 
 
 def test_a_short_value_is_found_through_the_template_that_prints_it():
-    change = release(values={"a": "no"})
+    change = release(values={"a": "17"})
 
     finding = only(reviewed(BASE | chart(MAP) | release(), change), "wrong-type")
 
-    assert finding.location[:2] == (RELEASE, line_of(change[RELEASE], "a: 'no'"))
+    assert finding.location[:2] == (RELEASE, line_of(change[RELEASE], "a: '17'"))
 
 
 def test_one_of_two_owners_may_delete_the_claim_that_it_drops():

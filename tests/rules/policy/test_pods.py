@@ -116,9 +116,6 @@ def test_without_a_server_only_a_namespace_with_limits_is_not_checked():
     [
         ({"securityContext": {"runAsUser": 0}}, True),
         ({"securityContext": {"runAsUser": 0, "runAsNonRoot": False}}, False),
-        ({"image": "ghcr.io/Example/web:1"}, True),
-        ({"image": "web:1.2+build"}, True),
-        ({"image": f"Registry.example.com:5000/a_b/web:V1@sha256:{'0' * 64}"}, False),
     ],
 )
 def test_the_kubelet(container, refused):

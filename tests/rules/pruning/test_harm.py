@@ -253,3 +253,13 @@ def test_a_new_chart_renders_what_git_has_too():
     assert "`HelmRelease shop/web`" in finding.message
     assert "`flux-system/infra`" in finding.message
     assert loud(reviewed(files | own_chart(), own_chart(values={"greeting": "hi"}))) == []
+
+
+def test_a_deletion_is_still_known_by_the_id_that_threads_and_overrides_hold():
+    base = BASE | {"apps/kustomization.yaml": kustomization("a.yaml", "data.yaml")}
+    change = {"apps/kustomization.yaml": kustomization("a.yaml")}
+
+    found = only(reviewed(base, change), "prunes-data")
+
+    assert found.location.file == "apps/kustomization.yaml"
+    assert "db8585abc42cfdce" in found.ids

@@ -1,15 +1,13 @@
 """Breaks one line at a time, and compares the review with `flux diff` on a real API server."""
 
-import os
-
 from ci_bot.core.findings import Severity
+from tests.support.data import THOROUGH
 from tests.support.flux_diff import FluxCluster
 from tests.support.kubernetes import shared_server
 from tests.support.mutations import FILES, SYNC, WIDGET_CRD, mutations
 from tests.support.reviews import loud, reviewed
 
-# TEST_MUTATIONS=1000 tries every one that there is.
-MUTATIONS = mutations(seed=3, most=int(os.environ.get("TEST_MUTATIONS", "60")))
+MUTATIONS = mutations(seed=3, most=1000 if THOROUGH else 30)
 
 
 def refusals_of_flux(repo, folder):
