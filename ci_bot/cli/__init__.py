@@ -9,7 +9,6 @@ import sys
 
 import click
 
-from ci_bot.cli.quick_start import keep_dataclass_bytecode
 from ci_bot.core.errors import CiBotError
 
 COULD_NOT_RUN = 2
@@ -59,7 +58,6 @@ def main() -> None:
     # A review makes many small objects and keeps them all, so early collections find nothing.
     gc.set_threshold(200_000, 20, 20)
     atexit.register(gc.freeze)
-    keep_dataclass_bytecode()
     try:
         sys.exit(cli.main(prog_name="ci-bot", standalone_mode=False))
     except click.ClickException as error:

@@ -35,8 +35,8 @@ def is_harmless(base: Json, head: Json, crd: Json | None) -> bool:
         return False
     if crd:
         version = text_at(head, "apiVersion").rpartition("/")[2]
-        entry = next((e for e in list_at(crd, "spec", "versions") if e["name"] == version), {})
-        return _in_a_custom_resource(entry, base, head)
+        entries = {text_at(each, "name"): each for each in list_at(crd, "spec", "versions")}
+        return _in_a_custom_resource(entries.get(version, {}), base, head)
     identity = ObjectId.of(head)
     return identity.kind in _KINDS.get(identity.group, ()) and all(
         _in_a_built_in(identity.kind, head, each) for each in _edits(base, head, ())
@@ -149,6 +149,11 @@ _ABOUT_THE_SHAPE = {
 }
 # Whether it is in `has(`, the fields that are selected, and what follows them.
 _SELECTION = r"(\bhas\()?\b(?:%s)\b((?:\.\??\w+\b(?!\s*\())*)(\)|\s*[!=]=\s*null\b)?"
+_OF_A_TYPE: dict[str, Callable[[object], bool]] = {
+    "string": _is_text,
+    "integer": _is_count,
+    "boolean": lambda value: isinstance(value, bool),
+}
 _STAYS = re.compile(r"\s*(self\s*==\s*oldSelf|oldSelf\s*==\s*self)\s*")
 
 
@@ -179,9 +184,8 @@ def _is_unconstrained(schema: Json, head: Json, edit: _Edit) -> bool:
         keys = list_at(schema, "x-kubernetes-list-map-keys")
         others = map_at(schema, "items" if isinstance(step, int) else "additionalProperties")
         schema = map_at(schema, "properties", step) or others
-    fits = {"string": _is_text, "integer": _is_count, "boolean": lambda v: isinstance(v, bool)}
-    is_typed = fits.get(text_at(schema, "type"), lambda _: False)
-    return schema.keys() <= _SAYS_NOTHING and is_typed(edit.old) and is_typed(edit.new)
+    fits = _OF_A_TYPE.get(text_at(schema, "type"))
+    return fits is not None and schema.keys() <= _SAYS_NOTHING and fits(edit.old) and fits(edit.new)
 
 
 def _is_plain(value: Any) -> bool:
