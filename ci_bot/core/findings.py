@@ -1,9 +1,11 @@
 """What is wrong, where, and how to fix it."""
 
 import hashlib
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import StrEnum
 from typing import Literal, NamedTuple
+
+from ci_bot.core.frozen import frozen
 
 Side = Literal["head", "base"]
 
@@ -37,7 +39,7 @@ class Fix(NamedTuple):
     text: str  # without a final line break
 
 
-@dataclass(frozen=True)
+@frozen
 class Finding:
     rule: str
     severity: Severity
@@ -102,7 +104,7 @@ class Finding:
         return self.new and self.severity is Severity.ERROR
 
 
-@dataclass(frozen=True)
+@frozen
 class RuleText:
     """What a reader is told about a kind of finding. Its id is part of the public contract."""
 

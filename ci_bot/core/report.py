@@ -1,11 +1,12 @@
 """The result of a review. Nothing in it holds a Secret's value."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from typing import Literal
 
 from ci_bot.core.findings import COULD_NOT_CHECK, Finding, RuleText
+from ci_bot.core.frozen import frozen
 
 # Files that no build is likely to read.
 PROSE = (".md", ".rst", ".adoc", ".png", ".svg", ".jpg")
@@ -18,7 +19,7 @@ class Action(StrEnum):
     ORPHANED = "orphaned"  # gone from git, stays in the cluster
 
 
-@dataclass(frozen=True)
+@frozen
 class ObjectDiff:
     """One object's diff, on all the clusters where it is the same."""
 
@@ -50,7 +51,7 @@ class ObjectDiff:
         return sum(line.startswith("-") for line in self.diff.split("\n"))
 
 
-@dataclass(frozen=True)
+@frozen
 class VersionChange:
     """Deliberate work, which is listed and never warned about."""
 
@@ -62,7 +63,7 @@ class VersionChange:
     major: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class ChartUpgrade:
     """What a new version of a chart does to all the releases that get it."""
 
@@ -77,7 +78,7 @@ class ChartUpgrade:
     announced: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class KustomizationState:
     """One cell of the grid of clusters by Kustomizations."""
 
@@ -86,7 +87,7 @@ class KustomizationState:
     state: Literal["unchanged", "changed", "failed", "not-checked"]
 
 
-@dataclass(frozen=True)
+@frozen
 class FileState:
     """What became of one changed file."""
 
@@ -97,7 +98,7 @@ class FileState:
     reason: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Revisions:
     """What was compared."""
 
@@ -110,7 +111,7 @@ class Revisions:
     pushed: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class UnaffectedCluster:
     """A cluster that this merge cannot change, since it follows another ref."""
 
@@ -118,7 +119,7 @@ class UnaffectedCluster:
     follows: str  # "branch production", "tag v1.2.0"
 
 
-@dataclass(frozen=True)
+@frozen
 class Report:
     revisions: Revisions
     # The clusters that were reviewed.

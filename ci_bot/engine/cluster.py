@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from ci_bot.core.config.settings import FILE_NAME, ClusterSettings
 from ci_bot.core.errors import OverLimit
 from ci_bot.core.findings import Location, Side
+from ci_bot.core.frozen import frozen
 from ci_bot.core.git.comparison import HostFleet
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.markers import is_unknown
@@ -21,7 +22,7 @@ from ci_bot.kube.snapshot import CLUSTER_FILE, Snapshot
 DEFAULT_NAME = "flux-system"
 
 
-@dataclass(frozen=True)
+@frozen
 class Root:
     """A first guess at the root Kustomization. What the cluster renders then corrects it."""
 
@@ -101,7 +102,7 @@ def instance_root(data: Json, path: str, declared_at: Location | None, top: str 
     return Root(path, kustomization, declared_at, source, spec, top)
 
 
-@dataclass(frozen=True)
+@frozen
 class OwnSource:
     """The root's source, which is this repository."""
 

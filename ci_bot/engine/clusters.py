@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
 from ci_bot.core.config.settings import (
@@ -15,6 +15,7 @@ from ci_bot.core.config.settings import (
 )
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.findings import Location
+from ci_bot.core.frozen import frozen
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.matching import nearest
 from ci_bot.core.objects import ObjectId, map_at
@@ -43,7 +44,7 @@ class NoCluster(CiBotError):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Member:
     root: Root
     settings: ClusterSettings

@@ -4,9 +4,9 @@ The checks put these into words.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import FieldPath, ObjectId
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.engine.builds.reads import Reference
@@ -17,7 +17,7 @@ from ci_bot.flux.helm.template import HelmFailure
 from ci_bot.flux.substitution import Use
 
 
-@dataclass(frozen=True)
+@frozen
 class NotChecked(Fault):
     """No failure: the result cannot be known from git."""
 
@@ -32,14 +32,14 @@ class NotChecked(Fault):
     transient: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class SourceNotFound(NotChecked):
     """Not among the Kustomizations walked so far; one found later may yet define it."""
 
     wanted: ObjectId | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class SourceFailed(Fault):
     """The source makes no artifact, because of one of its own fields."""
 
@@ -49,18 +49,18 @@ class SourceFailed(Fault):
     hint: str
 
 
-@dataclass(frozen=True)
+@frozen
 class PathNotFound(Fault):
     artifact: Artifact
 
 
-@dataclass(frozen=True)
+@frozen
 class BuildFailed(Fault):
     # kustomize's own words, which may quote a Secret. Empty if the plan alone shows the failure.
     output: str
 
 
-@dataclass(frozen=True)
+@frozen
 class VariableSourceMissing(Fault):
     index: int  # in substituteFrom
     wanted: ObjectId
@@ -69,18 +69,18 @@ class VariableSourceMissing(Fault):
     hashed: Manifest | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class BadVariableName(Fault):
     variable: Variable
 
 
-@dataclass(frozen=True)
+@frozen
 class BadExpression(Fault):
     manifest: Manifest  # as built
     error: ExpressionError
 
 
-@dataclass(frozen=True)
+@frozen
 class UndefinedVariable(Fault):
     """In strict mode."""
 
@@ -88,31 +88,31 @@ class UndefinedVariable(Fault):
     use: Use
 
 
-@dataclass(frozen=True)
+@frozen
 class BrokenBySubstitution(Fault):
     manifest: Manifest  # as built, with its uses
     error: YamlError
 
 
-@dataclass(frozen=True)
+@frozen
 class SameObjectTwice(Fault):
     first: Manifest
     second: Manifest
 
 
-@dataclass(frozen=True)
+@frozen
 class NoApiVersion(Fault):
     manifest: Manifest
 
 
-@dataclass(frozen=True)
+@frozen
 class RemoteFailed(Fault):
     reference: Reference
     message: str
     hint: str
 
 
-@dataclass(frozen=True)
+@frozen
 class SetNotRendered(Fault):
     """In whole or in part. Its Kustomization is applied all the same."""
 
@@ -123,7 +123,7 @@ class SetNotRendered(Fault):
     line: int = 0  # in the field's text
 
 
-@dataclass(frozen=True)
+@frozen
 class ChartFileMissing(Fault):
     holder: Manifest
     field: FieldPath
@@ -132,7 +132,7 @@ class ChartFileMissing(Fault):
     artifact: Artifact | None
 
 
-@dataclass(frozen=True)
+@frozen
 class ValuesFailed(Fault):
     release: Manifest
     field: FieldPath
@@ -143,12 +143,12 @@ class ValuesFailed(Fault):
     key: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class TemplateFailed(Fault):
     failure: HelmFailure
 
 
-@dataclass(frozen=True)
+@frozen
 class OutputFailed(Fault):
     """helm succeeds, but a template's output, or a post-renderer, is of no use."""
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ci_bot.core import markers
 from ci_bot.core.findings import Location, Side
+from ci_bot.core.frozen import frozen, frozen_unique
 from ci_bot.core.objects import FieldPath, Json, ObjectId, map_at, text_at
 from ci_bot.core.text import code
 from ci_bot.core.yaml.parser import YamlError
@@ -24,7 +25,7 @@ HELM_RELEASE = (helm_release.GROUP, "HelmRelease")
 RESOURCE_SET = ("fluxcd.controlplane.io", "ResourceSet")
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_unique
 class Kustomization:
     # As the cluster holds it: after its parent's substitution and any webhook.
     data: Json
@@ -76,27 +77,27 @@ class Kustomization:
         return self.manifest.secrets if reached else frozenset()
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_unique
 class FromChart:
     release: "ReleaseInputs"
     template: str
     from_crds_folder: bool
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_unique
 class FromSet:
     resource_set: "Manifest"
     field: FieldPath  # its template
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_unique
 class FromSnapshot:
     """It is in the cluster, and no Kustomization applies it. The root stands in as its owner."""
 
     at: Location
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_unique
 class Manifest:
     owner: Kustomization
     plan: Plan
@@ -213,7 +214,7 @@ class Fault:
     """Why something gives no output."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Variable:
     name: str
     value: str  # a marker, if it cannot be known
@@ -223,7 +224,7 @@ class Variable:
     field: FieldPath = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class ChartRequest:
     """Which chart is wanted: a HelmChart's spec, or a source that is a chart itself."""
 
@@ -240,7 +241,7 @@ class ChartRequest:
         return self.field == ("spec", "chartRef")
 
 
-@dataclass(frozen=True)
+@frozen
 class LoadedChart:
     chart: Chart
     # As Chart.yaml has it, without Flux's suffix.

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from ci_bot.core import markers
+from ci_bot.core.frozen import frozen
 from ci_bot.core.matching import labels_match
 from ci_bot.core.objects import FieldPath, Json, ObjectId, list_at, map_at, text_at, value_at
 from ci_bot.core.text import code, listing
@@ -35,7 +35,7 @@ def expand_sets(index: ObjectIndex, rendering: Rendering) -> None:
     rendering.set_faults += [SetNotRendered(each, ("spec",), message) for each in sets]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Expansion:
     index: ObjectIndex
     rendering: Rendering

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from ci_bot.core import markers
 from ci_bot.core.findings import Location
+from ci_bot.core.frozen import frozen
 from ci_bot.core.markers import is_ciphertext
 from ci_bot.core.objects import FieldPath, ObjectId, list_at, map_at, text_at, value_at
 from ci_bot.engine.faults import BadVariableName, VariableSourceMissing
@@ -14,7 +15,7 @@ from ci_bot.flux.secrets import as_value, secret_values
 from ci_bot.flux.substitution import VARIABLE_NAME, Scope
 
 
-@dataclass(frozen=True)
+@frozen
 class Gone:
     """A variable source that provably will not exist."""
 
@@ -22,7 +23,7 @@ class Gone:
     hashed: Manifest | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class NotInSnapshot:
     """A source that neither git nor the snapshot has. It may have been made since."""
 

@@ -1,9 +1,10 @@
 """A cluster's Flux: its version, its controllers, and their flags and feature gates."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from ci_bot.core.config.settings import ClusterSettings
+from ci_bot.core.frozen import frozen
 from ci_bot.core.matching import labels_match
 from ci_bot.core.objects import Json, ObjectId, map_at
 from ci_bot.kube.schemas.catalog import parse_version
@@ -68,7 +69,7 @@ def controller_of(identity: ObjectId) -> str:
     return AUTOMATION if is_automation else _BY_GROUP.get(identity.group, "")
 
 
-@dataclass(frozen=True)
+@frozen
 class Controller:
     # Names and values, in the order of the command line.
     flags: tuple[tuple[str, str], ...] = ()
@@ -88,7 +89,7 @@ class Controller:
         return {name.strip(): _is_true(value) for name, _, value in pairs}
 
 
-@dataclass(frozen=True)
+@frozen
 class Installation:
     # The minor version of Flux 2. None where git does not show it.
     shown_minor: int | None = None

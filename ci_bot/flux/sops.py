@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.git.tree import decode
 from ci_bot.core.markers import holds_ciphertext, is_ciphertext
 from ci_bot.core.matching import matcher
@@ -29,7 +29,7 @@ class SopsValue(NamedTuple):
         return is_ciphertext(self.text)
 
 
-@dataclass(frozen=True)
+@frozen
 class SopsFile:
     """All that one run of SOPS wrote: the documents that share a MAC."""
 

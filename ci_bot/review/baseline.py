@@ -5,9 +5,10 @@ A finding is old if the base has the same fault, or if the change only lifts wha
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ci_bot.core.findings import Finding, Location, Severity
+from ci_bot.core.frozen import frozen
 from ci_bot.core.git.tree import same_line
 from ci_bot.engine.builds.reads import Reference
 from ci_bot.engine.diff.cluster_change import Change
@@ -18,7 +19,7 @@ from ci_bot.engine.view import ClusterView
 from ci_bot.rules.api import Draft
 
 
-@dataclass(frozen=True)
+@frozen
 class Baseline:
     change: Change
 

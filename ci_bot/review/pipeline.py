@@ -4,7 +4,7 @@ import errno
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from ci_bot.core import memo
 from ci_bot.core.config.live import Kubeconfig
 from ci_bot.core.config.settings import SettingsFile
 from ci_bot.core.config.sources import OFFLINE, SourceSettings
+from ci_bot.core.frozen import frozen
 from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.report import Report
 from ci_bot.core.tools.runner import ToolStopped
@@ -31,7 +32,7 @@ from ci_bot.review.placing import as_the_author_sees
 from ci_bot.review.redactor import Redactor
 
 
-@dataclass(frozen=True)
+@frozen
 class Options:
     # Check what the change does not reach, too.
     everything: bool = False

@@ -5,9 +5,10 @@ Plain dataclasses, so that a repository without the file never pays for importin
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, ClassVar, Literal, NamedTuple
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.matching import nearest
 from ci_bot.core.objects import FieldPath, dotted
 from ci_bot.core.text import code, listing
@@ -29,7 +30,7 @@ class _Strict:
     __pydantic_config__: ClassVar[Any] = {"extra": "forbid", "use_attribute_docstrings": True}
 
 
-@dataclass(frozen=True)
+@frozen
 class FolderSource(_Strict):
     """A Flux source whose content is a folder of this repository."""
 
@@ -41,7 +42,7 @@ class FolderSource(_Strict):
     """Any namespace, if left out."""
 
 
-@dataclass(frozen=True)
+@frozen
 class PatchTarget(_Strict):
     """Selects Kustomizations as kustomize does."""
 
@@ -51,7 +52,7 @@ class PatchTarget(_Strict):
     annotationSelector: str = ""  # noqa: N815
 
 
-@dataclass(frozen=True)
+@frozen
 class KustomizationPatch(_Strict):
     """A change that a mutating webhook makes to Kustomizations."""
 
@@ -61,7 +62,7 @@ class KustomizationPatch(_Strict):
     """Every Kustomization, if left out."""
 
 
-@dataclass(frozen=True)
+@frozen
 class RootSettings(_Strict):
     """The root Kustomization, where it is created outside git."""
 
@@ -71,7 +72,7 @@ class RootSettings(_Strict):
     """Fields of its spec, such as sourceRef, postBuild or decryption."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ReferenceSetting(_Strict):
     """A field by which objects of one kind name, select or make others."""
 
@@ -89,7 +90,7 @@ class ReferenceSetting(_Strict):
     """With `selects`, the field is a label selector."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ClusterSettings(_Strict):
     path: str | None = None
     """The folder that the root Kustomization builds. Not needed for a cluster that is found."""
@@ -116,7 +117,7 @@ class ClusterSettings(_Strict):
     """Added to those for all clusters."""
 
 
-@dataclass(frozen=True)
+@frozen
 class RuleSetting(_Strict):
     """Changes the severity of the findings that it selects. Of several, the last counts."""
 
@@ -131,7 +132,7 @@ class RuleSetting(_Strict):
     """Only for these objects, as Kind/namespace/name; `*` matches any text."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Match(_Strict):
     """Selects objects. A list that is left out selects all; `*` matches any text."""
 
@@ -145,7 +146,7 @@ class Match(_Strict):
     operations: tuple[Literal["create", "update", "delete"], ...] = ("create", "update")
 
 
-@dataclass(frozen=True)
+@frozen
 class HouseRule(_Strict):
     """A condition that the objects of a change must meet."""
 
@@ -164,7 +165,7 @@ class HouseRule(_Strict):
         return f"house/{self.id}"
 
 
-@dataclass(frozen=True)
+@frozen
 class RepositorySettings(_Strict):
     """Settings for ci-bot, read from the branch that a change is merged into."""
 
@@ -192,7 +193,7 @@ class SettingsMistake(NamedTuple):
     hint: str = "Correct it. `ci-bot init --schema` prints a JSON Schema for your editor."
 
 
-@dataclass(frozen=True)
+@frozen
 class SettingsFile:
     # The defaults, if there is any mistake.
     settings: RepositorySettings

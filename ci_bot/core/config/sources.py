@@ -1,12 +1,14 @@
 """What may be fetched from outside the repository, with which credentials, within which limits."""
 
 import base64
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
+
+from ci_bot.core.frozen import frozen
 
 MEBIBYTE = 1 << 20
 
 
-@dataclass(frozen=True)
+@frozen
 class Credential:
     host: str  # with a port, unless it is the scheme's own
     username: str
@@ -20,7 +22,7 @@ class Credential:
         return "Basic " + base64.b64encode(f"{self.username}:{self.password}".encode()).decode()
 
 
-@dataclass(frozen=True)
+@frozen
 class Mirror:
     """Both are the start of a URL, with its scheme and without a final slash."""
 
@@ -28,7 +30,7 @@ class Mirror:
     replacement: str
 
 
-@dataclass(frozen=True)
+@frozen
 class SourceSettings:
     # Use only the cache: no look-up and no connection.
     offline: bool = False

@@ -1,9 +1,9 @@
 """What a review compares: the target's tip, and the result of merging the head into it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.git.command import GitError, git_failure
 from ci_bot.core.git.repository import Repository
 from ci_bot.core.git.tree import Tree, same_line
@@ -12,7 +12,7 @@ from ci_bot.core.report import Revisions
 _CONFLICT, _BAD_USAGE = 1, 129
 
 
-@dataclass(frozen=True)
+@frozen
 class HostFleet:
     """The repository whose clusters take the one under review, which has none of its own."""
 
@@ -23,7 +23,7 @@ class HostFleet:
     on_branch: Callable[[str], Tree | None] = lambda _: None
 
 
-@dataclass(frozen=True)
+@frozen
 class Comparison:
     base: Tree
     # What the target branch will hold after the merge.

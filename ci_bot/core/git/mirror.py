@@ -7,11 +7,12 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 
 from ci_bot.core.folders import cache_folder, private_folder, scratch_folder
+from ci_bot.core.frozen import frozen
 from ci_bot.core.git.command import Git, GitError
 from ci_bot.core.text import code
 
@@ -26,7 +27,7 @@ class MirrorFetchFailed(GitError):
     """Worth another try later: forges go down, and their refs lag behind their webhooks."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Remote:
     url: str
     user: str

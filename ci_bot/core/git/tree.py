@@ -1,9 +1,10 @@
 """A read-only set of files."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
+from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.git.blobs import Blobs
 from ci_bot.core.line_matching import LineMatcher
 from ci_bot.core.memo import memoized
@@ -12,7 +13,7 @@ from ci_bot.core.memo import memoized
 SYMLINK, SUBMODULE = "120000", "160000"
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_unique
 class Tree:
     """Paths are relative, with forward slashes. The root folder is the empty string."""
 

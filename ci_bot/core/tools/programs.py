@@ -4,18 +4,18 @@ import fcntl
 import os
 import shutil
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.folders import data_folder, private_folder
+from ci_bot.core.frozen import frozen
 
 
 class ProgramUnavailable(CiBotError):
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class Program:
     name: str
     package: str

@@ -6,12 +6,12 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from ci_bot.core.config.sources import MEBIBYTE
 from ci_bot.core.errors import OverLimit, Transient
+from ci_bot.core.frozen import frozen
 from ci_bot.core.memo import memoized
 from ci_bot.core.tools import confine
 
@@ -26,14 +26,14 @@ class ToolStopped(Transient):
     """The tool gave no verdict: it could not start, was killed, or ran out of time."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Limits:
     seconds: float = 120
     memory: int = 4096 * MEBIBYTE
     output: int = 256 * MEBIBYTE
 
 
-@dataclass(frozen=True)
+@frozen
 class ToolOutput:
     ok: bool
     stdout: str

@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 import yaml
 from yaml import AliasEvent, CollectionEndEvent, DocumentStartEvent, MappingStartEvent, ScalarEvent
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.memo import memoized
 from ci_bot.core.objects import FieldPath
 from ci_bot.core.yaml.scalars import typed
@@ -191,7 +192,7 @@ class Node:
         return self.text if self.style or self.tag.endswith(":str") else typed(self.text)
 
 
-@dataclass(frozen=True)
+@frozen
 class Parsed:
     # Those before any error. Empty documents are left out.
     documents: tuple[Node, ...]

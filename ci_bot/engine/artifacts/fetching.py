@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from ci_bot.core import markers
+from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.git.blobs import Blobs
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import FieldPath, Json, ObjectId, list_at, map_at, text_at
@@ -31,7 +32,7 @@ CONTENT_FIELDS = (
 _LOGIN_FIELDS = ("secretRef", "certSecretRef", "serviceAccountName", "proxySecretRef")
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_unique
 class MixedArtifact(Artifact):
     """An artifact that some other source has added files to."""
 

@@ -7,12 +7,12 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from ci_bot.core.errors import OverLimit
 from ci_bot.core.folders import staged
+from ci_bot.core.frozen import frozen
 from ci_bot.core.git.blobs import refuse_oversize
 from ci_bot.core.memo import memoized
 from ci_bot.core.text import code
@@ -93,7 +93,7 @@ def _build(plan: Plan) -> str:
     return f"The build of {code(plan.folder or '.')}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Build:
     documents: tuple[Document, ...] = ()
     # kustomize's own words, which may quote a Secret. Paths start at the artifact's root.

@@ -3,10 +3,11 @@
 import hashlib
 import posixpath
 from collections.abc import Callable, Collection, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
+from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.objects import FieldPath, Json, list_at, map_at, text_at
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.engine.builds import contents
@@ -28,7 +29,7 @@ class Entry(NamedTuple):
     field: FieldPath
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_unique
 class Plan:
     artifact: Artifact
     folder: str

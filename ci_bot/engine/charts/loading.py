@@ -2,10 +2,11 @@
 
 import posixpath
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import FieldPath, ObjectId, list_at, map_at, text_at
 from ci_bot.core.report import is_among
 from ci_bot.core.text import code
@@ -149,7 +150,7 @@ def _with_values_files(
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class _InArtifact:
     fetcher: Callable[[], "Fetcher"]
     request: ChartRequest

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from ci_bot.core import markers
+from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.engine.builds.documents import Document, document
@@ -33,7 +34,7 @@ _SPARE_HOOKS = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class ChartObject:
     template: str
     from_crds_folder: bool
@@ -51,7 +52,7 @@ class ChartObject:
         return not self.from_crds_folder and not release.is_hook(self.real.data)
 
 
-@dataclass(frozen=True)
+@frozen
 class ChartRun:
     context: BuildContext
     job: TemplateJob

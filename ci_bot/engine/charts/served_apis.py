@@ -1,15 +1,16 @@
 """Which of the APIs that a chart asks about a cluster serves."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import CRD, Json
 from ci_bot.engine.index import ObjectIndex
 from ci_bot.flux.helm.capabilities import Api, served_by
 from ci_bot.kube.schemas.catalog import defined_kind
 
 
-@dataclass(frozen=True)
+@frozen
 class ServedApis:
     asked: frozenset[Api]
     # What git has objects of, which shows that it is served even without a CRD in sight.

@@ -1,10 +1,11 @@
 """Runs one release's chart as Helm would in its cluster, and judges what a failure proves."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from ci_bot.core.errors import OverLimit
 from ci_bot.core.findings import Location
+from ci_bot.core.frozen import frozen
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import Json, list_at
 from ci_bot.core.text import code
@@ -28,7 +29,7 @@ from ci_bot.kube.snapshot import APIS_FILE, CLUSTER_FILE
 _PLATFORM_GROUPS = (".openshift.io", ".gke.io", "cloud.google.com")
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     objects: list[ChartObject] = field(default_factory=list)
     faults: tuple[Fault, ...] = ()

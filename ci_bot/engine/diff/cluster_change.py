@@ -1,9 +1,10 @@
 """What a change does to one cluster."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
+from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.objects import CRD, NAMESPACE
 from ci_bot.core.report import Action
 from ci_bot.core.yaml.printing import as_json
@@ -22,7 +23,7 @@ from ci_bot.flux.metadata import is_ignored
 from ci_bot.flux.secrets import without_hash
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_unique
 class Change:
     # None for a cluster that the change adds.
     base: ClusterView | None

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 
 from ci_bot.core.config.settings import FILE_NAME, SettingsFile
 from ci_bot.core.errors import CiBotError
+from ci_bot.core.frozen import frozen
 from ci_bot.core.git.comparison import Comparison, HostFleet
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import map_at
@@ -145,7 +146,7 @@ def _likeliest_first(names: list[str], paths: set[str]) -> list[str]:
     return sorted(names, key=lambda name: -len(words.intersection(_WORD.findall(name))))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Sides:
     comparison: Comparison
     context: BuildContext

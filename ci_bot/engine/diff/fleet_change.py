@@ -1,11 +1,12 @@
 """What a change does to every cluster."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 from ci_bot.core.config.settings import RepositorySettings, SettingsFile
+from ci_bot.core.frozen import frozen
 from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.report import UnaffectedCluster
 from ci_bot.engine.builds.plan import Plan
@@ -25,7 +26,7 @@ class Reader(NamedTuple):
     plan: Plan
 
 
-@dataclass(frozen=True)
+@frozen
 class FleetChange:
     comparison: Comparison
     settings: RepositorySettings

@@ -1,13 +1,12 @@
 """What a change does to one object."""
 
-from dataclasses import dataclass
-
+from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import ObjectId
 from ci_bot.core.report import Action
 from ci_bot.engine.manifest import Manifest
 
 
-@dataclass(frozen=True)
+@frozen
 class ObjectChange:
     action: Action
     before: Manifest | None

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import value_at
 from ci_bot.core.report import Action
 from ci_bot.engine.charts.upgrading import reinstalls
@@ -22,7 +22,7 @@ _WORKING_PARTS = ("templates/", "crds/", "charts/", "values.yaml", "Chart.yaml")
 _COMMENT_LINE = re.compile(rb"^[ \t]*(#.*|\{\{-? ?/\*.*\*/ ?-?\}\}[ \t]*)?\r?\n", re.M)
 
 
-@dataclass(frozen=True)
+@frozen
 class ReleaseChange:
     before: Release | None
     after: Release | None

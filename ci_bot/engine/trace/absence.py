@@ -1,10 +1,10 @@
 """Why a file or a folder is not in an artifact."""
 
 import posixpath
-from dataclasses import dataclass
 from unicodedata import normalize
 
 from ci_bot.core.findings import Location
+from ci_bot.core.frozen import frozen
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.matching import ALIKE_PATHS, nearest
 from ci_bot.core.report import is_among
@@ -13,7 +13,7 @@ from ci_bot.engine.view import ClusterView
 from ci_bot.flux.artifact import Artifact, clean
 
 
-@dataclass(frozen=True)
+@frozen
 class Absence:
     # Follows the path in a sentence: "does not exist".
     cause: str

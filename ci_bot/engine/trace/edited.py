@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from ci_bot.core.findings import Location
+from ci_bot.core.frozen import frozen
 from ci_bot.core.git.tree import Tree, same_line
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import FieldPath, Json, by_names, differences, value_at
@@ -15,7 +15,7 @@ from ci_bot.engine.trace.locate import lineage, locate
 from ci_bot.engine.trace.writers import Writer
 
 
-@dataclass(frozen=True)
+@frozen
 class EditedField:
     # Where in the object, without positions in lists: a patch has its own.
     keys: tuple[str, ...]

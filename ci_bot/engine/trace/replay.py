@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ci_bot.core.findings import Side
+from ci_bot.core.frozen import frozen
 from ci_bot.core.matching import labels_match, name_matches
 from ci_bot.core.objects import FieldPath, Json, list_at, map_at, text_at
 from ci_bot.core.yaml.parser import Node, parse
@@ -95,7 +96,7 @@ def _texts(node: Node | None) -> dict[str, str]:
     return {key: value.text for key, (_, value) in node.entries().items()} if node else {}
 
 
-@dataclass(frozen=True)
+@frozen
 class Layer:
     """One kustomization."""
 
@@ -107,7 +108,7 @@ class Layer:
         return Reference(FileRole.OTHER, written, self.folder, None, ()).target
 
 
-@dataclass(frozen=True)
+@frozen
 class AppliedPatch:
     # The whole patch, and the entry of the kustomization that lists it.
     spot: Spot

@@ -1,10 +1,10 @@
 """A piece of YAML that sets fields of an object: where it stands, and how far it reaches."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from ci_bot.core.findings import Location, Side
+from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import FieldPath, value_at
 from ci_bot.core.yaml.parser import Node
 from ci_bot.flux.artifact import Artifact
@@ -22,7 +22,7 @@ def file_place(artifact: Artifact, path: str, side: Side) -> Place:
     return lambda line: Location(origin, max(line, 1), side) if origin else None
 
 
-@dataclass(frozen=True)
+@frozen
 class Spot:
     """A value in the source."""
 
@@ -55,7 +55,7 @@ class Spot:
         return self.inner_place()(self.node.text.partition(text)[0].count("\n") + 1)
 
 
-@dataclass(frozen=True)
+@frozen
 class Writer:
     role: Literal["resource", "generator", "patch", "field"]
     spot: Spot
@@ -67,7 +67,7 @@ class Writer:
     via: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class WriterMatch:
     writer: Writer
     spot: Spot

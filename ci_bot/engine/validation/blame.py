@@ -2,12 +2,12 @@
 
 import json
 import re
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from ci_bot.core import markers
 from ci_bot.core.findings import Location
+from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import FieldPath, differences, dotted, map_at, value_at
 from ci_bot.core.text import code, printable
 from ci_bot.engine.manifest import FromChart, Manifest, Variable
@@ -28,7 +28,7 @@ _LONGEST_VALUE = 80
 _LONGEST_DETAIL = 400
 
 
-@dataclass(frozen=True)
+@frozen
 class FieldValue:
     manifest: Manifest
     path: FieldPath
@@ -107,7 +107,7 @@ class FieldValue:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Blame:
     view: ClusterView
     subject: Subject

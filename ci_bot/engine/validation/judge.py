@@ -2,8 +2,9 @@
 
 import copy
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import FieldPath, Json, differences, value_at
 from ci_bot.kube.apiserver.questions import Cause, Question, Verdict, When
 from ci_bot.kube.schemas.catalog import KindSchema
@@ -15,7 +16,7 @@ _SELECTOR_MISMATCH = "`selector` does not match"
 _MOST_REPAIRS = 5
 
 
-@dataclass(frozen=True)
+@frozen
 class Candidate:
     """An object on one side of the change."""
 
@@ -45,7 +46,7 @@ class Candidate:
         return replace(self, validation=replace(self.validation, violations=violations))
 
 
-@dataclass(frozen=True)
+@frozen
 class Problem:
     about: Violation | Cause
     when: When = When.ALWAYS
@@ -57,7 +58,7 @@ class Problem:
         return self.about.path
 
 
-@dataclass(frozen=True)
+@frozen
 class Judgement:
     problems: tuple[Problem, ...]
     # The server should have had a say, and had none.

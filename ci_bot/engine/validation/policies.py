@@ -3,10 +3,10 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.matching import labels_match
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
@@ -28,7 +28,7 @@ _WHO_ASKS = re.compile(r"\bauthorizer\b|\brequest\.userInfo\b")
 _NAME_LABEL = "kubernetes.io/metadata.name"
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_unique
 class Enforced:
     """A policy with one of its bindings and, if it takes any, one object of parameters."""
 

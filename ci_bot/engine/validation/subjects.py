@@ -1,12 +1,13 @@
 """Which objects are validated, in what form, and against which schema."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.findings import Location
+from ci_bot.core.frozen import frozen
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.memo import memoized
 from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at
@@ -174,7 +175,7 @@ def _crds_in(content: bytes) -> list[Json]:
     return [data for data in objects if ObjectId.of(data).group_kind == CRD]
 
 
-@dataclass(frozen=True)
+@frozen
 class Subject:
     manifest: Manifest
     # What the cluster holds now. The very same manifest, if the change leaves it alone.

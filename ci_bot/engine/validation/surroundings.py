@@ -1,10 +1,10 @@
 """What decides on a cluster's objects, found without building what cannot hold it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Self
 
 from ci_bot.core.findings import Location
+from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at, value_at
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.manifest import HELM_RELEASE, Kustomization, Manifest
@@ -15,7 +15,7 @@ from ci_bot.flux.helm.release import Identity
 from ci_bot.flux.metadata import is_ignored
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_unique
 class Surroundings:
     """One side of a change: all of git, what the charts that it reaches make, and the snapshot."""
 

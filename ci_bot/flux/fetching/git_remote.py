@@ -8,10 +8,11 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from ci_bot.core.folders import scratch_folder
+from ci_bot.core.frozen import frozen
 from ci_bot.core.git.command import NOT_INSTALLED, GitError
 from ci_bot.core.text import code
 from ci_bot.flux.fetching import failures
@@ -61,7 +62,7 @@ def over_http(url: str) -> Url:
     return Url.parse(url)
 
 
-@dataclass(frozen=True)
+@frozen
 class GitRemote:
     http: Http
     url: Url

@@ -4,11 +4,11 @@ import hashlib
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 from urllib.parse import urlencode, urljoin
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.images import DOCKER_HUB
 from ci_bot.core.matching import matcher
 from ci_bot.core.objects import list_at, text_at, value_at
@@ -46,7 +46,7 @@ _MOST_PAGES = 200
 _NO_MANIFEST = {"MANIFEST_UNKNOWN", "NOT_FOUND"}
 
 
-@dataclass(frozen=True)
+@frozen
 class PulledLayer:
     content: bytes
     tag: str

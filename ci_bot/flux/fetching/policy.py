@@ -2,12 +2,12 @@
 
 import socket
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import quote, urlsplit
 
 from ci_bot.core.config.sources import Credential, SourceSettings
+from ci_bot.core.frozen import frozen
 from ci_bot.core.images import DOCKER_HUB
 from ci_bot.core.text import code
 from ci_bot.flux.fetching.failures import Broken, NoAnswer, NotAllowed, UnknownHost
@@ -28,7 +28,7 @@ _RESERVED = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Url:
     """Parsed once, so that what is checked is what is connected to. It keeps no user name."""
 
@@ -74,7 +74,7 @@ class Url:
         return self.origin + self.target
 
 
-@dataclass(frozen=True)
+@frozen
 class Response:
     url: Url  # after redirects
     status: int

@@ -4,11 +4,12 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property, reduce
 
 import yaml
 
+from ci_bot.core.frozen import frozen, frozen_unique
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.matching import matches_path
 from ci_bot.core.memo import memoized
@@ -24,7 +25,7 @@ _LONGEST_FOLDER_NAME = 100  # well within what a file system takes
 _VERSION_LINE = re.compile(r"(?m)^version:.*$")
 
 
-@dataclass(frozen=True)
+@frozen
 class Dependency:
     name: str
     version: str
@@ -38,7 +39,7 @@ class Dependency:
         return self.repository.removeprefix("file://") or f"charts/{self.name}"
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_unique
 class Chart:
     tree: Tree  # starts at the chart's folder
     # The path in this repository of each file that lies there.

@@ -3,9 +3,9 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import FieldPath, Json, map_at, map_scalars, text_at, value_at, walk
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.core.yaml.values import load
@@ -23,7 +23,7 @@ _TEXT = re.compile(_PLAIN.format(",") + r"\\?", re.S)
 _ITEM = re.compile(_PLAIN.format(",}"), re.S)
 
 
-@dataclass(frozen=True)
+@frozen
 class Identity:
     """When any of these changes, the release is uninstalled and installed anew."""
 
@@ -108,7 +108,7 @@ class BadValues(Exception):
         self.entry = entry
 
 
-@dataclass(frozen=True)
+@frozen
 class ValuesEntry:
     """One of `valuesFrom`, with the text that its key holds."""
 

@@ -4,11 +4,11 @@ import itertools
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import yaml
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.markers import unknown
 from ci_bot.core.objects import FieldPath, Json, list_at, map_at, text_at, value_at
@@ -66,7 +66,7 @@ texts: {{ toJson $texts }}""",
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class RenderedTemplate:
     """What one template gave for one input."""
 
@@ -74,7 +74,7 @@ class RenderedTemplate:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class TemplateFailure:
     field: FieldPath
     line: int  # in the template's text

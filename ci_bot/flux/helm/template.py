@@ -3,11 +3,12 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any
 
 from ci_bot.core.folders import staged
+from ci_bot.core.frozen import frozen
 from ci_bot.core.git.blobs import refuse_oversize
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import FieldPath, Json, map_scalars
@@ -36,7 +37,7 @@ _ABOUT_THE_ACTION = ("IsUpgrade", "IsInstall", ".Revision")
 _SOURCE = re.compile(r"# Source: (.*)\n")
 
 
-@dataclass(frozen=True)
+@frozen
 class ValuesViolation:
     chart: str
     path: FieldPath  # in that chart's values
@@ -45,7 +46,7 @@ class ValuesViolation:
     conditional: bool = field(default=False, compare=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class HelmFailure:
     problem: str
     # The templates that were running, outermost first, as helm names them, each with a line.
@@ -110,7 +111,7 @@ def _violations(text: str) -> tuple[ValuesViolation, ...]:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class TemplateJob:
     chart: Tree
     values: Json
@@ -171,7 +172,7 @@ def _with_actions(chart: Tree) -> list[str]:
     return [p for p in chart.files if "/templates/" in f"/{p}" or p.endswith("values.yaml")]
 
 
-@dataclass(frozen=True)
+@frozen
 class TemplateOutput:
     template: str  # as helm names it: web/templates/service.yaml
     text: str

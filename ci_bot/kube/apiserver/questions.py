@@ -4,10 +4,10 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import CRD, FieldPath, Json, ObjectId, list_at, text_at, value_at
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class When(Enum):
     CREATE = auto()  # the object that exists is excused
 
 
-@dataclass(frozen=True)
+@frozen
 class Cause:
     """One reason for a refusal. `detail` can still hold parts of values: see `scrubbed`."""
 
@@ -183,7 +183,7 @@ def _index(inside: str, items: list[Any]) -> int | None:
     return None
 
 
-@dataclass(frozen=True)
+@frozen
 class Question:
     """Objects are in the form in which they are applied."""
 
@@ -196,7 +196,7 @@ class Question:
     kubernetes: tuple[int, int] | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Verdict:
     causes: tuple[Cause, ...] = ()
     # False if the server does not have the kind, or refuses its CRD.
@@ -211,7 +211,7 @@ class BoundPolicy(NamedTuple):
     match_resources: Json
 
 
-@dataclass(frozen=True)
+@frozen
 class PolicyTrial:
     policies: list[BoundPolicy]
     # The metadata of each namespace that the objects are in.
@@ -224,7 +224,7 @@ class Objection(NamedTuple):
     message: str
 
 
-@dataclass(frozen=True)
+@frozen
 class PolicyTrialResult:
     # The policies that the server does not accept.
     invalid: frozenset[int]

@@ -2,9 +2,9 @@
 
 import json
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
+from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.memo import memoized
 from ci_bot.core.objects import Json, list_at, map_at, text_at, value_at
 
@@ -16,7 +16,7 @@ _METADATA = {"$ref": "meta.v1.ObjectMeta"}
 Version = tuple[int, int]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_unique
 class KindSchema:
     """One version of one kind."""
 

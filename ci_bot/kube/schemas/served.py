@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.matching import ALIKE_FIELDS, nearest
 from ci_bot.core.objects import Json
 from ci_bot.kube.schemas import catalog, flux_releases
@@ -12,7 +12,7 @@ from ci_bot.kube.schemas.catalog import Version as Version
 from ci_bot.kube.schemas.catalog import parse_version as parse_version
 
 
-@dataclass(frozen=True)
+@frozen
 class Versions:
     """What a cluster runs. None stands for the version that the shipped schemas are from."""
 
@@ -22,7 +22,7 @@ class Versions:
     flux_is_assumed: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Unserved:
     """The cluster certainly does not know this API version and kind."""
 
@@ -36,7 +36,7 @@ class Unserved:
     needs_controller: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class NoSchema:
     """The cluster may serve it, but we do not know its fields."""
 

@@ -3,8 +3,8 @@
 import base64
 import re
 import zlib
-from dataclasses import dataclass
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.markers import is_ciphertext
 from ci_bot.core.objects import FieldPath, Json
 from ci_bot.kube.schemas.catalog import INT_OR_STRING
@@ -15,7 +15,7 @@ _MARKER = re.compile(r"⟦[^⟧]*⟧?")
 _REFERRED_TO = {"name", "labels", "selector", "matchLabels", "values"}
 
 
-@dataclass(frozen=True)
+@frozen
 class StandIn:
     path: FieldPath
     # The part of the object whose validity may depend on the real value.

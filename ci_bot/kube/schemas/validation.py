@@ -4,8 +4,9 @@ import base64
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.markers import holds_ciphertext, is_unknown
 from ci_bot.core.objects import FieldPath, Json, ObjectId, map_at, text_at
 from ci_bot.kube.schemas.catalog import KindSchema
@@ -25,7 +26,7 @@ _NEEDED_KEYS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Validation:
     violations: tuple[Violation, ...]
     # What the API server gets, with stand-ins for unknown values.

@@ -1,8 +1,8 @@
 """What a schema finds wrong with an object. A violation never holds one of its values."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import FieldPath
 
 
@@ -35,7 +35,7 @@ _UNREADABLE = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Violation:
     fault: Flaw
     path: FieldPath

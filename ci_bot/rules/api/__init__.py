@@ -13,6 +13,7 @@ from functools import cache, partial
 from typing import Any, Generic, ParamSpec
 
 from ci_bot.core.findings import Fix, Location, RuleText, Severity
+from ci_bot.core.frozen import frozen, frozen_unique
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.manifest import Field, Kustomization, Manifest
@@ -27,7 +28,7 @@ Place = Field | Location | None
 _rules: dict[str, "Rule"] = {}
 
 
-@dataclass(frozen=True)
+@frozen
 class Rule(RuleText):
     # It says that something was not checked, rather than that it is wrong.
     unchecked: bool = False
@@ -60,7 +61,7 @@ class Rule(RuleText):
         return Draft(self, place, message, hint, key, manifest, owners, others, fix)
 
 
-@dataclass(frozen=True)
+@frozen
 class Draft:
     rule: Rule
     place: Place

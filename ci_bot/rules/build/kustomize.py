@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 from ci_bot.core.findings import Location
+from ci_bot.core.frozen import frozen
 from ci_bot.core.matching import nearest
 from ci_bot.core.objects import text_at
 from ci_bot.core.report import is_among
@@ -164,7 +164,7 @@ def failed_builds(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
         yield _Failure(view, rendering, plan, failed[0].output, culprit).explained()
 
 
-@dataclass(frozen=True)
+@frozen
 class _Failure:
     view: ClusterView
     rendering: Rendering

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ci_bot.core import markers
+from ci_bot.core.frozen import frozen
 from ci_bot.core.text import code, count, listing
 from ci_bot.flux.sources import without_user
 from ci_bot.rules.api import (
@@ -117,7 +118,7 @@ def _about_a_set(rule: Rule, fault: SetNotRendered, verdict: str, hint: str) -> 
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Gap:
     """Something that was not checked, on one cluster."""
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import list_at
 from ci_bot.core.report import Action
@@ -51,7 +52,7 @@ class _Work:
     is_due: bool = True
 
 
-@dataclass(frozen=True)
+@frozen
 class _Refusal:
     # None for Helm's record of the release.
     manifest: Manifest | None
@@ -138,7 +139,7 @@ def _with_other_rights(change: Change, head: Surroundings, base: Surroundings) -
             yield applier
 
 
-@dataclass(frozen=True)
+@frozen
 class _Trial:
     side: Surroundings
     account: Account

@@ -1,8 +1,8 @@
 """A cluster's own ValidatingAdmissionPolicies, enforced on the change."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import NAMESPACE, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.text import code, listing
@@ -54,7 +54,7 @@ ADMISSION_NOT_CHECKED = not_checked(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Answer:
     subject: Subject
     by: Enforced

@@ -1,10 +1,10 @@
 """The `house_rules` of .ci-bot.yaml."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from ci_bot.core.config.settings import HouseRule
 from ci_bot.core.findings import Severity
+from ci_bot.core.frozen import frozen
 from ci_bot.core.matching import labels_match, matches
 from ci_bot.core.objects import Json, map_at
 from ci_bot.core.report import Action
@@ -23,7 +23,7 @@ HOUSE_RULE_NOT_CHECKED = not_checked(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Case:
     rule: HouseRule
     change: Change

@@ -3,9 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from ci_bot.core.findings import Location
+from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import NAMESPACE, Json, ObjectId, text_at
 from ci_bot.core.text import code
 from ci_bot.core.tools.programs import ProgramUnavailable
@@ -25,7 +25,7 @@ _NO_PROGRAM = "needs the `kyverno` program"
 _FAILED_AT = re.compile(r"failed at path /(\S*)")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Answer:
     manifest: Manifest
     rule: PolicyRule

@@ -2,9 +2,9 @@
 
 import json
 import re
-from dataclasses import dataclass
 from functools import cached_property
 
+from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.matching import matches
 from ci_bot.core.objects import Json, list_at, map_at, text_at, value_at, walk
@@ -27,7 +27,7 @@ _LONGEST_NAME = 63
 _FILTERED = ("kube-system", "kube-public", "kube-node-lease", "kyverno")
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_unique
 class PolicyRule:
     policy: Manifest
     # One of a classic policy's rules, or the whole spec of a policy in CEL.

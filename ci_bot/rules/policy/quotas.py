@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from decimal import Decimal
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import map_at
 from ci_bot.rules.api.admission import PodVerdict
 from ci_bot.rules.api.objects import Manifest
@@ -15,7 +15,7 @@ _EXPONENTS = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 1
 _BINARY = "KMGTPE"
 
 
-@dataclass(frozen=True)
+@frozen
 class Demand:
     quota: Manifest
     resource: str

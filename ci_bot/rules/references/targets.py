@@ -1,9 +1,9 @@
 """Whether what a reference names will be in the cluster, and what was meant if not."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
 
 from ci_bot.core.findings import Location
+from ci_bot.core.frozen import frozen
 from ci_bot.core.matching import LIKE_A_TYPO, nearest, typo_likeness
 from ci_bot.core.objects import ObjectId
 from ci_bot.core.report import Action
@@ -27,7 +27,7 @@ GroupKind = tuple[str, str]
 COPIED = ("reflector.v1.k8s.emberstack.com", "replicator.v1.mittwald.de", "kubed.appscode.com")
 
 
-@dataclass(frozen=True)
+@frozen
 class MissingTarget:
     # False if the target could still come from somewhere that git does not show.
     certain: bool

@@ -1,10 +1,11 @@
 """Runs a check of how two objects fit together, on just the objects that a change involves."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import FieldPath, Json, ObjectId, containers_in, map_at, value_at
 from ci_bot.core.text import count
@@ -30,7 +31,7 @@ class Wire(NamedTuple):
     is_weak: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Wiring:
     """Checks read `masked`, so a value from a Secret is unknown to them and is never quoted."""
 

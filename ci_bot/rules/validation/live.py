@@ -3,8 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import NAMESPACE, list_at, text_at
 from ci_bot.core.text import code, listing
 from ci_bot.flux.metadata import has_switch
@@ -63,7 +64,7 @@ _GATE_KINDS = ("ResourceQuota", "ServiceAccount", "PriorityClass", "RuntimeClass
 _GATE_GROUPS = ("admissionregistration.k8s.io", "kyverno.io", "gatekeeper.sh")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Refusal:
     cluster: "_Cluster"
     subject: Subject
