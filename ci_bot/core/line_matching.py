@@ -14,12 +14,13 @@ class LineMatcher(SequenceMatcher[str]):
     """Long texts are cut at the lines that each has once, as `git diff --patience` does."""
 
     def __init__(self, old: list[str], new: list[str], *, autojunk: bool = False) -> None:
-        super().__init__(None, old, new, autojunk)
-        self._old, self._new = old, new
+        self._old, self._new, self._is_short = old, new, len(old) + len(new) <= _SHORT
+        # difflib indexes the second text at once.
+        super().__init__(None, old, new if self._is_short else [], autojunk)
 
     def get_matching_blocks(self) -> list[Match]:
         old, new = self._old, self._new
-        if len(old) + len(new) <= _SHORT:
+        if self._is_short:
             return super().get_matching_blocks()
         blocks: list[Match] = []
         for a, b in _shared(old, new):
@@ -32,6 +33,14 @@ class LineMatcher(SequenceMatcher[str]):
 
 
 def _shared(old: list[str], new: list[str]) -> Iterator[tuple[int, int]]:
+    """A line that only one text has can match nothing, so it is set aside first."""
+    common = set(old).intersection(new)
+    in_old, in_new = ([n for n, line in enumerate(text) if line in common] for text in (old, new))
+    for a, b in _between_anchors([old[n] for n in in_old], [new[n] for n in in_new]):
+        yield in_old[a], in_new[b]
+
+
+def _between_anchors(old: list[str], new: list[str]) -> Iterator[tuple[int, int]]:
     a = b = 0
     for anchor_a, anchor_b in _anchors(old, new):
         yield from ((a + i, b + j) for i, j in _by_windows(old[a:anchor_a], new[b:anchor_b]))

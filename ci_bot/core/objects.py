@@ -8,6 +8,7 @@ FieldPath = tuple[str | int, ...]
 
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 NAMESPACE = ("", "Namespace")
+_NESTED = (dict, list)
 
 
 class ObjectId(NamedTuple):
@@ -65,9 +66,11 @@ class ObjectId(NamedTuple):
 
 def value_at(data: object, *path: str | int) -> Any:
     """The value at a path, or None if the data has another shape."""
+    return _at(data, path)
+
+
+def _at(data: object, path: FieldPath) -> Any:
     for step in path:
-        if data is None:
-            break
         if isinstance(data, dict):
             data = data.get(step)
         elif isinstance(data, list) and isinstance(step, int) and step < len(data):
@@ -78,17 +81,17 @@ def value_at(data: object, *path: str | int) -> Any:
 
 
 def text_at(data: object, *path: str | int) -> str:
-    value = value_at(data, *path)
+    value = _at(data, path)
     return value if isinstance(value, str) else ""
 
 
 def map_at(data: object, *path: str | int) -> Json:
-    value = value_at(data, *path)
+    value = _at(data, path)
     return value if isinstance(value, dict) else {}
 
 
 def list_at(data: object, *path: str | int) -> list[Any]:
-    value = value_at(data, *path)
+    value = _at(data, path)
     return value if isinstance(value, list) else []
 
 
@@ -100,10 +103,23 @@ def dotted(path: FieldPath) -> str:
 
 def walk(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
     """Every value below this one, parents first, each with its path."""
-    if isinstance(value, dict | list):
-        for step, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield (*path, step), each
-            yield from walk(each, (*path, step))
+    # Not by recursion, which would hand each value up through all the levels above it.
+    levels = [(path, _entries(value))]
+    while levels:
+        above, entries = levels[-1]
+        for step, each in entries:
+            yield (here := (*above, step)), each
+            if isinstance(each, _NESTED):
+                levels.append((here, _entries(each)))
+                break
+        else:
+            levels.pop()
+
+
+def _entries(value: Any) -> Iterator[tuple[Any, Any]]:
+    if isinstance(value, dict):
+        return iter(value.items())
+    return enumerate(value if isinstance(value, list) else ())
 
 
 def map_scalars(value: Any, change: Callable[[Any], Any]) -> Any:

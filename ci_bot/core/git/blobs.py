@@ -3,7 +3,7 @@
 import hashlib
 import subprocess
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import IO
@@ -45,6 +45,7 @@ class Blobs:
         self._contents: dict[str, bytes] = {}
         self._readers = [_CatFile(git, self._contents) for _ in range(_MOST_READERS)]
         self._lock = threading.Lock()
+        self._searched: dict[bytes, dict[str, bool]] = {}
 
     def add(self, content: bytes) -> str:
         header = b"blob %d\0" % len(content)
@@ -56,6 +57,14 @@ class Blobs:
         if blob not in self._contents:
             self.load([blob])
         return self._contents[blob]
+
+    def holding(self, word: bytes, blobs: Collection[str]) -> Mapping[str, bool]:
+        """Whether each has the word in it. Sides, clusters and releases share most blobs."""
+        known = self._searched.setdefault(word, {})
+        if unknown := [blob for blob in blobs if blob not in known]:
+            self.load(unknown)
+            known.update({blob: word in self._contents[blob] for blob in unknown})
+        return known
 
     def load(self, blobs: Iterable[str]) -> None:
         """Read many at once, which is far cheaper than one by one."""

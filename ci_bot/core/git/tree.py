@@ -68,9 +68,9 @@ class Tree:
 
     def containing(self, word: str, paths: Iterable[str]) -> Iterator[str]:
         """Those of the files that have a word in them: the one cheap test before parsing."""
-        paths, wanted = list(paths), word.encode(errors="surrogateescape")
-        self.blobs.load(self.files[path] for path in paths)
-        return (path for path in paths if wanted in self.read(path))
+        blobs = {path: self.files[path] for path in paths}
+        found = self.blobs.holding(word.encode(errors="surrogateescape"), blobs.values())
+        return (path for path, blob in blobs.items() if found[blob])
 
     def ending_in(self, *endings: str) -> list[str]:
         return [path for path in self.files if path.endswith(endings)]

@@ -72,7 +72,8 @@ class Cache:
             listener()
 
     def is_empty(self) -> bool:
-        return not any(self._folder.iterdir())
+        with os.scandir(self._folder) as entries:
+            return not any(entries)
 
     def _path(self, key: str) -> str:
         return f"{self._folder}/{hashlib.sha256(key.encode()).hexdigest()}"

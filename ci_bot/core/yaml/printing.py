@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -18,6 +17,7 @@ _FIRST = {
     key: rank for rank, key in enumerate(("apiVersion", "kind", "name", "namespace", "metadata"))
 }
 _MOST_REMEMBERED = 4096
+_NESTED = (dict, list)
 
 
 def as_json(value: object) -> str:
@@ -28,42 +28,49 @@ def as_json(value: object) -> str:
 
 def as_yaml(value: object) -> str:
     """Keys in one order, nothing folded, and text of several lines as a block, to diff well."""
-    lines = _lines(value, "") if _is_nested(value) else [_inline(value)]
-    return "".join(f"{line}\n" for line in lines)
+    if not _is_nested(value):
+        return f"{_inline(value)}\n"
+    lines: list[str] = []
+    _add_nested(lines, value, "")
+    return "\n".join([*lines, ""])
 
 
 def _is_nested(value: object) -> bool:
-    return isinstance(value, dict | list) and bool(value)
+    return isinstance(value, _NESTED) and bool(value)
 
 
-def _lines(value: Any, indent: str) -> Iterator[str]:
+def _add_nested(lines: list[str], value: Any, indent: str) -> None:
+    inner = indent + "  "
     if isinstance(value, dict):
-        for key in sorted(value, key=lambda name: (_FIRST.get(name, len(_FIRST)), name)):
+        for key in sorted(value, key=None if _FIRST.keys().isdisjoint(value) else _rank):
             lead, child = f"{indent}{_inline(key)}:", value[key]
             if _is_nested(child):
-                yield lead
-                yield from _lines(child, indent + "  " if isinstance(child, dict) else indent)
+                lines.append(lead)
+                _add_nested(lines, child, inner if isinstance(child, dict) else indent)
             else:
-                yield from _leaf(lead, child, indent + "  ")
+                _add_leaf(lines, lead, child, inner)
         return
     for item in value:
         if _is_nested(item):
-            lines = _lines(item, indent + "  ")
-            yield f"{indent}- {next(lines).lstrip(' ')}"
-            yield from lines
+            first = len(lines)
+            _add_nested(lines, item, inner)
+            lines[first] = f"{indent}- {lines[first].lstrip(' ')}"
         else:
-            yield from _leaf(f"{indent}-", item, indent + "  ")
+            _add_leaf(lines, f"{indent}-", item, inner)
 
 
-def _leaf(lead: str, value: object, indent: str) -> Iterator[str]:
+def _rank(key: str) -> tuple[int, str]:
+    return _FIRST.get(key, len(_FIRST)), key
+
+
+def _add_leaf(lines: list[str], lead: str, value: object, indent: str) -> None:
     if not isinstance(value, str) or "\n" not in value or not _fits_a_block(value):
-        yield f"{lead} {_inline(value)}"
+        lines.append(f"{lead} {_inline(value)}")
         return
     indentation = "2" if value[0] in " \t\n" else ""
     ending = "+" if value.endswith("\n\n") else "" if value.endswith("\n") else "-"
-    yield f"{lead} |{indentation}{ending}"
-    for line in value.removesuffix("\n").split("\n"):
-        yield indent + line if line else ""
+    lines.append(f"{lead} |{indentation}{ending}")
+    lines += [indent + line if line else "" for line in value.removesuffix("\n").split("\n")]
 
 
 def _fits_a_block(text: str) -> bool:

@@ -25,7 +25,7 @@ from ci_bot.flux.helm.masking import (
     with_stand_ins,
     without_quotations,
 )
-from ci_bot.flux.helm.template import HelmFailure, TemplateJob, template
+from ci_bot.flux.helm.template import HelmFailure, TemplateJob, template, without_schema
 from ci_bot.flux.secrets import as_value
 
 _SPARE_HOOKS = (
@@ -84,7 +84,7 @@ class ChartRun:
         again = None if isinstance(made, Fault) else second_run(job)
         if isinstance(made, Fault) or again is None:
             return made
-        second = self._run(again)
+        second = self._run(without_schema(again))
         twins = _by_place([] if isinstance(second, Fault) else second)
         return [_without_randomness(each, twins.get(p)) for p, each in _by_place(made).items()]
 

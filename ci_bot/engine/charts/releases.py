@@ -66,9 +66,9 @@ class Releases:
                 self._finished[each] = self._finish(templating, outcome.result())
         return [self._finished[each] for each in manifests]
 
-    def with_values(self, release: Release, values: Json) -> Release:
-        """What the same chart would give for other values."""
-        return self._trial(replace(release, values=replace(release.values, data=values)))
+    def with_values(self, release: Release, values: Json, *, schema: bool = True) -> Release:
+        """What the same chart would give for other values; quicker without its `schema`."""
+        return self._trial(replace(release, values=replace(release.values, data=values)), schema)
 
     def with_post_renderers(self, release: Release, renderers: list[Json]) -> Release:
         data = release.manifest.data
@@ -140,8 +140,9 @@ class Releases:
             templating, outcome = base._started[former]
             upgrading.follow(release, templating.release, outcome.result().has_failed)
 
-    def _trial(self, release: Release) -> Release:
-        templating = Templating(self.index, replace(release, manifests={}, faults=[], doubts=[]))
+    def _trial(self, release: Release, schema: bool = True) -> Release:
+        blank = replace(release, manifests={}, faults=[], doubts=[])
+        templating = Templating(self.index, blank, schema=schema)
         outcome = templating.run(self._crds_in_reach.get(release.manifest.id, ()))
         return self._with_outcome(templating.release, outcome)
 

@@ -19,7 +19,7 @@ from ci_bot.engine.manifest import Fault
 from ci_bot.engine.rendering import Release
 from ci_bot.flux.helm import release as rules
 from ci_bot.flux.helm.capabilities import Api, CapabilityQueries
-from ci_bot.flux.helm.template import TemplateJob, as_upgrade, tells_upgrades_apart
+from ci_bot.flux.helm.template import TemplateJob, as_upgrade, tells_upgrades_apart, without_schema
 from ci_bot.flux.substitution import Resolved
 from ci_bot.kube.schemas import catalog
 from ci_bot.kube.schemas.served import parse_version
@@ -52,8 +52,11 @@ class Outcome:
 class Templating:
     """Asks the cluster when it is made. Its methods are safe to run in another thread."""
 
-    def __init__(self, index: ObjectIndex, release: Release) -> None:
+    def __init__(self, index: ObjectIndex, release: Release, *, schema: bool = True) -> None:
         self.release, self._cluster = release, index.cluster
+        self._schema = schema
+        # By values: the first job that got as far as the chart's schema, and what that refused.
+        self._validated: dict[str, tuple[TemplateJob, Fault | None]] = {}
         self._chart = release.loaded.chart.tree if release.loaded and release.ok else Tree.of({})
         if release.kept_defaults is not None:
             self._chart = self._chart.with_files({"values.yaml": release.kept_defaults})
@@ -107,7 +110,7 @@ class Templating:
         return failures[0]
 
     def _judged(self, job: TemplateJob) -> Outcome:
-        release, made = self.release, self._objects(job)
+        release, made = self.release, self._validated_once(job)
         if not isinstance(made, Fault):
             return Outcome(made)
         assert release.loaded
@@ -124,6 +127,21 @@ class Templating:
             if isinstance(doubt, NotChecked):
                 return Outcome(faults=(fault,), snapshot_fact=self._values_fact)
         return Outcome(faults=(fault,))
+
+    def _validated_once(self, job: TemplateJob) -> list[ChartObject] | Fault:
+        """The chart's schema judges only the values, so other APIs or actions need not ask it."""
+        if not (job.schema and self._schema):
+            return self._objects(without_schema(job) if job.schema else job)
+        values = as_json(job.values)
+        first, refusal = self._validated.get(values, (job, None))
+        if first.digest != job.digest:
+            return refusal or self._objects(without_schema(job))
+        made = self._objects(job)
+        if isinstance(made, TemplateFailed) and made.failure.violations:
+            self._validated[values] = job, made
+        elif isinstance(made, list) or (isinstance(made, TemplateFailed) and made.failure.places):
+            self._validated[values] = job, None
+        return made
 
     def _job(self, action: str, apis: set[Api]) -> TemplateJob:
         data, settings = self.release.manifest.data, self._cluster.settings

@@ -9,7 +9,7 @@ from ci_bot.core.objects import CRD, NAMESPACE
 from ci_bot.core.report import Action
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.engine.diff import reach
-from ci_bot.engine.diff.masking import comparable
+from ci_bot.engine.diff.masking import are_applied_alike
 from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.diff.releases import ReleaseChange, chart_changes, compare_releases
 from ci_bot.engine.faults import SourceNotFound
@@ -191,7 +191,7 @@ def _differ(before: Manifest, after: Manifest) -> bool:
     )
     if same_metadata and before.document.text == after.document.text:
         return False
-    return comparable(before) != comparable(after)
+    return not are_applied_alike(before, after)
 
 
 def _with_dependants(changes: list[ObjectChange]) -> list[ObjectChange]:

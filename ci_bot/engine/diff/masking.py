@@ -26,9 +26,14 @@ _KEY = re.compile(r" *[\w./-]+:(?= |$)")
 _TEMPLATE_INPUT = re.compile(r"""inputs(?:\.| +["'])([\w-]+)""")
 
 
-def comparable(manifest: Manifest) -> str:
-    """Equal for objects that Flux would apply alike. It holds Secret values."""
-    return as_json(_without_sops(manifest.with_common_metadata(manifest.data)))
+def are_applied_alike(one: Manifest, other: Manifest) -> bool:
+    first, second = _applied(one), _applied(other)
+    # Comparing is quicker than printing, but takes `true` for 1.
+    return first == second and as_json(first) == as_json(second)
+
+
+def _applied(manifest: Manifest) -> Json:
+    return _without_sops(manifest.with_common_metadata(manifest.data))
 
 
 def shown(manifest: Manifest) -> Json:

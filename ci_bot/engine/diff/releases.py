@@ -9,7 +9,7 @@ from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import value_at
 from ci_bot.core.report import Action
 from ci_bot.engine.charts.upgrading import reinstalls
-from ci_bot.engine.diff.masking import comparable
+from ci_bot.engine.diff.masking import are_applied_alike
 from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.history import History
 from ci_bot.engine.manifest import HELM_RELEASE, FromChart, Manifest
@@ -157,7 +157,7 @@ def chart_changes(releases: Iterable[ReleaseChange]) -> Iterator[ObjectChange]:
 
 
 def differ(before: Manifest, after: Manifest) -> bool:
-    return before.document.text != after.document.text and comparable(before) != comparable(after)
+    return before.document.text != after.document.text and not are_applied_alike(before, after)
 
 
 def is_from_crds_folder(manifest: Manifest) -> bool:

@@ -1,9 +1,9 @@
 """Finds the actions of a Go template, to change words in them and leave all else alone."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-from ci_bot.core.git.tree import Tree
+from ci_bot.core.git.tree import Tree, decode
 from ci_bot.core.memo import memoized
 
 _QUOTED = r""""(?:\\.|[^"\\\n])*+"|`[^`]*+`|'(?:\\.|[^'\\\n])*+'|/\*.*?\*/"""
@@ -42,8 +42,13 @@ def without_quotes(action: str) -> str:
     return _PIECES.sub(" ", action)
 
 
-def templates_of(chart: Tree) -> dict[str, str]:
+@memoized
+def templates_of(chart: Tree) -> Mapping[str, str]:
     """The text of each template, the subcharts' included."""
     paths = [path for path in chart.files if "/templates/" in f"/{path}"]
     chart.blobs.load(chart.files[path] for path in paths)
-    return {path: chart.text(path) for path in paths}
+    return {path: _text(chart.read(path)) for path in paths}
+
+
+# The runs of a chart, and its two versions, share most of their templates.
+_text = memoized(decode)

@@ -1,11 +1,12 @@
 """The API versions that a chart is told the cluster has."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
 from ci_bot.core.git.tree import Tree
+from ci_bot.core.memo import memoized
 from ci_bot.core.objects import Json, list_at
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.flux.helm.actions import in_actions, templates_of
@@ -63,7 +64,7 @@ class CapabilityQueries:
 
     def __init__(self, chart: Tree) -> None:
         self._chart = chart
-        self._texts = {p: t for p, t in templates_of(chart).items() if "apiversions" in t.lower()}
+        self._texts = {p: t for p, t in templates_of(chart).items() if _asks(t)}
 
     def custom(self, values: Json) -> set[Api]:
         """Those that Kubernetes does not bring. Where it computes a name, there are too many."""
@@ -72,9 +73,7 @@ class CapabilityQueries:
         if computing:
             helpers = self._chart.ending_in(".tpl", "values.yaml")
             texts += [as_json(values), *map(self._chart.text, helpers)]
-        lines = (line for text in texts for line in text.split("\n") if "/v" in line)
-        whole = (Api(*found) for line in lines for found in _WHOLE_NAME.findall(line))
-        named = chain(whole, *map(_completed_in, computing))
+        named = chain(*map(_named_in, texts), *map(_completed_in, computing))
         custom = (each for each in named if each.group not in catalog.built_in_kinds())
         return set(islice(custom, _MOST_NAMES))
 
@@ -87,8 +86,8 @@ class CapabilityQueries:
         """
         if not self._texts:
             return ()
-        apis = {*(_built_in_among(listed) if listed else _built_in(running)), *custom}
-        return tuple(sorted(map(str, apis | {each._replace(kind="") for each in apis})))
+        built_in = _names(_built_in_among(listed)) if listed else _built_in_names(running)
+        return tuple(sorted(built_in | _names(custom)))
 
     def answered_from(self, served: Sequence[str]) -> Tree:
         """helm claims versions that no cluster serves any more, and has no flag to take one away.
@@ -106,6 +105,26 @@ class CapabilityQueries:
         answers = as_json(as_json(dict.fromkeys(served, True)))
         helper = f'{{{{ define "{_LIST}" }}}}{{{{ {answers} }}}}{{{{ end }}}}'
         return self._chart.with_files(files | {f"templates/_{_LIST}.tpl": helper})
+
+
+def _names(apis: Iterable[Api]) -> frozenset[str]:
+    return frozenset(str(one) for each in apis for one in (each, Api(each.group, each.version)))
+
+
+@memoized
+def _built_in_names(running: Version | None) -> frozenset[str]:
+    return _names(_built_in(running))
+
+
+@memoized
+def _asks(text: str) -> bool:
+    return "apiversions" in text.lower()
+
+
+@memoized
+def _named_in(text: str) -> list[Api]:
+    lines = (line for line in text.split("\n") if "/v" in line)
+    return [Api(*found) for line in lines for found in _WHOLE_NAME.findall(line)]
 
 
 def _completed_in(text: str) -> Iterator[Api]:

@@ -19,7 +19,7 @@ from ci_bot.core.memo import memoized
 from ci_bot.core.objects import FieldPath, Json, map_at, map_scalars, text_at, value_at
 from ci_bot.core.redaction import SHORTEST
 from ci_bot.core.yaml.printing import as_json
-from ci_bot.flux.helm.actions import in_actions, templates_of
+from ci_bot.flux.helm.actions import in_actions, split_actions, templates_of
 from ci_bot.flux.helm.template import TemplateJob
 from ci_bot.flux.secrets import as_value
 
@@ -55,8 +55,8 @@ def second_run(job: TemplateJob) -> TemplateJob | None:
 
 @memoized
 def _may_be_random(text: str) -> bool:
-    """The runs of a chart, and its two versions, share most of their templates."""
-    return _FUNCTIONS.search(text) is not None
+    """Outside an action these are plain words, as in the descriptions of a CRD."""
+    return any(map(_FUNCTIONS.search, split_actions(text)[1::2]))
 
 
 def with_stand_ins(value: Any, secrets: Collection[str]) -> Any:

@@ -148,6 +148,12 @@ class TemplateJob:
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
+def without_schema(job: TemplateJob) -> TemplateJob:
+    """A large values.schema.json takes most of a run. Without one, it stays the same job."""
+    has_one = job.chart.ending_in("values.schema.json", ".tgz")
+    return replace(job, schema=False) if has_one else job
+
+
 def tells_upgrades_apart(chart: Tree, values: Json) -> bool:
     """If not, an upgrade gives what an install gives, and one run serves both."""
     files, written = _with_actions(chart), ascii(values)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from ci_bot.core.objects import Json, list_at, map_at, walk
+from ci_bot.core.objects import Json, list_at, map_at, text_at, walk
 from ci_bot.core.tools.cache import Cache
 from ci_bot.kube.apiserver.harmless import is_harmless, may_read
 from ci_bot.kube.apiserver.questions import (
@@ -21,6 +21,8 @@ from ci_bot.kube.apiserver.server import emulated_version, server_identity
 from ci_bot.kube.schemas.catalog import PRESERVE
 
 _ACCEPTED = Verdict()
+# A CRD in one of Kubernetes' own groups is refused without it.
+_APPROVAL = "api-approved.kubernetes.io"
 # In characters of JSON. Near the limit of a request, a CRD's descriptions count.
 _LARGEST_CRD = 2_500_000
 
@@ -82,7 +84,7 @@ class Verdicts:
         head, base = self._outline(question.head), question.base and self._outline(question.base)
         if self._is_harmless_update(replace(question, head=head, base=base)):
             return True
-        if self._verdict(replace(question, head=head, base=None)) != _ACCEPTED:
+        if not self._accepts_all(_creations(replace(question, head=head))):
             return False
         if not base or _frame(head)["spec"] == _frame(base)["spec"]:
             return True
@@ -92,11 +94,15 @@ class Verdicts:
         head, base = question.head, question.base
         if not base or question.old_crd or not is_harmless(base, head, question.crd):
             return False
-        if self._verdict(replace(question, head=base, base=None)) != _ACCEPTED:
+        if not self._accepts_all(_creations(replace(question, head=base))):
             return False
         # Once merged, this is the base of the next change.
-        self._remember(self._key(replace(question, base=None)), _ACCEPTED)
+        for each in _creations(question):
+            self._remember(self._key(each), _ACCEPTED)
         return True
+
+    def _accepts_all(self, questions: list[Question]) -> bool:
+        return all(self._verdict(each) == _ACCEPTED for each in questions)
 
     def _verdict(self, question: Question) -> Verdict:
         key = self._key(question)
@@ -132,6 +138,18 @@ class Verdicts:
 
 def _trial_key(trial: object, kubernetes: tuple[int, int] | None) -> str:
     return f"{server_identity()} {emulated_version(kubernetes)} {digest(trial)}"
+
+
+def _creations(question: Question) -> list[Question]:
+    """A CRD's schemas are dear to try, so they go apart from its labels, which often change."""
+    head = question.head
+    if not is_crd(head):
+        return [replace(question, base=None)]
+    annotations = map_at(head, "metadata", "annotations")
+    approval = {key: value for key, value in annotations.items() if key == _APPROVAL}
+    metadata = {"name": text_at(head, "metadata", "name"), "annotations": approval}
+    parts = (head | {"metadata": metadata}, _frame(head))
+    return [replace(question, head=each, base=None) for each in parts]
 
 
 def _frame(crd: Json) -> Json:

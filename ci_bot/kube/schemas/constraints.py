@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import jsonschema_rs
 
 from ci_bot.core.matching import ALIKE_FIELDS, nearest
+from ci_bot.core.memo import memoized
 from ci_bot.core.objects import FieldPath, Json
 from ci_bot.core.text import code, count, listing
 from ci_bot.kube.schemas.catalog import INT_OR_STRING, KindSchema, definition
@@ -131,6 +132,7 @@ def _of_the_value(schema: Json, built_in: bool) -> Json:
     return result
 
 
+@memoized
 def _compiles(pattern: str) -> bool:
     """A pattern that only Go understands, or would read differently, is left to the server."""
     if "[[:" in pattern or "[^[:" in pattern:

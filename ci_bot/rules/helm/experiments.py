@@ -1,6 +1,7 @@
 """Runs a chart with other values, to see what one of them does."""
 
 from collections.abc import Iterable, Iterator
+from itertools import product
 from typing import Any
 
 from ci_bot.core.objects import FieldPath, Json, ObjectId, value_at
@@ -30,15 +31,16 @@ class Experiments:
         self.values = release.values.data
         self.output = output_of(release)
         self._view = view
-        self._runs: dict[str, Release] = {}
+        self._runs: dict[str, dict[bool, Release]] = {}
 
-    def run(self, values: Json) -> Release:
+    def run(self, values: Json, *, schema: bool = True) -> Release:
         key = as_json(values)
-        if key not in self._runs:
-            if len(self._runs) == _MOST_RUNS:
-                raise TooManyRuns
-            self._runs[key] = self._view.releases.with_values(self.release, values)
-        return self._runs[key]
+        if key not in self._runs and len(self._runs) == _MOST_RUNS:
+            raise TooManyRuns
+        runs = self._runs.setdefault(key, {})
+        if schema not in runs:
+            runs[schema] = self._view.releases.with_values(self.release, values, schema=schema)
+        return runs[schema]
 
     def without(self, paths: Iterable[FieldPath]) -> Release:
         values = self.values
@@ -47,11 +49,17 @@ class Experiments:
         return self.run(values)
 
     def altered(self, path: FieldPath) -> Release:
-        return self.run(with_value(self.values, path, _different(value_at(self.values, *path))))
+        return self.run(self._with_another(path))
 
     def is_idle(self, path: FieldPath) -> bool:
         """Another value is tried too, since this one may only repeat a template's default."""
-        return self._is_same(self.altered(path)) and self._is_same(self.without([path]))
+        others = self._with_another(path), with_value(self.values, path, None)
+        # Most values count, and that shows without the chart's schema, which can be slow.
+        trials = product((False, True), others)
+        return all(self._is_same(self.run(values, schema=schema)) for schema, values in trials)
+
+    def _with_another(self, path: FieldPath) -> Json:
+        return with_value(self.values, path, _different(value_at(self.values, *path)))
 
     def _is_same(self, other: Release) -> bool:
         return other.ok and output_of(other) == self.output
