@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from statistics import median
 
-from bench import baselines, fleet, helm_fleet, service
+from bench import baselines, fleet, growth, helm_fleet, service
 from bench.timing import EVERYTHING, Series, Stopwatch, Subject, merging
 from ci_bot.core.tools.runner import cores
 from tests.support.repos import git
@@ -20,7 +20,7 @@ UNITS = {
     "F": "`flux-local diff ks` 8.4.0, for one cluster of the eight",
 }
 NO_SERVER = ("--no-apiserver",)
-ROWS = range(1, 17)
+ROWS = range(1, 19)
 
 
 def line(*cells):
@@ -82,6 +82,10 @@ class Bench:
         folder = self.scratch / f"{module.__name__}-{clusters}-{apps}"
         module.write(folder, clusters, apps)
         return Subject(self.watch, folder, flags, merging("warm-up"))
+
+    def grown(self, name, sides):
+        repo = growth.write(self.scratch / name, *sides)
+        return Subject(self.watch, repo.path, NO_SERVER).measure(merging("change"), runs=1)
 
     def row_1(self):
         row(1, "one app's image tag", self.image, 5)
@@ -163,6 +167,17 @@ class Bench:
         row(16, "as row 9, from webhook to final status", series, 10)
         work = f"the receiver's p99 at {service.RATE} webhooks a second; {lost} lost"
         row(16, work, Series([slowest], series.units), 1, also=not lost)
+
+    def row_17(self):
+        small, large = (self.grown(f"map-{n}", growth.edited_config_map(n)) for n in (200, 5000))
+        work = "every tenth line of a ConfigMap of 5 MB"
+        row(17, work, large, 25, "× 0.2 MB", large.median / small.median)
+
+    def row_18(self):
+        apart = self.grown("apart", growth.misspelt_fields(in_one_file=False))
+        together = self.grown("together", growth.misspelt_fields(in_one_file=True))
+        work = f"{growth.FINDINGS} findings in one file"
+        row(18, work, together, 1.25, "× a file each", together.median / apart.median)
 
 
 def main(chosen):

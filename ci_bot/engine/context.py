@@ -159,7 +159,7 @@ def transformed(context: BuildContext, texts: Sequence[str], steps: Json) -> lis
     if not texts:
         return []
     artifact = archive(Tree.of({"objects.yaml": "---\n".join(texts)}))
-    plan = context.plan(artifact, steps)
+    plan = Planner(artifact).plan(steps)
     assert plan
     build = context.builder.build(plan)
     if build.error is not None:

@@ -44,6 +44,11 @@ class Kustomization:
         return self.id.key
 
     @cached_property
+    def spec_text(self) -> str:
+        """To look for a word in."""
+        return repr(self.spec)
+
+    @cached_property
     def destination(self) -> str:
         """Where its objects go."""
         own = self.manifest

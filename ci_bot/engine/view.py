@@ -109,7 +109,7 @@ class ClusterView(ObjectIndex):
     def _mentions(self, kustomization: Kustomization, word: str) -> bool:
         plan = self.prepared(kustomization).plan
         return plan is not None and (
-            word in repr(kustomization.spec)
-            or any(plan.artifact.tree.containing(word, plan.inputs))
+            word in kustomization.spec_text
+            or plan.has_word(word)
             or any(word in each.value for each in self.variables(kustomization).by_name.values())
         )

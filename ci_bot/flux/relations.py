@@ -137,19 +137,15 @@ BUILT_IN = (*_rows("names", _NAMES), *_rows("selects", _SELECTS), *_rows("makes"
 
 def fields_of(data: object, field: str) -> Iterator[FieldPath]:
     """The paths that a row's field stands for, where they hold anything."""
-    return _fields(data, field.split("."), ())
-
-
-def _fields(data: object, steps: list[str], path: FieldPath) -> Iterator[FieldPath]:
-    if not steps:
-        yield from [path] if data else []
-        return
-    key = steps[0].removesuffix("[]")
-    if key == steps[0]:
-        yield from _fields(value_at(data, key), steps[1:], (*path, key))
-    else:
-        for index, item in enumerate(list_at(data, key)):
-            yield from _fields(item, steps[1:], (*path, key, index))
+    found: list[tuple[FieldPath, object]] = [((), data)]
+    for step in field.split("."):
+        key = step.removesuffix("[]")
+        found = [((*path, key), inner) for path, each in found if (inner := value_at(each, key))]
+        if not found:
+            break
+        if key != step:
+            found = [((*p, n), item) for p, each in found for n, item in enumerate(list_at(each))]
+    return (path for path, each in found if each)
 
 
 def made_by(row: ReferenceSetting, maker: ObjectId, data: Json) -> dict[ObjectId, FieldPath]:

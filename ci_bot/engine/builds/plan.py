@@ -177,6 +177,16 @@ class Plan:
         )
         return None if open_ended else texts
 
+    def has_word(self, word: str) -> bool:
+        """In any file that is read."""
+        if word not in self._words:
+            self._words[word] = any(self.artifact.tree.containing(word, self.inputs))
+        return self._words[word]
+
+    @cached_property
+    def _words(self) -> dict[str, bool]:
+        return {}
+
     def mentions(self, kind: str, word: str) -> bool:
         """Whether a file that defines an object of this kind has the word in it."""
         tree = self.artifact.tree

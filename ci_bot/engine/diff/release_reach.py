@@ -159,7 +159,7 @@ def _may_mention(view: ClusterView, kustomization: Kustomization, words: list[Wo
     plan = view.prepared(kustomization).plan
     if plan is None or plan.fields is None:
         return True
-    tree, spec = plan.artifact.tree, repr(kustomization.spec)
+    tree, spec = plan.artifact.tree, kustomization.spec_text
     known = map_at(kustomization.spec, "postBuild", "substitute")
 
     def is_written(word: str) -> bool:

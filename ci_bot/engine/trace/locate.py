@@ -141,6 +141,7 @@ def texts_in(value: Any) -> Iterator[tuple[FieldPath, str]]:
         yield from ((path, text) for text in (path[-1], each) if isinstance(text, str))
 
 
+@memoized
 def lineage(manifest: Manifest) -> Lineage | None:
     if manifest.made:
         return None

@@ -94,8 +94,7 @@ class Surroundings:
 
     def _has(self, kustomization: Kustomization, word: str) -> bool:
         plan = self.view.prepared(kustomization).plan
-        in_files = plan is not None and any(plan.artifact.tree.containing(word, plan.inputs))
-        return in_files or word in repr(kustomization.spec)
+        return (plan is not None and plan.has_word(word)) or word in kustomization.spec_text
 
 
 def _made_by(releases: Iterable[Release | None]) -> list[Manifest]:
