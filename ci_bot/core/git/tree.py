@@ -1,9 +1,10 @@
 """A read-only set of files."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
+from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.git.blobs import Blobs
 from ci_bot.core.line_matching import LineMatcher
 from ci_bot.core.memo import memoized
@@ -12,7 +13,7 @@ from ci_bot.core.memo import memoized
 SYMLINK, SUBMODULE = "120000", "160000"
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_unique
 class Tree:
     """Paths are relative, with forward slashes. The root folder is the empty string."""
 
@@ -67,9 +68,9 @@ class Tree:
 
     def containing(self, word: str, paths: Iterable[str]) -> Iterator[str]:
         """Those of the files that have a word in them: the one cheap test before parsing."""
-        paths, wanted = list(paths), word.encode(errors="surrogateescape")
-        self.blobs.load(self.files[path] for path in paths)
-        return (path for path in paths if wanted in self.read(path))
+        blobs = {path: self.files[path] for path in paths}
+        found = self.blobs.holding(word.encode(errors="surrogateescape"), blobs.values())
+        return (path for path, blob in blobs.items() if found[blob])
 
     def ending_in(self, *endings: str) -> list[str]:
         return [path for path in self.files if path.endswith(endings)]

@@ -3,10 +3,11 @@
 import hashlib
 import posixpath
 from collections.abc import Callable, Collection, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
+from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.objects import FieldPath, Json, list_at, map_at, text_at
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.engine.builds import contents
@@ -28,7 +29,7 @@ class Entry(NamedTuple):
     field: FieldPath
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_unique
 class Plan:
     artifact: Artifact
     folder: str
@@ -175,6 +176,16 @@ class Plan:
             or kind == "Namespace"
         )
         return None if open_ended else texts
+
+    def has_word(self, word: str) -> bool:
+        """In any file that is read."""
+        if word not in self._words:
+            self._words[word] = any(self.artifact.tree.containing(word, self.inputs))
+        return self._words[word]
+
+    @cached_property
+    def _words(self) -> dict[str, bool]:
+        return {}
 
     def mentions(self, kind: str, word: str) -> bool:
         """Whether a file that defines an object of this kind has the word in it."""

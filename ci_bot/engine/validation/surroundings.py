@@ -1,10 +1,10 @@
 """What decides on a cluster's objects, found without building what cannot hold it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Self
 
 from ci_bot.core.findings import Location
+from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at, value_at
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.manifest import HELM_RELEASE, Kustomization, Manifest
@@ -15,7 +15,7 @@ from ci_bot.flux.helm.release import Identity
 from ci_bot.flux.metadata import is_ignored
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_unique
 class Surroundings:
     """One side of a change: all of git, what the charts that it reaches make, and the snapshot."""
 
@@ -94,8 +94,7 @@ class Surroundings:
 
     def _has(self, kustomization: Kustomization, word: str) -> bool:
         plan = self.view.prepared(kustomization).plan
-        in_files = plan is not None and any(plan.artifact.tree.containing(word, plan.inputs))
-        return in_files or word in repr(kustomization.spec)
+        return (plan is not None and plan.has_word(word)) or word in kustomization.spec_text
 
 
 def _made_by(releases: Iterable[Release | None]) -> list[Manifest]:
