@@ -93,13 +93,14 @@ def inside_items(value: Any) -> list[FieldPath]:
     return [(n, *path) for n, item in items if isinstance(item, dict) for path in leaves_of(item)]
 
 
-def with_value(values: Any, path: FieldPath, value: Any) -> Any:
+def with_value(values: Any, path: FieldPath, value: Any) -> Json:
     """A copy with one value replaced. None leaves it out."""
-    if isinstance(values, list) and isinstance(index := path[0], int):
-        item = with_value(values[index], path[1:], value)
-        return [*values[:index], item, *values[index + 1 :]]
     values, key = values if isinstance(values, dict) else {}, str(path[0])
-    inner = with_value(values.get(key), path[1:], value) if path[1:] else value
+    if path[1:] and isinstance(index := path[1], int):
+        inner: Any = [*values[key]]
+        inner[index] = with_value(inner[index], path[2:], value)
+    else:
+        inner = with_value(values.get(key), path[1:], value) if path[1:] else value
     others = {name: each for name, each in values.items() if name != key}
     return others if inner is None else {**values, key: inner}
 
