@@ -125,6 +125,14 @@ def test_an_api_version_is_an_error_only_where_it_is_not_served(running, version
     assert [each.message.endswith(said) for each in loud(report)] == [True] * bool(said)
 
 
+def test_a_flux_that_is_only_known_to_be_old_may_serve_still_older_versions():
+    running = source("OCIRepository", "v1beta2", "old")
+
+    report = reviewed(BASE | running, source("GitRepository", "v1beta1"))
+
+    assert [(each.rule, each.blocks) for each in loud(report)] == [("api-not-served", False)]
+
+
 @pytest.mark.parametrize(
     ("running", "spec", "since"),
     [

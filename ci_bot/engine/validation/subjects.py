@@ -52,6 +52,8 @@ class Kinds:
         minor = flux.minor
         if flux.shown_minor is None:
             minor = min([minor, *(n - 1 for api, n in REMOVED_IN.items() if self._in_use(api))])
+        # That shows it to be older than we would assume, but not by how much.
+        self.flux_is_old = minor < flux.minor
         kubernetes = parse_version(view.cluster.settings.kubernetes_version)
         self.versions = Versions(kubernetes, (2, minor), flux.shown_minor is None)
 

@@ -60,7 +60,7 @@ DECRYPTION_NOT_CHECKED = not_checked(
 
 _PUBLIC_KEY = re.compile(r".*\.(crt|pub)|known_hosts|user(name)?", re.I)
 _MAY_BE_SECRET = re.compile(
-    r"auth|cred|dsn|hook|key|pass|pwd|secret|token|://\S*[@?]|[\w+/=-]{32}", re.I
+    r"auth(?!ors?\b)|cred|dsn|hook|key|pass|pwd|secret|token|://\S*[@?]|[\w+/=-]{32}", re.I
 )
 # Its operator decrypts it in the cluster.
 _SOPS_OPERATOR = "isindir.github.com"

@@ -186,6 +186,8 @@ class _ClusterCheck:
             found = replace(found, related=((fact, "the CRD"),))
             # A cluster gains APIs with an upgrade, but never gets a removed one back.
             found = found if answer.removed_in or answer.use_kind else found.as_warning()
+        if self._head.flux_is_old and answer.removed_in.startswith("Flux"):
+            found = found.as_warning()
         if before and self._base and text_at(before.data, "apiVersion") == api_version:
             return found.new_if(not isinstance(self._base.schema(before), Unserved))
         return found
