@@ -14,8 +14,8 @@ from ci_bot.engine.clusters import chosen
 
 
 def kubeconfigs(flags: tuple[str, ...]) -> dict[str, Kubeconfig]:
-    if _is_a_forks_job():
-        click.echo("No live dry run: this job checks a fork's change.", err=True)
+    if _may_be_a_forks_job():
+        click.echo("No live dry run: this job may be checking a fork's change.", err=True)
         return {}
     found: dict[str, Kubeconfig] = {}
     for flag in flags:
@@ -35,15 +35,22 @@ def require_clusters(names: list[str], report: Report) -> None:
         chosen(dict.fromkeys(known), names)
 
 
-def _is_a_forks_job() -> bool:
+def _may_be_a_forks_job() -> bool:
     source = os.environ.get("CI_MERGE_REQUEST_SOURCE_PROJECT_ID")
     if source and source != os.environ.get("CI_MERGE_REQUEST_PROJECT_ID"):
         return True
     if not (file := os.environ.get("GITHUB_EVENT_PATH")):
         return False
     try:
-        pull = map_at(json.loads(Path(file).read_bytes()), "pull_request")
-    except ValueError:
-        raise CiBotError(f"{file}, which GITHUB_EVENT_PATH names, is not JSON.") from None
-    head, base = (value_at(pull, side, "repo", "full_name") for side in ("head", "base"))
-    return bool(head != base)
+        event = map_at(json.loads(Path(file).read_bytes()))
+    except (OSError, ValueError):
+        raise CiBotError(f"{file}, which GITHUB_EVENT_PATH names, is no JSON file.") from None
+    # These two do not say where the change comes from.
+    if "merge_group" in event or value_at(event, "issue", "pull_request"):
+        return True
+    pull, run = map_at(event, "pull_request"), map_at(event, "workflow_run")
+    pairs = [
+        (map_at(pull, "head", "repo"), map_at(pull, "base", "repo")),
+        (map_at(run, "head_repository"), map_at(run, "repository")),
+    ]
+    return any(head.get("full_name") != base.get("full_name") for head, base in pairs)

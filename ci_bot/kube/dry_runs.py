@@ -15,6 +15,10 @@ MOST_OBJECTS, MOST_CALLS, MOST_SECONDS = 300, 600, 120
 class DryRun(NamedTuple):
     data: Json
     field_manager: str
+    # If the update is invalid, the live object is deleted and this one is created.
+    replaces: bool = False
+    # A live object is left as it is.
+    only_if_absent: bool = False
 
 
 class Outcome(Enum):

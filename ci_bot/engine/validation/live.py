@@ -98,10 +98,11 @@ def _as_helm_sends(release: Manifest, data: Json) -> Json:
 
 
 def retold(manifest: Manifest, cause: Cause) -> str:
-    """As code. A webhook may quote the object, and of a Secret also the values that are live."""
+    """As code. A webhook may quote the object, and also the values that are live."""
     words = " ".join(cause.detail.split()) or cause.reason
     if manifest.id.kind != "Secret" and not manifest.secrets:
-        return code(words)
+        own = manifest.document.text
+        return code(_TOKEN.sub(lambda e: HIDDEN if _is_live_password(e[0], own) else e[0], words))
     speaker = _SPEAKER.match(words)
     start = speaker.end() if speaker else 0
     rest = words[start:]
@@ -113,6 +114,12 @@ def retold(manifest: Manifest, cause: Cause) -> str:
         lambda e: HIDDEN if e[0] not in names and _may_be_a_value(e[0]) else e[0], rest
     )
     return code(words[:start] + rest)
+
+
+def _is_live_password(token: str, sent: str) -> bool:
+    """A policy or a CRD's rule may quote the live object. A URL or a path is only advice."""
+    bare = token.strip("'.")
+    return "/" not in bare and bare not in sent and looks_like_a_password(bare)
 
 
 def _may_be_a_value(token: str) -> bool:

@@ -47,7 +47,7 @@ class Connection:
         self._resources: dict[str, dict[str, Resource]] = {}
         try:
             self._settings = _loaded(kubeconfig, self._folder.name)
-            self._pool = RESTClientObject(self._settings).pool_manager
+            self._pool = _pool_for(self._settings)
         except BaseException:
             self._folder.cleanup()
             raise
@@ -161,6 +161,14 @@ def _loaded(kubeconfig: Kubeconfig, folder: str) -> Configuration:
     if not re.match("https?://.", settings.host) or settings.host == Configuration().host:
         raise Unreachable("has a kubeconfig that names no server")
     return settings
+
+
+def _pool_for(settings: Configuration) -> urllib3.PoolManager:
+    try:
+        pool: urllib3.PoolManager = RESTClientObject(settings).pool_manager
+    except (ImportError, urllib3.exceptions.HTTPError, ValueError):
+        raise Unreachable("is behind a proxy that is not a valid http or https URL") from None
+    return pool
 
 
 def _why_unusable(kubeconfig: Kubeconfig, error: Exception) -> str:

@@ -17,7 +17,7 @@ from ci_bot.kube.dry_runs import DryRun, Outcome, Reply
 from ci_bot.kube.live.connection import Connection, NotRead, Unreachable, api_steps
 
 _FLUX = "kustomize.toolkit.fluxcd.io/v1"
-_APPLY = "application/apply-patch+yaml"
+_APPLY, _MERGE = "application/apply-patch+yaml", "application/merge-patch+json"
 _BY_ADMISSION = re.compile(r"^admission webhook \"|ValidatingAdmissionPolicy '")
 _OUR_OWN_RIGHTS = re.compile(
     # Without the right to create, an apply is refused with no reason.
@@ -25,6 +25,9 @@ _OUR_OWN_RIGHTS = re.compile(
     r'|forbidden: (User ".*" cannot \w+ resource|user ".*" .* is attempting to grant RBAC)'
 )
 _WEBHOOK_IS_DOWN = re.compile(r'failed calling webhook "([^"]*)"')
+# With the statuses 409 and 422, this is what makes Flux replace an object under `force`.
+_IMMUTABLE = re.compile(r"is\simmutable|immutable\sfield")
+_HELD_BY_THE_LIVE_ONE = re.compile(r"exceeded quota|is already allocated")
 _UNREADABLE = re.compile(r"failed to create typed patch object|cannot be handled as a")
 
 
@@ -116,18 +119,39 @@ def dry_run(connection: Connection, request: DryRun) -> Reply:
         data = data | {"metadata": metadata}
     home = ["namespaces", identity.namespace] if resource.namespaced else []
     steps = [*api_steps(api_version), *home, resource.name, identity.name]
-    query = {"fieldManager": request.field_manager, "force": "true"}
     try:
-        return _reply(connection.request("PATCH", steps, query, data, _APPLY), data)
+        answer = _apply(connection, steps, request._replace(data=data))
     except ValueError:
         return _refusal(Outcome.INVALID, "a name may not be '.' or '..', or contain '/'")
+    return _reply(answer, data) if answer else Reply(Outcome.ACCEPTED)
+
+
+def _apply(connection: Connection, steps: list[str], request: DryRun) -> Answer | None:
+    """None if Flux gets past a refusal."""
+    manager = {"fieldManager": request.field_manager}
+    answer = connection.request("PATCH", steps, manager | {"force": "true"}, request.data, _APPLY)
+    if answer.ok or _OUR_OWN_RIGHTS.search(_words(answer)):
+        return answer
+    if request.only_if_absent:
+        # The account may not `get`, but an empty patch tells whether the object is there.
+        is_absent = connection.request("PATCH", steps, manager, {}, _MERGE).status == 404
+        return answer if is_absent else None
+    if request.replaces and (answer.status in (409, 422) or _IMMUTABLE.search(_words(answer))):
+        # The server finds that the name is taken only after validation and admission.
+        answer = connection.request("POST", steps[:-1], manager, request.data)
+        if answer.status == 409 or _HELD_BY_THE_LIVE_ONE.search(_words(answer)):
+            return None
+    return answer
+
+
+def _words(answer: Answer) -> str:
+    return text_at(answer.body, "message") if answer.body.get("kind") == "Status" else ""
 
 
 def _reply(answer: Answer, data: Json) -> Reply:
     if answer.ok:
         return Reply(Outcome.ACCEPTED)
-    status = answer.body
-    message = text_at(status, "message") if status.get("kind") == "Status" else ""
+    status, message = answer.body, _words(answer)
     if gate := _BY_ADMISSION.search(message):
         # A field is taken from the causes, but the words from the message, which has the name.
         listed = causes_of(answer, data) if list_at(status, "details", "causes") else ()

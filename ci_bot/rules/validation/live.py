@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ci_bot.core.objects import NAMESPACE, list_at, text_at
+from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
 from ci_bot.flux.metadata import has_switch
 from ci_bot.flux.secrets import without_hash
@@ -31,9 +32,13 @@ from ci_bot.rules.api.validation import (
     Problem,
     Subject,
     Validator,
+    is_built_in,
     subjects,
 )
 from ci_bot.rules.coverage.hindrances import Hindrance, hindered
+from ci_bot.rules.ordering.graph import applier_of
+from ci_bot.rules.ordering.needs import brings, kind_of
+from ci_bot.rules.references.table import Table
 from ci_bot.rules.validation.absent_apis import may_bring_anything
 from ci_bot.rules.validation.refusals import is_lenient
 from ci_bot.rules.validation.server import NEVER_CHANGES
@@ -60,6 +65,7 @@ LIVE_LEFT_OUT = notice(
 _MOST_CAUSES = 3
 # A refusal that names an object of one of these may end once that object changes.
 _GATE_KINDS = ("ResourceQuota", "ServiceAccount", "PriorityClass", "RuntimeClass", "StorageClass")
+_INSTALLERS = ("Deployment", "DaemonSet", "Job", "Provider", "Configuration", "Subscription")
 _GATE_GROUPS = ("admissionregistration.k8s.io", "kyverno.io", "gatekeeper.sh")
 
 
@@ -86,7 +92,7 @@ class _Cluster:
             elif len(self.requests) >= MOST_OBJECTS:
                 self.unjudged[too_many].append(each)
             elif request := as_flux_sends(self.head, each.manifest):
-                self.requests[each] = request
+                self.requests[each] = _with_switches(request, each)
 
     def refusals(self, replies: list[Reply], validator: Validator) -> Iterator[_Refusal]:
         for subject, reply in zip(self.requests, replies, strict=True):
@@ -94,7 +100,7 @@ class _Cluster:
                 self.unjudged[reply].append(subject)
             elif self._is_yet_to_come(subject.manifest, reply):
                 self.left_out[NEEDS_THE_CHANGE].append(subject)
-            elif not _is_never_updated(subject, reply):
+            else:
                 validator.judged_live.add(subject.manifest)
                 if reply.outcome is not Outcome.ACCEPTED:
                     yield _Refusal(self, subject, reply)
@@ -103,7 +109,8 @@ class _Cluster:
         before = subject.before or self.change.predecessor(subject.manifest)
         if not before or not self.base or has_unknown_values(self.base.view, before):
             return None
-        return as_flux_sends(self.base, before)
+        request = as_flux_sends(self.base, before)
+        return request and _with_switches(request, subject)
 
     def own_version(self, other: Manifest) -> DryRun | None:
         """Of another cluster's object, also where the change does not reach this one."""
@@ -133,7 +140,11 @@ class _Cluster:
         if reply.outcome is Outcome.NO_NAMESPACE:
             is_in_git = will_have_namespace(self.change, manifest.id.home)
         elif reply.outcome is Outcome.NOT_SERVED:
-            is_in_git = isinstance(self.head.definition(manifest.id), Manifest)
+            table, kind = Table.of(self.change), kind_of(manifest.id)
+            written = (each.after for each in self.change.objects if each.after)
+            is_in_git = isinstance(self.head.definition(manifest.id), Manifest) or any(
+                kind in brings(table, each) for each in written
+            )
         else:
             return False
         return is_in_git or may_bring_anything(self.change)
@@ -169,12 +180,12 @@ def live_refusals(fleet: FleetChange, validator: Validator) -> Iterator[Draft]:
         yield LIVE_NOT_CHECKED.at(None, message, f"The clusters are {listing(sorted(known))}.")
 
 
-def _is_never_updated(subject: Subject, reply: Reply) -> bool:
-    """Flux then replaces the live object, or leaves it alone. The throw-away server judges that."""
-    data = subject.manifest.with_common_metadata(subject.manifest.data)
-    is_replaced = subject.is_forced or (subject.before and not subject.updates)
-    is_spared = has_switch(data, "ssa", "IfNotPresent")
-    return reply.outcome is Outcome.INVALID and bool(is_replaced or is_spared)
+def _with_switches(request: DryRun, subject: Subject) -> DryRun:
+    return request._replace(
+        replaces=subject.is_forced or bool(subject.before and not subject.updates),
+        only_if_absent=not subject.manifest.made
+        and has_switch(request.data, "ssa", "IfNotPresent"),
+    )
 
 
 def _is_no_worse(refusal: _Refusal, earlier: Reply) -> bool:
@@ -227,6 +238,10 @@ def _doubt(refusal: _Refusal, blame: Blame) -> str:
         others = (each.manifest for each in change.objects if each.id != manifest.id)
         gate = next((each for each in others if _may_be_behind(each, manifest, said)), None)
         return f"The change also touches {named(gate)}, which may set this right." if gate else ""
+    if refusal.reply.outcome is Outcome.NOT_SERVED:
+        added = (each.manifest for each in change.with_action(Action.ADDED))
+        maker = next((each for each in added if _may_install(each, manifest)), None)
+        return f"The change also adds {named(maker)}, which may install its CRD." if maker else ""
     if refusal.reply.outcome is not Outcome.INVALID or NEVER_CHANGES.search(said):
         return ""
     is_unreadable = refusal.reply.causes[0].reason == "Unreadable"
@@ -238,6 +253,17 @@ def _doubt(refusal: _Refusal, blame: Blame) -> str:
     return ""
 
 
+def _can_come_first(other: Manifest, manifest: Manifest) -> bool:
+    """A Kustomization tries out its objects all at once, and Helm creates them one by one."""
+    return manifest.release is not None or applier_of(other) != applier_of(manifest)
+
+
+def _may_install(other: Manifest, manifest: Manifest) -> bool:
+    """Some operators create their CRDs when they start, or when they are given a package."""
+    is_operator = other.id.kind in _INSTALLERS and not is_built_in(*manifest.id.group_kind)
+    return is_operator and _can_come_first(other, manifest)
+
+
 def _may_be_behind(gate: Manifest, manifest: Manifest, said: str) -> bool:
     if gate.id.group_kind == NAMESPACE:
         return gate.id == manifest.id.home and "violates PodSecurity" in said
@@ -245,7 +271,10 @@ def _may_be_behind(gate: Manifest, manifest: Manifest, said: str) -> bool:
         return False
     if gate.id.kind == "LimitRange":
         return "usage per" in said or "must specify" in said
-    if gate.id.kind not in _GATE_KINDS and not gate.id.group.endswith(_GATE_GROUPS):
+    is_gate = gate.id.kind in _GATE_KINDS or gate.id.group.endswith(_GATE_GROUPS)
+    # A webhook may look for what the object names, as KEDA's does for a Deployment.
+    is_looked_for = gate.id.kind.lower() in said.lower() and _can_come_first(gate, manifest)
+    if not is_gate and not is_looked_for:
         return False
     names = {gate.id.name, *(text_at(each, "name") for each in list_at(gate.data, "webhooks"))}
     return not names.isdisjoint(re.findall(r"\w[\w.-]*\w", said))

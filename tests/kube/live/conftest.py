@@ -12,6 +12,8 @@ def refuse_secrets(secret):
         return "every Secret needs an owner label"
     if secret["metadata"]["labels"]["owner"] == "tattler":
         return f"this is not allowed: {secret['data']}"
+    if secret["metadata"]["labels"]["owner"] == "web":
+        return 'its owner is missing: deployments.apps "web" not found'
     return None
 
 

@@ -33,6 +33,25 @@ WORDS = 'admission webhook "secrets.example.com" denied the request: every Secre
 FOUNDING = Case.read(FOLDER / "diff-valid-shared-secrets-reach-one-more-cluster.txtar")
 FLEET = fleet("dev", "prod") | {"apps/seed.yaml": config_map("seed")}
 CONFIG_MAPS = "/api/v1/namespaces/default/configmaps"
+FIXED = """
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: fixed}
+spec:
+  matchConstraints:
+    objectSelector: {matchLabels: {rules: fixed}}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: ["*"], resources: [configmaps]}
+  validations:
+    - {expression: object.data.a != 'bad', message: not that}
+    - expression: oldObject == null || object.data == oldObject.data
+      messageExpression: "'it must stay ' + oldObject.data.a"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: fixed}
+spec: {policyName: fixed, validationActions: [Deny]}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -200,6 +219,38 @@ def test_a_live_immutable_field_answers_at_its_line_without_its_value(clusters, 
     assert loud(live({"apps/a.yaml": forced})) == []
 
 
+def test_force_and_if_not_present_excuse_only_what_flux_gets_past(clusters, live):
+    def settings(name, value, **switches):
+        notes = {f"kustomize.toolkit.fluxcd.io/{key}": each for key, each in switches.items()}
+        metadata = {"annotations": notes, "labels": {"rules": "fixed"}}
+        return manifest("v1", "ConfigMap", name, "default", metadata=metadata, data={"a": value})
+
+    def refusals(text):
+        return [e.message for e in live({"apps/a.yaml": text}).findings if e.rule == REFUSED]
+
+    clusters["dev"].apply(settings("fixed", CANARY), FIXED)
+
+    [said] = eventually(lambda: refusals(settings("fixed", "new")))
+    assert "it must stay <hidden>" in said
+    assert refusals(settings("fixed", "new", force="enabled")) == []
+    assert refusals(settings("fixed", "bad", ssa="IfNotPresent")) == []
+    assert "not that" in refusals(settings("fixed", "bad", force="enabled"))[0]
+    assert "not that" in refusals(settings("absent", "bad", ssa="IfNotPresent"))[0]
+
+
+def test_what_another_kustomization_brings_may_set_a_refusal_right(clusters, live):
+    base = {"clusters/dev/b.yaml": flux_kustomization("b", "./b"), "b/a.yaml": config_map("b")}
+    thing = manifest("absent.example.com/v1", "Thing", "a")
+    wanting = manifest("v1", "Secret", "a", "default", metadata={"labels": {"owner": "web"}})
+
+    for text in (thing, wanting):
+        apart, together = (
+            only(live({"apps/a.yaml": text, f"{folder}/web.yaml": deployment()}, base), REFUSED)
+            for folder in ("b", "apps")
+        )
+        assert (apart.blocks, together.blocks) == (False, True)
+
+
 def test_a_webhook_that_quotes_a_secret_gives_no_value_away(clusters, live):
     def owned(owner, **data):
         return manifest(
@@ -332,6 +383,7 @@ def test_a_cluster_that_gives_no_verdict_is_could_not_check(clusters, kubeconfig
             "takes no connection": dev.kubeconfig(ACCOUNT, server=f"https://127.0.0.1:{port}"),
             "credentials": dev.kubeconfig(ACCOUNT, {"token": "expired"}),
             "does not accept": dev.kubeconfig(ACCOUNT, {"exec": plugin}),
+            "proxy": dev.kubeconfig(ACCOUNT, **{"proxy-url": f"ftp://127.0.0.1:{port}"}),
             "not valid": str(dev.folder / "tls.key"),
         }
         for words, file in broken.items():
@@ -422,6 +474,10 @@ def test_a_forks_ci_job_and_a_misspelt_name_get_no_dry_run(
 
     fork = check("dev", CI_MERGE_REQUEST_SOURCE_PROJECT_ID="2", CI_MERGE_REQUEST_PROJECT_ID="1")
     assert (fork.return_value, "No live dry run" in fork.stderr) == (0, True)
+    run = {"head_repository": {"full_name": "a/fork"}, "repository": {"full_name": "a/fleet"}}
+    for event in ({"workflow_run": run}, {"merge_group": {}}):
+        (file := repo.path.parent / "event.json").write_text(json.dumps(event))
+        assert "No live dry run" in check("dev", GITHUB_EVENT_PATH=str(file)).stderr
     with pytest.raises(CiBotError, match="no cluster named prdo"):
         check("prdo")
     assert requests_to("dev") == []
