@@ -1,6 +1,8 @@
 """What each kind names, selects and makes. `references` in .ci-bot.yaml adds rows."""
 
+import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any
 
 from ci_bot.core.config.settings import ReferenceSetting
@@ -14,6 +16,8 @@ EXTERNAL_SECRETS = "external-secrets.io"
 _ALERTS = "notification.toolkit.fluxcd.io"
 _SOURCES = "source.toolkit.fluxcd.io"
 _CERTIFICATES = "cert-manager.io"
+_ADMISSION, _RBAC = "admissionregistration.k8s.io", "rbac.authorization.k8s.io"
+_WEBHOOKS_SERVICE = "webhooks[].clientConfig.service.name"
 _STORAGE_CLASS = "StorageClass.storage.k8s.io"
 
 ROUTES = tuple(f"{protocol}Route" for protocol in ("HTTP", "GRPC", "TLS", "TCP", "UDP"))
@@ -44,6 +48,7 @@ _IN_A_POD = {
     "volumes[].persistentVolumeClaim.claimName": "PersistentVolumeClaim",
     "imagePullSecrets[].name": "Secret",
     "serviceAccountName": "ServiceAccount",
+    "priorityClassName": "PriorityClass.scheduling.k8s.io",
 }
 
 # Rows are (kind, field, target), with kinds as Kind.group. Where one field can name several kinds,
@@ -63,6 +68,16 @@ _NAMES = (
         )
     ),
     ("Kustomization.kustomize.toolkit.fluxcd.io", "spec.decryption.secretRef.name", "Secret"),
+    *(
+        (f"{kind}.{_SOURCES}", f"spec.{field}.name", "Secret")
+        for kind in ("GitRepository", "OCIRepository", "HelmRepository", "Bucket")
+        for field in ("secretRef", "certSecretRef", "proxySecretRef")
+    ),
+    *(
+        (f"{kind}WebhookConfiguration.{_ADMISSION}", _WEBHOOKS_SERVICE, "Service")
+        for kind in ("Validating", "Mutating")
+    ),
+    (f"RoleBinding.{_RBAC}", "roleRef.name", f"Role.{_RBAC}"),
     (f"ImagePolicy.{IMAGES}", "spec.imageRepositoryRef.name", f"ImageRepository.{IMAGES}"),
     (f"ImageRepository.{IMAGES}", "spec.secretRef.name", "Secret"),
     (f"ImageUpdateAutomation.{IMAGES}", "spec.sourceRef.name", f"GitRepository.{_SOURCES}"),
@@ -76,6 +91,7 @@ _NAMES = (
     (f"Ingress.{NETWORKING}", "spec.ingressClassName", f"IngressClass.{NETWORKING}"),
     (f"Ingress.{NETWORKING}", "spec.tls[].secretName", "Secret"),
     *((f"{kind}.{GATEWAYS}", "spec.rules[].backendRefs[].name", "Service") for kind in ROUTES),
+    (f"HTTPRoute.{GATEWAYS}", "spec.rules[].filters[].requestMirror.backendRef.name", "Service"),
     *((f"{kind}.{GATEWAYS}", "spec.parentRefs[].name", f"Gateway.{GATEWAYS}") for kind in ROUTES),
     (f"Gateway.{GATEWAYS}", "spec.gatewayClassName", f"GatewayClass.{GATEWAYS}"),
     (f"Gateway.{GATEWAYS}", "spec.listeners[].tls.certificateRefs[].name", "Secret"),
@@ -85,12 +101,19 @@ _NAMES = (
         (f"{kind}.{EXTERNAL_SECRETS}", field, f"{store}.{EXTERNAL_SECRETS}")
         for kind, field in (
             ("ExternalSecret", "spec.secretStoreRef.name"),
+            ("ExternalSecret", "spec.data[].sourceRef.storeRef.name"),
+            ("ExternalSecret", "spec.dataFrom[].sourceRef.storeRef.name"),
             ("PushSecret", "spec.secretStoreRefs[].name"),
         )
         for store in ("SecretStore", "ClusterSecretStore")
     ),
     (f"Certificate.{_CERTIFICATES}", "spec.issuerRef.name", f"Issuer.{_CERTIFICATES}"),
     (f"Certificate.{_CERTIFICATES}", "spec.issuerRef.name", f"ClusterIssuer.{_CERTIFICATES}"),
+    *(
+        (kind, rf"metadata.annotations.cert-manager\.io/{note}", f"{issuer}.{_CERTIFICATES}")
+        for kind in (f"Ingress.{NETWORKING}", f"Gateway.{GATEWAYS}")
+        for note, issuer in (("issuer", "Issuer"), ("cluster-issuer", "ClusterIssuer"))
+    ),
     ("PersistentVolumeClaim", "spec.storageClassName", _STORAGE_CLASS),
     ("StatefulSet.apps", "spec.volumeClaimTemplates[].spec.storageClassName", _STORAGE_CLASS),
     ("ReplicationSource.volsync.backube", "spec.sourcePVC", "PersistentVolumeClaim"),
@@ -138,7 +161,7 @@ BUILT_IN = (*_rows("names", _NAMES), *_rows("selects", _SELECTS), *_rows("makes"
 def fields_of(data: object, field: str) -> Iterator[FieldPath]:
     """The paths that a row's field stands for, where they hold anything."""
     found: list[tuple[FieldPath, object]] = [((), data)]
-    for step in field.split("."):
+    for step in _steps(field):
         key = step.removesuffix("[]")
         found = [((*path, key), inner) for path, each in found if (inner := value_at(each, key))]
         if not found:
@@ -146,6 +169,11 @@ def fields_of(data: object, field: str) -> Iterator[FieldPath]:
         if key != step:
             found = [((*p, n), item) for p, each in found for n, item in enumerate(list_at(each))]
     return (path for path, each in found if each)
+
+
+@cache
+def _steps(field: str) -> list[str]:
+    return [each.replace("\\.", ".") for each in re.split(r"(?<!\\)\.", field)]
 
 
 def made_by(row: ReferenceSetting, maker: ObjectId, data: Json) -> dict[ObjectId, FieldPath]:

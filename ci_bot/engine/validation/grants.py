@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
-from ci_bot.engine.manifest import HELM_RELEASE, Manifest
+from ci_bot.engine.manifest import HELM_RELEASE, RESOURCE_SET, Manifest
 from ci_bot.engine.validation.surroundings import Surroundings
 from ci_bot.engine.view import ClusterView
 from ci_bot.flux.installation import HELM, KUSTOMIZE
@@ -29,11 +29,13 @@ class Account(NamedTuple):
 
 
 def account_of(view: ClusterView, applier: Json, destination: str) -> Account | None:
-    """For a Kustomization or a HelmRelease. None if it has the controller's own rights."""
+    """For a Kustomization, HelmRelease or ResourceSet. None with the controller's own rights."""
     flux, identity = view.cluster.flux, ObjectId.of(applier)
     controller = flux[HELM if identity.group_kind == HELM_RELEASE else KUSTOMIZE]
     own = text_at(applier, "spec", "serviceAccountName")
-    name = own or controller.value("default-service-account")
+    # The operator has a default of its own, which is not read.
+    is_a_set = identity.group_kind == RESOURCE_SET
+    name = own if own or is_a_set else controller.value("default-service-account")
     if not name or (name in _FLUXS_OWN and identity.namespace == (flux.namespace or "flux-system")):
         return None
     return Account(identity.namespace, name, destination, not own)

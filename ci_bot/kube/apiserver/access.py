@@ -1,5 +1,6 @@
 """Has the server decide what an account may do with the rights that it is granted."""
 
+import re
 import secrets
 
 from ci_bot.core.matching import labels_match
@@ -12,6 +13,8 @@ _CLUSTER_ROLES = f"/apis/{RBAC}/v1/clusterroles"
 _REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 _EVERYONE = "system:authenticated"
 _ESCALATES = "attempting to grant RBAC permissions not currently held"
+# Only an account with the verb `bind` may bind a role that is not there.
+_NO_SUCH_ROLE = re.compile(r'^rolebindings\S* ".*" not found')
 
 
 def try_access(store: Store, trial: AccessTrial) -> AccessResult:
@@ -57,6 +60,8 @@ def _grant(store: Store, user: str, name: str, namespace: str, rules: list[Json]
 
 
 def _refused(store: Store, user: str, access: Access) -> str:
+    if access.otherwise and _may(store, user, access.otherwise, access):
+        return ""
     for verb in access.verbs:
         if not _may(store, user, verb, access):
             return verb
@@ -64,7 +69,10 @@ def _refused(store: Store, user: str, access: Access) -> str:
         answer = access.granting and store.dry_run_as(access.granting, user, _EVERYONE)
     except NotServed:
         return ""
-    return "escalate" if answer and _ESCALATES in text_at(answer.body, "message") else ""
+    said = text_at(answer.body, "message") if answer else ""
+    if _NO_SUCH_ROLE.search(said):
+        return "bind"
+    return "escalate" if _ESCALATES in said else ""
 
 
 def _may(store: Store, user: str, verb: str, access: Access) -> bool:

@@ -41,6 +41,8 @@ class Access(NamedTuple):
     name: str
     # A role or binding, which may grant only what its author holds.
     granting: Json | None = None
+    # A verb that will do instead.
+    otherwise: str = ""
 
 
 class AccessTrial(NamedTuple):

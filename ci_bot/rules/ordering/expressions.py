@@ -81,6 +81,23 @@ def repeated_kinds(change: Change) -> Iterator[Draft]:
 
 
 @check.cluster
+def empty_expressions(change: Change) -> Iterator[Draft]:
+    """The schema asks only that `current` is there."""
+
+    def empty(manifest: Manifest | None) -> list[int]:
+        entries = list_at(manifest.data, "spec", "healthCheckExprs") if manifest else []
+        return [index for index, each in enumerate(entries) if value_at(each, "current") == ""]
+
+    for manifest in _appliers(change):
+        for index in empty(manifest):
+            yield INVALID_EXPRESSION.at(
+                manifest.at("spec", "healthCheckExprs", index, "current"),
+                f"`current` is empty for {_shown(manifest, index)} in {named(manifest)}. {_STALLS}",
+                "Write when the object is ready, or remove the entry.",
+            ).new_if(not empty(change.predecessor(manifest)))
+
+
+@check.cluster
 def idle_expressions(change: Change) -> Iterator[Draft]:
     for manifest in _appliers(change):
         if not (idle := _idle(change.head, manifest)):

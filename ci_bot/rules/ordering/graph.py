@@ -13,6 +13,7 @@ from typing import NamedTuple
 from ci_bot.core.objects import CRD, NAMESPACE, Json, ObjectId, map_at, text_at, value_at
 from ci_bot.flux.helm.release import is_hook, is_switched_off
 from ci_bot.flux.metadata import dependencies_of, is_encrypted
+from ci_bot.rules.api.admission import Surroundings
 from ci_bot.rules.api.objects import (
     HELM_RELEASE,
     KUSTOMIZATION,
@@ -23,9 +24,9 @@ from ci_bot.rules.api.objects import (
     Rendering,
     is_from_crds_folder,
 )
-from ci_bot.rules.ordering import needs
+from ci_bot.rules.ordering import needs, webhooks
 from ci_bot.rules.ordering.needs import Need, Why
-from ci_bot.rules.references.table import Table
+from ci_bot.rules.references.table import Link, Table
 
 
 class Step(NamedTuple):
@@ -39,6 +40,8 @@ class Wait(NamedTuple):
     need: Need
     # The object that brings what is needed. None if only readiness is.
     provider: Manifest | None = None
+    # What the step itself needs, if this need is that of the object which makes it.
+    behind: Need | None = None
 
     @property
     def is_order(self) -> bool:
@@ -63,8 +66,9 @@ class Graph:
         renderings: Iterable[Rendering],
         releases: Iterable[Release],
         edited: Collection[ObjectId] = (),
+        added: Collection[ObjectId] = (),
     ) -> None:
-        self.view, self.table, self._edited = view, table, edited
+        self.view, self.table, self._edited, self._added = view, table, edited, added
         self.objects: dict[ObjectId, list[Manifest]] = {
             **{each.kustomization.id: each.current for each in renderings},
             **{each.manifest.id: list(each.manifests.values()) for each in releases},
@@ -116,7 +120,7 @@ class Graph:
             found += (*needs.to_be_applied(each), *needs.to_run(self.table, each))
             if each.id.group_kind == HELM_RELEASE:
                 found += needs.of_spec(each.id, each.data, each)
-        return {need.target for need in found}
+        return {each.target for each in found} | {each.target for each in self._webhooks}
 
     def _all(self) -> Iterator[Manifest]:
         return (each for some in self.objects.values() for each in some)
@@ -124,6 +128,10 @@ class Graph:
     @cached_property
     def _by_id(self) -> dict[ObjectId, Manifest]:
         return {each.id: each for each in self._all()}
+
+    @cached_property
+    def _webhooks(self) -> list[Link]:
+        return [link for each in self._all() for link in webhooks.servers(self.table, each)]
 
     @cached_property
     def _children(self) -> dict[ObjectId, list[Kustomization]]:
@@ -151,6 +159,8 @@ class Graph:
             # What a ResourceSet makes is applied later, by the operator.
             for need in () if each.resource_set else needs.to_be_applied(each):
                 yield from self._for(step, need)
+        yield from self._for_hooks(step, data)
+        yield from self._for_webhooks(step)
         if (
             manifest
             and applier_of(manifest) == own
@@ -183,8 +193,43 @@ class Graph:
         for each in watched:
             for need in needs.to_run(self.table, each):
                 yield from self._for(step, need)
+        yield from self._for_hooks(step, data)
+        yield from self._for_webhooks(step)
 
-    def _for(self, step: Step, need: Need) -> Iterator[Wait]:
+    def _for_hooks(self, step: Step, release: Json) -> Iterator[Wait]:
+        """Helm runs `pre-` hooks, applies and waits for the rest, and then runs `post-` hooks."""
+        if step.applier.group_kind != HELM_RELEASE or is_switched_off(release, "disableHooks"):
+            return
+        action = "install" if step.applier in self._added else "upgrade"
+        own = self._applied_by(step.applier)
+        early = [each for each in own if needs.runs_at(each, f"pre-{action}")]
+        if step.ready:
+            users = [e for e in own if not is_hook(e.data) and _is_waited_for(e, release)]
+            late = [e for e in own if needs.runs_at(e, f"post-{action}") and e not in early]
+        else:
+            users = [each for each in early if each.id.kind in ("Job", "Pod")]
+            late = [each for each in own if not is_hook(each.data)]
+        for need in (e for user in users if late for e in needs.to_run(self.table, user)):
+            providers = self.providers.get(need.target, [])
+            if need.why is Why.POD and len(providers) == 1 and providers[0] in late:
+                yield Wait(step, step, need._replace(why=Why.HOOK), providers[0])
+
+    def _for_webhooks(self, step: Step) -> Iterator[Wait]:
+        """Only for the applier of a webhook's Service: any other gets through once that runs."""
+        side = Surroundings(self.view, [])
+        for server in self._webhooks:
+            service = self._by_id.get(server.target)
+            if not service or applier_of(service) != step.applier:
+                continue
+            # What comes together with the webhook is applied before it, but its pods come later.
+            if not step.ready and applier_of(server.manifest) == step.applier:
+                continue
+            is_held_up = webhooks.intercepts_own_pods if step.ready else webhooks.intercepts
+            if any(is_held_up(side, server, each) for each in self._applied_by(step.applier)):
+                need = Need(Why.WEBHOOK, server.target, server.manifest, server.field)
+                yield Wait(step, step, need, service)
+
+    def _for(self, step: Step, need: Need, way: tuple[ObjectId, ...] = ()) -> Iterator[Wait]:
         """Of two that bring the same thing either will do, so neither is waited for."""
         providers = self.providers.get(need.target, [])
         if len(providers) != 1:
@@ -195,6 +240,13 @@ class Graph:
         if on == step and (makes_namespace or _comes_first(provider, need)):
             return
         yield Wait(step, on, need, provider)
+        # A Secret that an ExternalSecret makes needs the store too. The root's source is given.
+        is_used = need.why in (Why.POD, Why.SPEC, Why.READINESS) and provider.id not in way
+        if is_used and provider.id != self.view.cluster.own_source.id:
+            for further in needs.to_run(self.table, provider):
+                if further.why is Why.READINESS:
+                    passed = self._for(step, further, (*way, provider.id))
+                    yield from (wait._replace(behind=need) for wait in passed)
         if release := provider.release:
             # An upgrade brings it only once the release's new spec, source and values are there.
             read = (each.target for each in needs.of_spec(release.id, release.data, None))

@@ -132,7 +132,9 @@ def _absent(
         ).about(owner)
         return
     # An operator or the platform may make it, unless git is plainly where such things come from.
-    is_of_git = is_applier(target) or any(each.id.kind == target.kind for each in near)
+    is_of_git = is_applier(target) or any(
+        each.id.kind == target.kind or _is_mistaken_for(each.id, target) for each in near
+    )
     if is_of_git and target.namespace and not may_be_made_by(table, target, near):
         alike = [each for each in near if each.owner is owner or each.id.name == target.name]
         yield HEALTH_CHECK_NAMES_NOTHING.at(
@@ -141,6 +143,14 @@ def _absent(
             _advice(target, alike) or "Correct the entry, or remove it.",
             key=key,
         ).about(owner)
+
+
+def _is_mistaken_for(known: ObjectId, target: ObjectId) -> bool:
+    """A Deployment for a StatefulSet, or `deployment`."""
+    is_alike = {known.kind, target.kind} <= {
+        *WORKLOADS
+    } or known.kind.lower() == target.kind.lower()
+    return is_alike and known.qualified_name == target.qualified_name
 
 
 def _is_the_same(view: ClusterView, manifest: Manifest, target: ObjectId) -> bool:

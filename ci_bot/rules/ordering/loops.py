@@ -42,8 +42,12 @@ _BLAME = (
     Why.OWN_SPEC,
     Why.CRD,
     Why.NAMESPACE,
+    Why.ADMISSION,
+    Why.WEBHOOK,
+    Why.HOOK,
     Why.SPEC,
     Why.POD,
+    Why.READINESS,
     Why.CHECKED_OBJECT,
     Why.DEPENDS_ON,
     Why.HEALTH_CHECK,
@@ -182,7 +186,7 @@ def _name(graph: Graph, identity: ObjectId) -> str:
 
 
 def _told(graph: Graph, wait: Wait) -> str:
-    need, provider = wait.need, wait.provider
+    need = wait.need
     one, other = _name(graph, wait.step.applier), _name(graph, wait.on.applier)
     holder = named(need.holder) if need.holder else one
     match need.why:
@@ -199,12 +203,26 @@ def _told(graph: Graph, wait: Wait) -> str:
                 f"{one} applies its own spec, so it meets {holder} before it has its new "
                 "`decryption`, and fails."
             )
+    return _told_of_a_thing(wait, one, other, holder)
+
+
+def _told_of_a_thing(wait: Wait, one: str, other: str, holder: str) -> str:
+    need, provider = wait.need, wait.provider
     assert provider
     source = "it has yet to apply itself" if wait.on == wait.step else f"comes with {other}"
     thing = _thing(need, provider)
     match need.why:
         case Why.POD:
             return f"{one} waits for {holder}, whose pods need {thing}, which {source}."
+        case Why.READINESS:
+            return f"{one} waits for {holder}, which needs {thing}, which {source}."
+        case Why.HOOK if wait.step.ready:
+            return f"{one} waits for {holder}, whose pods need {thing}, a hook that comes later."
+        case Why.HOOK:
+            return f"{one} waits for the hook {holder}, whose pod needs {thing}, which comes later."
+        case Why.WEBHOOK:
+            what = "the pods behind" if wait.step.ready else f"what {one} applies along with"
+            return f"{holder} refuses {what} {thing} until that Service answers."
         case Why.CHECKED_OBJECT:
             return f"{one} has a health check on {thing}, which {source}."
         case Why.SPEC:
@@ -226,7 +244,8 @@ def _thing(need: Need, provider: Manifest) -> str:
 
 
 def _section(wait: Wait) -> str:
-    return dotted(tuple(step for step in wait.need.field[1:-1] if isinstance(step, str)))
+    steps = wait.need.field[1:-1] or wait.need.field[1:]
+    return dotted(tuple(step for step in steps if isinstance(step, str)))
 
 
 def _remedy(graph: Graph, loop: list[Wait]) -> str:
@@ -234,6 +253,10 @@ def _remedy(graph: Graph, loop: list[Wait]) -> str:
     one, other = _name(graph, first.step.applier), _name(graph, first.on.applier)
     if first.need.why is Why.OWN_SPEC:
         return "Merge `decryption` first, and the encrypted Secret once Flux has applied that."
+    if first.need.why is Why.HOOK:
+        return "Make what it needs a `pre-install,pre-upgrade` hook with a low weight."
+    if first.need.why is Why.WEBHOOK:
+        return "Exempt that namespace with the webhook's `namespaceSelector`."
     if entry := next((each for each in loop if each.need.why is Why.DEPENDS_ON), None):
         dependant, dependency = (_name(graph, e.applier) for e in (entry.step, entry.on))
         opening = f"Remove {dependency} from the `dependsOn` of {dependant}"

@@ -10,12 +10,15 @@ from ci_bot.core.objects import (
     FieldPath,
     Json,
     ObjectId,
+    containers_in,
     list_at,
     text_at,
     value_at,
 )
 from ci_bot.flux.helm.release import Identity
 from ci_bot.flux.metadata import is_ignored
+from ci_bot.flux.sources import GROUP as SOURCES
+from ci_bot.rules.api.admission import RBAC
 from ci_bot.rules.api.objects import (
     HELM_RELEASE,
     KUSTOMIZATION,
@@ -23,7 +26,8 @@ from ci_bot.rules.api.objects import (
     source_named,
 )
 from ci_bot.rules.api.validation import defined_kind, is_built_in
-from ci_bot.rules.references.table import Table
+from ci_bot.rules.policy.workloads import is_always_ready
+from ci_bot.rules.references.table import Link, Table
 
 
 class Why(Enum):
@@ -38,7 +42,11 @@ class Why(Enum):
     OWN_SPEC = auto()
     NAMESPACE = auto()
     CRD = auto()
+    ADMISSION = auto()
+    WEBHOOK = auto()
     POD = auto()
+    READINESS = auto()
+    HOOK = auto()
     CHECKED_OBJECT = auto()
 
 
@@ -63,9 +71,14 @@ _DEFINERS = (
     (_COMPOSITE, ("spec", "claimNames", "kind"), ""),
     (("kro.run", "ResourceGraphDefinition"), ("spec", "schema", "kind"), "kro.run"),
 )
+_ACCOUNT = ("spec", "serviceAccountName")
 _ALWAYS_THERE = ("", "default", "kube-system", "kube-public", "kube-node-lease")
 # Flux and Helm wait for the pods of these, and not for those of a CronJob.
 WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "Pod")
+# These are not ready, and make nothing, without what they name.
+_DEPENDANT_KINDS = ("PersistentVolumeClaim", "ExternalSecret", "Certificate")
+# No object: it stands for whichever binding gives a service account its rights.
+RIGHTS = (RBAC, "rights")
 
 
 def kind_of(instance: ObjectId) -> ObjectId:
@@ -87,6 +100,9 @@ def brings(table: Table, manifest: Manifest) -> Iterator[ObjectId]:
         yield ObjectId(*defined_kind(data), "", "", own.destination)
     if own.group_kind == HELM_RELEASE and value_at(data, "spec", "install", "createNamespace"):
         yield ObjectId(*NAMESPACE, "", Identity.of(data).namespace, manifest.sends_to)
+    for subject in list_at(data, "subjects") if own.group == RBAC else ():
+        if text_at(subject, "kind") == "ServiceAccount":
+            yield own.beside(*RIGHTS, text_at(subject, "name"), text_at(subject, "namespace"))
     for definer, field, usual_group in _DEFINERS:
         if own.group_kind == definer and (kind := text_at(data, *field)):
             group = text_at(data, "spec", "group") or text_at(data, "spec", "schema", "group")
@@ -99,15 +115,34 @@ def to_be_applied(manifest: Manifest) -> Iterator[Need]:
         yield Need(Why.NAMESPACE, own.home, manifest, ("metadata", "namespace"))
     if not is_built_in(*own.group_kind) and not own.group.endswith(".toolkit.fluxcd.io"):
         yield Need(Why.CRD, kind_of(own), manifest, ("kind",))
+    # Admission looks it up even in a dry run. Helm has none, and creates the account first.
+    account = text_at(manifest.data, *_ACCOUNT)
+    if own.group_kind == ("", "Pod") and account not in ("", "default") and not manifest.release:
+        yield Need(Why.ADMISSION, own.beside("", "ServiceAccount", account), manifest, _ACCOUNT)
 
 
 def to_run(table: Table, manifest: Manifest) -> Iterator[Need]:
-    if manifest.id.kind not in WORKLOADS or value_at(manifest.data, "spec", "replicas") == 0:
-        return
-    for link in table.links(manifest):
-        # The kubelet tries to pull without a secret that is missing.
-        if "imagePullSecrets" not in link.field:
-            yield Need(Why.POD, link.target, manifest, link.field)
+    if manifest.id.kind in _DEPENDANT_KINDS or manifest.id.group == SOURCES:
+        yield from (Need(Why.READINESS, e.target, manifest, e.field) for e in table.links(manifest))
+    elif manifest.id.kind in WORKLOADS and not is_always_ready(manifest):
+        used = (each for each in table.links(manifest) if not _starts_without(each))
+        yield from (Need(Why.POD, each.target, manifest, each.field) for each in used)
+
+
+def _starts_without(link: Link) -> bool:
+    """The kubelet pulls without a secret that is missing, and skips a volume that none mounts."""
+    if "volumes" not in link.field or link.target.kind == "PersistentVolumeClaim":
+        return "imagePullSecrets" in link.field
+    data = link.manifest.data
+    name = text_at(data, *link.field[: link.field.index("volumes") + 2], "name")
+    mounts = (m for _, each in containers_in(data) for m in list_at(each, "volumeMounts"))
+    return all(text_at(each, "name") != name for each in mounts)
+
+
+def runs_at(manifest: Manifest, event: str) -> bool:
+    """Whether it is a Helm hook for an event, such as `pre-install`."""
+    events = text_at(manifest.data, "metadata", "annotations", "helm.sh/hook").lower()
+    return manifest.release is not None and event in map(str.strip, events.split(","))
 
 
 def of_spec(own: ObjectId, data: Json, holder: Manifest | None) -> Iterator[Need]:
@@ -124,6 +159,8 @@ def of_spec(own: ObjectId, data: Json, holder: Manifest | None) -> Iterator[Need
         field = ("spec", section, "secretRef", "name")
         if name := text_at(data, *field):
             yield Need(Why.SPEC, own.beside("", "Secret", name), holder, field)
+    if (name := text_at(data, *_ACCOUNT)) and not value_at(data, "spec", "kubeConfig"):
+        yield Need(Why.SPEC, own.beside(*RIGHTS, name), holder, _ACCOUNT)
 
 
 def health_checks(spec: Json, destination: str) -> Iterator[tuple[FieldPath, ObjectId]]:

@@ -1,12 +1,14 @@
 """Which waits are over before they begin, since the target branch already runs."""
 
 from ci_bot.core.objects import ObjectId, value_at
-from ci_bot.flux.installation import controller_of
+from ci_bot.flux.installation import KUSTOMIZE, controller_of
 from ci_bot.flux.metadata import is_encrypted
+from ci_bot.flux.sources import GROUP as SOURCES
 from ci_bot.rules.api import Change
-from ci_bot.rules.api.objects import KUSTOMIZATION, FromChart, Manifest, is_namespaced
+from ci_bot.rules.api.admission import Surroundings, account_of, rights_of
+from ci_bot.rules.api.objects import KUSTOMIZATION, ClusterView, FromChart, Manifest, is_namespaced
 from ci_bot.rules.ordering import needs
-from ci_bot.rules.ordering.graph import Graph, Wait, applier_of
+from ci_bot.rules.ordering.graph import Graph, Step, Wait, applier_of
 from ci_bot.rules.ordering.needs import Why
 from ci_bot.rules.references.makers import makes
 from ci_bot.rules.references.table import Table
@@ -18,12 +20,12 @@ class Running:
         written = [each for each in change.objects if each.after]
         edited = {each.id for each in written if each.before}
         releases = [each.after for each in change.releases if each.after]
-        self.head = Graph(change.head, table, change.after.values(), releases, edited)
+        self._added = {each.id for each in written if not each.before}
+        self.head = Graph(change.head, table, change.after.values(), releases, edited, self._added)
         earlier = [each.before for each in change.releases if each.before]
         self._base = (
             Graph(change.base, table, change.before.values(), earlier) if change.base else None
         )
-        self._added = {each.id for each in written if not each.before}
         # These are not ready until they have applied the change.
         self._busy = {i for each in written for i in (each.id, applier_of(each.manifest))}
         self._exists: dict[ObjectId, bool] = {}
@@ -62,9 +64,17 @@ class Running:
             return True
         if need.why is Why.OWN_SPEC:
             return self._base is not None and self.is_new(wait)
-        if need.why is Why.SPEC:
+        # An OCI HelmRepository has no status. Only a release that pulls from it needs its Secret.
+        is_static = need.holder and value_at(need.holder.data, "spec", "type") == "oci"
+        if need.why is Why.READINESS and is_static and not wait.behind:
+            return False
+        if need.why is Why.ADMISSION and need.target.kind in _staged_first(view):
+            return False
+        if need.target.group_kind == needs.RIGHTS and not _has_only_that_binding(view, wait):
+            return False
+        if Why.SPEC in (need.why, wait.behind and wait.behind.why):
             # Whoever bootstraps a cluster supplies the root's source, and the first key.
-            is_key = "decryption" in need.field and is_encrypted(provider.data)
+            is_key = "decryption" in (wait.behind or need).field and is_encrypted(provider.data)
             if is_key or need.target == view.cluster.own_source.id:
                 return False
         if need.why is Why.NAMESPACE and need.holder:
@@ -94,9 +104,25 @@ class Running:
             return "It comes up only if one of these is put there in some other way."
         if need.why is Why.SPEC and wait.on == wait.step and self._base.applier(wait.on.applier):
             return "It works only if the old spec is still in force when this commit is applied."
+        if race := self._race(wait):
+            return race
         made = (each.made for each in (need.holder, wait.provider) if each)
         if any(isinstance(e, FromChart) and not e.release.values.is_certain for e in made):
             return "Values that git does not show may set this right."
+        return ""
+
+    def _race(self, wait: Wait) -> str:
+        need, holder = wait.need, wait.need.holder
+        if holder and need.why is Why.WEBHOOK:
+            ways = self.head.ways_from(wait.step, lambda each: each.need.why is not Why.WEBHOOK)
+            if wait.step.ready or Step(applier_of(holder)) not in ways:
+                return "It comes up only if it is quicker than the webhook."
+        elif holder and need.why is Why.READINESS:
+            if wait.behind and not self.may_be_new(wait._replace(need=wait.behind)):
+                return "It works while the cluster has what it has now, but could not be rebuilt."
+            # Flux's own kinds, and a claim, say from the start that they are not ready.
+            if not wait.behind and holder.id.group not in ("", SOURCES):
+                return "It gets by only if Flux looks before that object has any status."
         return ""
 
     def _doubt_of_order(self, wait: Wait) -> str:
@@ -130,6 +156,17 @@ class Running:
             return True
         releases = base.owners(provider.release.id) if provider.release else []
         return not all(base.releases.render(each).ok for each in releases)
+
+
+def _staged_first(view: ClusterView) -> str:
+    return view.cluster.flux[KUSTOMIZE].value("custom-apply-stage-kinds")
+
+
+def _has_only_that_binding(view: ClusterView, wait: Wait) -> bool:
+    applier = wait.need.holder
+    account = account_of(view, applier.data, applier.id.destination) if applier else None
+    bindings = rights_of(Surroundings(view, []), account).bindings if account else None
+    return bindings is not None and all(each is wait.provider for each in bindings)
 
 
 def _shows(base: Graph, wait: Wait) -> bool:

@@ -51,7 +51,13 @@ def suspended(change: Change) -> Iterator[Draft]:
 def held_by_a_dependency(change: Change) -> Iterator[Draft]:
     """A dependency with the same source must have applied this very commit."""
     held: dict[Kustomization, dict[Kustomization, Manifest]] = {}
-    for owner, manifests in _changes_by_owner(change).items():
+    # A Kustomization's own new spec waits too.
+    edited = {
+        known: [each.manifest]
+        for each in change.with_action(Action.ADDED, Action.CHANGED)
+        if (known := change.head.kustomizations.get(each.id.key)) and known.id == each.id
+    }
+    for owner, manifests in (edited | _changes_by_owner(change)).items():
         sleeper = None if is_suspended(owner.data) else _suspended_dependency(change.head, owner)
         if sleeper and change.head.sources.may_be_local(owner.source):
             held.setdefault(sleeper, {})[owner] = manifests[0]

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from ci_bot.core.frozen import frozen
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import list_at
+from ci_bot.core.objects import list_at, text_at, value_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
 from ci_bot.flux.helm.release import Identity
+from ci_bot.flux.installation import KUSTOMIZE
 from ci_bot.flux.metadata import is_ignored
 from ci_bot.rules.api import Change, Draft, Place, check, error
 from ci_bot.rules.api.admission import (
@@ -24,7 +25,14 @@ from ci_bot.rules.api.admission import (
     rights_of,
 )
 from ci_bot.rules.api.lines import locate_spec
-from ci_bot.rules.api.objects import HELM_RELEASE, ClusterView, Kustomization, Manifest, spaced
+from ci_bot.rules.api.objects import (
+    HELM_RELEASE,
+    RESOURCE_SET,
+    ClusterView,
+    Kustomization,
+    Manifest,
+    spaced,
+)
 from ci_bot.rules.api.validation import Kinds, KindSchema, Validator, version_of
 from ci_bot.rules.policy.gates import NEEDS_SERVER, judged, not_tried, without_server
 from ci_bot.rules.policy.workloads import is_applied
@@ -36,10 +44,11 @@ ACCOUNT_LACKS_RIGHTS = error(
     remedy="bind the account to a role that allows it, or apply the object from elsewhere",
 )
 
-# A Kustomization, or a HelmRelease.
+# A Kustomization, or a HelmRelease or ResourceSet.
 Applier = Kustomization | Manifest
 _UPDATE, _CREATE, _DELETE = ("get", "patch"), ("get", "create", "patch"), ("delete",)
 _HELM_CREATE, _HELM_STORAGE = ("get", "create"), ("list", "create", "update")
+_OF_HELM = {"secrets": "Helm's release Secret", "namespaces": "install.createNamespace"}
 _OUTSIDE_GIT = "may have rights that git does not show"
 
 
@@ -50,11 +59,12 @@ class _Work:
     verbs: dict[Manifest, tuple[str, ...]] = field(default_factory=dict)
     # Helm does nothing until the release changes.
     is_due: bool = True
+    is_new_release: bool = False
 
 
 @frozen
 class _Refusal:
-    # None for Helm's record of the release.
+    # None for what Helm itself needs: its record of the release, or the namespace.
     manifest: Manifest | None
     verb: str
     access: Access
@@ -80,7 +90,14 @@ def _account(view: ClusterView, applier: Applier) -> Account | None:
     return account_of(view, applier.data, where)
 
 
+def _is_a_release(applier: Applier) -> bool:
+    return applier.id.group_kind == HELM_RELEASE
+
+
 def _objects(view: ClusterView, applier: Applier) -> list[Manifest]:
+    if isinstance(applier, Manifest) and not _is_a_release(applier):
+        near = view.render(applier.owner).current
+        return [each for each in near if each.resource_set and each.resource_set.id == applier.id]
     if isinstance(applier, Manifest):
         return [e for e in view.releases.render(applier).manifests.values() if is_applied(e)]
     return [e for e in view.render(applier).current if not e.made and not is_ignored(e.data)]
@@ -96,7 +113,8 @@ def _counterpart(view: ClusterView, applier: Applier) -> Applier | None:
 def _appliers(view: ClusterView) -> list[Applier]:
     has_default = view.cluster.flux["helm-controller"].value("default-service-account")
     releases = view.mentioning([HELM_RELEASE[1]], "" if has_default else "serviceAccountName")
-    every: list[Applier] = [*view.kustomizations.values(), *releases]
+    sets = view.mentioning([RESOURCE_SET[1]], "serviceAccountName")
+    every: list[Applier] = [*view.kustomizations.values(), *releases, *sets]
     return [each for each in every if _account(view, each)]
 
 
@@ -104,15 +122,18 @@ def _work(change: Change, head: Surroundings, base: Surroundings | None) -> dict
     found: dict[Applier, _Work] = defaultdict(_Work)
     view = head.view
     for manifest, before in judged(change):
-        if not manifest.resource_set:
-            create = _HELM_CREATE if manifest.release else _CREATE
-            applier = manifest.release or view.kustomizations[manifest.owner.key]
-            found[applier].verbs[manifest] = _UPDATE if before else create
+        create = _HELM_CREATE if manifest.release else _CREATE
+        maker = manifest.release or manifest.resource_set
+        applier = maker or view.kustomizations[manifest.owner.key]
+        found[applier].verbs[manifest] = _UPDATE if before else create
+    for added in (each.manifest for each in change.with_action(Action.ADDED)):
+        if _is_a_release(added) and added in found:
+            found[added].is_new_release = True
     for gone in change.with_action(Action.REMOVED):
         if not gone.manifest.made and (owner := view.kustomizations.get(gone.manifest.owner.key)):
             found[owner].verbs[gone.manifest] = _DELETE
     for applier in _with_other_rights(change, head, base) if base else ():
-        found[applier].is_due = bool(found[applier].verbs) or isinstance(applier, Kustomization)
+        found[applier].is_due = bool(found[applier].verbs) or not _is_a_release(applier)
         found[applier].verbs = (
             dict.fromkeys(_objects(view, applier), _UPDATE) | found[applier].verbs
         )
@@ -124,6 +145,7 @@ def _with_other_rights(change: Change, head: Surroundings, base: Surroundings) -
     edits_roles = any(each.before and each.id.group == RBAC for each in change.objects)
     reached: list[Applier] = [each.kustomization for each in change.after.values()]
     reached += [each.after.manifest for each in change.releases if each.after]
+    reached += [e.after for e in change.objects if e.after and e.id.group_kind == RESOURCE_SET]
     altered: dict[Account, bool] = {}
     for applier in dict.fromkeys([*reached, *(_appliers(head.view) if edits_roles else ())]):
         account = _account(head.view, applier)
@@ -150,21 +172,26 @@ class _Trial:
         """None without a server."""
         view = self.side.view
         kinds = Kinds(view, self.validator.crd_folders)
-        asked: dict[Manifest | None, Access] = {
-            each: access
+        asked: list[tuple[Manifest | None, Access]] = [
+            (each, access)
             for each, verbs in work.verbs.items()
             if (access := _access(each, verbs, kinds))
-        }
-        if isinstance(applier, Manifest):
-            storage = Identity.of(applier.data).storage_namespace
-            asked[None] = Access(_HELM_STORAGE, "", "secrets", storage, "")
-        trial = AccessTrial(self.rights.grants, self.rights.cluster_roles, list(asked.values()))
+        ]
+        if _is_a_release(applier):
+            own = Identity.of(applier.data)
+            asked.append((None, Access(_HELM_STORAGE, "", "secrets", own.storage_namespace, "")))
+            makes_it = value_at(applier.data, "spec", "install", "createNamespace") is True
+            if makes_it and work.is_new_release:
+                # Helm creates or applies it, even if it is there.
+                access = Access(("patch",), "", "namespaces", own.namespace, own.namespace)
+                asked.append((None, access._replace(otherwise="create")))
+        trial = AccessTrial(self.rights.grants, self.rights.cluster_roles, [e for _, e in asked])
         result = self.validator.try_access(view, trial)
         if result is None:
             return None
         found = []
-        for (manifest, access), verb in zip(asked.items(), result.refused, strict=True):
-            if verb:
+        for (manifest, access), verb in zip(asked, result.refused, strict=True):
+            if verb and (verb != "bind" or _comes_with_its_role(view, manifest, work)):
                 # The chart that brings a CRD often adds its kind to `admin` and `edit`.
                 may_grow = not {"", access.namespace}.isdisjoint(result.open_ended)
                 may_grow = may_grow and _needs_custom_rights(manifest, verb, kinds)
@@ -181,6 +208,18 @@ class _Trial:
         if self.rights.bindings or (account.is_default and account.name == "default"):
             return True
         return isinstance(view.find(account.id), Manifest)
+
+
+def _comes_with_its_role(view: ClusterView, binding: Manifest | None, work: _Work) -> bool:
+    """A Kustomization tries both out before it applies either. The server lacks every Role."""
+    staged = view.cluster.flux[KUSTOMIZE].value("custom-apply-stage-kinds").split(",")
+    if not binding or binding.made or f"{RBAC}/Role" in map(str.strip, staged):
+        return False
+    kind, name = (text_at(binding.data, "roleRef", key) for key in ("kind", "name"))
+    role = binding.id.beside(RBAC, kind, name)
+    new = (each for each, verbs in work.verbs.items() if verbs == _CREATE)
+    is_moved = view.previous is not None and bool(view.previous.owners(role))
+    return kind == "Role" and any(each.id == role for each in new) and not is_moved
 
 
 def _access(manifest: Manifest, verbs: tuple[str, ...], kinds: Kinds) -> Access | None:
@@ -259,15 +298,19 @@ def _place(applier: Applier) -> Place:
 
 def _finding(now: _Trial, applier: Applier, refusals: list[_Refusal], work: _Work) -> Draft:
     account, first, bindings = now.account, refusals[0], now.rights.bindings
-    is_release = isinstance(applier, Manifest)
+    is_release = _is_a_release(applier)
     who = spaced(applier) if isinstance(applier, Manifest) else f"Kustomization {applier.label}"
-    names = [spaced(e.manifest) if e.manifest else "Helm's release Secret" for e in refusals]
+    names = [spaced(e.manifest) if e.manifest else _OF_HELM[e.access.resource] for e in refusals]
     where = f"in {code(first.access.namespace)}" if first.access.namespace else "cluster-wide"
     if first.manifest and first.manifest.id.kind == "Namespace":
         where = "cluster-wide"
     cannot = f"may not {first.verb} {code(first.access.resource)} {where}"
     if first.verb == "escalate":
         cannot = "may not grant rights that it does not hold"
+    hint = "Bind the account to a role that allows it, or set `serviceAccountName` to one that may."
+    if first.verb == "bind":
+        cannot = "may not bind a Role that does not exist yet, and both are tried out at once"
+        hint = f"Merge the Role first, or set `--custom-apply-stage-kinds={RBAC}/Role`."
     how = ", the controller's default" if account.is_default else ""
     bound = listing(map(spaced, bindings), most=3) if bindings else "no binding"
     is_the_object = first.manifest and bindings and work.verbs[first.manifest] != _UPDATE
@@ -276,7 +319,7 @@ def _finding(now: _Trial, applier: Applier, refusals: list[_Refusal], work: _Wor
         f"{code(who)} runs as the service account {code(account.id.qualified_name)}{how}, which "
         f"{cannot}. So {'Helm' if is_release else 'Flux'} is refused {listing(names, most=3)}"
         f"{'' if work.is_due else ' at the next upgrade'}. Git has {bound} for that account.",
-        "Bind the account to a role that allows it, or set `serviceAccountName` to one that may.",
+        hint,
         key=who,
         related={"the account's roles": [each.at("roleRef") for each in bindings[:3]]},
     )

@@ -47,10 +47,17 @@ def makes_new_pods(manifest: Manifest, before: Manifest | None) -> bool:
     )
 
 
+def is_always_ready(manifest: Manifest) -> bool:
+    """Flux and Helm leave a StatefulSet that is updated `OnDelete` to its owner."""
+    spec = map_at(manifest.data, "spec")
+    is_manual = text_at(spec, "updateStrategy", "type") == "OnDelete"
+    return spec.get("replicas") == 0 or (is_manual and manifest.id.kind == "StatefulSet")
+
+
 def is_waited_for(manifest: Manifest) -> bool:
     """Whether Flux fails if its pods never run."""
     kind = manifest.id.group_kind
-    if kind == CRON_JOB:
+    if kind == CRON_JOB or is_always_ready(manifest):
         return False
     if manifest.release:
         release = manifest.release.data

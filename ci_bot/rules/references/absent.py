@@ -32,6 +32,8 @@ _OFTEN_MADE_OUTSIDE = (
     "StorageClass",
     "IngressClass",
     "GatewayClass",
+    "PriorityClass",
+    "Role",
 )
 _NAME = ("metadata", "name")
 

@@ -120,7 +120,7 @@ def _notes(manifest: Manifest, *parts: str) -> dict[str, object]:
 def _can_share(one: Manifest, other: Manifest, claim: _Claim) -> bool:
     if one.id.kind != "Service":
         return _notes(one, *_SETS_APART) != _notes(other, *_SETS_APART)
-    if claim.field[-1] == "nodePort" or _ports(one) & _ports(other):
+    if claim.field[-1] in ("nodePort", "clusterIP") or _ports(one) & _ports(other):
         return False
     keys = [set(map(str, _notes(each, *_SHARING_KEYS).values())) for each in (one, other)]
     # These two need a common key. Other load balancers share an address as it comes.
@@ -201,6 +201,9 @@ def _of_service(service: Manifest) -> Iterator[_Claim]:
             identity = number, port.get("protocol") or "TCP"
             shown = f"the node port {code(number)}"
             yield _Claim(identity, shown, str(number), (*field, "nodePort"))
+    own = text_at(service.masked, "spec", "clusterIP")
+    if own not in ("", "None") and not has_unknown(own):
+        yield _Claim(own, f"the address {code(own)}", own, ("spec", "clusterIP"))
     if text_at(service.masked, "spec", "type") != "LoadBalancer":
         return
     notes = (("metadata", "annotations", each) for each in _ADDRESSES)

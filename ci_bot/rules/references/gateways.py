@@ -158,11 +158,14 @@ def _grants(table: Table, side: Search, manifest: Manifest) -> Iterator[Wire]:
 def _allows(grant: Manifest, link: Link) -> bool:
     source, target, spec = link.manifest.id, link.target, map_at(grant.masked, "spec")
     is_from = any(
-        (text_at(each, "kind"), text_at(each, "namespace")) == (source.kind, source.namespace)
+        [text_at(each, key) for key in ("group", "kind", "namespace")]
+        == [source.group, source.kind, source.namespace]
         for each in list_at(spec, "from")
     )
     is_to = any(
-        text_at(each, "kind") == target.kind and text_at(each, "name") in ("", target.name)
+        text_at(each, "kind") == target.kind
+        and text_at(each, "group") in ("", "core")
+        and text_at(each, "name") in ("", target.name)
         for each in list_at(spec, "to")
     )
     return (is_from and is_to) or has_unknown(spec)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.matching import nearest
-from ci_bot.core.objects import ObjectId, map_at, text_at
+from ci_bot.core.objects import ObjectId, list_at, map_at, text_at
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import set_value
 from ci_bot.flux.metadata import has_switch, is_ignored
@@ -64,9 +64,12 @@ def _to_removed(change: Change, table: Table, head: Search) -> Iterator[Link]:
 def _key_links(table: Table, manifest: Manifest | None) -> Iterator[Link]:
     if manifest is None:
         return
-    for link in table.links(manifest):
-        if link.target.group_kind in _HOLDERS and _key(link) and not is_unknown(_key(link)):
-            yield link
+    for link in (each for each in table.links(manifest) if each.target.group_kind in _HOLDERS):
+        # A volume names its keys under `items`. Each becomes a link with the key beside it.
+        parent = link.field[:-1]
+        count = len(list_at(manifest.data, *parent, "items"))
+        items = (link._replace(field=(*parent, "items", n, "key")) for n in range(count))
+        yield from (each for each in (link, *items) if _key(each) and not is_unknown(_key(each)))
 
 
 def _key(link: Link) -> str:

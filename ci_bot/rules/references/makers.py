@@ -13,6 +13,9 @@ _MADE_BY_KUBERNETES = {
     ("ConfigMap", "kube-root-ca.crt"),
     ("Service", "kubernetes"),
     ("Service", "kube-dns"),
+    ("PriorityClass", "system-cluster-critical"),
+    ("PriorityClass", "system-node-critical"),
+    ("Role", "extension-apiserver-authentication-reader"),
 }
 # Custom kinds that only describe: nothing that others name is made of them.
 _IDLE_KINDS = (
@@ -77,7 +80,7 @@ def _may_make(table: Table, maker: Manifest, target: ObjectId) -> bool:
     named_in_cluster = (maker.id, *(each.target for each in table.products(maker)))
     if any(each.kind == target.kind and is_unknown(each.name) for each in named_in_cluster):
         return True
-    if maker.id.kind == target.kind:
+    if maker.id.kind.removeprefix("Cluster") == target.kind.removeprefix("Cluster"):
         return False
     is_mentioned = target.name in maker.document.text
     if maker.id.kind in ("Gateway", "Ingress"):

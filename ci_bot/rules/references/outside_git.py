@@ -6,7 +6,6 @@ from dataclasses import replace
 from ci_bot.core.config.settings import ReferenceSetting
 from ci_bot.core.matching import nearest
 from ci_bot.core.text import code
-from ci_bot.flux.relations import PODS
 from ci_bot.rules.api import Change, Draft, check
 from ci_bot.rules.api.objects import (
     HELM_RELEASE,
@@ -24,23 +23,8 @@ from ci_bot.rules.references.table import Link, Table
 _SOURCES = ((KUSTOMIZATION, "postBuild.substituteFrom"), (HELM_RELEASE, "valuesFrom"))
 # Without a snapshot nothing can be said of these, so the common table leaves them out.
 _USUALLY_OUTSIDE = Table(
-    (
-        *(
-            ReferenceSetting(kind, f"spec.{field}[].name", "*", group, "")
-            for (group, kind), field in _SOURCES
-        ),
-        *(
-            ReferenceSetting(
-                kind,
-                ".".join((*pod, "spec", "priorityClassName")),
-                "PriorityClass",
-                group,
-                "scheduling.k8s.io",
-                cluster_wide=True,
-            )
-            for (group, kind), pod in PODS.items()
-        ),
-    )
+    ReferenceSetting(kind, f"spec.{field}[].name", "*", group, "")
+    for (group, kind), field in _SOURCES
 )
 
 
@@ -58,9 +42,7 @@ def absent_outside_git(change: Change) -> Iterator[Draft]:
             if target in old or snapshot.has(target) is not False:
                 continue
             # A source that is deleted, or gets a hash, is another rule's error.
-            is_gone = not target.group and isinstance(
-                change.head.variable_sources.look_up(target), Gone
-            )
+            is_gone = isinstance(change.head.variable_sources.look_up(target), Gone)
             if not is_gone and not may_be_brought(change, table, head, link):
                 yield not_in_snapshot(snapshot, link)
 

@@ -94,7 +94,8 @@ def _port_of_selected(
     offered = [
         each.get("name" if isinstance(port, str) else "containerPort") for _, each in declared
     ]
-    if has_unknown([port, offered]) or port in _INJECTED_PORTS:
+    is_a_range = value_at(manifest.masked, *field[:-1], "endPort")
+    if has_unknown([port, offered]) or port in _INJECTED_PORTS or is_a_range:
         return
     if port in offered:
         yield Wire(str(port))

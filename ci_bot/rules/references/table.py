@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from ci_bot.core.config.settings import ReferenceSetting
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import FieldPath, ObjectId, text_at, value_at
+from ci_bot.core.objects import FieldPath, ObjectId, map_at, text_at, value_at
 from ci_bot.flux.relations import BUILT_IN, fields_of, made_by
 from ci_bot.flux.sources import GROUP as SOURCES
 from ci_bot.rules.api import Change
 from ci_bot.rules.api.objects import GENERATOR, HELM_RELEASE, KUSTOMIZATION, Manifest
 
+_ISSUER_KIND = "cert-manager.io/issuer-kind"
 _SOURCE_FIELDS = ("sourceRef", "chartRef", "chart.spec.sourceRef", "sources[]")
 TAKING_FILES = (KUSTOMIZATION, HELM_RELEASE, (SOURCES, "HelmChart"), GENERATOR)
 
@@ -107,6 +108,8 @@ def _target(manifest: Manifest, field: FieldPath, row: ReferenceSetting) -> Obje
         or value_at(beside, "kubeConfig") is not None
         or text_at(qualifiers, "kind") not in ("", kind)
         or (row.target_group != "*" and text_at(qualifiers, "group") not in ("", row.target_group))
+        # With this, the annotation may name an issuer of any kind.
+        or (field[0] == "metadata" and _ISSUER_KIND in map_at(beside))
         # It asks for no class at all.
         or text_at(manifest.data, *field) == "-"
         # The AWS load balancer controller takes such a backend for the name of an action.

@@ -38,6 +38,14 @@ CHANGES = {
     "a slip in the name": ({}, fleet(**checking("setings")), NOTHING),
     "another namespace": ({}, fleet(**checking(namespace="flux-system")), NOTHING),
     "no apiVersion, which means apps/v1": ({}, fleet(**checking(apiVersion="")), NOTHING),
+    "a kind in lower case": ({}, fleet(**checking(kind="configmap")), NOTHING),
+    "an empty expression": (
+        {},
+        fleet(
+            wait=True, healthCheckExprs=[{"apiVersion": "v1", "kind": "ConfigMap", "current": ""}]
+        ),
+        "invalid-expression",
+    ),
     "wait overrides the list": ({}, fleet(wait=True, **checking("setings")), None),
     "what the platform makes": ({}, fleet(**checking("dns", kind="Service")), None),
     "a deleted object": (fleet(**checking()), GONE, "health-check-target-deleted"),

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.kubernetes import widget_crd
+from tests.support.objects import claim, deployment
 from tests.support.repos import bootstrap, config_map, dump, flux_kustomization, manifest
 from tests.support.reviews import loud, only, reviewed
 
@@ -53,6 +54,59 @@ def child(**spec):
     return {"a/b.yaml": flux_kustomization("b", "./b", dependsOn=[{"name": "a"} | spec])}
 
 
+def hook(text, events):
+    return text.replace("metadata:\n", f"metadata:\n  annotations: {{helm.sh/hook: '{events}'}}\n")
+
+
+def chart(*objects):
+    return {"a/web.yaml": release("web", "---\n".join(objects))}
+
+
+def mounting(*names):
+    volumes = [{"name": "v", "secret": {"secretName": "login"}}]
+    mounts = {"volumeMounts": [{"name": each, "mountPath": "/v"} for each in names]}
+    return {"a/web.yaml": deployment("web", mounts, {"volumes": volumes}, "flux-system")}
+
+
+def source(**spec):
+    spec |= {"interval": "1h", "url": "oci://example.com/a", "secretRef": {"name": "login"}}
+    text = manifest("source.toolkit.fluxcd.io/v1", "HelmRepository", "charts", spec=spec)
+    return {"a/source.yaml": text if "type" in spec else text.replace("oci:", "https:")}
+
+
+def gate(resource, **fields):
+    rule = {"apiGroups": [""], "resources": [resource], "operations": ["CREATE"]}
+    service = {"service": {"name": "gate", "namespace": "default"}}
+    fields |= {"name": "a.example.com", "clientConfig": service, "rules": [rule]}
+    fields |= {"sideEffects": "None", "admissionReviewVersions": ["v1"]}
+    kind = "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"
+    return {"a/gate.yaml": manifest(*kind, "gate", "", webhooks=[fields])}
+
+
+def rights(folder, name="t"):
+    rbac = "rbac.authorization.k8s.io"
+    fields = {"roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": "admin"}}
+    fields["subjects"] = [{"kind": "ServiceAccount", "name": "t", "namespace": "flux-system"}]
+    return {f"{folder}/t.yaml": manifest(f"{rbac}/v1", "RoleBinding", name, "default", **fields)}
+
+
+SECRET, SERVER = LOGIN["b/login.yaml"], manifest("v1", "Service", "gate", "default")
+FROM_VAULT = {"secretStoreRef": {"name": "vault"}}
+FETCHED = {
+    "a/login.yaml": manifest("external-secrets.io/v1", "ExternalSecret", "login", spec=FROM_VAULT),
+    "b/vault.yaml": manifest("external-secrets.io/v1", "SecretStore", "vault"),
+}
+DISK = {
+    "a/data.yaml": claim("data").replace("spec:\n", "spec:\n  storageClassName: fast\n"),
+    "b/fast.yaml": manifest("storage.k8s.io/v1", "StorageClass", "fast", "", provisioner="a"),
+}
+BY_HAND = deployment(
+    container={"envFrom": [{"secretRef": {"name": "login"}}]},
+    namespace="flux-system",
+    updateStrategy={"type": "OnDelete"},
+).replace("Deployment", "StatefulSet")
+ACCOUNT = manifest("v1", "ServiceAccount", "own")
+AS_ACCOUNT = pod(optional=True).replace("spec:\n", "spec:\n  serviceAccountName: own\n")
 STUCK, POSSIBLE = "error deadlock", "warning deadlock-possible"
 NO_CRD = "error crd-never-arrives"
 CHANGES = {
@@ -76,6 +130,57 @@ CHANGES = {
         sync("a") | sync("b") | POD | LOGIN,
         WAITING,
         POSSIBLE,
+    ),
+    "a volume that is mounted": (WAITING, mounting("v") | LOGIN, STUCK),
+    "a volume that is not": (WAITING, mounting() | LOGIN, None),
+    "a StatefulSet that nothing waits for": (WAITING, {"a/web.yaml": BY_HAND} | LOGIN, None),
+    "the store of a pod's Secret is later": (WAITING, POD | FETCHED, STUCK),
+    "only the ExternalSecret waits for it": (WAITING, FETCHED, POSSIBLE),
+    "a later storage class": (WAITING, DISK, STUCK),
+    "a later login of a source": (WAITING, source() | LOGIN, STUCK),
+    "that source has no status": (WAITING, source(type="oci") | LOGIN, None),
+    "a hook needs its chart's Secret": (WAITING, chart(hook(pod(), "pre-install"), SECRET), STUCK),
+    "that Secret is a hook too": (
+        WAITING,
+        chart(hook(pod(), "pre-install"), hook(SECRET, "pre-install")),
+        None,
+    ),
+    "the hook is not due": (WAITING, chart(hook(pod(), "pre-upgrade"), SECRET), None),
+    "an upgrade's hook needs a new Secret": (
+        WAITING | chart(),
+        chart(hook(pod(), "pre-upgrade"), SECRET),
+        STUCK,
+    ),
+    "an upgrade's hook needs an old one": (
+        WAITING | chart(SECRET),
+        chart(hook(pod(), "pre-upgrade"), SECRET),
+        None,
+    ),
+    "a pod needs a late hook": (WAITING, chart(pod(), hook(SECRET, "post-install")), STUCK),
+    "a Pod beside its account": (LOOSE, {"a/p.yaml": AS_ACCOUNT, "a/own.yaml": ACCOUNT}, STUCK),
+    "the same in a chart": (LOOSE, chart(AS_ACCOUNT, ACCOUNT), None),
+    "an account binds itself": ({}, sync("a", serviceAccountName="t") | rights("a"), STUCK),
+    "its parent binds it too": (
+        {},
+        sync("a", serviceAccountName="t") | rights("a") | rights("clusters/prod", "u"),
+        None,
+    ),
+    "a webhook before its server": (LOOSE, gate("services") | {"b/gate.yaml": SERVER}, STUCK),
+    "that webhook fails open": (
+        LOOSE,
+        gate("services", failurePolicy="Ignore") | {"b/gate.yaml": SERVER},
+        None,
+    ),
+    "a webhook beside its server": (LOOSE, gate("services") | {"a/server.yaml": SERVER}, None),
+    "a webhook for its own pods": (
+        LOOSE,
+        gate("pods") | {"a/server.yaml": SERVER, "a/pods.yaml": deployment("gate")},
+        POSSIBLE,
+    ),
+    "a new dependency that is suspended": (
+        sync("a"),
+        sync("b", suspend=True) | sync("a", "b"),
+        "warning suspended",
     ),
     "a later namespace": (LOOSE, {"a/cart.yaml": IN_SHOP, "b/shop.yaml": SHOP}, STUCK),
     "an earlier namespace": (LOOSE, {"b/cart.yaml": IN_SHOP, "a/shop.yaml": SHOP}, None),

@@ -3,7 +3,7 @@
 import pytest
 
 from ci_bot.core.findings import Severity
-from tests.support.charts import notices
+from tests.support.charts import greeter, notices, release, under
 from tests.support.kubernetes import shared_server
 from tests.support.objects import deployment, namespace
 from tests.support.repos import config_map, manifest
@@ -87,3 +87,40 @@ def test_rights_that_plainly_come_from_outside_git_are_not_checked(grants):
 
 def test_without_a_server_it_says_so():
     assert notices(reviewed(tenant(bound("admin")), WEB), "admission-not-checked")
+
+
+def test_a_new_role_cannot_be_bound_in_the_same_pass():
+    own = role("apps", "pods", "get")
+    binding = bound("own", "Role", ACCOUNT | {"name": "web"})["clusters/prod/binding.yaml"]
+    change = {"apps/binding.yaml": binding.replace("name: t\n", "name: web\n")}
+
+    found = only(checked(tenant(bound("admin")), own | change), "account-lacks-rights")
+
+    assert "may not bind a Role that does not exist yet" in found.message
+    assert loud(checked(tenant(bound("admin"), own), change)) == []
+
+
+def test_a_resource_set_applies_as_its_account():
+    def making(text):
+        spec = {"serviceAccountName": "tenant", "resourcesTemplate": text}
+        kind = "fluxcd.controlplane.io/v1", "ResourceSet"
+        return {"apps/set.yaml": manifest(*kind, "set", spec=spec)}
+
+    base = fleet() | bound("admin")
+
+    assert only(checked(base, making(namespace("shop"))), "account-lacks-rights").blocks
+    assert loud(checked(base, making(config_map("a")))) == []
+
+
+def test_helm_needs_the_right_to_create_a_namespace_even_if_it_is_there():
+    def web(**spec):
+        spec |= {"targetNamespace": "default", "storageNamespace": "default"}
+        text = release(serviceAccountName="tenant", **spec).replace("shop", "flux-system")
+        return {"apps/web.yaml": text}
+
+    base = fleet() | bound("admin") | under("charts/web", greeter())
+
+    found = only(checked(base, web(install={"createNamespace": True})), "account-lacks-rights")
+
+    assert "`install.createNamespace`" in found.message
+    assert loud(checked(base, web())) == []
