@@ -20,6 +20,7 @@ from ci_bot.rules.api.objects import (
     named,
 )
 from ci_bot.rules.ordering.needs import WORKLOADS, brings, health_checks, is_applier
+from ci_bot.rules.ordering.running import is_in_snapshot
 from ci_bot.rules.references.makers import may_be_made_by
 from ci_bot.rules.references.table import Table
 from ci_bot.rules.references.targets import is_root
@@ -92,7 +93,7 @@ def _absent(
     change: Change, owner: Kustomization, field: FieldPath, target: ObjectId
 ) -> Iterator[Draft]:
     view, table = change.head, Table.of(change)
-    if is_root(view, target) or view.owners(target):
+    if is_root(view, target) or view.owners(target) or is_in_snapshot(view, target):
         return
     if change.base and change.base.owners(target):  # it is left behind, and still there
         return

@@ -144,7 +144,11 @@ class Running:
     def _is_there(self, base: Graph, wait: Wait) -> bool:
         target = wait.need.target
         if target not in self._exists:
-            self._exists[target] = self._was_out_of_sight(wait) or _shows(base, wait)
+            self._exists[target] = (
+                is_in_snapshot(self._change.head, target)
+                or self._was_out_of_sight(wait)
+                or _shows(base, wait)
+            )
         return self._exists[target]
 
     def _was_out_of_sight(self, wait: Wait) -> bool:
@@ -156,6 +160,14 @@ class Running:
             return True
         releases = base.owners(provider.release.id) if provider.release else []
         return not all(base.releases.render(each).ok for each in releases)
+
+
+def is_in_snapshot(view: ClusterView, target: ObjectId) -> bool:
+    """A target without a name stands for its kind's CRD."""
+    snapshot = view.cluster.snapshot
+    if not snapshot or target.destination:
+        return False
+    return bool(snapshot.has(target) if target.name else snapshot.crd(*target.group_kind))
 
 
 def _staged_first(view: ClusterView) -> str:

@@ -320,6 +320,47 @@ def test_what_the_cluster_has_or_the_change_brings_is_not_missed(on_dev):
     ] == []
 
 
+@pytest.mark.parametrize(
+    ("user", "adopted"),
+    [
+        (reading("db", "password")["apps/web.yaml"], manifest("v1", "Secret", "db", "default")),
+        (config_map("a", "shop"), namespace("shop")),
+        (dump(widget("{size: 1}")), dump(widget_crd(SPEC))),
+    ],
+    ids=["secret", "namespace", "crd"],
+)
+def test_what_the_cluster_has_keeps_nobody_waiting(on_dev, user, adopted):
+    later = flux_kustomization("later", "./later", dependsOn=[{"name": "apps"}])
+    base = fleet("dev", wait=True) | {"clusters/dev/b.yaml": later, "later/a.yaml": config_map("l")}
+    change = {"apps/user.yaml": user, "later/adopted.yaml": adopted}
+
+    assert reviewed(FLEET | base, change, clusters=("dev",)).verdict == "fail"
+    assert loud(on_dev(change, base)) == []
+
+
+def test_a_claim_cannot_grow_in_a_class_of_the_cluster(on_dev, clusters):
+    small, dev = with_class("fast"), clusters["dev"]
+    large, path = small.replace("1Gi", "2Gi"), dev.path_of(yaml.safe_load(small))
+    dev.apply(small)
+    bound = dev.call("GET", path).json() | {"status": {"phase": "Bound"}}
+    assert dev.call("PUT", f"{path}/status", bound).ok
+    with pytest.raises(AssertionError, match="must support resize"):
+        dev.apply(large)
+
+    found = only(on_dev({"apps/a.yaml": large}, {"apps/a.yaml": small}), "claim-cannot-grow")
+
+    assert (found.blocks, RESTS in found.message) == (False, True)
+
+
+def test_a_health_check_may_name_what_only_the_cluster_has(on_dev):
+    def checking(name):
+        entry = {"apiVersion": "v1", "kind": "ConfigMap", "name": name, "namespace": "default"}
+        return fleet("dev", postBuild=FROM_TERRAFORM, healthChecks=[entry])
+
+    assert loud(on_dev(checking("unrelated"))) == []
+    only(on_dev(checking("nothing")), "health-check-names-nothing")
+
+
 def test_git_wins_and_a_deletion_is_not_undone(on_dev):
     own = {"clusters/dev/vars.yaml": config_map("terraform", "flux-system", REGION="south")}
 
