@@ -36,6 +36,8 @@ KINDS = {
     "MutatingWebhookConfiguration": f"{ADMISSION}/v1",
 }
 _LINE_WIDTH = 100
+# CRDs are most of a snapshot, and so deep that short lines would be half indentation.
+_DENSE_LINE_WIDTH = 600
 
 
 def folder_of(cluster: str) -> str:
@@ -174,19 +176,22 @@ def group_of(kind: str) -> str:
 
 def printed(data: Json) -> str:
     """Sorted, with a line for each top-level key, and whatever is short on one line."""
-    return f"{_spread(data, '')}\n" if data else "{}\n"
+    is_dense = ObjectId.of(data).group_kind == CRD
+    return f"{_spread(data, '', is_dense)}\n" if data else "{}\n"
 
 
-def _folded(value: object, indent: str) -> str:
-    text = json.dumps(value, sort_keys=True)
-    fits = len(text) <= _LINE_WIDTH or not isinstance(value, dict | list)
-    return text if fits else _spread(value, indent)
+def _folded(value: object, indent: str, is_dense: bool) -> str:
+    text = json.dumps(value, sort_keys=True, separators=(",", ":") if is_dense else None)
+    width = _DENSE_LINE_WIDTH if is_dense else _LINE_WIDTH
+    fits = len(text) <= width or not isinstance(value, dict | list)
+    return text if fits else _spread(value, indent, is_dense)
 
 
-def _spread(value: object, indent: str) -> str:
+def _spread(value: object, indent: str, is_dense: bool) -> str:
     inner = f"{indent} "
     if isinstance(value, dict):
-        lines = [f"{inner}{json.dumps(key)}: {_folded(value[key], inner)}" for key in sorted(value)]
+        folded = {key: _folded(value[key], inner, is_dense) for key in sorted(value)}
+        lines = [f"{inner}{json.dumps(key)}: {text}" for key, text in folded.items()]
         return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
-    lines = [inner + _folded(each, inner) for each in list_at(value)]
+    lines = [inner + _folded(each, inner, is_dense) for each in list_at(value)]
     return "[\n" + ",\n".join(lines) + f"\n{indent}]"

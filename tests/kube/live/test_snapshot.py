@@ -153,7 +153,7 @@ def test_it_has_the_facts_and_nothing_secret(facts):
     assert read("objects/ConfigMap")["flux-system/terraform"]["data"]["REGION"] == "north"
     assert read("apis")["toys.example.com/v1"] == ["Gadget", "Widget"]
     assert (
-        '"description": {"type": "string"}' in facts[f"{FOLDER}/crds/toys.example.com/Widget.json"]
+        '"description":{"type":"string"}' in facts[f"{FOLDER}/crds/toys.example.com/Widget.json"]
     )
     assert f"{FOLDER}/crds/toys.example.com/Gadget.json" not in facts  # git has it
 
