@@ -20,6 +20,7 @@ from ci_bot.rules.api.objects import (
     named,
 )
 from ci_bot.rules.ordering.needs import WORKLOADS, brings, health_checks, is_applier
+from ci_bot.rules.ordering.running import is_in_snapshot
 from ci_bot.rules.references.makers import may_be_made_by
 from ci_bot.rules.references.table import Table
 from ci_bot.rules.references.targets import is_root
@@ -92,7 +93,7 @@ def _absent(
     change: Change, owner: Kustomization, field: FieldPath, target: ObjectId
 ) -> Iterator[Draft]:
     view, table = change.head, Table.of(change)
-    if is_root(view, target) or view.owners(target):
+    if is_root(view, target) or view.owners(target) or is_in_snapshot(view, target):
         return
     if change.base and change.base.owners(target):  # it is left behind, and still there
         return
@@ -132,7 +133,9 @@ def _absent(
         ).about(owner)
         return
     # An operator or the platform may make it, unless git is plainly where such things come from.
-    is_of_git = is_applier(target) or any(each.id.kind == target.kind for each in near)
+    is_of_git = is_applier(target) or any(
+        each.id.kind == target.kind or _is_mistaken_for(each.id, target) for each in near
+    )
     if is_of_git and target.namespace and not may_be_made_by(table, target, near):
         alike = [each for each in near if each.owner is owner or each.id.name == target.name]
         yield HEALTH_CHECK_NAMES_NOTHING.at(
@@ -141,6 +144,14 @@ def _absent(
             _advice(target, alike) or "Correct the entry, or remove it.",
             key=key,
         ).about(owner)
+
+
+def _is_mistaken_for(known: ObjectId, target: ObjectId) -> bool:
+    """A Deployment for a StatefulSet, or `deployment`."""
+    is_alike = {known.kind, target.kind} <= {
+        *WORKLOADS
+    } or known.kind.lower() == target.kind.lower()
+    return is_alike and known.qualified_name == target.qualified_name
 
 
 def _is_the_same(view: ClusterView, manifest: Manifest, target: ObjectId) -> bool:
