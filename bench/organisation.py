@@ -40,11 +40,15 @@ def measure(simulated):
 
     began, counted, waits = time.time(), limits.counted, []
     simulated.break_every_request()
-    while not simulated.all_show("failure"):
-        simulated.run_for(300 if waits else 30)
-        waits.append(simulated.time_a_review())
-    took = f"{(time.time() - began) / 60:.0f} minutes, {limits.counted - counted} counted calls"
-    say(f"{len(simulated.requests)} requests turn red at once", took)
+    for what, is_over in (
+        ("are red", lambda: simulated.all_show("failure")),
+        ("have their comments", simulated.all_tell_of_an_error),
+    ):
+        while not is_over():
+            simulated.run_for(60 if len(waits) < 10 else 300)
+            waits.append(simulated.time_a_review())
+        took = f"{(time.time() - began) / 60:.0f} minutes, {limits.counted - counted} counted calls"
+        say(f"{len(simulated.requests)} requests that were broken at once {what}", took)
     say(f"{len(waits)} new requests meanwhile", f"the slowest was answered in {max(waits):.1f} s")
     say("calls refused for a rate limit", limits.refused)
     say("writes to repositories without Flux", sum(len(each.runs) for each in simulated.others))

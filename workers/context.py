@@ -63,7 +63,7 @@ def prepared(settings: Settings, config: Path | None) -> Iterator[WorkerContext]
         if settings.apiserver:
             apiserver.start()
         _import_everything()
-        if any(settings.forge(name).live for name in FORGE_NAMES):
+        if any(forge.live for forge in settings.forges.values()):
             importlib.import_module("ci_bot.kube.live.dry_run")
         _compile_templates()
         gc.freeze()  # or each job's first collection would copy all of the parent's memory

@@ -69,19 +69,26 @@ class Upkeep:
                     draft.unlink(missing_ok=True)
 
     def _schedule(self) -> None:
-        interval, taken = self._settings.sweep_interval, set[tuple[str, str]]()
-        sweeps = self._is_due("ci-bot:swept", interval)
-        # A repository that two logins to one server would poll is left to the one named last.
-        for name, forge in reversed(self._settings.forges.items()):
+        sweeps = self._is_due("ci-bot:swept", self._settings.sweep_interval)
+        for name, forge in self._settings.forges.items():
             if not forge.can_log_in:
                 continue
             polls = self._is_due(round_key(name), forge.poll_seconds)
-            known = self._known(name, forge)
-            if forge.poll_seconds:
-                known -= {each for url, each in taken if url == forge.url}
-                taken |= {(forge.url, each) for each in known}
             if polls or sweeps:
+                known = self._share(name) if forge.poll_seconds else self._known(name, forge)
                 self._visit(name, forge, known, polls, sweeps)
+
+    def _share(self, name: str) -> set[str]:
+        """Of two logins to one server, only one may poll a repository, or each would comment.
+
+        It is one that names the repository in full, or else the last that has found it.
+        """
+        logins = self._settings.same_server(name)
+        polling = {n: forge for n, forge in logins.items() if forge.poll_seconds}
+        owners = {each: n for n, forge in polling.items() for each in self._known(n, forge)}
+        for claimants in (logins, polling):
+            owners |= {each: n for n, forge in claimants.items() for each in forge.named}
+        return {each for each, owner in owners.items() if owner == name}
 
     def _known(self, name: str, forge: ForgeSettings) -> set[str]:
         listed = Roster(self._valkey, name).listed() if forge.poll_seconds else set()

@@ -165,7 +165,7 @@ class Forge(Protocol):
     comment_limit: int
     # For so many seconds after `MergeRequest.updated` has moved, a comment may not move it again.
     update_seconds: int = 2
-    # Whether a status is lost when CI starts a new pipeline.
+    # Whether a status is lost when CI starts a new pipeline, which then passes without it.
     sheds_statuses: bool = False
     # Seconds that a first status waits for CI to make the pipeline that it belongs in.
     pipeline_wait: int = 0

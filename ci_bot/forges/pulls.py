@@ -99,10 +99,30 @@ class PullRequests(Forge):
         return f"refs/pull/{number}/head"
 
     def merge_request(self, number: int) -> MergeRequest:
-        return _merge_request(self._api.call("GET", f"/pulls/{number}"), self._page)
+        return self._merge_request(self._api.call("GET", f"/pulls/{number}"))
 
     def open_merge_requests(self) -> list[MergeRequest]:
-        return [_merge_request(p, self._page) for p in self._api.pages("/pulls", state="open")]
+        return list(map(self._merge_request, self._api.pages("/pulls", state="open")))
+
+    def _merge_request(self, pull: Json) -> MergeRequest:
+        return MergeRequest(
+            number=pull["number"],
+            is_open=pull["state"] == "open",
+            head=pull["head"]["sha"],
+            target_branch=pull["base"]["ref"],
+            author=user(text_at(pull, "user", "login")),
+            from_fork=self._is_from_outside(pull),
+            home=text_at(pull, "base", "repo", "html_url") or self._page,
+            is_draft=bool(pull.get("draft")),
+            labels=tuple(text_at(label, "name") for label in list_at(pull, "labels")),
+            updated=moment(text_at(pull, "updated_at")),
+        )
+
+    def _is_from_outside(self, pull: Json) -> bool:
+        """A fork that was deleted has no repository."""
+        source, target = map_at(pull, "head", "repo"), map_at(pull, "base", "repo")
+        key = "id" if "id" in source else "full_name"
+        return key not in source or source[key] != target.get(key)
 
     def add_comment(self, request: MergeRequest, body: str) -> Comment:
         path = f"/issues/{request.number}/comments"
@@ -150,25 +170,6 @@ def workflow_job(environment: Mapping[str, str]) -> CiJob | None:
     names = {"url": "GITHUB_SERVER_URL", "api_url": "GITHUB_API_URL", "token": "GITHUB_TOKEN"}
     settings = {setting: environment.get(name, "") for setting, name in names.items()}
     return CiJob(environment.get("GITHUB_REPOSITORY", ""), number, settings)
-
-
-def _merge_request(pull: Json, page: str) -> MergeRequest:
-    """`page` is the repository's, for an answer that does not name it."""
-    source, target = map_at(pull, "head", "repo"), map_at(pull, "base", "repo")
-    key = "id" if "id" in source else "full_name"
-    return MergeRequest(
-        number=pull["number"],
-        is_open=pull["state"] == "open",
-        head=pull["head"]["sha"],
-        target_branch=pull["base"]["ref"],
-        author=user(text_at(pull, "user", "login")),
-        # A fork that was deleted has no repository.
-        from_fork=key not in source or source[key] != target.get(key),
-        home=text_at(target, "html_url") or page,
-        is_draft=bool(pull.get("draft")),
-        labels=tuple(text_at(label, "name") for label in list_at(pull, "labels")),
-        updated=moment(text_at(pull, "updated_at")),
-    )
 
 
 def comment(data: Json, thread: str = "") -> Comment:

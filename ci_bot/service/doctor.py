@@ -41,14 +41,14 @@ def diagnoses(
     valkey, about_it = _shared_store(settings)
     yield from about_it
     yield from _credentials(settings)
-    yield from _live_clusters(settings, path)
+    yield from _live_clusters(settings, forge, path)
     if path and forge:
         yield from _repository(settings, forge, path, branch, valkey)
 
 
-def _live_clusters(settings: Settings, path: str | None) -> Iterator[Diagnosis]:
-    forges = map(settings.forge, in_use(settings))
-    if live := [each for own in forges for each in (own.live_clusters(path) if path else own.live)]:
+def _live_clusters(settings: Settings, forge: str | None, path: str | None) -> Iterator[Diagnosis]:
+    every = [each for name in in_use(settings) for each in settings.forge(name).live]
+    if live := settings.live_clusters(forge, path) if forge and path else every:
         from ci_bot.service.live_doctor import live_clusters  # slow to import
 
         yield from live_clusters(live)

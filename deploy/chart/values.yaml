@@ -26,6 +26,8 @@ worker:
     requests: {cpu: "1", memory: 1Gi, ephemeral-storage: 4Gi}
     limits: {memory: 4Gi}
   cacheSize: 10Gi
+  # For a live dry run with `kubeconfig: in-cluster`. Without one, no pod gets a token.
+  serviceAccountName: ""
   # By the length of the queue, in place of `replicas`. It needs KEDA.
   autoscaling:
     enabled: false

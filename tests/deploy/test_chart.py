@@ -82,7 +82,8 @@ def test_the_schema_refuses(review, values, word):
 
 def test_the_parts_get_settings_that_load(tmp_path):
     (values := tmp_path / "values.json").write_text(json.dumps(EVERYTHING))
-    command = [HELM.path(), "template", "bot", CHART, "-f", values, "--set", "image.repository=a"]
+    command = [HELM.path(), "template", "bot", CHART, "-f", values]
+    command += ["--set", "image.repository=a,worker.serviceAccountName=ci-bot-live"]
     listed = yaml.safe_load_all(subprocess.check_output(command))
     made = {(each["kind"], each["metadata"]["name"]): each for each in listed if each}
     (file := tmp_path / "app.yaml").write_text(made["ConfigMap", "bot"]["data"]["app.yaml"])
@@ -99,6 +100,12 @@ def test_the_parts_get_settings_that_load(tmp_path):
     [trigger] = made["ScaledObject", "bot-worker"]["spec"]["triggers"]
     assert trigger["metadata"]["listName"] == Tasks(Redis()).queues[0].key
     assert "replicas" not in worker
+    pods = [
+        each["spec"]["template"]["spec"]
+        for each in made.values()
+        if "template" in each.get("spec", ())
+    ]
+    assert [each for each in pods if each["automountServiceAccountToken"]] == [pod]
 
 
 def test_the_chart_has_the_version_of_the_package():

@@ -2,11 +2,13 @@
 
 import re
 
+import pytest
 import requests
 
+from ci_bot.core.git.command import Git
 from tests.support.bot import eventually
 from tests.support.service import replies, verdict
-from tests.support.small_fleet import BROKEN, DOCS_ONLY
+from tests.support.small_fleet import BROKEN, DOCS_ONLY, RECOLOURED
 
 
 def test_a_command_sent_with_the_reply_button_is_answered(shared):
@@ -49,3 +51,21 @@ def test_taking_a_label_off_starts_the_review_that_it_kept_away(shared, bot):
     request.label()
 
     verdict(request, "failure")
+
+
+@pytest.mark.parametrize(("user", "state"), [("stranger", "failure"), ("author", "success")])
+def test_a_request_without_a_branch_is_a_forks_unless_its_author_may_write(shared, user, state):
+    project = shared("gitea")
+    commit, remote = (
+        project.commit(project.tip(), RECOLOURED),
+        project.forge.server.remote(project.path, user),
+    )
+
+    Git(project.work.path, remote.variables).run(
+        "push", remote.url, f"{commit}:refs/for/main/{user}"
+    )
+
+    shown = eventually(
+        lambda: (s := project.status(commit, "ci-bot")) and s.state != "pending" and s
+    )
+    assert (shown.state, "fork" in shown.description) == (state, user == "stranger")

@@ -1,12 +1,17 @@
 """Several servers of one forge, and several logins to one server."""
 
+import json
+
+import pytest
+
 from ci_bot.core.config.service_loader import load
 from ci_bot.service.receiver import create_app
+from ci_bot.service.store.roster import Roster
 from tests.support.forges.base import SECRET
 from tests.support.forges.github import GitHub
 from tests.support.organisation import Worker
 from tests.support.service import hosted
-from tests.support.small_fleet import BROKEN, DOCS_ONLY
+from tests.support.small_fleet import BROKEN
 from workers.upkeep import Upkeep
 
 
@@ -34,18 +39,45 @@ def test_each_server_has_its_own_route_secret_and_records(tmp_path, valkey, valk
         assert valkey.exists(f"ci-bot:record:corp-eu:{request.project.path}:1")
 
 
-def test_what_two_logins_could_poll_is_left_to_one(tmp_path, valkey, monkeypatch):
-    monkeypatch.setenv("CI_BOT_CACHE_DIR", str(tmp_path / "cache"))
-    with GitHub(tmp_path, as_app=False) as forge:
-        both, only = (hosted(forge, tmp_path / name, DOCS_ONLY).path for name in "ab")
-        first = forge.settings | {"CI_BOT_GITHUB_POLL_SECONDS": "60"}
-        second = as_instance("TEAM", first | {"CI_BOT_GITHUB_REPOSITORIES": both})
-        settings = load(None, first | second | {"CI_BOT_GITHUB_REPOSITORIES": f"{both},{only}"})
+def two_logins(first, second):
+    login = {"CI_BOT_GITHUB_TOKEN": "token", "CI_BOT_GITHUB_POLL_SECONDS": "60"}
 
-        Upkeep(settings, valkey).run()
+    def with_these(own):
+        return login | {f"CI_BOT_GITHUB_{name.upper()}": value for name, value in own.items()}
 
-        waiting = Worker(valkey, settings).waiting()
-        assert {(t.forge, t.event.repository) for t in waiting} == {
-            ("team", both),
-            ("github", only),
-        }
+    return load(None, with_these(first) | as_instance("TEAM", with_these(second)))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "pollers"),
+    [
+        ({"repositories": "a/b"}, {"repositories": "a/b"}, ["team"]),
+        ({"repositories": "a/*"}, {}, ["team"]),
+        ({"repositories": "a/b"}, {}, ["github"]),
+        ({"repositories": "a/b", "poll_seconds": "0"}, {}, []),
+        ({}, {"url": "https://github.example.com"}, ["github", "team"]),
+    ],
+)
+def test_what_two_logins_could_poll_is_left_to_one(
+    tmp_path, valkey, monkeypatch, first, second, pollers
+):
+    monkeypatch.setenv("CI_BOT_CACHE_DIR", str(tmp_path))
+    settings = two_logins(first, second)
+    for name in ("github", "team"):
+        Roster(valkey, name).put_listed({"a/b": ""})
+        Roster(valkey, name).note_flux("a/b")
+
+    Upkeep(settings, valkey).run()
+
+    waiting = Worker(valkey, settings).waiting()
+    assert [task.forge for task in waiting if task.event.kind == "poll"] == pollers
+
+
+def test_a_live_cluster_goes_with_its_repository_to_any_login_but_to_no_other_server():
+    live = {"live": json.dumps([{"repository": "a/B", "cluster": "dev", "kubeconfig": "file"}])}
+
+    def clusters(first, second, name):
+        return [each.cluster for each in two_logins(first, second).live_clusters(name, "A/b")]
+
+    assert clusters(live, {}, "team") == clusters({}, live, "team") == ["dev"]
+    assert clusters(live, {"url": "https://github.example.com"}, "team") == []

@@ -148,6 +148,51 @@ def test_a_label_neither_lets_a_commit_through_nor_leaves_a_pass_to_go_stale(sce
     assert passed.status().state == "failure"
 
 
+@pytest.mark.parametrize("details", [{"draft": True}, {"labels": ["no bot"]}], ids=str)
+def test_on_gitlab_no_pipeline_lets_a_filtered_request_through(scene, details):
+    own = scene("gitlab", skip_drafts=True, skip_labels="no bot", watch="none")
+    request = own.open(BROKEN, **details)
+    held = request.run_pipeline("merge")  # and its webhook is lost
+    own.run(EventKind.SWEEP)
+    assert (held.state, request.comments()) == ("running", [])
+
+    request.push(DOCS_ONLY)
+    own.run(EventKind.LOOK, number=request.number)
+    assert held.state == "canceled"
+
+
+def test_a_filtered_commit_is_not_left_with_the_summary_of_an_earlier_one(scene):
+    own = scene("github", skip_labels="no bot")
+    request = own.open(RECOLOURED)
+    request.label("no bot")
+    request.push(BROKEN)
+
+    own.run(EventKind.LOOK, number=request.number)
+
+    assert "✅" not in summary(request)
+    assert "Not checked, for its labels" in summary(request)
+
+
+def test_settings_without_a_cluster_do_not_pass_as_nothing_to_check(scene):
+    request = scene("github", DOCS_ONLY).open({".ci-bot.yaml": "# To come.\n"})
+
+    assert request.status().state == "failure"
+    assert "No Flux cluster" in summary(request)
+
+
+def test_a_lapsed_override_is_told_after_the_wait_for_a_pipeline(scene):
+    own = scene("gitlab", pipeline_wait=0)
+    request = own.open(BROKEN)
+    asked = request.say("maintainer", "/ci-bot override agreed")
+    own.run(EventKind.COMMAND, number=request.number, comment=f"/{asked.id}")
+    request.push(DOCS_ONLY)
+
+    scene("gitlab", pipeline_wait=600).run(EventKind.LOOK, number=request.number)
+    own.run(EventKind.LOOK, number=request.number)
+
+    assert "has lapsed" in summary(request)
+
+
 @pytest.mark.parametrize("is_closed", [False, True])
 def test_a_filtered_request_does_not_borrow_the_pass_of_its_commit(scene, is_closed):
     own = scene("github", skip_drafts=True)
@@ -196,6 +241,22 @@ def test_refreshes_leave_half_of_a_minutes_writes(scene, valkey):
         allowance.note_answer("POST", limits.headers())
 
     assert (max(waits[:40]), waits[40] > 30, allowance.wait(can_wait=False)) == (0, True, 0)
+
+
+def test_in_a_rush_a_pass_is_taken_back_first_and_its_comments_follow(scene, valkey):
+    own = scene("github", FILES | SPARE, watch="none")
+    request, writes = own.open(DROPS_SPARE), "ci-bot:writes:github:team"
+    valkey.zadd(writes, dict.fromkeys(range(50), time.time() - 100))
+    own.project.push(USES_SPARE)
+    own.forge.calls.clear()
+
+    own.run(EventKind.PUSH, branch="main")
+    own.run(EventKind.SWEEP)
+    assert (request.status().state, len(own.forge.writes())) == ("failure", 1)
+
+    valkey.delete(writes)
+    own.run(EventKind.SWEEP)
+    assert "❌" in summary(request)
 
 
 def test_a_refresh_that_joins_a_waiting_one_is_not_taken_for_done(scene):

@@ -108,6 +108,9 @@ class Organisation:
     def all_show(self, state):
         return all((shown := each.status()) and shown.state == state for each in self.requests)
 
+    def all_tell_of_an_error(self):
+        return all(any("❌" in note.body for note in each.notes) for each in self.requests)
+
     def calls_in(self, seconds):
         """Those counted against the installation's limit, and those made as the App itself."""
         counted, self.forge.calls[:] = self.forge.limits.counted, []

@@ -194,9 +194,6 @@ class ForgeSettings(Section):
     def watches(self, repository: str) -> bool:
         return matches_repository(repository, self.watch)
 
-    def live_clusters(self, repository: str) -> list[LiveCluster]:
-        return [each for each in self.live if each.repository.lower() == repository.lower()]
-
     def fleet_of(self, repository: str) -> tuple[str, str] | None:
         """A tenant's fleet and its branch, which is empty for the default one."""
         for pattern, fleet in self.fleets.items():
@@ -401,6 +398,16 @@ class Settings(Section):
 
     def forge(self, name: str) -> ForgeSettings:
         return self.forges[name]
+
+    def same_server(self, name: str) -> dict[str, ForgeSettings]:
+        """That instance, and the other logins to its server."""
+        url = self.forge(name).url
+        return {n: each for n, each in self.forges.items() if each.url == url and each.can_log_in}
+
+    def live_clusters(self, name: str, repository: str) -> list[LiveCluster]:
+        """They belong to the repository, whichever login reviews it."""
+        listed = (each for forge in self.same_server(name).values() for each in forge.live)
+        return [each for each in listed if each.repository.lower() == repository.lower()]
 
     def through(self, name: str) -> Self:
         """With that instance in its forge's section, where the forge's package looks for it."""

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from ci_bot.core.config.service import ForgeSettings, Settings
-from ci_bot.core.objects import Json, value_at
+from ci_bot.core.objects import Json, text_at, value_at
 from ci_bot.forges import pulls
 from ci_bot.forges.errors import ForgeSession, Refused, tolerating
 from ci_bot.forges.events import fingerprint
@@ -64,6 +64,18 @@ class Gitea(pulls.PullRequests):
             for each in GiteaApi(self._settings).pages("/user/repos")
             if each["permissions"]["push"] and not each["archived"]
         }
+
+    def _is_from_outside(self, pull: Json) -> bool:
+        """Whoever can read a repository can push to its `refs/for/`, which opens a request (AGit).
+
+        That has no branch. Unless its author could have made one, it is as good as a fork.
+        """
+        if text_at(pull, "head", "ref") != self.head_ref(pull["number"]):
+            return super()._is_from_outside(pull)
+        with tolerating(403):
+            author = pulls.user(text_at(pull, "user", "login"))
+            return super()._is_from_outside(pull) or self.role(author) < Role.WRITER
+        return True
 
     def role(self, user: User) -> Role:
         try:

@@ -114,16 +114,26 @@ def show_problem(
     conversation: Conversation, title: str, messages: Sequence[str], blocks: bool = True
 ) -> str:
     """In place of a report, which would otherwise stay up for a commit that it is not about."""
+    text = _without_a_report(conversation, f"❌ {title}" if blocks else title, messages)
+    return _show(conversation, text, digest(text), is_due=True)
+
+
+def withdraw(conversation: Conversation, title: str, message: str) -> None:
+    """Replaces the summary of an earlier commit, if there is one."""
+    text = _without_a_report(conversation, title, [message])
+    _show(conversation, text, digest(text), is_due=False)
+
+
+def _without_a_report(conversation: Conversation, title: str, messages: Sequence[str]) -> str:
     footer = [conversation.request.head[:7]]
     if conversation.prefix:
         footer.append(f"{conversation.prefix} help")
     paragraphs = [
-        f"**❌ {markup.text(title)}**" if blocks else f"**{markup.text(title)}**",
+        f"**{markup.text(title)}**",
         *(markup.text(message[:_LONGEST_MESSAGE]) for message in messages[:_MOST_MESSAGES]),
         f"<sub>{' · '.join(markup.text(code(part)) for part in footer)}</sub>",
     ]
-    text = "\n\n".join(paragraphs)
-    return _show(conversation, text, digest(text), is_due=True)
+    return "\n\n".join(paragraphs)
 
 
 def _show(conversation: Conversation, text: str, content: str, is_due: bool) -> str:

@@ -181,7 +181,7 @@ class JobContext:
         if request.from_fork:
             return replace(self.options, sources=self.options.sources.for_a_fork())
         # Only here, where it is known to be no fork's. A merge queue's commit may hold one.
-        live = self.settings.forge(self.task.forge).live_clusters(self.task.event.repository)
+        live = self.settings.live_clusters(self.task.forge, self.task.event.repository)
         return replace(self.options, live={each.cluster: each.access for each in live})
 
     def refusal(self, request: MergeRequest, record: Record | None) -> verdicts.NoReport | None:

@@ -5,9 +5,11 @@ from enum import StrEnum
 from fnmatch import fnmatchcase
 
 from ci_bot.core.config.service import ForgeSettings
+from ci_bot.core.text import code
 from ci_bot.forges.errors import NOT_OFFERED, tolerating
 from ci_bot.forges.protocol import MergeRequest, State, Status
 from ci_bot.service.conversation import presence, same_commit
+from ci_bot.service.conversation.comments import withdraw
 from ci_bot.service.conversation.context import JobContext
 from ci_bot.service.store.records import Record
 
@@ -20,6 +22,14 @@ class Skip(StrEnum):
     DRAFT = "draft"
     LABELS = "labels"
     AUTHOR = "author"
+
+
+_WHY = {
+    Skip.TARGET: "for its target",
+    Skip.DRAFT: "as it is a draft",
+    Skip.LABELS: "for its labels",
+    Skip.AUTHOR: "for its author",
+}
 
 
 def filtered(settings: ForgeSettings, request: MergeRequest) -> Skip | None:
@@ -51,17 +61,32 @@ def unless_shared(job: JobContext, request: MergeRequest, record: Record) -> Ski
 
 
 def skip(job: JobContext, request: MergeRequest, record: Record, reason: Skip) -> None:
-    record.target_branch, record.skipped, record.status = request.target_branch, reason, None
-    if reason is not Skip.NO_FLUX:
+    record.target_branch, record.pipeline = request.target_branch, request.pipeline
+    record.status = None
+    if why := _WHY.get(reason):
+        title, remedy = f"Not checked, {why}", "Comment {} to have it checked."
+        recheck = f"{job.prefix} recheck"
         # Even if it is never shown, it keeps another request from passing the commit.
-        remedy = f"Comment {job.prefix} recheck to have it checked."
-        record.status = Status(State.PENDING, f"Not checked, for its {reason}. {remedy}")
+        record.status = Status(State.PENDING, f"{title}. {remedy.format(recheck)}")
+        if record.skipped != reason:
+            with tolerating(*NOT_OFFERED):
+                withdraw(job.conversation(request), title, remedy.format(code(recheck)))
+    record.skipped = reason
     job.records.put(request.number, record)
-    # Anyone can choose a label, and on GitLab a status that is missing blocks nothing.
-    if record.status and reason in (Skip.LABELS, Skip.AUTHOR):
+    if record.status and is_held(job, record):
         with tolerating(*NOT_OFFERED):
-            if job.forge.requires_status(request.target_branch) and not job.is_advisory:
+            if job.forge.requires_status(request.target_branch):
                 job.forge.set_status(request, record.status)
+
+
+def is_held(job: JobContext, record: Record) -> bool:
+    """Whether a required status is set to pending for a request that was skipped.
+
+    On GitLab a missing one blocks nothing. Anyone can choose a label, and a draft that is set to
+    merge by itself would do so the moment that it is ready.
+    """
+    is_draft = record.skipped == Skip.DRAFT and job.forge.sheds_statuses
+    return (is_draft or record.skipped in (Skip.LABELS, Skip.AUTHOR)) and not job.is_advisory
 
 
 def stays_skipped(job: JobContext, request: MergeRequest, record: Record | None) -> bool:

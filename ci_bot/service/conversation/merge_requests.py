@@ -91,7 +91,7 @@ def _record(job: JobContext, request: MergeRequest) -> Record | None:
         job.mirror.forget(job.forge.head_ref(request.number))
     if record and not record.skipped:  # the last status on the commit may be this one's
         same_commit.notify_others(job, request.number, record, EventKind.REFRESH)
-        moved_on = f"The newest commit is {code(request.head[:7])}, which has its own."
+        moved_on = f"The newest commit is {code(request.head[:7])}."
         job.supersede_page(record.report_id, moved_on if request.is_open else _ENDED)
     if not request.is_open:
         return None
@@ -100,7 +100,10 @@ def _record(job: JobContext, request: MergeRequest) -> Record | None:
     lapsed = record.lapsed if record else None
     if record and record.override:
         lapsed = record.override.user, record.head
-    return Record(head=request.head, target_branch=request.target_branch, lapsed=lapsed)
+    record = Record(head=request.head, target_branch=request.target_branch, lapsed=lapsed)
+    if lapsed:  # the review may be left to a later job
+        job.records.put(request.number, record)
+    return record
 
 
 def _no_flux(error: NoCluster) -> NoReport:
@@ -163,7 +166,8 @@ class RequestReview:
         except NoCluster as error:
             presence.look_again(job, request.target_branch)
             # A pass would go with the commit to any branch that has Flux.
-            has_flux = presence.on_branch(job, job.home.default_branch)
+            default = job.home.default_branch
+            has_flux = presence.in_request(job, request) or presence.on_branch(job, default)
             self.conclude(verdicts.stopped_by(error, job.prefix) if has_flux else _no_flux(error))
         except CiBotError as error:
             self.conclude(verdicts.stopped_by(error, job.prefix))
@@ -187,9 +191,12 @@ class RequestReview:
             job.conversation(request).origin(job.task.event.repository),
             notes,
         )
-        url = self._summarise(outcome, page, last_resort)
-        if hunks and isinstance(outcome, Report):
-            self._update_threads(outcome, hunks, page)
+        if self._comments_must_wait():
+            record.provisional, url = True, ""  # so a sweep comes back for them
+        else:
+            url = self._summarise(outcome, page, last_resort)
+            if hunks and isinstance(outcome, Report):
+                self._update_threads(outcome, hunks, page)
         status = verdicts.status(outcome, [record.override], page or url, advisory=record.advisory)
         self.set_status(status)
         # Only now is it known whether the forge takes the status. If not, the summary says so.
@@ -202,6 +209,12 @@ class RequestReview:
         verdict = outcome.verdict if isinstance(outcome, Report) else "not-checked"
         metrics.add(job.valkey, "reviews", forge=job.task.forge, verdict=verdict)
         job.retry_if_transient(outcome)
+
+    def _comments_must_wait(self) -> bool:
+        """When a push breaks hundreds of requests, their passes are all taken back first."""
+        job, shown = self.job, self.record.status
+        loses_its_pass = shown and shown.state is State.SUCCESS and self.record.errors
+        return bool(loses_its_pass and job.task.can_wait and job.allowance.is_in_a_rush())
 
     def _update_threads(self, report: Report, hunks: Hunks, page: str) -> None:
         """The summary has every finding, so the verdict stands without them."""

@@ -88,11 +88,12 @@ def _missed(
         ended.update(job.records.with_head(request.head))
         if record and record.status:  # also where the default branch has no Flux yet
             job.roster.note_flux(job.task.event.repository)
-        if filters.stays_skipped(job, request, record):
-            continue
-        if not (record and job.is_settled(request, record)):
+        if record and filters.stays_skipped(job, request, record):
+            if job.forge.sheds_statuses and filters.is_held(job, record):
+                yield EventKind.LOOK, request.number
+        elif not (record and job.is_settled(request, record)):
             yield EventKind.LOOK, request.number
-        elif record.provisional:
+        elif record.provisional and not job.allowance.is_in_a_rush():
             yield EventKind.REFRESH, request.number
         else:
             settled.setdefault(request.target_branch, {})[request] = record

@@ -20,6 +20,8 @@ _RESERVE = 0.2
 # GitHub takes 80 new comments or checks a minute and 500 an hour, and no header counts them down.
 # For each span of seconds: after so many, the rest are left to reviews and commands.
 _BACKGROUND_WRITES = {60: 40, 3600: 350}
+# So many writes in so many seconds: a pace that would use up the hour's.
+_RUSH_WRITES, _RUSH_SECONDS = 50, 300
 _HOUR = 3600
 # Jobs that wait together come back over so many seconds.
 _SPREAD = 30
@@ -76,6 +78,11 @@ class Allowance(Memory):
             return paused
         wait = max(paused, self._left("low"), *map(self._until_writable, _BACKGROUND_WRITES))
         return wait + random.uniform(1, _SPREAD) if wait > 0 else 0
+
+    def is_in_a_rush(self) -> bool:
+        """Then there may not be writes enough for every status and its comments too."""
+        lately = self._valkey.zcount(self._writes, time.time() - _RUSH_SECONDS, "+inf")
+        return lately >= _RUSH_WRITES
 
     def _until_writable(self, span: int) -> float:
         place = -_BACKGROUND_WRITES[span]

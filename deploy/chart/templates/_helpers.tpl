@@ -17,7 +17,6 @@ app.kubernetes.io/name: ci-bot, app.kubernetes.io/instance: {{ .Release.Name | q
 
 {{/* What every pod has. */}}
 {{- define "ci-bot.pod" -}}
-automountServiceAccountToken: false
 # A Service called ci-bot would otherwise set CI_BOT_PORT to a URL.
 enableServiceLinks: false
 securityContext:

@@ -14,6 +14,7 @@ spec:
       labels: { {{- $labels }}, app.kubernetes.io/component: valkey}
     spec:
       {{- include "ci-bot.pod" . | nindent 6 }}
+      automountServiceAccountToken: false
       containers:
         - name: valkey
           {{- include "ci-bot.container" . | nindent 10 }}

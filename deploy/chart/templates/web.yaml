@@ -15,6 +15,7 @@ spec:
         checksum/settings: {{ include "ci-bot.settings" . | sha256sum | quote }}
     spec:
       {{- include "ci-bot.pod" . | nindent 6 }}
+      automountServiceAccountToken: false
       containers:
         - name: web
           args: [ci-bot, web]

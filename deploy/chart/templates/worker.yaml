@@ -17,6 +17,10 @@ spec:
         checksum/settings: {{ include "ci-bot.settings" . | sha256sum | quote }}
     spec:
       {{- include "ci-bot.pod" . | nindent 6 }}
+      automountServiceAccountToken: {{ not (empty .Values.worker.serviceAccountName) }}
+      {{- with .Values.worker.serviceAccountName }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
       # A running job finishes first.
       terminationGracePeriodSeconds: {{ add (.Values.settings.job_timeout | default 600) 30 }}
       containers:

@@ -16,7 +16,7 @@ from ci_bot.core.errors import CiBotError
 from ci_bot.kube import dry_runs
 from ci_bot.kube.live.connection import Connection
 from ci_bot.service.live_doctor import live_clusters
-from tests.support.bot import Bot, eventually
+from tests.support.bot import PollingBot, eventually
 from tests.support.cases import CANARY, FOLDER, Case
 from tests.support.charts import greeter, release, under
 from tests.support.forges.github import GitHub
@@ -113,13 +113,15 @@ def test_the_service_says_the_same_and_sends_nothing_of_a_fork(
     work.git("switch", "main")
     (tmp_path / "bot").mkdir()
     with GitHub(tmp_path / "github", as_app=False) as github:
-        bot = Bot(tmp_path / "bot", [github], render_forks=True)
+        bot = PollingBot(tmp_path / "bot", [github], render_forks=True)
         project = github.host(work, "fleet")
         entries = [
             {"repository": project.path, "cluster": n, "kubeconfig": f}
             for n, f in kubeconfigs.items()
         ]
-        (bot.folder / "app.yaml").write_text(json.dumps({"github": {"live": entries}}))
+        # The clusters are listed under another login than the one that polls.
+        other = {"forge": "github", "url": github.url, "token": github.token, "live": entries}
+        (bot.folder / "app.yaml").write_text(json.dumps({"instances": {"other": other}}))
         with bot:
             bot.start("serve")
             assert verdict(project.open(FOUNDING.side("head"), fork=True)).state == "success"

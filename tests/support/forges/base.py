@@ -49,7 +49,7 @@ class Note:
     body: str
     reactions: list = field(default_factory=list)
     edits: int = 0
-    created: float = field(default_factory=time.time)
+    created: float = field(default_factory=time.time, compare=False)
     edited: float = 0
 
 
