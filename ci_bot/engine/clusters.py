@@ -43,6 +43,10 @@ class NoCluster(CiBotError):
         )
 
 
+class UnknownCluster(CiBotError):
+    pass
+
+
 @dataclass(frozen=True)
 class Member:
     root: Root
@@ -150,7 +154,7 @@ def chosen(known: Mapping[str, object], names: Collection[str]) -> list[str]:
         if name not in known:
             close = nearest(name, known)
             help_text = f"Did you mean {close}?" if close else f"There are: {', '.join(known)}."
-            raise CiBotError(f"There is no cluster named {name}. {help_text}")
+            raise UnknownCluster(f"There is no cluster named {name}. {help_text}")
     return [name for name in sorted(known) if not names or name in names]
 
 

@@ -258,7 +258,7 @@ def _one(group: list[Finding]) -> Finding:
     return replace(
         first,
         message=first.message
-        + (f" These are the details on {listing(first.clusters)}." if varies else ""),
+        + (f" That is on {listing(first.clusters)}; the other clusters differ in detail." if varies else ""),
         clusters=clusters,
         kustomizations=tuple(dict.fromkeys(key for each in group for key in each.kustomizations)),
         destinations=tuple(sorted({name for each in group for name in each.destinations})),

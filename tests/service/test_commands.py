@@ -38,7 +38,8 @@ def test_members_can_look_closer(shared):
     assert "colour: green" in filtered
     assert "default/cache" not in filtered
     assert "`dev`" in answer("diff staging web")
-    for as_printed in ("diff ConfigMap default/web", "diff `ConfigMap default/web` on `prod`"):
+    for where in (" on `prod`", " on `dev` and `prod`"):
+        as_printed = f"diff `ConfigMap default/web`{where}"
         assert "colour: green" in (shown := answer(as_printed))
         assert f"`/ci-bot {as_printed.replace('`', '')}`\n" in shown  # the question, quoted
         assert "default/cache" not in shown
@@ -47,7 +48,8 @@ def test_members_can_look_closer(shared):
     assert "password:" in masked
     assert PASSWORD not in masked
     assert "clusters/dev/apps.yaml#L" in answer("why dev ConfigMap/default/web")
-    assert "`/ci-bot why CLUSTER OBJECT`" in answer("why")
+    for without_a_cluster in ("why", "why ConfigMap default/web"):
+        assert "`/ci-bot why CLUSTER OBJECT`" in answer(without_a_cluster)
 
 
 @on_every_forge

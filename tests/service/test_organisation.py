@@ -231,16 +231,19 @@ def test_the_last_calls_are_kept_for_reviews_and_a_limit_holds_all_jobs(scene):
     assert limits.refused == 1
 
 
-def test_refreshes_leave_half_of_a_minutes_writes(scene, valkey):
-    allowance = Allowance(valkey, scene("github").worker.settings, "github", "team/a")
+@pytest.mark.parametrize(("verb", "free"), [("POST", 40), ("GET", 181)])
+def test_refreshes_leave_part_of_a_minutes_writes_and_points(valkey, verb, free):
+    allowance = Allowance(valkey, load(None, {"CI_BOT_GITHUB_TOKEN": "a"}), "github", "team/a")
     limits = Limits()
     limits.refusal(is_write=False)
     waits = []
-    for _ in range(41):
+    for _ in range(free + 1):
         waits.append(allowance.wait(can_wait=True))
-        allowance.note_answer("POST", limits.headers())
+        if verb == "POST":
+            valkey.delete("ci-bot:points:github:")  # or they would run out first
+        allowance.note_answer(verb, limits.headers())
 
-    assert (max(waits[:40]), waits[40] > 30, allowance.wait(can_wait=False)) == (0, True, 0)
+    assert (max(waits[:free]), waits[free] > 0, allowance.wait(can_wait=False)) == (0, True, 0)
 
 
 def test_in_a_rush_a_pass_is_taken_back_first_and_its_comments_follow(scene, valkey):

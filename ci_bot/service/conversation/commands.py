@@ -16,6 +16,7 @@ from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.git.mirror import MirrorFetchFailed
 from ci_bot.core.report import ObjectDiff, Report
 from ci_bot.core.text import code, count, listing
+from ci_bot.engine.clusters import UnknownCluster
 from ci_bot.forges.errors import ForgeError, Refused
 from ci_bot.forges.events import EventKind, fingerprint
 from ci_bot.forges.protocol import Comment, MergeRequest, Role, User
@@ -84,7 +85,10 @@ class Invocation:
                 f"access comments {self.spelled('recheck')}."
             )
         with job.compare(job.fetch(request), request.head, request.target_branch) as change:
-            yield change
+            try:
+                yield change
+            except UnknownCluster as error:  # most often, none was named
+                raise Declined(f"{error} {_usage(self)}") from None
 
 
 def recheck(invocation: Invocation) -> str:
@@ -213,8 +217,12 @@ def why(invocation: Invocation) -> str:
 
 
 def _cluster_first(words: list[str]) -> list[str]:
-    """The summary writes "`Deployment shop/web` on `prod`"."""
-    return [words[-1], *words[:-2]] if len(words) > 2 and words[-2] == "on" else words
+    """The summary writes "`Deployment shop/web` on `prod`". Several clusters are taken for all."""
+    if "on" not in words[1:-1]:
+        return words
+    at = words.index("on", 1)
+    named, clusters = words[:at], words[at + 1 :]
+    return [*clusters, *named] if len(clusters) == 1 else named
 
 
 def _filters(report: Report, words: list[str]) -> tuple[list[str], str]:
@@ -243,9 +251,13 @@ def _is_named(change: ObjectDiff, pattern: str) -> bool:
 
 def _cluster_and_object(invocation: Invocation) -> tuple[str, str]:
     if len(words := _cluster_first(invocation.call.arguments)) < 2:
-        usage = invocation.spelled(f"{invocation.call.name} CLUSTER OBJECT")
-        raise Declined(f"Write it as {usage}, with an object such as `Deployment shop/web`.")
+        raise Declined(_usage(invocation))
     return words[0], " ".join(words[1:])
+
+
+def _usage(invocation: Invocation) -> str:
+    usage = invocation.spelled(f"{invocation.call.name} CLUSTER OBJECT")
+    return f"Write it as {usage}, with one cluster and an object such as `Deployment shop/web`."
 
 
 def _title(invocation: Invocation, cluster: str, name: str) -> str:

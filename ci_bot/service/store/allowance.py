@@ -20,6 +20,9 @@ _RESERVE = 0.2
 # GitHub takes 80 new comments or checks a minute and 500 an hour, and no header counts them down.
 # For each span of seconds: after so many, the rest are left to reviews and commands.
 _BACKGROUND_WRITES = {60: 40, 3600: 350}
+# It also takes 900 points a minute: one for a read, even if that is not counted, and five for a
+# write. After so many points in so many seconds, the rest are left likewise.
+_BACKGROUND_POINTS, _POINT_SECONDS, _POINTS_FOR_A_WRITE = 180, 20, 5
 # So many writes in so many seconds: a pace that would use up the hour's.
 _RUSH_WRITES, _RUSH_SECONDS = 50, 300
 _HOUR = 3600
@@ -33,7 +36,7 @@ class Allowance(Memory):
         # Each installation of an App has limits of its own.
         owner = repository.partition("/")[0].lower() if own.is_app else ""
         self._valkey, self._scope = valkey, f"{forge}:{owner}"
-        self._paces_writes = own.kind == "github"
+        self._has_hidden_limits = own.kind == "github"
         key = own.private_key if isinstance(own, GitHubSettings) and own.is_app else own.token
         # Whoever reads Valkey learns no token, and a new login starts with nothing.
         self._secret = hashlib.sha256(f"{own.url} {key.get_secret_value()}".encode()).digest()
@@ -60,12 +63,20 @@ class Allowance(Memory):
         (limit, remaining, reset), now = map(int, figures), time.time()
         if remaining < limit * _RESERVE:
             self._hold("low", min(reset - now, _HOUR))
-        if verb != "GET" and self._paces_writes:
-            with self._valkey.pipeline() as steps:
+        if self._has_hidden_limits:
+            self._count(is_write=verb != "GET")
+
+    def _count(self, is_write: bool) -> None:
+        points, now = f"ci-bot:points:{self._scope}", time.time()
+        with self._valkey.pipeline() as steps:
+            if is_write:
                 steps.zremrangebyscore(self._writes, 0, now - _HOUR)
                 steps.zadd(self._writes, {secrets.token_hex(8): now})
                 steps.expire(self._writes, _HOUR)
-                steps.execute()
+            steps.set(points, 0, nx=True, ex=_POINT_SECONDS)
+            steps.incrby(points, _POINTS_FOR_A_WRITE if is_write else 1)
+            if steps.execute()[-1] > _BACKGROUND_POINTS:
+                self._hold("low", self._left("points"))
 
     def pause(self, seconds: float) -> None:
         """The forge has said to stop. Calls that ignore that can get the bot banned."""
