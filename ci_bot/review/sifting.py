@@ -255,10 +255,10 @@ def _one(group: list[Finding]) -> Finding:
     clusters = tuple(sorted({name for each in group for name in each.clusters}))
     related = {at: role for each in group for at, role in each.related_roles.items()}
     varies = clusters != first.clusters and any(each.message != first.message for each in group)
+    caveat = f" That is on {listing(first.clusters)}; the other clusters differ in detail."
     return replace(
         first,
-        message=first.message
-        + (f" That is on {listing(first.clusters)}; the other clusters differ in detail." if varies else ""),
+        message=first.message + (caveat if varies else ""),
         clusters=clusters,
         kustomizations=tuple(dict.fromkeys(key for each in group for key in each.kustomizations)),
         destinations=tuple(sorted({name for each in group for name in each.destinations})),

@@ -1,21 +1,23 @@
 """ci-bot as its users install it: into a new environment, outside the checkout.
 
-TEST_THOROUGH=1 gives each environment dependencies of its own, and runs the demo from both.
+TEST_THOROUGH=1 has pip install the dependencies too, and runs the commands from both.
 """
 
 import json
 import os
 import shutil
 import signal
-import site
 import subprocess
 import sys
 import venv
+from importlib import metadata
 from pathlib import Path
 
 import pytest
 import requests
+from packaging.requirements import Requirement
 
+from ci_bot.cli.demo.changes import CHANGES
 from ci_bot.cli.demo.gitea import free_port
 from tests.support.bot import eventually
 from tests.support.repos import Repo, git
@@ -30,6 +32,22 @@ def run(*command, folder, status=0):
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=900)
     assert done.returncode == status, done.stdout + done.stderr
     return done.stdout
+
+
+def lend_dependencies(libraries):
+    """Links in our copies of just those that the package declares."""
+    wanted, seen = [(*metadata.distributions(path=[str(libraries)]), "")], set()
+    for package, extra in wanted:
+        for needed in map(Requirement, package.requires or ()):
+            applies = not needed.marker or needed.marker.evaluate({"extra": extra})
+            if str(needed) in seen or not applies:
+                continue
+            seen.add(str(needed))
+            ours = metadata.distribution(needed.name)
+            wanted += [(ours, each) for each in ("", *needed.extras)]
+            for top in {file.parts[0] for file in ours.files} - {"..", "__pycache__"}:
+                if not (libraries / top).exists():
+                    (libraries / top).symlink_to(ours.locate_file(top))
 
 
 @pytest.fixture(scope="module")
@@ -52,14 +70,10 @@ def installed(request, source, tmp_path_factory):
         run(*pip, "wheel", "--no-deps", source.path, folder=folder.parent)
         [package] = folder.parent.glob("*.whl")
     venv.create(folder, symlinks=True)
-    # The wheel gets just the dependencies that it declares. The other may borrow ours.
-    borrows = request.param == "git" and not THOROUGH
-    options = ["--no-deps"] if borrows else ["--constraint", ROOT / "constraints.txt"]
-    install = ["--python", folder / "bin/python", "install", "--no-compile", *options, package]
-    run(*pip, *install, folder=folder)
-    if borrows:
-        [libraries] = folder.glob("lib/*/site-packages")
-        (libraries / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    options = ["--constraint", ROOT / "constraints.txt"] if THOROUGH else ["--no-deps"]
+    run(*pip, "--python", folder / "bin/python", "install", *options, package, folder=folder)
+    if not THOROUGH:
+        lend_dependencies(*folder.glob("lib/*/site-packages"))
     with pytest.MonkeyPatch.context() as patch:
         for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):
             patch.delenv(name, raising=False)
@@ -76,21 +90,28 @@ def test_every_file_of_the_packages_is_installed(installed, source):
     assert run(installed / "bin/python", "-c", where, folder=installed).startswith(str(libraries))
 
 
-def test_check(installed, repo):
+@pytest.fixture
+def program(installed):
+    if installed.name == "git" and not THOROUGH:
+        pytest.skip("it has the files of the wheel; TEST_THOROUGH=1 runs them here too")
+    return installed / "bin/ci-bot"
+
+
+def test_check(program, repo):
     repo.commit(FILES)
     repo.write(BROKEN)
-    command = [installed / "bin/ci-bot", "check", "--offline", "--no-apiserver", "--format"]
+    command = [program, "check", "--offline", "--no-apiserver", "--format"]
 
     assert json.loads(run(*command, "json", folder=repo.path, status=1))["verdict"] == "fail"
     assert "cache.yaml" in run(*command, "html", folder=repo.path, status=1)
 
 
-def test_serve(installed, tmp_path):
+def test_serve(program, tmp_path):
     port, log = free_port(), tmp_path / "log"
     settings = {"PORT": port, "WORKERS": 1, "APISERVER": False, "VALKEY_DIR": tmp_path / "valkey"}
     environment = os.environ | {f"CI_BOT_{name}": str(value) for name, value in settings.items()}
     with log.open("w") as output:
-        command = [installed / "bin/ci-bot", "serve"]
+        command = [program, "serve"]
         serve = subprocess.Popen(command, cwd=tmp_path, env=environment, stderr=output)
     try:
         words = ("is ready", "Listening")
@@ -102,8 +123,12 @@ def test_serve(installed, tmp_path):
         assert serve.wait(120) == 0, log.read_text()
 
 
-def test_demo(installed, tmp_path):
-    if installed.name == "git" and not THOROUGH:
-        pytest.skip("the wheel runs the demo; TEST_THOROUGH=1 runs it here too")
+def test_the_demo_gets_every_verdict_right_and_leaves_nothing(program, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setenv("CI_BOT_REDIS_URL", "the user's own, which the demo must not touch")
 
-    assert "apps/database.yaml" in run(installed / "bin/ci-bot", "demo", "--once", folder=tmp_path)
+    said = run(program, "demo", "--once", folder=tmp_path)
+
+    assert all(change.title in said for change in CHANGES)
+    assert "thread on apps/database.yaml:7" in said
+    assert list(tmp_path.iterdir()) == []

@@ -105,7 +105,7 @@ def test_a_rate_limit_holds_the_other_jobs_of_that_login_but_no_worker(forge, pr
     waiting = dict(bot.valkey.zrange("rq:scheduled:ci-bot", 0, -1, withscores=True))
     assert min(waiting.values()) >= int(reset["x-ratelimit-reset"])
     bot.valkey.delete("ci-bot:paused:github:")
-    bot.valkey.zadd("rq:scheduled:ci-bot", dict.fromkeys(waiting, 0))
+    bot.hurry()
     verdict(limited, "success")
     verdict(other, "success")
 
@@ -155,11 +155,11 @@ def test_an_override_does_not_reach_a_commit_pushed_after_it(forge, project, bot
     verdict(request, "failure")
     forge.fail("GET .*/issues/comments/", 429, {"Retry-After": "1800"})
     comment = request.say("maintainer", "/ci-bot override I have read it")
-    [job] = eventually(lambda: bot.valkey.zrange("rq:scheduled:ci-bot", 0, -1))
+    eventually(lambda: bot.valkey.zrange("rq:scheduled:ci-bot", 0, -1))
     bot.valkey.delete("ci-bot:paused:github:")
     request.push(RECOLOURED)
     verdict(request, "failure")
-    bot.valkey.zadd("rq:scheduled:ci-bot", {job: 0})
+    bot.hurry()
     bot.settle()
 
     assert "was not in when you commented" in replies(request, comment)[0].body

@@ -95,6 +95,7 @@ def test_an_outage_passes_nothing_and_the_answers_come_by_themselves(forges, tmp
         verdict(urgent, "success")
 
         charts.failures_left = 0
+        bot.hurry()
 
         assert answer(project, pushed).state == "success"
         assert project.notes_on(pushed) == []

@@ -399,6 +399,7 @@ def test_an_idle_hour_costs_under_one_call_for_each_repository(tmp_path, valkey,
     monkeypatch.setenv("CI_BOT_CACHE_DIR", str(tmp_path / "cache"))
     with organisation(tmp_path, valkey, size=10) as simulated:
         simulated.run_until(lambda: simulated.all_show("success"))
+        simulated.step = 200
         simulated.run_for(HOUR * 0.75)
 
         assert 0 < sum(simulated.calls_in(HOUR)) < 10 + 4  # the day's sweep may fall on a few

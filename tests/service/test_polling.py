@@ -1,7 +1,7 @@
 """A bot with no webhook and no secret. With TEST_THOROUGH=1, it has every conversation."""
 
 import os
-from functools import cache
+from functools import cache, partial
 
 import pytest
 import requests
@@ -9,11 +9,11 @@ from click.testing import CliRunner
 
 from ci_bot.cli.doctor import command as doctor
 from tests.service import test_commands, test_reviews, test_watching
-from tests.support.bot import PollingBot
+from tests.support.bot import PollingBot, eventually
 from tests.support.forges.gitea import Gitea
 from tests.support.forges.github import GitHub
 from tests.support.forges.gitlab import GitLab
-from tests.support.service import ask, hosted, replies, summaries, verdict
+from tests.support.service import hosted, replies, summaries, verdict
 from tests.support.small_fleet import BROKEN, REPAIR
 
 if os.environ.get("TEST_THOROUGH"):
@@ -55,21 +55,30 @@ def host(forges, bot, tmp_path):
         project.delete()
 
 
-@pytest.mark.parametrize("name", ["github", "gitlab", "gitea"])
-def test_a_review_a_command_and_a_push_are_each_handled_once(host, bot, name):
-    project = host(name, "watched")
-    request = project.open(BROKEN)
-    verdict(request, "failure")
-    question = request.say("reader", "/ci-bot help")
+def test_a_review_a_command_and_a_push_are_each_handled_once(forges, bot, tmp_path):
+    """The three forges go through each step together, so that they share its round of polls."""
+    names = "github", "gitlab", "gitea"
+    projects = [hosted(forges[name], tmp_path / name, called="watched") for name in names]
+    opened = [project.open(BROKEN) for project in projects]
+    questions = []
+    for request in opened:
+        verdict(request, "failure")
+        for thread in (None, *request.threads()):
+            questions.append((request, request.say("reader", "/ci-bot help", thread)))
+    for request, question in questions:
+        assert "lists the commands" in eventually(partial(replies, request, question))[0].body
+    repairs = [project.push(REPAIR) for project in projects]
 
-    assert "lists the commands" in ask(request, "reader", "/ci-bot help", request.threads()[0])
-    repair = project.push(REPAIR)
-    verdict(project, "success", repair)
-    verdict(request, "success")
-    assert (len(summaries(request)), len(replies(request, question))) == (1, 1)
-
-    done = CliRunner().invoke(doctor, [project.path, "--forge", name], env=bot.environment)
-    assert "ok       webhook: None is needed" in done.output
-    assert f"ok       {name}: Of " in done.output
-    assert "settings are missing" not in done.output
-    assert requests.post(f"{bot.url}/webhooks/{name}", json={}, timeout=60).status_code == 403
+    for name, request, repair in zip(names, opened, repairs, strict=True):
+        verdict(request.project, "success", repair)
+        verdict(request, "success")
+        assert len(summaries(request)) == 1
+        arguments = [request.project.path, "--forge", name]
+        said = CliRunner().invoke(doctor, arguments, env=bot.environment).output
+        assert "ok       webhook: None is needed" in said
+        assert f"ok       {name}: Of " in said
+        assert "settings are missing" not in said
+        assert requests.post(f"{bot.url}/webhooks/{name}", json={}, timeout=60).status_code == 403
+    assert [len(replies(*each)) for each in questions] == [1] * 6
+    for project in projects:
+        project.delete()

@@ -75,7 +75,10 @@ def test_again_it_keeps_the_secret_one_webhook_other_checks_and_every_comment(ho
     project = bare(host("gitea"))
     project.forge.server.protect(project.path, "tests")
     shutil.copy(SHIPPED, folder)
-    set_up_gitea(project, "--public-url", bot.url)
+    with pytest.raises(CiBotError, match="no branch mian"):
+        set_up_gitea(project, "--poll", "30", "--branch", "mian")
+    assert "needs no webhook" in set_up_gitea(project, "--poll", "30")
+    set_up_gitea(project, "--public-url", bot.url, "--poll", "0")
     first = load(folder / "app.yaml", {})
 
     said = run(command, "gitea", project.path, "--require")

@@ -90,6 +90,12 @@ class Bot:
         """Waits until no job is queued, scheduled or running."""
         eventually(lambda: not self.valkey.keys("rq:job:*"))
 
+    def hurry(self):
+        """Makes the jobs due that wait for a later try."""
+        for key in self.valkey.keys("rq:scheduled:*"):
+            for job in self.valkey.zrange(key, 0, -1):
+                self.valkey.zadd(key, {job: 0}, xx=True)
+
     def is_up(self):
         try:
             return self.get("/healthz").ok

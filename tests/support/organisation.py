@@ -20,7 +20,6 @@ from workers import context, jobs
 from workers.upkeep import Upkeep
 
 REQUESTS_IN_A_FLEET = 4
-_STEP = 20
 # Valkey has a clock of its own.
 _AGE_KEYS = """
 for _, key in ipairs(redis.call('KEYS', 'ci-bot:*')) do
@@ -73,6 +72,8 @@ class Organisation:
 
     def __init__(self, forge, folder, valkey, clock, size):
         self.forge, self.valkey, self.clock = forge, valkey, clock
+        # The seconds between two upkeeps, and that an idle worker skips at once.
+        self.step = 20
         forge.longest_page, forge.limits = 100, Limits()
         self.fleet = hosted(forge, folder / "fleet", small_fleet.FILES | SPARE)
         for number in range(REQUESTS_IN_A_FLEET):
@@ -95,11 +96,11 @@ class Organisation:
     def run_until(self, is_over):
         while not is_over():
             self.upkeep.run()
-            busy_until = time.time() + _STEP
+            busy_until = time.time() + self.step
             while time.time() < busy_until and not is_over():
                 if not self.worker.run_one():
-                    self.clock.shift(_STEP)
-                    self.valkey.eval(_AGE_KEYS, 0, _STEP * 1000)
+                    self.clock.shift(self.step)
+                    self.valkey.eval(_AGE_KEYS, 0, self.step * 1000)
 
     def run_for(self, seconds):
         end = time.time() + seconds

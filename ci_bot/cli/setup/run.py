@@ -27,6 +27,7 @@ from ci_bot.core.config.service import (
 )
 from ci_bot.core.config.service_loader import Key, forge_variable, load
 from ci_bot.core.errors import CiBotError
+from ci_bot.core.git.mirror import Mirror
 from ci_bot.core.objects import Json
 from ci_bot.core.text import printable
 from ci_bot.forges.administration import Administration
@@ -151,7 +152,7 @@ class Setup:
         login = {"token": token, **({"app_id": None} if self.own.is_app else {})}
         return settings.model_copy(update={self.kind: self.own.model_copy(update=login)})
 
-    def check_access(self, repository: str) -> None:
+    def check_access(self, repository: str, branch: str) -> None:
         forge = connect(self.settings, self.name, repository)
         try:
             forge.home()
@@ -160,6 +161,8 @@ class Setup:
                 f"The bot cannot see {repository} at {self.own.url}. Check the spelling, and give "
                 f"it access (docs/{self.kind}.md). {refusal}"
             ) from None
+        if branch:  # a rule for a misspelt one would protect nothing
+            Mirror(forge.remote).probe(branch)
         _done(f"{forge.me.name} can read {repository}.")
 
     def add_webhook(self, repository: str) -> None:
@@ -210,9 +213,9 @@ def _done(message: str) -> None:
 @click.option("--public-url", help="Where the forge and people reach the bot.")
 @click.option(
     "--poll",
-    type=click.IntRange(min=1),
+    type=click.IntRange(min=0),
     metavar="SECONDS",
-    help="Ask the forge this often, and add no webhook.",
+    help="Ask the forge this often, and add no webhook. 0 goes back to webhooks.",
 )
 @click.option(
     "--require/--no-require", default=None, help="Make merges wait for the status. [default: ask]"
@@ -262,7 +265,7 @@ def command(
     setup.complete(repositories)
     if setup.own.can_log_in:
         for repository in repositories:
-            setup.check_access(repository)
+            setup.check_access(repository, branch)
         setup.save()
     else:
         owners = {each.partition("/")[0].lower() for each in repositories}
@@ -271,6 +274,8 @@ def command(
         setup.register_app(repositories[0].partition("/")[0], port)
         if sys.stdin.isatty():
             click.pause("Press any key once it is installed.")
+    if not setup.webhook:
+        _done(f"The bot polls every {setup.own.poll_seconds} s, so it needs no webhook.")
     for repository in repositories:
         if setup.webhook and not setup.own.is_app:
             setup.add_webhook(repository)

@@ -36,6 +36,7 @@ def read_environment(file: Path) -> dict[str, str]:
 def save_environment(file: Path, values: Mapping[Key, Value]) -> list[Path]:
     """Without quotes, which Docker would take for part of the value."""
     new = as_variables(values)
+    file.parent.mkdir(parents=True, exist_ok=True)
     kept = [line for line in _lines(file) if line.partition("=")[0] not in new]
     _write(file, "\n".join([*kept, *(f"{name}={value}" for name, value in new.items()), ""]))
     return [file]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 
-from ci_bot.core.objects import CRD, ObjectId, dotted
+from ci_bot.core.objects import CRD, ObjectId, dotted, list_at
 from ci_bot.core.text import code
 from ci_bot.rules.api import Change, Draft, Place, check, error, warning
 from ci_bot.rules.api.lines import locate
@@ -237,6 +237,9 @@ def _remedy(graph: Graph, loop: list[Wait]) -> str:
     if entry := next((each for each in loop if each.need.why is Why.DEPENDS_ON), None):
         dependant, dependency = (_name(graph, e.applier) for e in (entry.step, entry.on))
         opening = f"Remove {dependency} from the `dependsOn` of {dependant}"
+        holder = entry.need.holder
+        if holder and len(list_at(holder.data, "spec", "dependsOn")) == 1:
+            opening += " (with that key, which must not be left empty)"
         if first.provider:
             return f"{opening}, or move {named(first.provider.release or first.provider)} earlier."
         if any(each.need.why is Why.WAIT for each in loop):

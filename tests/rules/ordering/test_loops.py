@@ -153,6 +153,7 @@ def test_a_loop_is_told_in_order_with_the_edit_that_opens_it():
         "waits for `HelmRelease flux-system/web`."
     )
     assert found.hint.startswith("Remove `Kustomization flux-system/a` from the `dependsOn` of")
+    assert "must not be left empty" in found.hint
 
 
 def test_all_shows_an_old_loop_that_only_a_rebuild_would_meet():
