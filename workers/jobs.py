@@ -74,6 +74,8 @@ def perform(rq_job: Job, task: Task, worker: context.WorkerContext) -> None:
             with _holding(lease):
                 ending = _attempt(job, rq_job)
             lease.release()
+            if task.event.kind is EventKind.POLL and not task.failures:
+                job.tasks.rest_from_polls(worker.settings.least_poll_seconds)
             _count(valkey, task.event.kind, ending, time.monotonic() - started)
 
 

@@ -12,7 +12,7 @@ from redis import Redis
 from ci_bot.core.config.service import FORGE_NAMES, ForgeSettings, Settings
 from ci_bot.core.folders import cache_folder
 from ci_bot.forges.events import NO_REPOSITORY, Event, EventKind
-from ci_bot.service.store.roster import Roster, round_key
+from ci_bot.service.store.roster import Roster
 from ci_bot.service.store.tasks import Task, Tasks
 
 log = logging.getLogger(__name__)
@@ -70,10 +70,11 @@ class Upkeep:
 
     def _schedule(self) -> None:
         sweeps = self._is_due("ci-bot:swept", self._settings.sweep_interval)
+        rests = self._tasks.rests_from_polls()
         for name, forge in self._settings.forges.items():
             if not forge.can_log_in:
                 continue
-            polls = self._is_due(round_key(name), forge.poll_seconds)
+            polls = not rests and self._is_due(f"ci-bot:polls:{name}", forge.poll_seconds)
             if polls or sweeps:
                 known = self._share(name) if forge.poll_seconds else self._known(name, forge)
                 self._visit(name, forge, known, polls, sweeps)

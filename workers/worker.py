@@ -130,8 +130,9 @@ class _Worker(Worker):
     def __init__(self, settings: Settings, valkey: Redis, folder: Path) -> None:
         self._settings, self._folder, self._upkeep = settings, folder, Upkeep(settings, valkey)
         self._scratch, self._started, self._job_group = "", 0.0, 0
-        polls = (forge.poll_seconds for forge in settings.forges.values() if forge.poll_seconds)
-        self._between_upkeeps = min([_BETWEEN_UPKEEPS, *polls])
+        self._between_upkeeps = min(
+            _BETWEEN_UPKEEPS, settings.least_poll_seconds or _BETWEEN_UPKEEPS
+        )
         super().__init__(
             Tasks(valkey).queues,
             connection=valkey,

@@ -27,6 +27,7 @@ from tests.support.service import (
     summary,
 )
 from tests.support.small_fleet import BROKEN, DOCS_ONLY, FILES, RECOLOURED, REPAIR
+from workers.upkeep import Upkeep
 
 CODE = {"main.go": "package main\n"}
 
@@ -371,6 +372,19 @@ def test_a_polled_override_is_for_the_result_that_its_author_saw(scene):
     own.forge.calls.clear()
     own.run(EventKind.POLL)
     assert not any("/comments" in call and "POST" in call for call in own.forge.writes())
+
+
+def test_however_slow_polls_are_other_work_gets_a_turn(scene, valkey, tmp_path, monkeypatch):
+    monkeypatch.setenv("CI_BOT_CACHE_DIR", str(tmp_path / "cache"))
+    own = scene("github", poll_seconds=60, watch="none", repositories=scene("github").project.path)
+    upkeep = Upkeep(own.worker.settings, valkey)
+    upkeep.run()
+    valkey.delete("ci-bot:polls:github")  # as if the round had taken over a minute
+    assert own.worker.run_one()
+
+    upkeep.run()
+
+    assert [task.event.kind for task in own.worker.waiting()] == ["sweep", "push"]
 
 
 def test_polling_follows_the_head_pipeline(scene):

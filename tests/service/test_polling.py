@@ -30,7 +30,7 @@ def forges(gitea_server, tmp_path_factory):
     ):
         every = {"github": github, "gitlab": gitlab, "gitea": Gitea(gitea_server, "polled")}
         folder = tmp_path_factory.mktemp("bot")
-        with PollingBot(folder, every.values(), gitea_repositories="polled-*") as bot:
+        with PollingBot(folder, every.values(), gitea_repositories="polled-*", retries=1) as bot:
             bot.start("serve")
             yield every | {"bot": bot}
 

@@ -399,6 +399,11 @@ class Settings(Section):
     def forge(self, name: str) -> ForgeSettings:
         return self.forges[name]
 
+    @property
+    def least_poll_seconds(self) -> int:
+        """0 if no forge is polled."""
+        return min(filter(None, (each.poll_seconds for each in self.forges.values())), default=0)
+
     def same_server(self, name: str) -> dict[str, ForgeSettings]:
         """That instance, and the other logins to its server."""
         url = self.forge(name).url

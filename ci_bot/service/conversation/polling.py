@@ -11,7 +11,6 @@ from ci_bot.forges.protocol import MergeRequest
 from ci_bot.service.conversation import filters
 from ci_bot.service.conversation.context import JobContext
 from ci_bot.service.store.records import Polled, PolledRequest
-from ci_bot.service.store.roster import round_key
 from ci_bot.service.store.tasks import Task
 
 log = logging.getLogger(__name__)
@@ -62,8 +61,6 @@ def poll(job: JobContext) -> None:
             job.tasks.add(task)
     if now != last:
         job.records.put_polled(now)
-    # Counted from the end of a round, so that even slow polls leave time for other work.
-    job.valkey.expire(round_key(job.task.forge), job.own_settings.poll_seconds)
 
 
 def _needs_a_look(

@@ -11,11 +11,6 @@ _DAY = 24 * 3600
 _FLUX_COUNTS_FOR = 2 * _DAY
 
 
-def round_key(forge: str) -> str:
-    """When it expires, the next round of polls is due."""
-    return f"ci-bot:polls:{forge}"
-
-
 class Roster:
     """Repositories are named in lower case."""
 

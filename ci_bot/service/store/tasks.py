@@ -26,6 +26,7 @@ RESTARTS = 5
 _DAY = 24 * 3600
 _WEEK = 7 * _DAY
 _REPOSITORIES = "ci-bot:repositories"
+_RESTING = "ci-bot:resting"
 _JOB_KEY = "rq:job:"
 _PICKED_UP_WITHIN = timedelta(seconds=1)
 _MOST_LOOKED_AT = 50
@@ -159,6 +160,13 @@ class Tasks:
         log.warning("Could not check, and trying again in %.0f s. %s", wait, reason)
         counts = {"attempts": attempts, "failures": 0, "turns": 0}
         self.add_once(again.model_copy(update=counts), wait)
+
+    def rest_from_polls(self, seconds: int) -> None:
+        """Polls go first, so without a rest slow ones would keep refreshes waiting for good."""
+        self._valkey.set(_RESTING, 1, ex=max(seconds, 1))
+
+    def rests_from_polls(self) -> bool:
+        return bool(self._valkey.exists(_RESTING))
 
     def is_anyone_waiting(self) -> bool:
         """Whether a job that people wait for has found no worker, and has not had a turn yet."""
