@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
+from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import value_at
 from ci_bot.core.report import Action
 from ci_bot.engine.charts.upgrading import reinstalls
-from ci_bot.engine.diff.masking import comparable
+from ci_bot.engine.diff.masking import are_applied_alike
 from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.history import History
 from ci_bot.engine.manifest import HELM_RELEASE, FromChart, Manifest
@@ -22,7 +22,7 @@ _WORKING_PARTS = ("templates/", "crds/", "charts/", "values.yaml", "Chart.yaml")
 _COMMENT_LINE = re.compile(rb"^[ \t]*(#.*|\{\{-? ?/\*.*\*/ ?-?\}\}[ \t]*)?\r?\n", re.M)
 
 
-@dataclass(frozen=True)
+@frozen
 class ReleaseChange:
     before: Release | None
     after: Release | None
@@ -157,7 +157,7 @@ def chart_changes(releases: Iterable[ReleaseChange]) -> Iterator[ObjectChange]:
 
 
 def differ(before: Manifest, after: Manifest) -> bool:
-    return before.document.text != after.document.text and comparable(before) != comparable(after)
+    return before.document.text != after.document.text and not are_applied_alike(before, after)
 
 
 def is_from_crds_folder(manifest: Manifest) -> bool:
