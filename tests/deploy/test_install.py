@@ -20,11 +20,11 @@ from packaging.requirements import Requirement
 from ci_bot.cli.demo.changes import CHANGES
 from ci_bot.cli.demo.gitea import free_port
 from tests.support.bot import eventually
+from tests.support.data import THOROUGH
 from tests.support.repos import Repo, git
 from tests.support.small_fleet import BROKEN, FILES
 
 ROOT = Path(__file__).parents[2]
-THOROUGH = bool(os.environ.get("TEST_THOROUGH"))
 PACKAGES = ("ci_bot", "workers")
 
 

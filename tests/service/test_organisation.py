@@ -172,6 +172,9 @@ def test_a_filtered_commit_is_not_left_with_the_summary_of_an_earlier_one(scene)
 
     assert "✅" not in summary(request)
     assert "Not checked, for its labels" in summary(request)
+    asked = request.say("maintainer", "/ci-bot override it is fine")
+    own.run(EventKind.COMMAND, number=request.number, comment=f"issue/{asked.id}")
+    assert ("recheck` first" in replies(request, asked)[0].body, request.status()) == (True, None)
 
 
 def test_settings_without_a_cluster_do_not_pass_as_nothing_to_check(scene):

@@ -1,6 +1,5 @@
 """A bot with no webhook and no secret. With TEST_THOROUGH=1, it has every conversation."""
 
-import os
 from functools import cache, partial
 
 import pytest
@@ -10,13 +9,14 @@ from click.testing import CliRunner
 from ci_bot.cli.doctor import command as doctor
 from tests.service import test_commands, test_reviews, test_watching
 from tests.support.bot import PollingBot, eventually
+from tests.support.data import THOROUGH
 from tests.support.forges.gitea import Gitea
 from tests.support.forges.github import GitHub
 from tests.support.forges.gitlab import GitLab
 from tests.support.service import hosted, replies, summaries, verdict
 from tests.support.small_fleet import BROKEN, REPAIR
 
-if os.environ.get("TEST_THOROUGH"):
+if THOROUGH:
     red = test_commands.red
     for module in (test_reviews, test_commands, test_watching):
         globals().update((k, v) for k, v in vars(module).items() if k.startswith("test_"))

@@ -116,6 +116,8 @@ def override(invocation: Invocation) -> str:
         raise Declined(f"An override needs a reason: {invocation.spelled('override REASON')}.")
     if invocation.user.id == request.author.id and not job.settings.commands.author_may_override:
         raise Declined("Authors may not override their own changes here. Ask another maintainer.")
+    if record and record.skipped:
+        raise Declined(f"{commit} was not checked. Comment {invocation.spelled('recheck')} first.")
     if not (record and record.settles(request) and invocation.saw(record)):
         job.enqueue(EventKind.LOOK, number=request.number)
         raise Declined(
