@@ -57,7 +57,7 @@ def perform(rq_job: Job, task: Task, worker: context.WorkerContext) -> None:
     with about(delivery=task.delivery, subject=task.subject):
         if not _is_wanted(worker.settings, task):
             log.warning("Dropped: the settings no longer cover this repository")
-        elif wait := job.allowance.wait(task.can_wait):
+        elif wait := job.allowance.wait(task):
             job.tasks.add(task, wait + 1)  # the scheduler rounds down
             metrics.add(valkey, "jobs", kind=task.event.kind, ending="rate-limited")
         elif not lease.hold():

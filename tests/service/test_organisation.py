@@ -240,14 +240,15 @@ def test_refreshes_leave_part_of_a_minutes_writes_and_points(valkey, verb, free)
     allowance = Allowance(valkey, load(None, {"CI_BOT_GITHUB_TOKEN": "a"}), "github", "team/a")
     limits = Limits()
     limits.refusal(is_write=False)
+    look = Task(forge="github", event=Event(kind=EventKind.LOOK, repository="team/a", number=1))
     waits = []
     for _ in range(free + 1):
-        waits.append(allowance.wait(can_wait=True))
+        waits.append(min(allowance.wait(look.then(kind)) for kind in ("refresh", "watch")))
         if verb == "POST":
             valkey.delete("ci-bot:points:github:")  # or they would run out first
         allowance.note_answer(verb, limits.headers())
 
-    assert (max(waits[:free]), waits[free] > 0, allowance.wait(can_wait=False)) == (0, True, 0)
+    assert (max(waits[:free]), waits[free] > 0, allowance.wait(look)) == (0, True, 0)
 
 
 def test_in_a_rush_a_pass_is_taken_back_first_and_its_comments_follow(scene, valkey):

@@ -14,18 +14,19 @@ from redis import Redis
 
 from ci_bot.core.config.service import GitHubSettings, Settings
 from ci_bot.forges.memory import Memory
+from ci_bot.service.store.tasks import Task
 
+_MINUTE, _HOUR = 60, 3600
 # Work that nobody waits for leaves this share of the calls to reviews and commands.
 _RESERVE = 0.2
 # GitHub takes 80 new comments or checks a minute and 500 an hour, and no header counts them down.
 # For each span of seconds: after so many, the rest are left to reviews and commands.
-_BACKGROUND_WRITES = {60: 40, 3600: 350}
+_BACKGROUND_WRITES = {_MINUTE: 40, _HOUR: 350}
 # It also takes 900 points a minute: one for a read, even if that is not counted, and five for a
 # write. After so many points in so many seconds, the rest are left likewise.
 _BACKGROUND_POINTS, _POINT_SECONDS, _POINTS_FOR_A_WRITE = 180, 20, 5
 # So many writes in so many seconds: a pace that would use up the hour's.
 _RUSH_WRITES, _RUSH_SECONDS = 50, 300
-_HOUR = 3600
 # Jobs that wait together come back over so many seconds.
 _SPREAD = 30
 
@@ -76,18 +77,20 @@ class Allowance(Memory):
             steps.set(points, 0, nx=True, ex=_POINT_SECONDS)
             steps.incrby(points, _POINTS_FOR_A_WRITE if is_write else 1)
             if steps.execute()[-1] > _BACKGROUND_POINTS:
-                self._hold("low", self._left("points"))
+                self._hold("busy", self._left("points"))
 
     def pause(self, seconds: float) -> None:
         """The forge has said to stop. Calls that ignore that can get the bot banned."""
         self._hold("paused", seconds)
 
-    def wait(self, can_wait: bool) -> float:
-        """The seconds until a job may start. 0 if it may now."""
+    def wait(self, task: Task) -> float:
+        """The seconds until it may start. A push is held up by a minute's limits, not an hour's."""
         paused = self._left("paused")
-        if not can_wait:
+        if not task.is_background:
             return paused
-        wait = max(paused, self._left("low"), *map(self._until_writable, _BACKGROUND_WRITES))
+        wait = max(paused, self._left("busy"), self._until_writable(_MINUTE))
+        if task.can_wait:
+            wait = max(wait, self._left("low"), self._until_writable(_HOUR))
         return wait + random.uniform(1, _SPREAD) if wait > 0 else 0
 
     def is_in_a_rush(self) -> bool:

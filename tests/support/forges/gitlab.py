@@ -259,7 +259,8 @@ def stored(body):
     """As GitLab saves a note: trimmed, and with its quick actions carried out."""
     if len(body) > 1_000_000:
         refuse(400, "400 Bad request - Note {:note=>[is too long]}")
-    for block in MarkdownIt().parse(body):
+    may_have_one = re.search(r"^\s*/", body, re.M)  # parsing a long note is slow
+    for block in MarkdownIt().parse(body) if may_have_one else ():
         if block.type == "inline" and block.level == 1:
             g.forge.quick_actions += filter(QUICK_ACTION.match, block.content.split("\n"))
     return body.replace("\r", "").rstrip()
