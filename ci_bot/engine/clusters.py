@@ -44,6 +44,10 @@ class NoCluster(CiBotError):
         )
 
 
+class UnknownCluster(CiBotError):
+    pass
+
+
 @frozen
 class Member:
     root: Root
@@ -151,7 +155,7 @@ def chosen(known: Mapping[str, object], names: Collection[str]) -> list[str]:
         if name not in known:
             close = nearest(name, known)
             help_text = f"Did you mean {close}?" if close else f"There are: {', '.join(known)}."
-            raise CiBotError(f"There is no cluster named {name}. {help_text}")
+            raise UnknownCluster(f"There is no cluster named {name}. {help_text}")
     return [name for name in sorted(known) if not names or name in names]
 
 

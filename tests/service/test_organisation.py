@@ -27,6 +27,7 @@ from tests.support.service import (
     summary,
 )
 from tests.support.small_fleet import BROKEN, DOCS_ONLY, FILES, RECOLOURED, REPAIR
+from workers.upkeep import Upkeep
 
 CODE = {"main.go": "package main\n"}
 
@@ -148,6 +149,54 @@ def test_a_label_neither_lets_a_commit_through_nor_leaves_a_pass_to_go_stale(sce
     assert passed.status().state == "failure"
 
 
+@pytest.mark.parametrize("details", [{"draft": True}, {"labels": ["no bot"]}], ids=str)
+def test_on_gitlab_no_pipeline_lets_a_filtered_request_through(scene, details):
+    own = scene("gitlab", skip_drafts=True, skip_labels="no bot", watch="none")
+    request = own.open(BROKEN, **details)
+    held = request.run_pipeline("merge")  # and its webhook is lost
+    own.run(EventKind.SWEEP)
+    assert (held.state, request.comments()) == ("running", [])
+
+    request.push(DOCS_ONLY)
+    own.run(EventKind.LOOK, number=request.number)
+    assert held.state == "canceled"
+
+
+def test_a_filtered_commit_is_not_left_with_the_summary_of_an_earlier_one(scene):
+    own = scene("github", skip_labels="no bot")
+    request = own.open(RECOLOURED)
+    request.label("no bot")
+    request.push(BROKEN)
+
+    own.run(EventKind.LOOK, number=request.number)
+
+    assert "✅" not in summary(request)
+    assert "Not checked, for its labels" in summary(request)
+    asked = request.say("maintainer", "/ci-bot override it is fine")
+    own.run(EventKind.COMMAND, number=request.number, comment=f"issue/{asked.id}")
+    assert ("recheck` first" in replies(request, asked)[0].body, request.status()) == (True, None)
+
+
+def test_settings_without_a_cluster_do_not_pass_as_nothing_to_check(scene):
+    request = scene("github", DOCS_ONLY).open({".ci-bot.yaml": "# To come.\n"})
+
+    assert request.status().state == "failure"
+    assert "No Flux cluster" in summary(request)
+
+
+def test_a_lapsed_override_is_told_after_the_wait_for_a_pipeline(scene):
+    own = scene("gitlab", pipeline_wait=0)
+    request = own.open(BROKEN)
+    asked = request.say("maintainer", "/ci-bot override agreed")
+    own.run(EventKind.COMMAND, number=request.number, comment=f"/{asked.id}")
+    request.push(DOCS_ONLY)
+
+    scene("gitlab", pipeline_wait=600).run(EventKind.LOOK, number=request.number)
+    own.run(EventKind.LOOK, number=request.number)
+
+    assert "has lapsed" in summary(request)
+
+
 @pytest.mark.parametrize("is_closed", [False, True])
 def test_a_filtered_request_does_not_borrow_the_pass_of_its_commit(scene, is_closed):
     own = scene("github", skip_drafts=True)
@@ -186,16 +235,36 @@ def test_the_last_calls_are_kept_for_reviews_and_a_limit_holds_all_jobs(scene):
     assert limits.refused == 1
 
 
-def test_refreshes_leave_half_of_a_minutes_writes(scene, valkey):
-    allowance = Allowance(valkey, scene("github").worker.settings, "github", "team/a")
+@pytest.mark.parametrize(("verb", "free"), [("POST", 40), ("GET", 181)])
+def test_refreshes_leave_part_of_a_minutes_writes_and_points(valkey, verb, free):
+    allowance = Allowance(valkey, load(None, {"CI_BOT_GITHUB_TOKEN": "a"}), "github", "team/a")
     limits = Limits()
     limits.refusal(is_write=False)
+    look = Task(forge="github", event=Event(kind=EventKind.LOOK, repository="team/a", number=1))
     waits = []
-    for _ in range(41):
-        waits.append(allowance.wait(can_wait=True))
-        allowance.note_answer("POST", limits.headers())
+    for _ in range(free + 1):
+        waits.append(min(allowance.wait(look.then(kind)) for kind in ("refresh", "watch")))
+        if verb == "POST":
+            valkey.delete("ci-bot:points:github:")  # or they would run out first
+        allowance.note_answer(verb, limits.headers())
 
-    assert (max(waits[:40]), waits[40] > 30, allowance.wait(can_wait=False)) == (0, True, 0)
+    assert (max(waits[:free]), waits[free] > 0, allowance.wait(look)) == (0, True, 0)
+
+
+def test_in_a_rush_a_pass_is_taken_back_first_and_its_comments_follow(scene, valkey):
+    own = scene("github", FILES | SPARE, watch="none")
+    request, writes = own.open(DROPS_SPARE), "ci-bot:writes:github:team"
+    valkey.zadd(writes, dict.fromkeys(range(50), time.time() - 100))
+    own.project.push(USES_SPARE)
+    own.forge.calls.clear()
+
+    own.run(EventKind.PUSH, branch="main")
+    own.run(EventKind.SWEEP)
+    assert (request.status().state, len(own.forge.writes())) == ("failure", 1)
+
+    valkey.delete(writes)
+    own.run(EventKind.SWEEP)
+    assert "❌" in summary(request)
 
 
 def test_a_refresh_that_joins_a_waiting_one_is_not_taken_for_done(scene):
@@ -309,6 +378,19 @@ def test_a_polled_override_is_for_the_result_that_its_author_saw(scene):
     assert not any("/comments" in call and "POST" in call for call in own.forge.writes())
 
 
+def test_however_slow_polls_are_other_work_gets_a_turn(scene, valkey, tmp_path, monkeypatch):
+    monkeypatch.setenv("CI_BOT_CACHE_DIR", str(tmp_path / "cache"))
+    own = scene("github", poll_seconds=60, watch="none", repositories=scene("github").project.path)
+    upkeep = Upkeep(own.worker.settings, valkey)
+    upkeep.run()
+    valkey.delete("ci-bot:polls:github")  # as if the round had taken over a minute
+    assert own.worker.run_one()
+
+    upkeep.run()
+
+    assert [task.event.kind for task in own.worker.waiting()] == ["sweep", "push"]
+
+
 def test_polling_follows_the_head_pipeline(scene):
     own = scene("gitlab", poll_seconds=60, watch="none")
     request = own.open(BROKEN)
@@ -335,6 +417,7 @@ def test_an_idle_hour_costs_under_one_call_for_each_repository(tmp_path, valkey,
     monkeypatch.setenv("CI_BOT_CACHE_DIR", str(tmp_path / "cache"))
     with organisation(tmp_path, valkey, size=10) as simulated:
         simulated.run_until(lambda: simulated.all_show("success"))
+        simulated.step = 200
         simulated.run_for(HOUR * 0.75)
 
         assert 0 < sum(simulated.calls_in(HOUR)) < 10 + 4  # the day's sweep may fall on a few
