@@ -13,6 +13,7 @@ _UNKNOWN = re.compile(r"⟦(\w+)⟧")
 MASK = re.compile(r"⟦secret\.(\w*)\.([0-9a-f]+)⟧")
 # A mask tells equal values from different ones within one run, and nothing about them.
 _SALT = os.urandom(16)
+_CIPHERTEXT = "ENC["
 
 
 def unknown(name: str) -> str:
@@ -25,11 +26,11 @@ def unknown_names(text: str) -> list[str]:
 
 def is_unknown(value: object) -> bool:
     """Whether a value is encrypted, or has a part that is only known in the cluster."""
-    return isinstance(value, str) and ("⟦" in value or is_ciphertext(value))
+    return isinstance(value, str) and ("⟦" in value or value.startswith(_CIPHERTEXT))
 
 
 def is_ciphertext(value: object) -> bool:
-    return isinstance(value, str) and value.startswith("ENC[")
+    return isinstance(value, str) and value.startswith(_CIPHERTEXT)
 
 
 def holds_ciphertext(text: str) -> bool:

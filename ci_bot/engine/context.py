@@ -41,8 +41,9 @@ class BuildContext:
     ) -> None:
         self.builder = Builder(on_progress)
         self.downloader = Downloader(sources, repository, base)
-        # Apart from the builder's threads, which a chart's post-renderers wait for.
-        self.templating = ThreadPoolExecutor(cores(), thread_name_prefix="helm")
+        # Apart from the builder's threads, which a chart's post-renderers wait for. One more than
+        # there are cores, since a thread also stages files and reads output.
+        self.templating = ThreadPoolExecutor(cores() + 1, thread_name_prefix="helm")
         self._made: dict[Hashable, Any] = {}
         self._first_planner: Planner | None = None
         self._lock = threading.RLock()

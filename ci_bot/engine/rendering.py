@@ -1,6 +1,7 @@
 """What a Kustomization or a HelmRelease gives, and what keeps it from giving more."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ci_bot.core.findings import Location
@@ -79,6 +80,16 @@ class Rendering:
     def current(self) -> list[Manifest]:
         """The objects that this commit is seen to give."""
         return [m for i, m in self.manifests.items() if self.is_shown and i not in self.kept]
+
+    def of_kinds(self, kinds: frozenset[str]) -> list[Manifest]:
+        """Once it is finished. Each object of a large build may ask about its neighbours."""
+        if kinds not in self._by_kinds:
+            self._by_kinds[kinds] = [m for i, m in self.manifests.items() if i.kind in kinds]
+        return self._by_kinds[kinds]
+
+    @cached_property
+    def _by_kinds(self) -> dict[frozenset[str], list[Manifest]]:
+        return {}
 
     @property
     def needs_outside_files(self) -> bool:

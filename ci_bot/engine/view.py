@@ -92,19 +92,20 @@ class ClusterView(ObjectIndex):
 
     def mentioning(self, kinds: Iterable[str], word: str) -> Iterator[Manifest]:
         """The objects of these kinds, from just the builds that have the word in them."""
-        wanted = set(kinds)
+        wanted = frozenset(kinds)
         candidates = dict.fromkeys(k for kind in sorted(wanted) for k in self.candidates(kind))
-        return (each for each in self._objects_of(candidates, word) if each.id.kind in wanted)
+        return (each for one in self._likely(candidates, word) for each in one.of_kinds(wanted))
 
     def around(self, namespace: str) -> Iterator[Manifest]:
         """Whatever could be in a namespace."""
         word = "" if namespace == "default" else namespace
-        return self._objects_of(self.kustomizations.values(), word)
+        likely = self._likely(self.kustomizations.values(), word)
+        return (manifest for each in likely for manifest in each.manifests.values())
 
-    def _objects_of(self, kustomizations: Iterable[Kustomization], word: str) -> Iterator[Manifest]:
+    def _likely(self, kustomizations: Iterable[Kustomization], word: str) -> Iterator[Rendering]:
         likely = [each for each in kustomizations if not word or self._mentions(each, word)]
         self.prefetch(likely)
-        return (m for each in likely for m in self.render(each).manifests.values())
+        return map(self.render, likely)
 
     def _mentions(self, kustomization: Kustomization, word: str) -> bool:
         plan = self.prepared(kustomization).plan

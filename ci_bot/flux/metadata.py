@@ -8,10 +8,9 @@ OWNER_NAME, OWNER_NAMESPACE = f"{GROUP}/name", f"{GROUP}/namespace"
 
 def has_switch(data: object, name: str, value: str, group: str = GROUP) -> bool:
     """Whether a switch such as `prune: disabled` is set, as a label or as an annotation."""
-    return any(
-        text_at(data, "metadata", place, f"{group}/{name}").lower() == value.lower()
-        for place in ("labels", "annotations")
-    )
+    key, metadata = f"{group}/{name}", map_at(data, "metadata")
+    label, annotation = text_at(metadata, "labels", key), text_at(metadata, "annotations", key)
+    return value.lower() in (label.lower(), annotation.lower())
 
 
 def is_ignored(data: object) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import select
 import subprocess
 import sys
 import tempfile
@@ -53,18 +54,22 @@ def run_confined(
     wrapper = [sys.executable, "-I", "-S", confine.__file__, str(limits.memory), str(limits.output)]
     # Files rather than pipes, so that the kernel enforces the limit on output.
     with _output_file() as stdout, _output_file() as stderr:
-        try:
-            status = subprocess.run(
-                [*wrapper, str(folder), str(program), *arguments],
-                cwd=folder,
-                env=dict(environment or {}),
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                timeout=limits.seconds,
-            ).returncode
-        except subprocess.TimeoutExpired:
-            raise ToolStopped(f"{program.name} did not finish in {limits.seconds:g} s.") from None
+        with subprocess.Popen(
+            [*wrapper, str(folder), str(program), *arguments],
+            cwd=folder,
+            env=dict(environment or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+        ) as process:
+            try:
+                status = _status_within(process, limits.seconds)
+            except subprocess.TimeoutExpired:
+                raise ToolStopped(
+                    f"{program.name} did not finish in {limits.seconds:g} s."
+                ) from None
+            finally:
+                process.kill()
         if os.fstat(stdout.fileno()).st_size >= limits.output:
             raise OverLimit(f"{program.name} printed over {limits.output // MEBIBYTE} MiB.")
         outcome = ToolOutput(status == 0, _text(stdout), _text(stderr))
@@ -75,6 +80,20 @@ def run_confined(
     if status and _is_out_of_memory(outcome.stderr):
         raise OverLimit(f"{program.name} needed over {limits.memory // MEBIBYTE} MiB of memory.")
     return outcome
+
+
+def _status_within(process: "subprocess.Popen[bytes]", seconds: float) -> int:
+    """With a timeout, `wait` looks only every 50 ms, and most runs are not much longer."""
+    try:
+        ending = os.pidfd_open(process.pid)
+    except (AttributeError, OSError):  # before Linux 5.3
+        return process.wait(seconds)
+    try:
+        watcher = select.poll()
+        watcher.register(ending, select.POLLIN)
+        return process.wait(None if watcher.poll(seconds * 1000) else 0)
+    finally:
+        os.close(ending)
 
 
 def _output_file() -> IO[bytes]:

@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 
 from ci_bot.core.findings import Fix, Location
 from ci_bot.core.git.tree import Tree
+from ci_bot.core.memo import memoized
 
 # ruamel.yaml refuses a tab after a colon, before a comment or at a line's end. Go takes them.
 _SEPARATING_BLANKS = re.compile(r"(?<=:)[ \t]+|(?<=\S)[ \t]+(?=#|\r?$)", re.M)
+_SEPARATOR = re.compile(r"---(\s|$)")
 _BLOCK_STYLES = ("|", ">")
 
 
@@ -162,17 +164,24 @@ def _splice(
     line = _editable_line(tree, at)
     if not at or not line or old == "":
         return None
-    lines = tree.text(at.file).split("\n")
-    # Scanning is slow, so it starts with the line's own document.
-    first = max((n for n in range(at.line) if lines[n].startswith("---")), default=0)
+    lines = tree.lines(at.file)
+    # Scanning is slow, so it gets only the line's own document.
+    first = next((n for n in reversed(range(at.line)) if lines[n].startswith("---")), 0)
+    stop = next((n for n in range(at.line, len(lines)) if _SEPARATOR.match(lines[n])), None)
     # In a file that is no YAML, such as an env file, the scan may never reach the line.
-    scalars = list(_scalars(lines[first:], at.line - 1 - first)) or _scalars([line], 0)
+    scalars = _scalars_once(tuple(lines[first:stop]), at.line - 1 - first) or _scalars([line], 0)
     for start, end, value, _ in filter(wanted, scalars):
         written = line[start:end]
         edited = new.replace("{}", value) if old is None else written.replace(old, new, 1)
         if edited != written:
             return Fix(at.file, at.line, at.line, line[:start] + edited + line[end:])
     return None
+
+
+@memoized
+def _scalars_once(lines: tuple[str, ...], number: int) -> list[_Scalar]:
+    """The proof of each fix finds the other faults again."""
+    return list(_scalars(list(lines), number))
 
 
 def _scalars(lines: list[str], number: int) -> Iterator[_Scalar]:

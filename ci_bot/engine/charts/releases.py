@@ -1,16 +1,17 @@
 """The HelmReleases of one cluster. Each is rendered when it, or a kind in it, is asked for."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 from ci_bot.core.errors import OverLimit
+from ci_bot.core.memo import memoized
 from ci_bot.core.objects import CRD, Json, ObjectId, map_at, text_at
 from ci_bot.core.text import listing
-from ci_bot.core.yaml.printing import as_yaml
+from ci_bot.core.yaml.printing import as_json, as_yaml
 from ci_bot.engine.artifacts.fetching import unknown_place
 from ci_bot.engine.artifacts.sources import Sources
 from ci_bot.engine.builds.documents import Document
@@ -185,7 +186,8 @@ class Releases:
 
     def _with_objects(self, release: Release, objects: list[ChartObject]) -> Release:
         owner = release.manifest
-        destination = owner.sends_to
+        destination, home = owner.sends_to, rules.Identity.of(owner.data).namespace
+        own_metadata = as_json(map_at(owner.data, "spec", "commonMetadata"))
         scopes = {
             catalog.defined_kind(each.real.data): text_at(each.real.data, "spec", "scope")
             for each in objects
@@ -195,14 +197,16 @@ class Releases:
             bare = not each.real.id.namespace and self._is_namespaced(
                 each.real.id.on(destination), scopes
             )
-            edit = partial(_as_applied, owner, each, bare)
-            stable = _edited(each.stable, edit)
+            namespace = home if bare else None
+            common = own_metadata if each.post_rendered else "{}"
+            stable = _document_as_applied(each.stable, namespace, common)
+            masked = each.masked and _as_applied(each.masked, namespace, json.loads(common))
             manifest = Manifest(
                 owner.owner,
                 owner.plan,
-                stable if each.real is each.stable else _edited(each.real, edit),
+                _document_as_applied(each.real, namespace, common),
                 stable,
-                masked_text=as_yaml(edit(each.masked)) if each.masked else None,
+                masked_text=as_yaml(masked) if masked else None,
                 hidden=each.hidden,
                 release=owner,
                 made=FromChart(release, each.template, each.from_crds_folder),
@@ -224,18 +228,18 @@ class Releases:
         return scope != "Cluster" if scope else not looks_global
 
 
-def _as_applied(release: Manifest, made: ChartObject, needs_namespace: bool, data: Json) -> Json:
-    common = map_at(release.data, "spec", "commonMetadata")
-    if common and made.post_rendered:
+def _as_applied(data: Json, namespace: str | None, common: Json) -> Json:
+    if common:
         data = metadata.with_metadata(data, map_at(common, "labels"), map_at(common, "annotations"))
-    if needs_namespace:
-        namespace = rules.Identity.of(release.data).namespace
+    if namespace is not None:
         data = data | {"metadata": map_at(data, "metadata") | {"namespace": namespace}}
     return data
 
 
-def _edited(printed: Document, edit: Callable[[Json], Json]) -> Document:
-    data = edit(printed.data)
+@memoized
+def _document_as_applied(printed: Document, namespace: str | None, common: str) -> Document:
+    """Once for all clusters and both sides. `common` is JSON."""
+    data = _as_applied(printed.data, namespace, json.loads(common))
     return printed if data is printed.data else Document.of(data)
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from ci_bot.core.objects import Json, list_at, map_at, text_at, walk
@@ -123,7 +124,11 @@ class Verdicts:
     def _key(self, question: Question) -> str:
         parts = (question.head, question.base, question.crd, question.old_crd)
         version = emulated_version(question.kubernetes)
-        return f"{server_identity()} {version} {[each and self._digest(each) for each in parts]}"
+        return f"{self._server} {version} {[each and self._digest(each) for each in parts]}"
+
+    @cached_property
+    def _server(self) -> str:
+        return server_identity()
 
     def _digest(self, data: Json) -> str:
         if id(data) not in self._digests:
