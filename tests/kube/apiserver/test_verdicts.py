@@ -233,3 +233,12 @@ def test_a_policy_gets_the_schemas_of_a_crd_if_it_could_read_them(
     policy = BoundPolicy({"validations": [{"expression": expression}]}, {})
     trial = PolicyTrial([policy], {}, [Question(widget_crd(WIDGET_SCHEMA), widget_crd(TEXT))])
     assert (Verdicts(session.ask).lighter(trial, None) == trial) == needs_schemas
+
+
+def test_a_crds_labels_are_tried_apart_from_its_schemas(asking):
+    def labelled(value):
+        return edited(widget_crd(WIDGET_SCHEMA), ("metadata", "labels"), {"owner": value})
+
+    assert asking(labelled("a")) == (Verdict(), 2)
+    assert asking(labelled("b")) == (Verdict(), 1)
+    assert asking(labelled("not a label"))[0].causes

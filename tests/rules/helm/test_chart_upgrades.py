@@ -123,7 +123,7 @@ def test_values_that_are_not_stranded(old, new, values, edited):
 
 def test_one_among_many_values_is_found_in_few_runs(monkeypatch):
     runs, real = [], Releases.with_values
-    monkeypatch.setattr(Releases, "with_values", lambda *given: runs.append(1) or real(*given))
+    monkeypatch.setattr(Releases, "with_values", lambda *a, **k: runs.append(1) or real(*a, **k))
     lines = [when(f".Values.v{n}", f"  f{n}: x\n") for n in range(64)]
     guarded = [*lines[:50], when(".Values.extra", lines[50]), *lines[51:]]
     values = {f"v{n}": True for n in range(64)}

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.support.charts import own_chart, release
@@ -105,3 +107,13 @@ def test_every_unknown_key_is_tried():
     report = reviewed(BASE, with_values(**{f"colour{n}": "red" for n in range(13)}))
 
     assert [each.rule for each in loud(report)] == ["helm-value-unused"] * 13
+
+
+@pytest.mark.parametrize(("allowed", "is_unused"), [(["red"], False), (["red", "redx"], True)])
+def test_the_schema_still_has_its_say_on_a_value_that_no_template_reads(allowed, is_unused):
+    schema = json.dumps({"properties": {"colour": {"enum": allowed}}})
+    base = own_chart(CHART | {"values.schema.json": schema})
+
+    report = reviewed(base, with_values(colour="red"))
+
+    assert ("helm-value-unused" in [each.rule for each in report.findings]) == is_unused
