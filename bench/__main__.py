@@ -19,7 +19,7 @@ UNITS = {
     "A": "`kustomize build` of all 160 overlays, two at a time",
     "F": "`flux-local diff ks` 8.4.0, for one cluster of the eight",
 }
-NO_SERVER = ("--no-apiserver",)
+NO_SERVER = ("--no-apiserver", "--offline")
 ROWS = range(1, 19)
 
 

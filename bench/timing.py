@@ -83,9 +83,11 @@ class Subject:
     warm_up: tuple = EVERYTHING
 
     def check(self, series, cache, *arguments):
-        command = [sys.executable, "-m", "ci_bot", "check", "--offline", *self.flags, *arguments]
+        command = [sys.executable, "-m", "ci_bot", "check", *self.flags, *arguments]
         builds, charts = _entries(cache, "builds"), _entries(cache, "charts")
-        seconds, megabytes = timed(command, self.folder, {"CI_BOT_CACHE_DIR": str(cache)})
+        # The fleets' images are in no registry.
+        settings = {"CI_BOT_CACHE_DIR": str(cache), "CI_BOT_SOURCES_CHECK_IMAGES": "false"}
+        seconds, megabytes = timed(command, self.folder, settings)
         series.builds = max(series.builds, _entries(cache, "builds") - builds)
         series.charts = max(series.charts, _entries(cache, "charts") - charts)
         series.seconds.append(seconds)
