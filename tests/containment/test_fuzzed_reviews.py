@@ -4,7 +4,6 @@ TEST_THOROUGH=1 tries fifty times as many.
 """
 
 import copy
-import os
 import random
 from contextlib import suppress
 
@@ -15,6 +14,7 @@ from ci_bot.core.errors import CiBotError
 from ci_bot.core.findings import Severity
 from ci_bot.report import html, json, markdown, sarif, terminal
 from tests.support.charts import greeter, release, under
+from tests.support.data import THOROUGH
 from tests.support.repos import (
     bootstrap,
     config_map,
@@ -27,7 +27,7 @@ from tests.support.repos import (
 )
 from tests.support.reviews import reviewed
 
-ROUNDS = 50 if os.environ.get("TEST_THOROUGH") else 1
+ROUNDS = 50 if THOROUGH else 1
 ODD = [
     *(None, True, 0, -1, 1.5, 2**70, [], {}, [None], [[]], [{}], [1], ["a"], {"a": None}),
     *(

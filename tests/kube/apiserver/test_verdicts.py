@@ -1,7 +1,6 @@
 """The shortcuts past the server, held against the server."""
 
 import copy
-import os
 import random
 from collections import Counter
 
@@ -13,9 +12,9 @@ from ci_bot.kube.apiserver.questions import BoundPolicy, PolicyTrial, Question, 
 from ci_bot.kube.apiserver.session import Session
 from ci_bot.kube.apiserver.verdicts import Verdicts
 from ci_bot.kube.schemas.catalog import flux_crds
+from tests.support.data import THOROUGH
 from tests.support.kubernetes import parse, shared_server, thing, widget, widget_crd
 
-THOROUGH = bool(os.environ.get("TEST_THOROUGH"))
 # Of the edits of one field that count as harmless, how many are put to the server.
 TRIED_OF_EACH = 100 if THOROUGH else 1
 VALUES = [
@@ -233,3 +232,12 @@ def test_a_policy_gets_the_schemas_of_a_crd_if_it_could_read_them(
     policy = BoundPolicy({"validations": [{"expression": expression}]}, {})
     trial = PolicyTrial([policy], {}, [Question(widget_crd(WIDGET_SCHEMA), widget_crd(TEXT))])
     assert (Verdicts(session.ask).lighter(trial, None) == trial) == needs_schemas
+
+
+def test_a_crds_labels_are_tried_apart_from_its_schemas(asking):
+    def labelled(value):
+        return edited(widget_crd(WIDGET_SCHEMA), ("metadata", "labels"), {"owner": value})
+
+    assert asking(labelled("a")) == (Verdict(), 2)
+    assert asking(labelled("b")) == (Verdict(), 1)
+    assert asking(labelled("not a label"))[0].causes

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.support.charts import own_chart, release, under
@@ -140,3 +142,13 @@ def test_a_subchart_goes_by_its_alias():
     found = only(reviewed(base, with_values(front={"replicaCont": 2})), "helm-value-unused")
 
     assert "`front.replicaCount`" in found.hint
+
+
+@pytest.mark.parametrize(("allowed", "is_unused"), [(["red"], False), (["red", "redx"], True)])
+def test_the_schema_still_has_its_say_on_a_value_that_no_template_reads(allowed, is_unused):
+    schema = json.dumps({"properties": {"colour": {"enum": allowed}}})
+    base = own_chart(CHART | {"values.schema.json": schema})
+
+    report = reviewed(base, with_values(colour="red"))
+
+    assert ("helm-value-unused" in [each.rule for each in report.findings]) == is_unused
