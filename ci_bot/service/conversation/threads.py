@@ -178,6 +178,7 @@ class _Threads:
         marked = self.conversation.own(forge.inline_comments(request), "thread")
         new = [finding for finding in reversed(self.report.findings) if finding.new]
         current = {name: finding for finding in new for name in finding.ids}
+        current |= {finding.key: finding for finding in new}  # its own before a related line's
         threaded = {thread.fields.get("finding") for thread in marked}
         distinct = {finding.key: finding for finding in new}.values()
         spare = [finding for finding in distinct if finding.ids.isdisjoint(threaded)]
@@ -314,4 +315,4 @@ def _not_checked(clusters: list[str]) -> str:
 
 def _causes(finding: Finding) -> set[object]:
     """One line can fail in other words on each cluster, and is still one thing to fix."""
-    return {*finding.ids, (finding.rule, finding.location or finding.key)}
+    return {finding.key, finding.identity, (finding.rule, finding.location or finding.key)}
