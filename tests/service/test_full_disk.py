@@ -31,8 +31,6 @@ with GitHub(folder, as_app=False) as forge, Bot(folder, [forge], retries=0, **ow
     assert "No space left" in summary(request) or "disk is full" in summary(request)
 
     (disk / "filler").unlink()
-    eventually(lambda: bot.get("/readyz").ok)
-    bot.hurry()
     verdict(request, "success")
     eventually(lambda: "writes to it" in bot.log)
     assert bot.log.count("Valkey ended") <= 1

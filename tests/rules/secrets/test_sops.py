@@ -110,3 +110,9 @@ def generating(text):
 )
 def test_a_generators_file_without_decryption(text, rule):
     only(reviewed(fleet() | {"apps/README.md": ""}, generating(text)), rule)
+
+
+def test_an_author_is_no_credential():
+    report = reviewed(fleet() | {"apps/README.md": ""}, generating("author: someone"))
+
+    assert "plaintext-secret" not in [each.rule for each in report.findings]
