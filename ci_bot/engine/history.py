@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import cache, partial
 
-from ci_bot.core.git.repository import Repository, parents_and_paths
+from ci_bot.core.git.repository import Repository, earlier_versions, parents_and_paths
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import text_at
 from ci_bot.core.report import is_among
@@ -44,6 +44,13 @@ class History:
             f"It did not build before any of its last {MOST_TRIES} edits, within the last "
             f"{MOST_COMMITS} commits."
         )
+
+    def has_lost(self, path: str, line: str) -> bool:
+        """Whether a file once had this line more often than it has on the base."""
+        versions = earlier_versions(self._repository, self._tip, path)
+        wanted = line.encode().split()
+        counts = [[each.split() for each in text.splitlines()].count(wanted) for text in versions]
+        return any(each > counts[0] for each in counts)
 
     def last_built(self, failed: Rendering) -> Rendering | None:
         """As if the base had rendered it."""

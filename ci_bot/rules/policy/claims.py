@@ -1,13 +1,15 @@
-"""A claim that grows, where its storage class does not allow that."""
+"""A claim that grows, or goes back, where its storage class may not allow growth."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from ci_bot.core.objects import ObjectId, text_at, value_at
+from ci_bot.core.objects import FieldPath, ObjectId, text_at, value_at
 from ci_bot.rules.api import Change, Draft, check, error
 from ci_bot.rules.api.objects import Manifest, named
 from ci_bot.rules.api.snapshots import outside_git
 from ci_bot.rules.policy.gates import has_unseen_values, judged
 from ci_bot.rules.policy.quotas import quantity
+from ci_bot.rules.validation.schema import IMMUTABLE_FIELD
 
 CLAIM_CANNOT_GROW = error(
     "claim-cannot-grow",
@@ -16,21 +18,17 @@ CLAIM_CANNOT_GROW = error(
     remedy="allow expansion first, or move the data to a new claim",
 )
 
+_CLAIM = ("", "PersistentVolumeClaim")
 _SIZE, _CLASS = ("spec", "resources", "requests", "storage"), ("spec", "storageClassName")
 
 
 @check.cluster
 def claims_that_cannot_grow(change: Change) -> Iterator[Draft]:
     for claim, before in judged(change):
-        if claim.id.group_kind != ("", "PersistentVolumeClaim") or not before:
+        if claim.id.group_kind != _CLAIM or not before:
             continue
         old, new = (quantity(value_at(each.data, *_SIZE)) for each in (before, claim))
-        name = text_at(before.data, *_CLASS)
-        if not (old and new and new > old and name):
-            continue
-        wanted = ObjectId("storage.k8s.io", "StorageClass", "", name, claim.id.destination)
-        found = outside_git(change.head, wanted) or change.head.find(wanted)
-        if not isinstance(found, Manifest):
+        if not (old and new and new > old and (found := _class_of(change, before))):
             continue
         allows = found.data.get("allowVolumeExpansion")
         if allows not in (None, False):
@@ -48,3 +46,28 @@ def claims_that_cannot_grow(change: Change) -> Iterator[Draft]:
             each.guesses(value_at(each.data, *_SIZE)) for each in (before, claim)
         )
         yield draft if is_sure and not is_guess else draft.as_warning()
+
+
+def unless_never_grown(change: Change, claim: Manifest, path: FieldPath, refusal: Draft) -> Draft:
+    """To go back to an earlier size is the repair of a growth that the cluster refused."""
+    at, history = refusal.location, change.history
+    shrinks = refusal.rule is IMMUTABLE_FIELD and claim.id.group_kind == _CLAIM and path == _SIZE
+    if not (shrinks and at and at.line and history):
+        return refusal
+    line = "".join(change.head.tree.text(at.file).split("\n")[at.line - 1 : at.line])
+    if not history.has_lost(at.file, line):
+        return refusal
+    if (found := _class_of(change, claim)) and found.data.get("allowVolumeExpansion"):
+        return refusal
+    hint = (
+        "It had this size before. If the claim never grew, this is the repair: see its capacity "
+        "with `kubectl get pvc`. Otherwise, undo the change."
+    )
+    return replace(refusal, hint=hint).as_warning()
+
+
+def _class_of(change: Change, claim: Manifest) -> Manifest | None:
+    name = text_at(claim.data, *_CLASS)
+    wanted = ObjectId("storage.k8s.io", "StorageClass", "", name, claim.id.destination)
+    found = name and (outside_git(change.head, wanted) or change.head.find(wanted))
+    return found if isinstance(found, Manifest) else None

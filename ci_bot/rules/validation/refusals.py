@@ -49,6 +49,7 @@ from ci_bot.rules.api.validation import (
     version_of,
 )
 from ci_bot.rules.coverage import unverified
+from ci_bot.rules.policy.claims import unless_never_grown
 from ci_bot.rules.validation import server as server_words
 from ci_bot.rules.validation import server_warnings, variables
 from ci_bot.rules.validation import variables as variable_words
@@ -125,6 +126,7 @@ class _ClusterCheck:
                 # What the change has edited is not to blame for an old fault.
                 blamed = subject if new else replace(subject, before=None)
                 if found := finding(self._head, blamed, problem):
+                    found = unless_never_grown(self._change, subject.manifest, problem.path, found)
                     yield found.new_if(new)
         yield from self._unused_defaults(subject, reported)
 

@@ -2,6 +2,10 @@
 
 import pytest
 
+from ci_bot.core.git.comparison import compare
+from ci_bot.core.git.repository import open_repository
+from ci_bot.review.pipeline import Options, review
+from tests.support.kubernetes import shared_server
 from tests.support.objects import claim
 from tests.support.repos import manifest
 from tests.support.reviews import fleet, loud, reviewed
@@ -25,3 +29,24 @@ def test_a_claim_grows_only_if_its_class_allows(fields, size, severities):
     found = loud(reviewed(base, {"apps/data.yaml": CLAIM.replace("1Gi", size)}))
 
     assert [(e.rule, e.severity) for e in found] == [("claim-cannot-grow", e) for e in severities]
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "severity"),
+    [("other", "2Gi", "warning"), ("other", "1Gi", "error"), ("fast", "2Gi", "error")],
+    ids=["it may never have grown", "it was never so small", "its class let it grow"],
+)
+def test_going_back_may_repair_a_growth_that_was_refused(repo, name, size, severity):
+    expands = {"provisioner": "a", "allowVolumeExpansion": True}
+    known = manifest("storage.k8s.io/v1", "StorageClass", name, "", **expands)
+    repo.commit(fleet() | {"apps/class.yaml": known})
+    *_, base, head = (
+        repo.commit({"apps/data.yaml": CLAIM.replace("1Gi", each) + "---\n" + claim("small")})
+        for each in ("2Gi", "3Gi", size)
+    )
+
+    with open_repository(repo.path) as repository:
+        options = Options(offline=True, apiserver=shared_server())
+        found = loud(review(compare(repository, base, head, "main"), options))
+
+    assert [(each.rule, each.severity) for each in found] == [("immutable-field", severity)]
