@@ -69,7 +69,13 @@ class Releases:
 
     def with_values(self, release: Release, values: Json, *, schema: bool = True) -> Release:
         """What the same chart would give for other values; quicker without its `schema`."""
-        return self._trial(replace(release, values=replace(release.values, data=values)), schema)
+        return self._trial(_given(release, values), schema)
+
+    def start_with_values(self, release: Release, values: Json) -> None:
+        """Has helm run in the background, for a later `with_values`."""
+        templating = Templating(self.index, _given(release, values))
+        crds = self._crds_in_reach.get(release.manifest.id, ())
+        self._cluster.context.templating.submit(templating.run, crds)
 
     def with_post_renderers(self, release: Release, renderers: list[Json]) -> Release:
         data = release.manifest.data
@@ -228,6 +234,10 @@ class Releases:
             scope = text_at(crd.data, "spec", "scope")
         looks_global = kind.startswith("Cluster") or kind.endswith(("Class", "PodSecurityPolicy"))
         return scope != "Cluster" if scope else not looks_global
+
+
+def _given(release: Release, values: Json) -> Release:
+    return replace(release, values=replace(release.values, data=values))
 
 
 def _as_applied(data: Json, namespace: str | None, common: Json) -> Json:

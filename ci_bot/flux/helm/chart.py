@@ -152,6 +152,7 @@ def chart_in(
     ignore = paths.pop(".helmignore", None)
     lines = (line.strip() for line in (tree.text(ignore) if ignore else "").split("\n"))
     rules = [line for line in lines if line and not line.startswith("#")]
+    rules.append("templates/.?*")  # helm's own
     kept = {inner: path for inner, path in paths.items() if not _is_ignored(inner, rules)}
     return Chart(
         Tree({inner: tree.files[path] for inner, path in kept.items()}, tree.blobs),

@@ -1,5 +1,6 @@
 """Runs `helm template`, once for equal input, and reads its output or its error."""
 
+import gzip
 import hashlib
 import json
 import re
@@ -18,6 +19,7 @@ from ci_bot.core.tools.cache import Cache
 from ci_bot.core.tools.programs import HELM
 from ci_bot.core.tools.runner import SHORT_GO_RUN, run_confined
 from ci_bot.core.yaml.printing import as_json
+from ci_bot.flux.fetching.archives import pack
 from ci_bot.flux.helm.actions import in_actions
 from ci_bot.flux.helm.release import integer_settings
 
@@ -138,7 +140,7 @@ class TemplateJob:
             *(switch for switch, wanted in switches.items() if wanted),
             *(f"--api-versions={each}" for each in self.api_versions),
             *(f"--set={each}" for each in integer_settings(self.values)),
-            *("--", self.name, "./chart"),
+            *("--", self.name, "./chart.tgz"),
         ]
         return list(map(printable, arguments))
 
@@ -207,9 +209,13 @@ def _run(job: TemplateJob) -> tuple[bool, str]:
     refuse_oversize(files)
     if not confine.landlock_version() and any(map(_may_name_a_file, files.items())):
         job = replace(job, schema=False)
-    files = {f"chart/{path}": content for path, content in files.items()}
-    files["values.json"] = as_json(job.values).encode(errors="replace")
-    with staged("helm", files) as folder:
+    # As helm-controller gets it. To write and remove each file would take longer than helm's run.
+    archive = pack({f"chart/{path}": content for path, content in files.items()})
+    inputs = {
+        "chart.tgz": gzip.compress(archive, compresslevel=0),
+        "values.json": as_json(job.values).encode(errors="replace"),
+    }
+    with staged("helm", inputs) as folder:
         home = {"HOME": str(folder)}
         outcome = run_confined(HELM.path(), job.arguments, folder, environment=home | SHORT_GO_RUN)
     return outcome.ok, outcome.stdout if outcome.ok else outcome.stderr.replace(f"{folder}/", "")

@@ -51,13 +51,14 @@ class _Charts(NamedTuple):
 
 @check.cluster
 def stranded_values(change: Change) -> Iterator[Draft]:
+    if not change.base:
+        return
     charts: dict[object, _Charts] = {}
-    for each in change.releases:
-        before, after = each.before, each.after
-        if not (change.base and before and after and before.ok and after.ok):
-            continue
-        if _chart(before).tree.files == _chart(after).tree.files or each.chart_is_stale:
-            continue
+    bumps = list(_bumps(change))
+    for before, after in bumps:
+        if before.values.data != after.values.data:
+            change.base.releases.start_with_values(before, after.values.data)
+    for before, after in bumps:
         old, new = Experiments(change.base, before), Experiments(change.head, after)
         # Edited values are no doing of the chart, so the old chart gets them too if it can.
         if old.values != new.values and (same := old.run(new.values)).ok:
@@ -69,6 +70,15 @@ def stranded_values(change: Change) -> Iterator[Draft]:
             yield from _Bump(shared, before, old, new).findings()
         except TooManyRuns:
             yield not_all_tried(after)
+
+
+def _bumps(change: Change) -> Iterator[tuple[Release, Release]]:
+    for each in change.releases:
+        before, after = each.before, each.after
+        if not (before and after and before.ok and after.ok) or each.chart_is_stale:
+            continue
+        if _chart(before).tree.files != _chart(after).tree.files:
+            yield before, after
 
 
 def _chart(release: Release) -> Chart:

@@ -5,6 +5,7 @@ from tests.support.hosts import chart_files
 
 def test_helmignore():
     names = ("Chart.yaml", "README.md", "docs/a.txt", "templates/docs", "ci/x/a.yaml", "x/ci/b")
+    names += ("templates/.hidden.yaml",)
     files = {f"c/{name}": "" for name in names} | {"c/.helmignore": "# no\n*.md\ndocs/\n/ci\n"}
     assert set(chart_in(Tree.of(files), "c").tree.files) == {
         "Chart.yaml",
