@@ -1,8 +1,10 @@
 """Puts what the API server said into words, and what `force` makes of it."""
 
 import re
+from dataclasses import replace
 
 from ci_bot.core import markers
+from ci_bot.core.findings import Severity
 from ci_bot.core.objects import map_at, text_at, value_at
 from ci_bot.core.text import listing
 from ci_bot.rules.api.objects import named
@@ -23,6 +25,8 @@ _HINTS = {
     "a valid label": "Use letters, digits, `-`, `_` and `.`, or make it an annotation.",
     "expected exactly 5 fields": "Write minute, hour, day, month and weekday, without seconds.",
 }
+# A Job that stays longer than this blocks its Kustomization for too long.
+_BRIEF_SECONDS = 3600
 NEVER_CHANGES = re.compile("immutable|(may not|cannot) change|updates to .* are forbidden")
 
 
@@ -60,6 +64,14 @@ def _unchangeable(blame: Blame, cause: Cause) -> Words | None:
         return _recreated(subject, changed)
     message = f"{changed}: the API server rejects this update"
     message += f" with {blame.field.retold(cause.detail)}." if cause.detail else "."
+    kept = subject.before and value_at(subject.before.data, "spec", "ttlSecondsAfterFinished")
+    is_a_job = subject.manifest.id.group_kind == ("batch", "Job")
+    if is_a_job and isinstance(kept, int) and kept <= _BRIEF_SECONDS:
+        return Words(
+            replace(IMMUTABLE_FIELD, severity=Severity.WARNING),
+            f"{message} That ends when the old Job is deleted, {kept} s after it has finished.",
+            "Expect a delay, or rename the Job.",
+        )
     is_selector = blame.culprit.path[:2] == ("spec", "selector")
     if is_selector and blame.bump:
         message = (

@@ -69,6 +69,19 @@ def test_a_new_field_that_clashes_with_a_stored_default():
     assert finding.location.line == line_of(head, "strategy")
 
 
+@pytest.mark.parametrize(
+    ("seconds", "severity"), [(0, "warning"), (600, "warning"), (86400, "error"), (None, "error")]
+)
+def test_a_job_that_deletes_itself_is_only_briefly_in_the_way(seconds, severity):
+    pod = {"restartPolicy": "Never", "containers": [{"name": "a", "image": "db:1"}]}
+    spec = {"template": {"spec": pod}, "ttlSecondsAfterFinished": seconds}
+    old = manifest("batch/v1", "Job", "migrate", "default", spec=spec)
+
+    report = checked({"apps/job.yaml": old.replace("db:1", "db:2")}, {"apps/job.yaml": old})
+
+    assert only(report, "immutable-field").severity == severity
+
+
 def test_force():
     assert rules(checked({"apps/set.yaml": SET.replace("Name: db", "Name: x")}, force=True)) == [
         "forced-recreation"
