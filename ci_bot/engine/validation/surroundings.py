@@ -58,7 +58,7 @@ class Surroundings:
     def namespace(self, wanted: ObjectId, having: str = "") -> Manifest | None:
         """With `having`, nothing is built unless a file has that word."""
         holders = self.view.candidates(wanted.kind, wanted.name)
-        is_worth_it = not having or any(self._has(each, having) for each in holders)
+        is_worth_it = not having or self._any_has(holders, having)
         found = self.view.find(wanted) if is_worth_it else None
         if isinstance(found, Manifest):
             return found
@@ -92,9 +92,13 @@ class Surroundings:
         plan = self.view.prepared(kustomization).plan
         return plan is not None and any(e.startswith(f"{group}/") for e in plan.api_groups)
 
-    def _has(self, kustomization: Kustomization, word: str) -> bool:
-        plan = self.view.prepared(kustomization).plan
-        return (plan is not None and plan.has_word(word)) or word in kustomization.spec_text
+    def _any_has(self, holders: list[Kustomization], word: str) -> bool:
+        plans = [plan for each in holders if (plan := self.view.prepared(each).plan)]
+        # To ask git for each plan's files in turn would take far longer.
+        blobs = self.view.tree.blobs
+        own = (plan for plan in plans if plan.artifact.tree.blobs is blobs)
+        blobs.load(blob for plan in own for blob in plan.inputs.values())
+        return any(e.has_word(word) for e in plans) or any(word in e.spec_text for e in holders)
 
 
 def _made_by(releases: Iterable[Release | None]) -> list[Manifest]:
