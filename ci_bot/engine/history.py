@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 from ci_bot.core.git.repository import Repository, earlier_versions, parents_and_paths
-from ci_bot.core.git.tree import Tree
+from ci_bot.core.git.tree import Tree, same_line
 from ci_bot.core.objects import text_at
 from ci_bot.core.report import is_among
 from ci_bot.engine.builds.plan import Plan
@@ -45,12 +45,11 @@ class History:
             f"{MOST_COMMITS} commits."
         )
 
-    def has_lost(self, path: str, line: str) -> bool:
-        """Whether a file once had this line more often than it has on the base."""
+    def restores(self, head: Tree, path: str, line: int) -> bool:
+        """Whether a line that the base lacks stood at that place in an earlier commit."""
         versions = earlier_versions(self._repository, self._tip, path)
-        wanted = line.encode().split()
-        counts = [[each.split() for each in text.splitlines()].count(wanted) for text in versions]
-        return any(each > counts[0] for each in counts)
+        had_it = [same_line(head, Tree.of({path: each}), path, line) for each in versions]
+        return any(had_it) and not had_it[0]
 
     def last_built(self, failed: Rendering) -> Rendering | None:
         """As if the base had rendered it."""

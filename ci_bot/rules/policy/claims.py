@@ -54,8 +54,8 @@ def unless_never_grown(change: Change, claim: Manifest, path: FieldPath, refusal
     shrinks = refusal.rule is IMMUTABLE_FIELD and claim.id.group_kind == _CLAIM and path == _SIZE
     if not (shrinks and at and at.line and history):
         return refusal
-    line = "".join(change.head.tree.text(at.file).split("\n")[at.line - 1 : at.line])
-    if not history.has_lost(at.file, line):
+    tree, size = change.head.tree, str(value_at(claim.data, *_SIZE))
+    if not (history.restores(tree, at.file, at.line) and size in tree.lines(at.file)[at.line - 1]):
         return refusal
     if (found := _class_of(change, claim)) and found.data.get("allowVolumeExpansion"):
         return refusal

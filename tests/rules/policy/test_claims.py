@@ -13,6 +13,13 @@ from tests.support.reviews import fleet, loud, reviewed
 CLAIM = claim("data").replace("spec:\n", "spec:\n  storageClassName: fast\n")
 
 
+def between(repo, base, head):
+    with open_repository(repo.path) as repository:
+        options = Options(offline=True, apiserver=shared_server())
+        found = loud(review(compare(repository, base, head, "main"), options))
+    return [(each.rule, each.severity) for each in found]
+
+
 @pytest.mark.parametrize(
     ("fields", "size", "severities"),
     [
@@ -45,8 +52,17 @@ def test_going_back_may_repair_a_growth_that_was_refused(repo, name, size, sever
         for each in ("2Gi", "3Gi", size)
     )
 
-    with open_repository(repo.path) as repository:
-        options = Options(offline=True, apiserver=shared_server())
-        found = loud(review(compare(repository, base, head, "main"), options))
+    assert between(repo, base, head) == [("immutable-field", severity)]
 
-    assert [(each.rule, each.severity) for each in found] == [("immutable-field", severity)]
+
+def test_the_earlier_size_of_another_claim_excuses_nothing(repo):
+    def claims(own, other):
+        texts = CLAIM.replace("1Gi", own), claim("other").replace("1Gi", other)
+        return repo.commit({"apps/data.yaml": "---\n".join(texts)})
+
+    repo.commit(fleet())
+    claims("5Gi", "2Gi")
+
+    assert between(repo, claims("5Gi", "3Gi"), claims("2Gi", "3Gi")) == [
+        ("immutable-field", "error")
+    ]
