@@ -9,14 +9,13 @@ from ci_bot.core.frozen import frozen
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import FieldPath, Json, ObjectId, containers_in, map_at, value_at
 from ci_bot.core.text import count
+from ci_bot.flux.helm.chart import VERSION_LABELS
 from ci_bot.flux.relations import MONITORING, PODS
 from ci_bot.rules.api import Change, Draft, Field
 from ci_bot.rules.api.objects import Manifest, Search, is_in_doubt
 
 WORKLOADS = tuple(kind for _, kind in PODS)
 PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
-# Every upgrade of a chart changes these.
-_VERSION_LABELS = ("helm.sh/chart", "chart", "app.kubernetes.io/version")
 # Each selector of a namespace asks for the labels of all that is there.
 _MOST_NEIGHBOURS = 1024
 
@@ -120,7 +119,7 @@ def _essence(manifest: Manifest | None) -> object:
         return None
     labels = labels_of(manifest)
     if manifest.release:
-        labels = {key: value for key, value in labels.items() if key not in _VERSION_LABELS}
+        labels = {key: value for key, value in labels.items() if key not in VERSION_LABELS}
     if manifest.id.group_kind in PODS:
         containers = (each for _, each in containers_in(manifest.masked))
         return labels, [[each.get(key) for key in ("ports", *PROBES)] for each in containers]
