@@ -2,7 +2,7 @@
 
 from ci_bot.forges.events import EventKind
 from ci_bot.service.conversation import (
-    commands,
+    answering,
     merge_queue,
     merge_requests,
     polling,
@@ -16,7 +16,7 @@ from ci_bot.service.conversation.context import JobContext
 def handle(job: JobContext) -> None:
     match job.task.event.kind:
         case EventKind.COMMAND:
-            commands.answer(job)
+            answering.answer(job)
         case EventKind.QUEUE:
             merge_queue.check(job)
         case EventKind.PUSH:
@@ -40,7 +40,7 @@ def give_up(job: JobContext, reason: str, transient: bool = False) -> None:
     problem = verdicts.could_not_run(reason, job.prefix, transient)
     match job.task.event.kind:
         case EventKind.COMMAND:
-            commands.give_up(job, reason)
+            answering.give_up(job, reason)
         case EventKind.QUEUE:
             merge_queue.give_up(job, problem)
         case EventKind.WATCH:
