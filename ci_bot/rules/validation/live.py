@@ -41,7 +41,7 @@ from ci_bot.rules.ordering.graph import applier_of
 from ci_bot.rules.ordering.needs import brings, kind_of
 from ci_bot.rules.references.table import Table
 from ci_bot.rules.validation.absent_apis import may_bring_anything
-from ci_bot.rules.validation.refusals import is_lenient
+from ci_bot.rules.validation.problems import is_lenient
 from ci_bot.rules.validation.server import NEVER_CHANGES
 
 LIVE_REFUSED = error(

@@ -6,31 +6,23 @@ from dataclasses import replace
 from functools import partial
 
 from ci_bot.core import markers
-from ci_bot.core.findings import Location, Severity
+from ci_bot.core.findings import Location
 from ci_bot.core.objects import (
     CRD,
     FieldPath,
-    by_names,
     differences,
     list_at,
-    map_at,
     text_at,
-    value_at,
 )
 from ci_bot.core.yaml.edits import set_value
 from ci_bot.flux.installation import controller_of
-from ci_bot.flux.secrets import without_hash
 from ci_bot.rules.api import Change, Draft, check
 from ci_bot.rules.api.lines import locate, locate_spec
 from ci_bot.rules.api.objects import FromSet, Manifest, Release
 from ci_bot.rules.api.snapshots import CLUSTER_FILE
 from ci_bot.rules.api.validation import (
-    NEWEST,
-    Blame,
     Candidate,
-    Cause,
     FieldValue,
-    Flaw,
     Judgement,
     Kinds,
     KindSchema,
@@ -39,35 +31,24 @@ from ci_bot.rules.api.validation import (
     Subject,
     Unserved,
     Validator,
-    Violation,
     When,
-    flux_crds,
     judge,
     overlap,
-    shipped_version,
     subjects,
     version_of,
 )
 from ci_bot.rules.coverage import unverified
 from ci_bot.rules.policy.claims import unless_never_grown
-from ci_bot.rules.validation import server as server_words
-from ci_bot.rules.validation import server_warnings, variables
+from ci_bot.rules.validation import server_warnings
 from ci_bot.rules.validation import variables as variable_words
 from ci_bot.rules.validation.absent_apis import absent_api
 from ci_bot.rules.validation.old_crds import misfit, too_old
+from ci_bot.rules.validation.problems import fails_without, fault_in, finding
 from ci_bot.rules.validation.schema import (
     API_NOT_SERVED,
     DEFAULT_NOT_SUBSTITUTED,
-    FAILS_WHEN_RECREATED,
-    HELM_MAY_REFUSE,
-    SCHEMA_NOT_CHECKED,
-    Words,
     unserved,
-    violated,
 )
-
-# Helm lets these pass as long as it applies a release on the client's side.
-_HELM_TOLERATES = (Flaw.UNKNOWN_FIELD, Flaw.DUPLICATE, Flaw.NULL)
 
 
 @check.with_server
@@ -237,118 +218,9 @@ class _ClusterCheck:
                 yield found.new_if(not old)
 
 
-def fault_in(manifest: Manifest, problem: Problem) -> str:
-    """The same for the same fault on both sides, whatever the object's name. Holds no secret."""
-    about, field = problem.about, FieldValue(manifest, problem.path)
-    kind = about.fault.name if isinstance(about, Violation) else about.reason
-    value = "" if kind == Flaw.UNKNOWN_FIELD.name else field.shown
-    refused = bool(problem.consequence) or not isinstance(about, Violation) or about.refused
-    path = ".".join(by_names(manifest.masked, problem.path))
-    return f"{path} {kind} {value} {refused}"
-
-
 def _outcome(manifest: Manifest, problem: Problem) -> tuple[str, bool]:
     """A field that Helm could drop is a new fault once the object fails without it."""
-    return fault_in(manifest, problem), bool(manifest.release and _fails_without(problem))
-
-
-def _fails_without(problem: Problem) -> bool:
-    about = problem.about
-    return bool(problem.consequence) or (isinstance(about, Violation) and about.meant_is_required)
-
-
-def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
-    blame, about = Blame(kinds.view, subject, problem), problem.about
-    if isinstance(about, Cause):
-        words = server_words.refused(blame, about)
-    else:
-        words = violated(blame, about)
-    if words is None:
-        return None
-    words = _in_context(kinds, blame, variables.caused_by_variables(blame, words))
-    manifest = subject.manifest
-    crd = kinds.definition(manifest.id) if subject.redefined else None
-    fact = kinds.snapshot_at(manifest.id) if problem.path[:1] != ("metadata",) else None
-    draft = words.rule.at(
-        words.place or blame.location,
-        words.message,
-        words.hint,
-        object=manifest,
-        key=markers.mask_all(
-            f"{without_hash(manifest.label)} {fault_in(manifest, problem)}", manifest.hidden
-        ),
-        related=blame.related
-        | {"the CRD": locate(crd, "spec") if isinstance(crd, Manifest) else fact},
-        fix=words.fix,
-    )
-    if fact and draft.rule.severity is Severity.ERROR and _could_be_added(about):
-        draft = draft.as_warning()
-    cause = "The chart's new version causes this." if blame.bump else ""
-    return replace(draft, detail=words.detail or cause, fix_keeps_strings=words.fix_keeps_strings)
-
-
-def _in_context(kinds: Kinds, blame: Blame, words: Words) -> Words:
-    subject, problem, about = blame.subject, blame.problem, blame.problem.about
-    if isinstance(about, Violation) and (product := _may_be_newer(kinds, subject, about)):
-        return Words(
-            SCHEMA_NOT_CHECKED,
-            f"{blame.field.name} was not checked: the cluster's {product} may allow it.",
-            "Check its spelling, or name a folder with its CRDs under `crd_folders`."
-            if product == "Flux"
-            else "Check its spelling.",
-        )
-    if words.rule.severity is not Severity.ERROR:
-        return words
-    if subject.is_idle:
-        message = f"{words.message} Helm does not run this hook now, but will fail when it does."
-        return words._replace(rule=FAILS_WHEN_RECREATED, message=message)
-    if problem.when is When.CREATE:
-        message = f"{words.message} The object that exists is excused, but could not be made again."
-        return words._replace(rule=FAILS_WHEN_RECREATED, message=message)
-    is_tolerable = isinstance(about, Violation) and about.fault in _HELM_TOLERATES
-    if is_tolerable and not _fails_without(problem) and is_lenient(blame):
-        message = (
-            f"{words.message} Helm refuses this if it applies the release on the server's side."
-        )
-        return words._replace(rule=HELM_MAY_REFUSE, message=message)
-    invalid = about.triggers_force if isinstance(about, Cause) else not about.unreadable
-    if invalid and problem.when is When.ALWAYS and subject.before and subject.is_forced:
-        warning = "With `force`, Flux deletes the object that exists, and cannot replace it."
-        return words._replace(message=f"{words.message} {warning}")
-    if subject.before is subject.manifest and subject.affected:
-        return words._replace(message=f"{words.message} This change alters the kind's schema.")
-    return words
-
-
-def _could_be_added(about: Violation | Cause) -> bool:
-    """Whether a newer schema may well allow it: it is unknown, and no slip of something known."""
-    if not isinstance(about, Violation) or about.meant_field or about.meant_value:
-        return False
-    return about.fault is Flaw.UNKNOWN_FIELD or "one of" in about.expected
-
-
-def _may_be_newer(kinds: Kinds, subject: Subject, violation: Violation) -> str:
-    """The product, if the cluster may have more of it than our schemas know."""
-    group, kind = subject.manifest.id.group_kind
-    if not _could_be_added(violation) or kinds.definition(subject.manifest.id):
-        return ""
-    product = "Flux" if kind in flux_crds(group) else "Kubernetes"
-    if group == "notification.toolkit.fluxcd.io" and violation.path[-1] == "kind":
-        return product  # other controllers have their kinds patched into these CRDs
-    running = kinds.versions.flux if product == "Flux" else kinds.versions.kubernetes
-    known = (2, NEWEST) if product == "Flux" else shipped_version("kubernetes")
-    return product if running and running > known else ""
-
-
-def is_lenient(blame: Blame) -> bool:
-    """A release that exists may be from before Flux applied on the server's side."""
-    release, base = blame.subject.manifest.release, blame.view.previous
-    if not release:
-        return False
-    if base and any(each.sends_to == release.sends_to for each in base.owners(release.id)):
-        return map_at(release.data, "spec", "upgrade").get("serverSideApply") != "enabled"
-    chosen = value_at(release.data, "spec", "install", "serverSideApply")
-    return not (blame.view.cluster.flux.helm_applies_on_server if chosen is None else chosen)
+    return fault_in(manifest, problem), bool(manifest.release and fails_without(problem))
 
 
 def _waits_for_its_crd(manifest: Manifest) -> bool:
