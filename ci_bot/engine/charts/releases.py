@@ -71,9 +71,9 @@ class Releases:
         """What the same chart would give for other values; quicker without its `schema`."""
         return self._trial(_given(release, values), schema)
 
-    def start_with_values(self, release: Release, values: Json) -> None:
+    def start_with_values(self, release: Release, values: Json, *, schema: bool = True) -> None:
         """Has helm run in the background, for a later `with_values`."""
-        templating = Templating(self.index, _given(release, values))
+        templating = Templating(self.index, _given(release, values), schema=schema)
         crds = self._crds_in_reach.get(release.manifest.id, ())
         self._cluster.context.templating.submit(templating.run, crds)
 

@@ -32,6 +32,7 @@ class Experiments:
         self.output = output_of(release)
         self._view = view
         self._runs: dict[str, dict[bool, Release]] = {}
+        self._expected: set[FieldPath] = set()
 
     def run(self, values: Json, *, schema: bool = True) -> Release:
         key = as_json(values)
@@ -57,6 +58,14 @@ class Experiments:
         # Most values count, and that shows without the chart's schema, which can be slow.
         trials = product((False, True), others)
         return all(self._is_same(self.run(values, schema=schema)) for schema, values in trials)
+
+    def expect(self, path: FieldPath) -> bool:
+        """Starts the first run of `is_idle`, and gives its usual answer."""
+        if len(self._expected) < _MOST_RUNS:
+            self._expected.add(path)
+            values = self._with_another(path)
+            self._view.releases.start_with_values(self.release, values, schema=False)
+        return False
 
     def _with_another(self, path: FieldPath) -> Json:
         return with_value(self.values, path, _different(value_at(self.values, *path)))

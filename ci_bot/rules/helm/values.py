@@ -1,7 +1,7 @@
 """A new or changed Helm value that makes no difference. The real helm is asked."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ci_bot.core.findings import Location
@@ -39,10 +39,12 @@ def unused_values(fleet: FleetChange) -> Iterator[Draft]:
     releases = [(c, each.before, each.after) for c in fleet.clusters for each in c.releases]
     idle: set[tuple[Release, FieldPath]] = set()
     paths: dict[Location, FieldPath] = {}
-    for change, before, after in releases:
-        if not after or not after.ok or not after.loaded or (before and before.values.faults):
-            continue
-        trial = _Trial(change.head, before, after, ChartKeys(after.loaded.chart))
+    trials = [
+        (change, after, _Trial(change.head, before, after, ChartKeys(after.loaded.chart)))
+        for change, before, after in releases
+        if after and after.ok and after.loaded and not (before and before.values.faults)
+    ]
+    for change, after, trial in trials:
         idle_paths = []
         try:
             for path in trial.idle_paths():
@@ -100,8 +102,13 @@ class _Trial:
         self._new = after.values.data
         self._experiments = Experiments(view, after)
         self._output = self._experiments.output
+        # A rehearsal, so that helm runs on every core.
+        list(self._paths_that(self._experiments.expect))
 
     def idle_paths(self) -> Iterator[FieldPath]:
+        return self._paths_that(self._experiments.is_idle)
+
+    def _paths_that(self, is_idle: Callable[[FieldPath], bool]) -> Iterator[FieldPath]:
         if self._old == self._new or self._is_the_only_cause():
             return
         queue: deque[FieldPath] = deque((key,) for key in self._new)
@@ -120,7 +127,7 @@ class _Trial:
             elif (is_known and isinstance(value, dict)) or self._arrives(path, value):
                 queue += self._parts(path, value)
             elif (gate := self._keys.gate(path, self._new)) not in gates:
-                if self._experiments.is_idle(path):
+                if is_idle(path):
                     gates |= {gate} if gate and is_known else set()
                     yield path
                 else:
