@@ -3,6 +3,7 @@
 import gc
 import importlib
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ from ci_bot.core.config.source_loader import for_the_command_line
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.comparison import compare
 from ci_bot.core.git.repository import Repository, open_repository
-from ci_bot.core.report import Report
+from ci_bot.core.report import ACCEPT_TRAILER, Report
 from ci_bot.core.text import count, printable
 from ci_bot.core.yaml.edits import applied
 from ci_bot.kube.apiserver.server import ApiServer
@@ -53,6 +54,9 @@ _MOST_FIX_ROUNDS = 5
     multiple=True,
     help="Also send the changed objects to this real cluster, as a dry run; repeatable.",
 )
+@click.option(
+    "--unattended", is_flag=True, help="Nobody reads the result, so hold on every new warning."
+)
 @click.option("--fix", is_flag=True, help="Make the proven fixes in the working tree.")
 @click.option("--post", is_flag=True, help="In a CI job, comment on the merge request too.")
 def command(
@@ -61,13 +65,14 @@ def command(
     head: str | None,
     output_format: str,
     live: tuple[str, ...],
+    unattended: bool,
     fix: bool,
     post: bool,
     **flags: Any,
 ) -> int:
     """Show what a change will do on each cluster, and what will fail.
 
-    Exit status: 0 pass, 1 fail, 2 could not run.
+    Exit status: 0 pass, 1 fail or held, 2 could not run.
     """
     if fix and head:
         raise click.UsageError("--fix edits the working tree, so it cannot go with --head.")
@@ -75,12 +80,15 @@ def command(
     gc.set_threshold(2_000_000)
     with open_repository(repo) as repository, review_options(repo, once=not fix, **flags) as chosen:
         chosen = replace(chosen, live=real_clusters.kubeconfigs(live)) if live else chosen
+        chosen = replace(chosen, unattended=unattended)
         for rounds_left in reversed(range(_MOST_FIX_ROUNDS + 1)):
             comparison = compare(repository, base, head)
             with options.progress() as on_progress:
                 report = review(comparison, replace(chosen, on_progress=on_progress))
             if not (fix and rounds_left and _make_fixes(repository, report)):
                 break
+        if report.holding:
+            report = report.accepted(_accepted_in_commits(repository, report))
         if chosen.live and not (chosen.clusters or chosen.paths):
             real_clusters.require_clusters(list(chosen.live), report)
         options.write(_rendered(report, output_format))
@@ -113,6 +121,18 @@ def review_options(
             apiserver=None if no_apiserver else server,
             settings_file=_read_settings_file(settings) if settings else None,
         )
+
+
+def _accepted_in_commits(repository: Repository, report: Report) -> dict[str, str]:
+    """Each stake that a commit of the change names, with that commit's author."""
+    commits = f"{report.revisions.base}..{report.revisions.head or 'HEAD'}"
+    log = repository.git.run("log", "-z", "--no-show-signature", "--format=%an%n%B", commits, "--")
+    accepted: dict[str, str] = {}
+    for entry in log.split("\0"):
+        author, _, message = entry.partition("\n")
+        for ids in re.findall(rf"^\s*{ACCEPT_TRAILER}:(.*)", message, re.IGNORECASE | re.MULTILINE):
+            accepted |= dict.fromkeys(ids.split(), author)
+    return accepted
 
 
 def _read_settings_file(path: Path) -> SettingsFile:

@@ -1,6 +1,7 @@
 """What is wrong, where, and how to fix it."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import field, replace
 from enum import StrEnum
 from typing import Literal, NamedTuple
@@ -76,6 +77,10 @@ class Finding:
     fix: Fix | None = None
     # The fix only adds quotes, so its proof also asks that it changes no string on any cluster.
     fix_keeps_strings: bool = field(default=False, kw_only=True)
+    # If it holds the merge: an id for each thing that is at stake, on each cluster.
+    stakes: tuple[str, ...] = field(default=(), kw_only=True)
+    # Who has accepted all of those.
+    accepted_by: tuple[str, ...] = field(default=(), kw_only=True)
     # Where its words differ between its clusters: the finding as each of those has it.
     variants: tuple["Finding", ...] = field(default=(), kw_only=True, compare=False)
 
@@ -107,6 +112,27 @@ class Finding:
     def blocks(self) -> bool:
         return self.new and self.severity is Severity.ERROR
 
+    @property
+    def holds(self) -> bool:
+        """The merge waits for a person to accept it."""
+        return bool(self.stakes) and not self.accepted_by
+
+    @property
+    def seal(self) -> str:
+        """One id for all of its stakes."""
+        return stake_id(*self.stakes)
+
+    def accepted(self, words: Mapping[str, str]) -> "Finding":
+        """`words` says who has accepted which stake, or which seal."""
+        covered = [self.seal] if self.seal in words else self.stakes
+        if not all(each in words for each in covered):
+            return self
+        return replace(self, accepted_by=tuple(sorted({words[each] for each in covered})))
+
+
+def stake_id(*parts: str) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:10]
+
 
 @frozen
 class RuleText:
@@ -117,3 +143,5 @@ class RuleText:
     summary: str
     example: str
     remedy: str
+    # A new finding of it waits for a person's word.
+    holds: bool = False

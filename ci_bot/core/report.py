@@ -1,12 +1,15 @@
 """The result of a review. Nothing in it holds a Secret's value."""
 
-from collections.abc import Collection
-from dataclasses import field
+from collections.abc import Collection, Mapping
+from dataclasses import field, replace
 from enum import StrEnum
 from typing import Literal
 
 from ci_bot.core.findings import COULD_NOT_CHECK, Finding, RuleText
 from ci_bot.core.frozen import frozen
+
+# In a commit message, followed by the ids of stakes.
+ACCEPT_TRAILER = "Ci-bot-accept"
 
 # Files that no build is likely to read.
 PROSE = (".md", ".rst", ".adoc", ".png", ".svg", ".jpg")
@@ -159,7 +162,24 @@ class Report:
 
     @property
     def verdict(self) -> Literal["pass", "fail"]:
-        return "fail" if any(finding.blocks for finding in self.findings) else "pass"
+        return "fail" if self.has_errors or self.holding else "pass"
+
+    @property
+    def has_errors(self) -> bool:
+        return any(each.blocks for each in self.findings)
+
+    @property
+    def holding(self) -> list[Finding]:
+        return [each for each in self.findings if each.holds]
+
+    @property
+    def held(self) -> bool:
+        """All that it lacks is a person's word."""
+        return bool(self.holding) and not self.has_errors
+
+    def accepted(self, words: Mapping[str, str]) -> "Report":
+        """`words` says who has accepted which stake."""
+        return replace(self, findings=tuple(each.accepted(words) for each in self.findings))
 
 
 def is_among(path: str, inputs: Collection[str]) -> bool:

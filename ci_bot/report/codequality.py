@@ -24,4 +24,4 @@ def render(report: Report) -> str:
 
 
 def _severity(finding: Finding) -> str:
-    return "blocker" if finding.blocks else _SEVERITIES[finding.severity]
+    return "blocker" if finding.blocks or finding.holds else _SEVERITIES[finding.severity]

@@ -8,11 +8,13 @@ from ci_bot.core.findings import Severity
 from ci_bot.core.report import Action, Report
 from ci_bot.core.text import count, listing
 from ci_bot.report.outline import Outline
-from ci_bot.report.wording import clusters_of, target, unmarked, where
+from ci_bot.report.wording import clusters_of, gist, target, unmarked, where
 
 # GitHub refuses a status whose description is longer, or has a character above U+FFFF.
 _LONGEST = 140
 _NAMED_CLUSTERS = 4
+
+Tone = Literal["error", "held", "warning", "notice", "pass"]
 
 
 def headline(report: Report) -> str:
@@ -27,10 +29,12 @@ def headline(report: Report) -> str:
     return re.sub("[\U00010000-\U0010ffff]", "\ufffd", line)
 
 
-def tone(report: Report, outline: Outline) -> Literal["error", "warning", "notice", "pass"]:
+def tone(report: Report, outline: Outline) -> Tone:
     if outline.errors:
         return "error"
-    if outline.warnings or not (report.clusters or report.unaffected):
+    if report.held:
+        return "held"
+    if outline.held or outline.warnings or not (report.clusters or report.unaffected):
         return "warning"
     return "pass" if report.clusters and not report.is_mostly_unchecked else "notice"
 
@@ -41,6 +45,7 @@ def phrases(report: Report, outline: Outline, most: int = _NAMED_CLUSTERS) -> li
     deleted = {change.object for change in outline.changes if change.action is Action.REMOVED}
     parts = [
         *_verdict(report, outline, most, "new errors" if old_errors else "errors"),
+        outline.errors and report.holding and f"{len(report.holding):,} held",
         outline.warnings and count(len(outline.warnings), "warning"),
         report.revisions.conflict and f"conflicts with {target(report)}",
         _extent(report, outline, most),
@@ -62,6 +67,8 @@ def _verdict(report: Report, outline: Outline, most: int, errors: str) -> list[s
         return [verdict, "could not check everything"] if unfinished else [verdict]
     if unfinished:
         return [f"Could not check: {unfinished[0].message.removesuffix('.')}"]
+    if outline.held:
+        return [_at_stake(report, outline, most)]
     if unchecked := [each.path for each in report.unchecked_files]:
         files = (
             listing(unchecked) if len(unchecked) == 1 and most else count(len(unchecked), "file")
@@ -74,8 +81,17 @@ def _verdict(report: Report, outline: Outline, most: int, errors: str) -> list[s
     return ["No Flux cluster found, so nothing was checked"]
 
 
+def _at_stake(report: Report, outline: Outline, most: int) -> str:
+    first, *others = findings = report.holding or outline.held
+    people = sorted({name for each in outline.held for name in each.accepted_by})
+    lead = "Held" if report.held else f"Accepted by {listing(people)}"
+    if report.held and (clusters := clusters_of(findings)):
+        lead += f" on {where(clusters, report, _few(clusters, most))}"
+    return f"{lead}: {gist(first)}" + (f", and {len(others):,} more" if others else "")
+
+
 def _leads_with_gaps(report: Report, outline: Outline) -> bool:
-    return bool(report.unchecked_files) and not outline.errors
+    return bool(report.unchecked_files) and not outline.errors and not outline.held
 
 
 def _extent(report: Report, outline: Outline, most: int) -> str:

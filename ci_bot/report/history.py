@@ -13,9 +13,16 @@ from ci_bot.core.report import FileState
 from ci_bot.core.text import count, printable
 from ci_bot.report.json import SCHEMA, finding_as_json
 from ci_bot.report.terminal import without_log_commands
+from ci_bot.report.wording import tone_of
 
-_Verdict = Literal["blocked", "warned", "passed", "not-checked"]
-_COLORS = {"blocked": "red", "error": "red", "warned": "yellow", "warning": "yellow"}
+_Verdict = Literal["blocked", "held", "warned", "passed", "not-checked"]
+_COLORS = {
+    "blocked": "red",
+    "error": "red",
+    "held": "magenta",
+    "warned": "yellow",
+    "warning": "yellow",
+}
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,9 @@ class Replayed:
 
     @property
     def loud(self) -> list[Finding]:
-        return [each for each in self.findings if each.severity is not Severity.NOTICE]
+        return [
+            each for each in self.findings if each.severity is not Severity.NOTICE or each.holds
+        ]
 
     @property
     def is_partial(self) -> bool:
@@ -42,6 +51,8 @@ class Replayed:
             return "blocked"
         if self.failure or any(each.blocks for each in self.findings):
             return "not-checked"
+        if any(each.holds for each in self.findings):
+            return "held"
         if self.loud:
             return "warned"
         return "not-checked" if self.unseen else "passed"
@@ -52,6 +63,7 @@ class _Tally(NamedTuple):
     severity: Severity
     findings: int
     commits: int
+    holds: bool
 
 
 def as_json(branch: str, results: Sequence[Replayed]) -> str:
@@ -95,7 +107,7 @@ def _commit(result: Replayed) -> Iterator[str]:
         yield f"  {printable(result.unseen[0].path)}: {printable(result.unseen[0].reason)}"
     for each in result.loud:
         place = f"{printable(str(each.location))}: " if each.location else ""
-        severity = click.style(each.severity, fg=_COLORS[each.severity])
+        severity = click.style(tone_of(each), fg=_COLORS[tone_of(each)])
         yield f"  {place}{severity} [{printable(each.rule)}]"
         yield f"    {printable(each.message)}"
     yield ""
@@ -105,12 +117,14 @@ def _summary(branch: str, results: Sequence[Replayed]) -> Iterator[str]:
     if tallies := _tallies(results):
         width = max(len(each.rule) for each in tallies)
         yield click.style(f"{'rule':{width}}  severity  findings  commits", bold=True)
-        for rule, severity, findings, commits in tallies:
-            yield f"{printable(rule):{width}}  {severity:8}  {findings:8}  {commits:7}"
+        for rule, severity, findings, commits, holds in tallies:
+            kind = "held" if holds else severity
+            yield f"{printable(rule):{width}}  {kind:8}  {findings:8}  {commits:7}"
         yield ""
     totals = _totals(results)
     parts = [
         f"{totals['blocked']} would have been blocked",
+        f"{totals['held']} held",
         f"{totals['warned']} warned about",
         f"{totals['passed']} passed",
     ]
@@ -130,9 +144,16 @@ def _totals(results: Sequence[Replayed]) -> dict[str, int]:
 
 
 def _tallies(results: Sequence[Replayed]) -> list[_Tally]:
-    commits: dict[tuple[str, Severity], list[str]] = {}
+    commits: dict[tuple[str, Severity, bool], list[str]] = {}
     for result in results:
         for each in result.loud:
-            commits.setdefault((each.rule, each.severity), []).append(result.step.commit)
-    tallies = (_Tally(*key, len(some), len(set(some))) for key, some in commits.items())
-    return sorted(tallies, key=lambda t: (t.severity is not Severity.ERROR, -t.findings, t.rule))
+            commits.setdefault((each.rule, each.severity, each.holds), []).append(
+                result.step.commit
+            )
+    tallies = (
+        _Tally(rule, severity, len(some), len(set(some)), holds)
+        for (rule, severity, holds), some in commits.items()
+    )
+    return sorted(
+        tallies, key=lambda t: (t.severity is not Severity.ERROR, not t.holds, -t.findings, t.rule)
+    )

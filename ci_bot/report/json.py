@@ -14,6 +14,7 @@ def render(report: Report) -> str:
     document = {
         "schema": SCHEMA,
         "verdict": report.verdict,
+        "held": report.held,
         "revisions": {
             "base": revisions.base,
             "head": revisions.head or None,
@@ -48,6 +49,8 @@ def finding_as_json(finding: Finding) -> Json:
         "rule": finding.rule,
         "severity": finding.severity,
         "new": finding.new,
+        "holds": finding.holds,
+        "accepted_by": finding.accepted_by,
         "unchecked": finding.unchecked,
         "clusters": finding.clusters,
         "destinations": finding.destinations,

@@ -31,6 +31,8 @@ class Detail:
     versions: int = ALL
     explained_warnings: int = ALL
     warnings: int = ALL
+    explained_holds: int = ALL
+    holds: int = ALL
     characters: int = ALL  # of each message
     explained_errors: int = ALL  # the others have their place and cause
     described_errors: int = ALL  # the others have their place and rule
@@ -53,6 +55,8 @@ _SACRIFICES = (
     ("explained_warnings", 0),
     ("warnings", 0),
     ("characters", 1000),
+    ("explained_holds", 3),
+    ("holds", 3),
     ("explained_errors", 3),
     ("described_errors", 3),
     ("explained_errors", 0),
@@ -61,6 +65,8 @@ _SACRIFICES = (
     ("explained_errors", 3),
     ("errors", 3),
     ("explained_errors", 0),
+    ("explained_holds", 0),
+    ("holds", 0),
     ("errors", 0),
 )
 

@@ -19,6 +19,7 @@ class Outline:
     """Each finding is in exactly one of the lists."""
 
     errors: list[Finding] = field(default_factory=list)  # those that block
+    held: list[Finding] = field(default_factory=list)  # also once they are accepted
     warnings: list[Finding] = field(default_factory=list)
     notices: list[Finding] = field(default_factory=list)
     existing: list[Finding] = field(default_factory=list)  # already on the target branch
@@ -35,6 +36,8 @@ class Outline:
     def _list_for(self, finding: Finding) -> list[Finding]:
         if finding.blocks:
             return self.errors
+        if finding.stakes:
+            return self.held
         if finding.unchecked:
             return self.unchecked
         if not finding.new:

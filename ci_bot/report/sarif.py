@@ -28,7 +28,7 @@ def render(report: Report) -> str:
             {
                 "tool": {"driver": driver},
                 "results": [_result(annotation) for annotation in annotations(report)],
-                "properties": {"verdict": report.verdict},
+                "properties": {"verdict": report.verdict, "held": report.held},
             }
         ],
     }

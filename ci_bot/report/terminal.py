@@ -15,8 +15,14 @@ from ci_bot.report.headline import phrases, tone
 from ci_bot.report.outline import Outline
 from ci_bot.report.wording import spans, unmarked, visible
 
-_COLORS = {"error": "red", "warning": "yellow", "notice": "blue", "pass": "green"}
-_SIGNS = {"error": "✗", "warning": "!", "notice": "i", "pass": "✓"}
+_COLORS = {
+    "error": "red",
+    "held": "magenta",
+    "warning": "yellow",
+    "notice": "blue",
+    "pass": "green",
+}
+_SIGNS = {"error": "✗", "held": "!", "warning": "!", "notice": "i", "pass": "✓"}
 _DIFF_COLORS = {"+": "green", "-": "red", "@": "cyan"}
 _ACTIONS = {
     Action.ADDED: ("+", "green"),
@@ -55,6 +61,9 @@ class _Screen:
             lines += self.verdict()
             for error in self.outline.errors[:_RECALLED_ERRORS]:
                 lines.append(f"  {self.heading(error)}")
+        if self.report.holding:
+            lines += self.prose("If what is held is meant, put this line in a commit message:")
+            lines.append(f"  {wording.accepting_line(self.report)}")
         if self.report.rules:
             lines += self.prose("`ci-bot rules ID` explains a rule.", dim=True)
         return lines + self.prose(wording.comparison(self.report), dim=True)
@@ -68,7 +77,7 @@ class _Screen:
         outline = self.outline
         for caveat in wording.caveats(self.report):
             yield from self.prose(caveat, "  ")
-        yield from self.findings("", outline.errors + outline.warnings)
+        yield from self.findings("", outline.errors + outline.held + outline.warnings)
         yield from self.upgrades()
         yield from self.versions()
         yield from self.changes()
@@ -89,7 +98,8 @@ class _Screen:
     def heading(self, finding: Finding) -> str:
         """Starts with file:line, which editors and terminals can follow."""
         place = finding.location
-        severity = self.paint(finding.severity, fg=_COLORS[finding.severity], bold=True)
+        kind = wording.tone_of(finding)
+        severity = self.paint(kind, fg=_COLORS[kind], bold=True)
         parts = [severity, self.paint(f"[{printable(finding.rule)}]", dim=True)]
         if place:
             parts.insert(0, self.paint(f"{printable(str(place))}:", bold=True))
@@ -104,6 +114,7 @@ class _Screen:
             )
         yield from self.prose(finding.message, "  ")
         yield from self.prose(finding.contrast, "  ")
+        yield from self.prose(wording.acceptance(finding), "  ")
         yield from self.prose(wording.see_also(finding, _NAMED_CLUSTERS), "  ")
         yield from self.prose(finding.hint and f"Fix: {finding.hint}", "  ")
         if fix := finding.fix:

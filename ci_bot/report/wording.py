@@ -1,11 +1,22 @@
 """Phrases that formats share, and how to read a message. The terminal cannot afford templates."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from ci_bot.core.findings import Finding, Location
-from ci_bot.core.report import Action, ChartUpgrade, ObjectDiff, Report, VersionChange
+from ci_bot.core.report import (
+    ACCEPT_TRAILER,
+    Action,
+    ChartUpgrade,
+    ObjectDiff,
+    Report,
+    VersionChange,
+)
 from ci_bot.core.text import code, count, listing, printable
+
+_LONGEST_GIST = 200
+_MOST_STAKES = 12
 
 
 def spans(message: str) -> list[tuple[str, bool]]:
@@ -26,6 +37,27 @@ def clipped(message: str, length: int) -> str:
         return message
     start = message[:length]
     return start + ("…`" if start.count("`") % 2 else "…")
+
+
+def gist(finding: Finding) -> str:
+    """The first sentence of its message."""
+    sentence = re.match(r"(`[^`]*`|[^`])*?(?=\.\s|\.?$)", finding.message)
+    return clipped(sentence[0] if sentence else finding.message, _LONGEST_GIST)
+
+
+def tone_of(finding: Finding) -> str:
+    return "held" if finding.holds else finding.severity
+
+
+def acceptance(finding: Finding) -> str:
+    return f"Accepted by {listing(finding.accepted_by)}." if finding.accepted_by else ""
+
+
+def accepting_line(report: Report) -> str:
+    """For a commit message. Where the stakes are few it names each, so it outlasts one's going."""
+    stakes = [stake for each in report.holding for stake in each.stakes]
+    ids = stakes if len(stakes) <= _MOST_STAKES else [each.seal for each in report.holding]
+    return f"{ACCEPT_TRAILER}: {' '.join(ids)}"
 
 
 def visible(line: str) -> str:

@@ -28,6 +28,7 @@ def run_checks(
     change: FleetChange,
     validator: Validator,
     as_last_built: Callable[[Mapping[str, Collection[str]]], FleetChange],
+    unattended: bool,
 ) -> Checked:
     if _is_only_prose(change):
         return Checked(change, [], [])
@@ -50,7 +51,7 @@ def run_checks(
     if repaired := {each.name: each.repaired for each in change.clusters if each.repaired}:
         change = as_last_built(repaired)
         found = baseline.inherited(found_in(change), found)
-    findings = sifting.worth_reporting(found, change)
+    findings = sifting.worth_reporting(found, change, unattended)
     rules = (all_rules().get(each) for each in sorted({each.rule for each in findings}))
     return Checked(change, findings, found, tuple(filter(None, rules)))
 

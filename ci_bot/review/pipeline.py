@@ -41,6 +41,8 @@ class Options:
     # Folders that are roots, or hold some. No other cluster is checked.
     paths: tuple[str, ...] = ()
     offline: bool = False
+    # Nobody will read the comment, so every new warning holds.
+    unattended: bool = False
     # What may be fetched, and with which credentials. Nothing, unless the caller says so.
     sources: SourceSettings = OFFLINE
     # The caller owns it. Without one, the report says what was not checked.
@@ -109,7 +111,8 @@ def _reviewed(comparison: Comparison, options: Options) -> Report:
             )
 
         def findings_of(change: FleetChange) -> Checked:
-            return run_checks(change, validator, partial(compare, change.comparison))
+            as_last_built = partial(compare, change.comparison)
+            return run_checks(change, validator, as_last_built, options.unattended)
 
         with options.stage("render"):
             change = compare(comparison)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ci_bot.core import markers
-from ci_bot.core.findings import Finding
+from ci_bot.core.findings import Finding, stake_id
 from ci_bot.core.text import printable
 from ci_bot.engine.clusters import side_by_side
 from ci_bot.engine.rendering import Release, Rendering
@@ -31,10 +31,11 @@ def everything_found(fleet: FleetChange, validator: Validator) -> Iterator[Findi
     baselines = {each.name: Baseline(each) for each in fleet.clusters}
     for finding in found:
         for name in finding.clusters:
-            single = replace(finding, clusters=(name,))
+            stakes = tuple(stake_id(finding.rule, name, each) for each in finding.stakes)
+            single = replace(finding, clusters=(name,), stakes=stakes)
             yield baselines[name].unless_uncovered(single) if name in baselines else single
         if not finding.clusters:
-            yield finding
+            yield replace(finding, stakes=tuple(map(stake_id, finding.stakes)))
 
 
 def failures_of(view: ClusterView, subject: Rendering | Release) -> list[Finding]:
@@ -61,7 +62,7 @@ def finding_of(draft: Draft) -> Finding:
         if draft.object
         else [each.destination for each in draft.owners]
     )
-    return Finding(
+    finding = Finding(
         rule.id,
         rule.severity,
         printable(draft.message),
@@ -83,6 +84,7 @@ def finding_of(draft: Draft) -> Finding:
         fix=draft.fix,
         fix_keeps_strings=draft.fix_keeps_strings,
     )
+    return replace(finding, stakes=draft.stakes or (finding.key,)) if rule.holds else finding
 
 
 def _on_cluster(change: Change) -> list[Finding]:

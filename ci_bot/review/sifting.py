@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Set
 from dataclasses import replace
 
 from ci_bot.core.config.settings import RepositorySettings, RuleSetting
-from ci_bot.core.findings import Finding, Severity
+from ci_bot.core.findings import Finding, Severity, stake_id
 from ci_bot.core.matching import matches, matches_path
 from ci_bot.core.text import listing
 from ci_bot.engine.diff.fleet_change import FleetChange
@@ -40,8 +40,10 @@ _FORESEEN_REFUSALS = {
 } - {LIVE_REFUSED.id} | {ADMISSION_DENIED.id}
 
 
-def worth_reporting(found: Iterable[Finding], change: FleetChange) -> list[Finding]:
-    settled = (adjusted(each, change.settings) for each in found)
+def worth_reporting(
+    found: Iterable[Finding], change: FleetChange, unattended: bool
+) -> list[Finding]:
+    settled = (adjusted(each, change.settings, unattended) for each in found)
     # An old error explains why nothing is applied. An old warning is only noise.
     kept = [
         e for e in settled if e and (e.new or e.severity is Severity.ERROR or change.everything)
@@ -51,7 +53,8 @@ def worth_reporting(found: Iterable[Finding], change: FleetChange) -> list[Findi
 
 def _worst_first(finding: Finding) -> tuple[object, ...]:
     # A script that loses a variable may run `rm -rf /`.
-    rank = list(Severity).index(finding.severity), finding.rule != SCRIPT_VARIABLE_BLANKED.id
+    is_mild = finding.rule != SCRIPT_VARIABLE_BLANKED.id
+    rank = not finding.blocks, not finding.holds, list(Severity).index(finding.severity), is_mild
     return not finding.new, rank, finding.location or ("", 0, ""), finding.message, finding.clusters
 
 
@@ -82,15 +85,29 @@ def unless_the_root_is_a_guess(change: FleetChange, finding: Finding) -> Finding
     return replace(finding, severity=Severity.WARNING, message=message)
 
 
-def adjusted(finding: Finding, settings: RepositorySettings) -> Finding | None:
+def adjusted(
+    finding: Finding, settings: RepositorySettings, unattended: bool = False
+) -> Finding | None:
     """For a finding on one cluster. None if it is switched off."""
     severity: str = finding.severity
     if finding.unchecked and settings.unchecked_blocks:
         severity = Severity.ERROR
+    hold = None
     for setting in settings.rules:
         if finding.rule not in _FIXED and _selects(setting, finding):
-            severity = setting.severity
-    return None if severity == "off" else replace(finding, severity=Severity(severity))
+            severity = setting.severity or severity
+            hold = hold if setting.hold is None else setting.hold
+    if severity == "off":
+        return None
+    if hold is None:
+        # A rule that the repository has lowered to a notice is of no concern to it.
+        is_lowered = severity == Severity.NOTICE != finding.severity
+        is_unread = unattended and severity == Severity.WARNING
+        hold = is_unread or (bool(finding.stakes) and not is_lowered)
+    stakes: tuple[str, ...] = ()
+    if hold and finding.new and severity != Severity.ERROR:
+        stakes = finding.stakes or (stake_id(finding.key, *finding.clusters),)
+    return replace(finding, severity=Severity(severity), stakes=stakes)
 
 
 def _selects(setting: RuleSetting, finding: Finding) -> bool:
@@ -243,7 +260,7 @@ def _named(labels: list[str]) -> str:
 
 
 def _kind_and_place(finding: Finding) -> tuple[object, ...]:
-    return finding.rule, finding.severity, finding.new, finding.location
+    return finding.rule, finding.severity, finding.new, finding.holds, finding.location
 
 
 def _is_elsewhere(one: Finding, other: Finding) -> bool:
@@ -263,6 +280,7 @@ def _one(group: list[Finding]) -> Finding:
         kustomizations=tuple(dict.fromkeys(key for each in group for key in each.kustomizations)),
         destinations=tuple(sorted({name for each in group for name in each.destinations})),
         object=first.object if all(each.object == first.object for each in group) else None,
+        stakes=tuple(sorted({stake for each in group for stake in each.stakes})),
         unseen=tuple(sorted({path for each in group for path in each.unseen})),
         related=tuple(related),
         roles=tuple(related.values()),

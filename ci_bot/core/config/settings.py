@@ -119,11 +119,13 @@ class ClusterSettings(_Strict):
 
 @frozen
 class RuleSetting(_Strict):
-    """Changes the severity of the findings that it selects. Of several, the last counts."""
+    """Changes the findings that it selects. Of several, the last counts."""
 
     rule: str
     """A rule id. `*` matches any text."""
-    severity: Literal["error", "warning", "notice", "off"]
+    severity: Literal["error", "warning", "notice", "off"] | None = None
+    hold: bool | None = None
+    """Whether a new finding that is no error waits for a person to accept it."""
     paths: tuple[str, ...] = ()
     """Only in these files or folders; `*` and `**` as in a shell."""
     clusters: tuple[str, ...] = ()
@@ -308,6 +310,10 @@ def _bad_values(settings: RepositorySettings, root: Node) -> Iterator[SettingsMi
 
 
 def _bad_rules(settings: RepositorySettings, root: Node) -> Iterator[SettingsMistake]:
+    for index, setting in enumerate(settings.rules):
+        if setting.severity is None and setting.hold is None:
+            line = root.line_of("rules", index)
+            yield SettingsMistake(line, "This entry changes nothing.", "Add `severity` or `hold`.")
     ids = [each.id for each in settings.house_rules]
     for index, name in enumerate(ids):
         line = root.line_of("house_rules", index, "id")

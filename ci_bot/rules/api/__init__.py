@@ -81,6 +81,8 @@ class Draft:
     transient: bool = False
     # What is so for this object alone, where one line can do the same to many.
     detail: str = ""
+    # If it holds: each thing that a person is to accept. Without any, it is the finding itself.
+    stakes: tuple[str, ...] = ()
     # Its fix only adds quotes, so it must leave every string as it is.
     fix_keeps_strings: bool = False
 
@@ -99,6 +101,10 @@ class Draft:
 
     def as_warning(self) -> "Draft":
         return replace(self, rule=replace(self.rule, severity=Severity.WARNING))
+
+    def holding(self, holds: Any = True) -> "Draft":
+        """For a rule of which only some findings wait for a person's word."""
+        return replace(self, rule=replace(self.rule, holds=bool(holds)))
 
 
 def location_of(place: Place) -> Location | None:
@@ -141,16 +147,24 @@ class check:  # noqa: N801
 
 
 def _declared(
-    severity: Severity, unchecked: bool, id: str, *, summary: str, example: str, remedy: str
+    severity: Severity,
+    unchecked: bool,
+    id: str,
+    *,
+    summary: str,
+    example: str,
+    remedy: str,
+    holds: bool = False,
 ) -> Rule:
     assert id not in _rules, f"two rules have the id {id}"
     section = sys._getframe(1).f_globals["__package__"]
-    _rules[id] = Rule(id, severity, summary, example, remedy, unchecked, section)
+    _rules[id] = Rule(id, severity, summary, example, remedy, holds, unchecked, section)
     return _rules[id]
 
 
 error = partial(_declared, Severity.ERROR, False)
 warning = partial(_declared, Severity.WARNING, False)
+hold = partial(warning, holds=True)
 notice = partial(_declared, Severity.NOTICE, False)
 not_checked = partial(_declared, Severity.NOTICE, True)
 unfinished = partial(_declared, Severity.ERROR, True)

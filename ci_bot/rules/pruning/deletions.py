@@ -16,6 +16,7 @@ from ci_bot.rules.api import (
     Rule,
     check,
     error,
+    hold,
     notice,
     warning,
 )
@@ -34,7 +35,7 @@ from ci_bot.rules.api.objects import (
 from ci_bot.rules.api.validation import defined_kind
 from ci_bot.rules.coverage.hindrances import hindered, hindrance_to
 
-PRUNES_DATA = warning(
+PRUNES_DATA = hold(
     "prunes-data",
     summary="Flux will delete an object that holds data",
     example="a Namespace, claim, volume, CRD or StatefulSet leaves git",
