@@ -44,7 +44,7 @@ def test_case(case, tmp_path):
 
 def test_every_rule_is_named_by_a_case_or_a_test():
     findings = (want for case in Case.all() for want in case.header["expect"].get("findings", []))
-    in_cases = {want["rule"] for want in findings}
+    in_cases = {want.get("rule") for want in findings}
     tests = "".join(path.read_text() for path in Path(__file__).parent.rglob("test_*.py"))
 
     untested = [rule for rule in all_rules() if rule not in in_cases and f'"{rule}"' not in tests]

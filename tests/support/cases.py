@@ -52,8 +52,13 @@ def report_faults(expect, report):
     """Each way in which a JSON report differs from what is expected."""
     findings, wanted = report["findings"], expect.get("findings", [])
     new = [each for each in findings if each["new"]]
-    if report["verdict"] != expect["verdict"]:
-        yield f"the verdict is {report['verdict']}"
+    ending = "hold" if report["held"] else report["verdict"]
+    if ending not in _any_of(expect["verdict"]):
+        yield f"the verdict is {ending}"
+    if len(loud := [e for e in new if e["severity"] != "notice"]) > expect.get(
+        "at_most", len(loud)
+    ):
+        yield f"{len(loud)} errors and warnings"
     for want in wanted:
         if not any(_matches(want, got) for got in findings):
             yield f"no finding like {want}"
@@ -72,11 +77,15 @@ def object_id(manifest):
     return "/".join(filter(None, [manifest["kind"], metadata.get("namespace"), metadata["name"]]))
 
 
+def _any_of(wanted):
+    return [wanted] if isinstance(wanted, str) else wanted
+
+
 def _matches(want, got):
     text = f"{got['message']} {got['hint']} {got['object']}"
     return (
-        got["severity"] == want["severity"]
-        and got["rule"] == want["rule"]
+        got["severity"] in _any_of(want["severity"])
+        and got["rule"] == want.get("rule", got["rule"])
         and got["new"] == want.get("new", True)
         and set(got["clusters"]) == set(want.get("clusters", got["clusters"]))
         and ("at" not in want or any(_is_at(got, place) for place in want["at"]))
@@ -94,7 +103,7 @@ def _is_at(finding, place):
 
 def _is_stray(finding, wanted):
     return not any(
-        want["severity"] == "error"
+        "error" in _any_of(want["severity"])
         and set(finding["clusters"]) <= set(want.get("clusters", finding["clusters"]))
         and ("at" not in want or finding["file"] in {p.partition(":")[0] for p in want["at"]})
         for want in wanted
