@@ -69,6 +69,8 @@ sources:
   # The service fetches only over HTTPS, from public addresses and the forges below. Name here what
   # else it may reach: charts.corp.example, "*.corp.example:5000", 10.8.0.0/16, http://old.example
   allow: []
+  # Hosts that are never asked. A change to what comes from them passes as "not checked".
+  out_of_sight: []
   # Each goes only to its own host, and is never used for a fork or a remote base.
   #   - host: registry.corp.example
   #     username: ci-bot

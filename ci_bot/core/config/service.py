@@ -298,6 +298,17 @@ def _allowed_place(entry: str) -> str:
     return entry
 
 
+def _host_pattern(entry: str) -> str:
+    if not re.fullmatch(r"[\w.*-]+(:\d+)?", entry):
+        raise ValueError("takes hosts such as charts.corp.example or *.corp.example, not URLs")
+    return entry
+
+
+Hosts = Annotated[
+    tuple[Annotated[str, AfterValidator(_host_pattern)], ...], BeforeValidator(as_list)
+]
+
+
 class HostCredential(Section):
     host: Annotated[str, Field(pattern=r"^[^/@\s*]+$")]
     username: str = "ci-bot"
@@ -346,6 +357,7 @@ class SourcesSection(Section):
     allow: Annotated[
         tuple[Annotated[str, AfterValidator(_allowed_place)], ...], BeforeValidator(as_list)
     ] = ()
+    out_of_sight: Hosts = ()
     credentials: Annotated[tuple[HostCredential, ...], BeforeValidator(as_data)] = ()
     docker_config: FilePath | None = None
     mirrors: Annotated[tuple[MirrorSetting, ...], BeforeValidator(as_data)] = ()

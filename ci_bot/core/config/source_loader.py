@@ -39,6 +39,7 @@ def for_the_command_line(offline: bool) -> SourceSettings:
 def _converted(section: "SourcesSection") -> SourceSettings:
     return SourceSettings(
         allow=section.allow,
+        out_of_sight=section.out_of_sight,
         credentials=tuple(
             Credential(
                 each.host, each.username, each.password.get_secret_value(), each.password_file

@@ -40,6 +40,8 @@ class SourceSettings:
     # host, host:port, *.domain or a network such as 10.0.0.0/8. With http:// in front, plain
     # HTTP is allowed too.
     allow: tuple[str, ...] = ()
+    # Hosts that are never asked: host, host:port or *.domain.
+    out_of_sight: tuple[str, ...] = ()
     credentials: tuple[Credential, ...] = ()
     # Files in the format of Docker's config.json, for hosts that `credentials` does not have.
     docker_configs: tuple[str, ...] = ()

@@ -1,11 +1,28 @@
 """Why something could not be fetched. Messages are ready for a report, and hold no credentials."""
 
+from enum import Enum, auto
+
 from ci_bot.core.config.sources import MEBIBYTE, SourceSettings
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.text import code
 
 
+class Cause(Enum):
+    """What happened, apart from what that means for a verdict."""
+
+    BROKEN = auto()  # it does not exist, or Flux cannot use it
+    REFUSED = auto()  # its own host refuses a client without a login
+    NO_LOGIN = auto()  # ci-bot lacks a login, which says nothing about Flux
+    UNKNOWN_HOST = auto()
+    NOT_ALLOWED = auto()
+    UNTRUSTED = auto()
+    OUT_OF_SIGHT = auto()  # nobody was asked, on the user's own word
+    OUTAGE = auto()
+    OTHER = auto()  # such as a limit of ours, or a gap in a mirror
+
+
 class FetchFailed(CiBotError):
+    cause = Cause.OTHER
     # It should have worked, so it is tried again and never taken for an answer.
     transient = False
 
@@ -17,6 +34,8 @@ class FetchFailed(CiBotError):
 
 class Broken(FetchFailed):
     """Flux would fail in the same way."""
+
+    cause = Cause.BROKEN
 
 
 class NotFound(Broken):
@@ -35,7 +54,11 @@ class Unavailable(FetchFailed):
     """The bot could not get it, which says nothing about the cluster."""
 
 
-class Offline(Unavailable):
+class OutOfSight(Unavailable):
+    cause = Cause.OUT_OF_SIGHT
+
+
+class Offline(OutOfSight):
     def __init__(self) -> None:
         super().__init__(
             "it is not in the cache, and `--offline` allows no download",
@@ -46,6 +69,14 @@ class Offline(Unavailable):
 class Denied(Unavailable):
     """The server wants credentials, or others."""
 
+    cause = Cause.REFUSED
+
+
+class NoLogin(Denied):
+    """Whoever refused is not whom Flux asks, or not in the way that Flux asks."""
+
+    cause = Cause.NO_LOGIN
+
 
 class CredentialsRefused(Denied):
     transient = True
@@ -53,6 +84,8 @@ class CredentialsRefused(Denied):
 
 class NotAllowed(Unavailable):
     """The service's policy forbids the address or the transport."""
+
+    cause = Cause.NOT_ALLOWED
 
 
 class TooLarge(Unavailable):
@@ -62,12 +95,14 @@ class TooLarge(Unavailable):
 class BadDownload(Unavailable):
     """The answer is too slow, or is not what was asked for."""
 
+    cause = Cause.OUTAGE
     transient = True
 
 
 class Unreachable(Unavailable):
     """Another attempt may succeed."""
 
+    cause = Cause.OUTAGE
     transient = True
 
 
@@ -82,11 +117,14 @@ class ConnectionRefused(NoAnswer):
 class UnknownHost(ConnectionRefused):
     """A definite answer. The name may still resolve in the cluster's network."""
 
+    cause = Cause.UNKNOWN_HOST
     transient = False
 
 
 class Untrusted(Unavailable):
     """The server speaks no TLS, or its certificate does not hold."""
+
+    cause = Cause.UNTRUSTED
 
 
 def too_large(host: str, settings: SourceSettings) -> TooLarge:

@@ -26,7 +26,7 @@ from ci_bot.flux.fetching.git_remote import over_http
 from ci_bot.flux.fetching.http import Http
 from ci_bot.flux.fetching.mirrors import mirrored, rewritten
 from ci_bot.flux.fetching.oci import Registry
-from ci_bot.flux.fetching.policy import Policy, Resolver, Url, refuse_reserved_name, system_resolver
+from ci_bot.flux.fetching.policy import Policy, Resolver, Url, system_resolver
 from ci_bot.flux.fetching.semver import SemVer
 from ci_bot.flux.sources import (
     Fetched,
@@ -194,7 +194,7 @@ class Fetcher:
 
     def _remote_folder(self, base: RemoteBase) -> RemoteFiles:
         if base.over_ssh:
-            refuse_reserved_name(over_http(base.repository).host)
+            self._http.policy.check_name(over_http(base.repository))
             raise Denied("SSH asks for credentials")
         tree = self.git(base.repository, GitRef(loose=base.ref), base.submodules).tree
         if not tree.is_folder(base.folder):
@@ -218,7 +218,7 @@ class Fetcher:
 
     def _indexed_chart(self, repository: str, name: str, version: str) -> tuple[str, bytes]:
         url = Url.parse(repository)
-        refuse_reserved_name(url.host)
+        self._http.policy.check_name(url)
         chosen, location, pin = helm_index.locate(self._http, self._downloads, url, name, version)
         if location.startswith("oci://"):
             raise Broken(

@@ -7,12 +7,12 @@ from ci_bot.core.text import code
 from ci_bot.flux.fetching.downloads import Downloads
 from ci_bot.flux.fetching.failures import MissingOrHidden, Offline
 from ci_bot.flux.fetching.http import Http
-from ci_bot.flux.fetching.policy import Response, Url, refuse_reserved_name
+from ci_bot.flux.fetching.policy import Response, Url
 
 
 def current_file(http: Http, downloads: Downloads, url: Url) -> bytes:
     """A file that may change. It is downloaded only if the server says that it has."""
-    refuse_reserved_name(url.host)
+    http.policy.check_name(url)
     key = ("file", str(url))
     kept = downloads.read(key)
     conditions, _, content = (kept or b"{}").partition(b"\n")

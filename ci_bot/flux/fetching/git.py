@@ -26,7 +26,6 @@ from ci_bot.flux.fetching.failures import (
 )
 from ci_bot.flux.fetching.git_remote import GitRemote, over_http
 from ci_bot.flux.fetching.http import Http
-from ci_bot.flux.fetching.policy import refuse_reserved_name
 from ci_bot.flux.fetching.semver import Range, newest
 from ci_bot.flux.sources import GitRef, without_user
 
@@ -65,7 +64,7 @@ class GitServer:
         self._as_user = as_user
 
     def resolve(self, ref: GitRef) -> str:
-        refuse_reserved_name(over_http(self._url).host)
+        self._http.policy.check_name(over_http(self._url))
         if ref.pinned:
             return ref.pinned
         if len(ref.commit) == _SHA256_DIGITS:

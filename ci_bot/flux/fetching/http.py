@@ -11,7 +11,7 @@ from ci_bot.core.config.sources import SourceSettings
 from ci_bot.core.text import code
 from ci_bot.flux.fetching import failures
 from ci_bot.flux.fetching.failures import Denied, NoAnswer, Unavailable, Unreachable
-from ci_bot.flux.fetching.policy import Policy, Response, Url, refuse_reserved_name
+from ci_bot.flux.fetching.policy import Policy, Response, Url
 
 if TYPE_CHECKING:
     from ci_bot.flux.fetching.connections import Connections
@@ -49,7 +49,7 @@ class Http:
                     sent["Authorization"] = authorization
             elif credential := self.policy.credential(url):
                 sent["Authorization"] = credential.basic
-            refuse_reserved_name(url.host)
+            self.policy.check_name(url)
             response = self.retried(url.origin, partial(self._attempt, method, url, sent))
             if response.status not in _REDIRECTS or "location" not in response.headers:
                 return response

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from ci_bot.core.config.sources import SourceSettings
 from ci_bot.core.images import DOCKER_HUB
-from ci_bot.flux.fetching.failures import NotFound, Unavailable
+from ci_bot.flux.fetching.failures import Denied, NoLogin, NotFound, Unavailable
 from ci_bot.flux.sources import without_user
 
 
@@ -35,6 +35,12 @@ def mirrored(url: str, settings: SourceSettings) -> Iterator[str]:
             f"its mirror does not have it: {failure.message}",
             f"Check that it exists, and that the mirror in {settings.name('mirrors')} has it.",
         ) from None
+    except Denied as failure:
+        if asked == url:
+            raise
+        at_the_mirror = NoLogin(failure.message, failure.hint)
+        at_the_mirror.transient = failure.transient
+        raise at_the_mirror from None
 
 
 def _usual_form(url: str) -> str:

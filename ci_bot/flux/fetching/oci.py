@@ -70,6 +70,7 @@ class Registry:
             host = "registry-1.docker.io"
             self._name = self._name if "/" in self._name else f"library/{self._name}"
         self._base = Url.parse(f"https://{host}/v2/{self._name}/")
+        http.policy.check_name(self._base)
         self._plain = Url.parse(f"http://{host}/v2/{self._name}/")
         self._may_be_plain = insecure or self._base.is_loopback
         self._authorization = ""

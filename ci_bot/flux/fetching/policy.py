@@ -10,7 +10,7 @@ from ci_bot.core.config.sources import Credential, SourceSettings
 from ci_bot.core.frozen import frozen
 from ci_bot.core.images import DOCKER_HUB
 from ci_bot.core.text import code
-from ci_bot.flux.fetching.failures import Broken, NoAnswer, NotAllowed, UnknownHost
+from ci_bot.flux.fetching.failures import Broken, NoAnswer, NotAllowed, OutOfSight, UnknownHost
 from ci_bot.flux.fetching.logins import Logins
 from ci_bot.flux.sources import without_user
 
@@ -87,21 +87,25 @@ def system_resolver(host: str) -> list[str]:
     return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 
 
-def refuse_reserved_name(host: str) -> None:
-    """Names under .invalid never resolve, so nobody needs to be asked."""
-    if f".{host}".endswith(".invalid"):
-        raise UnknownHost(f"the host {code(host)} does not resolve")
-
-
 class Policy:
     def __init__(self, settings: SourceSettings, resolver: Resolver = system_resolver) -> None:
         self._settings = settings
         self._resolver = resolver
         self._logins = Logins(settings)
 
+    def check_name(self, url: Url) -> None:
+        """Raises what the name alone decides, so that neither network nor cache has a say."""
+        if _is_listed(url, self._settings.out_of_sight):
+            raise OutOfSight(
+                f"the settings put {code(url.authority)} out of sight",
+                f"To have it checked, take it out of {self._settings.name('out_of_sight')}.",
+            )
+        if f".{url.host}".endswith(".invalid"):
+            raise UnknownHost(f"the host {code(url.host)} does not resolve")
+
     def addresses(self, url: Url) -> list[str]:
         """The addresses that a connection for this URL may use."""
-        refuse_reserved_name(url.host)
+        self.check_name(url)
         if self._settings.own_machine or self.names(url):
             return self._resolve(url.host)
         networks = [entry for entry in self._entries(url.scheme) if "/" in entry]
@@ -157,6 +161,12 @@ class Policy:
 def _spellings(url: Url) -> set[str]:
     hosts = {url.authority, f"{url.host}:{url.port}"}
     return hosts | _DOCKER_HUB if url.authority in _DOCKER_HUB else hosts
+
+
+def _is_listed(url: Url, patterns: Sequence[str]) -> bool:
+    """A pattern without a port stands for every port."""
+    names = {url.host, *_spellings(url)}
+    return any(fnmatchcase(name, each.lower()) for name in names for each in patterns)
 
 
 def _not_allowed(url: Url, reason: str) -> NotAllowed:

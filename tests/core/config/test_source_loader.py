@@ -41,6 +41,7 @@ sources:
         ("CREDENTIALS", '[{"host": "https://a.test", "password": "hunter2"}]'),
         ("CREDENTIALS", '[{"host": "a.test", "password_file": "hunter2"}]'),
         ("ALLOW", "a.test/charts"),
+        ("OUT_OF_SIGHT", "https://a.test"),
         ("PROXY", "me:hunter2@a.test"),
     ],
 )

@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ci_bot.core.config.sources import Credential
+from ci_bot.core.config.sources import Credential, Mirror
 from ci_bot.flux.fetching import failures
+from ci_bot.flux.fetching.failures import Cause
 from ci_bot.flux.sources import GitRef, OciRef
 from tests.support.hosts import PASSWORD, USER, chart_files, closed_port
 
@@ -82,6 +83,33 @@ def test_a_slow_or_absent_host_is_retried_and_then_given_up(fetch, review, host)
 
     with closed_port() as port, pytest.raises(failures.ConnectionRefused):
         fetch(review(attempts=1), f"sources.test:{port}")
+
+
+def test_a_failure_says_what_happened(fetch, review, host):
+    def cause(at=host.authority, **settings):
+        with pytest.raises(failures.FetchFailed) as failure:
+            fetch(review(attempts=1, **settings), at)
+        return failure.value.cause, failure.value.transient
+
+    assert cause(offline=True) == (Cause.OUT_OF_SIGHT, False)
+    assert cause("misspelt.test:1") == (Cause.UNKNOWN_HOST, False)
+    assert cause(allow=()) == (Cause.NOT_ALLOWED, False)
+    assert cause(ca_files=()) == (Cause.UNTRUSTED, False)
+    host.failures_left = 1
+    assert cause() == (Cause.OUTAGE, True)
+    host.private = True
+    assert cause() == (Cause.REFUSED, False)
+    mirrors = tuple(Mirror(f"{s}://up.test", f"{s}://{host.authority}") for s in ("oci", "https"))
+    assert cause("up.test", mirrors=mirrors) == (Cause.NO_LOGIN, False)
+
+
+def test_a_host_out_of_sight_is_not_asked_whatever_is_cached(fetch, review, host, resolver):
+    assert fetch(review(out_of_sight=("other.test", "sources.test:1")))
+    resolver.asked.clear()
+    for entry in ("Sources.test", "*.test", host.authority):
+        with pytest.raises(failures.OutOfSight, match="out of sight"):
+            fetch(review(out_of_sight=(entry,)))
+    assert not resolver.asked
 
 
 def test_workers_share_the_cache_and_survive_damage_to_it(fetch, review, tmp_path):
