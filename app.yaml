@@ -71,14 +71,18 @@ sources:
   allow: []
   # Hosts that are never asked. A change to what comes from them passes as "not checked".
   out_of_sight: []
-  # Each goes only to its own host, and is never used for a fork or a remote base.
+  # Each goes only to its own host, and is never used for a fork or a remote base. Whoever can
+  # push to a repository that it serves can read, in a diff, all that it can read.
   #   - host: registry.corp.example
   #     username: ci-bot
   #     password_file: /run/secrets/registry    # or password_env: REGISTRY_PASSWORD
+  #     repositories: [team/fleet, team/apps/*] # by default, those that an allow-list names in full
   credentials: []
   # A config.json of Docker, whose logins and credential helpers serve other hosts. By default, the
   # one in $DOCKER_CONFIG.
   docker_config:
+  # Whom those serve, as `repositories` above.
+  docker_repositories: []
   # Fetch from the replacement whatever starts with the prefix.
   #   - {prefix: ghcr.io, replacement: registry.corp.example/ghcr}
   mirrors: []
@@ -108,6 +112,8 @@ sources:
 #   live          real clusters that get a dry run of each merge request, forks apart (docs/live.md):
 #                   - {repository: team/fleet, cluster: prod, kubeconfig: /etc/ci-bot/prod.yaml}
 #                 An entry may name a `context`. `kubeconfig: in-cluster` is the pod's own account
+#   bots          accounts that are programs, besides those that the forge marks as such. By default
+#                   ["*[bot]", "*-bot", "*_bot", renovate, dependabot]
 # These choose the merge requests to review (docs/organisations.md). By default, all are:
 #   skip_drafts: true
 #   only_labels, skip_labels, only_authors, skip_authors, only_targets, skip_targets: [a, "b*"]

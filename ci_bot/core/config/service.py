@@ -1,30 +1,22 @@
 """The service's settings. app.yaml describes each one."""
 
 import base64
-import json
-import os
 import re
 import textwrap
-from collections.abc import Iterable
 from contextlib import suppress
-from fnmatch import fnmatchcase
-from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self, get_args
 from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     DirectoryPath,
     Field,
     FilePath,
     IPvAnyNetwork,
     NonNegativeFloat,
     NonNegativeInt,
-    PositiveFloat,
     PositiveInt,
     SecretStr,
     field_validator,
@@ -32,7 +24,15 @@ from pydantic import (
 )
 
 from ci_bot.core.config.live import Kubeconfig
-from ci_bot.core.config.sources import MEBIBYTE, SourceSettings
+from ci_bot.core.config.service_fields import (
+    Patterns,
+    Section,
+    as_data,
+    as_list,
+    matches_repository,
+    with_scheme,
+)
+from ci_bot.core.config.source_section import SourcesSection
 
 _SEGMENT = r"\.*[\w-][\w.+-]*"
 REPOSITORY_PATH = rf"{_SEGMENT}(/{_SEGMENT})+"
@@ -52,24 +52,11 @@ def _web_address(url: str) -> str:
     return url.rstrip("/")
 
 
-def _scheme(*known: str) -> AfterValidator:
-    def check(url: SecretStr) -> SecretStr:
-        if url and not url.get_secret_value().startswith(known):
-            raise ValueError(f"must start with {', '.join(known[:-1])} or {known[-1]}")
-        return url
-
-    return AfterValidator(check)
-
-
 def one_word(secret: SecretStr) -> SecretStr:
     # HTTP libraries quote a header that they refuse, which would put the token in the log.
     if not all("!" <= character <= "~" for character in secret.get_secret_value()):
         raise ValueError("holds a space, a line break or a character that is not ASCII")
     return secret
-
-
-def as_list(value: object) -> object:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
 def _as_names(value: object) -> object:
@@ -91,32 +78,15 @@ def _as_pem(key: SecretStr) -> SecretStr:
     return SecretStr("\n".join([parts[1], *lines, parts[3]]))
 
 
-def as_data(value: object) -> object:
-    """From the environment, a map or a list of maps comes as JSON."""
-    try:
-        return json.loads(value) if isinstance(value, str) else value
-    except ValueError:
-        raise ValueError("must be JSON") from None
-
-
 def _fleet_name(name: str) -> str:
     if not re.fullmatch(rf"{REPOSITORY_PATH}(@\S+)?", name):
         raise ValueError("takes fleets such as team/fleet or team/fleet@branch, not URLs")
     return name
 
 
-def matches_repository(repository: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(repository.lower(), pattern.lower()) for pattern in patterns)
-
-
 Url = Annotated[str, AfterValidator(_web_address)]
-Patterns = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
 FleetName = Annotated[str, AfterValidator(_fleet_name)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
 class LiveCluster(Section):
@@ -148,6 +118,8 @@ class ForgeSettings(Section):
     skip_labels: Names = ()
     only_authors: Names = ()
     skip_authors: Names = ()
+    # Accounts that are programs, besides those that the forge marks as such.
+    bots: Names = ("*[bot]", "*-bot", "*_bot", "renovate", "dependabot")
     only_targets: Names = ()
     skip_targets: Names = ()
     live: Annotated[tuple[LiveCluster, ...], BeforeValidator(as_data)] = ()
@@ -288,95 +260,11 @@ class ReportLogin(Section):
         return self
 
 
-def _allowed_place(entry: str) -> str:
-    place = entry.removeprefix("http://").removeprefix("https://").rstrip("/")
-    if "/" in place:
-        try:
-            ip_network(place, strict=False)
-        except ValueError:
-            raise ValueError("takes hosts and networks such as 10.0.0.0/8, not paths") from None
-    return entry
-
-
-def _host_pattern(entry: str) -> str:
-    if not re.fullmatch(r"[\w.*-]+(:\d+)?", entry):
-        raise ValueError("takes hosts such as charts.corp.example or *.corp.example, not URLs")
-    return entry
-
-
-Hosts = Annotated[
-    tuple[Annotated[str, AfterValidator(_host_pattern)], ...], BeforeValidator(as_list)
-]
-
-
-class HostCredential(Section):
-    host: Annotated[str, Field(pattern=r"^[^/@\s*]+$")]
-    username: str = "ci-bot"
-    password: SecretStr
-    password_file: str = Field(default="", repr=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_elsewhere(cls, given: object) -> object:
-        if not isinstance(given, dict):
-            return given
-        values = dict(given)
-        if name := values.pop("password_env", ""):
-            values["password"] = os.environ.get(str(name), "").strip()
-        if file := values.pop("password_file", ""):
-            path = Path(str(file)).expanduser().absolute()
-            values["password_file"] = str(path)
-            try:
-                values["password"] = path.read_text("utf-8-sig").strip()
-            except (OSError, UnicodeError):
-                raise ValueError("has a password_file that cannot be read") from None
-        if not values.get("password"):
-            raise ValueError("needs a password, a password_file, or a password_env that is set")
-        return values
-
-
-def _url_prefix(text: str) -> str:
-    url = (text if "://" in text else f"oci://{text}").rstrip("/")
-    if not re.fullmatch(r"(oci|https?)://[^/@\s*?#]+(/[^@\s*?#]+)?", url):
-        raise ValueError("takes prefixes such as ghcr.io/org or https://host/path, without a login")
-    return url
-
-
-class MirrorSetting(Section):
-    prefix: Annotated[str, AfterValidator(_url_prefix)]
-    replacement: Annotated[str, AfterValidator(_url_prefix)]
-
-    @model_validator(mode="after")
-    def _of_one_kind(self) -> Self:
-        if self.prefix.startswith("oci://") != self.replacement.startswith("oci://"):
-            raise ValueError("must replace a registry with a registry, and a URL with a URL")
-        return self
-
-
-class SourcesSection(Section):
-    allow: Annotated[
-        tuple[Annotated[str, AfterValidator(_allowed_place)], ...], BeforeValidator(as_list)
-    ] = ()
-    out_of_sight: Hosts = ()
-    credentials: Annotated[tuple[HostCredential, ...], BeforeValidator(as_data)] = ()
-    docker_config: FilePath | None = None
-    mirrors: Annotated[tuple[MirrorSetting, ...], BeforeValidator(as_data)] = ()
-    check_images: bool = True
-    ca_file: FilePath | None = None
-    proxy: Annotated[SecretStr, _scheme("http://", "https://")] = SecretStr("")
-    timeout_seconds: PositiveFloat = SourceSettings.timeout_seconds
-    download_seconds: PositiveFloat = SourceSettings.download_seconds
-    attempts: PositiveInt = SourceSettings.attempts
-    max_download_mib: PositiveInt = SourceSettings.max_download_bytes // MEBIBYTE
-    max_unpacked_mib: PositiveInt = SourceSettings.max_unpacked_bytes // MEBIBYTE
-    max_files: PositiveInt = SourceSettings.max_files
-
-
 class Settings(Section):
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=1, le=65535)] = 8080
     public_url: Url = ""
-    redis_url: Annotated[SecretStr, _scheme("redis://", "rediss://", "unix://")] = SecretStr("")
+    redis_url: Annotated[SecretStr, with_scheme("redis://", "rediss://", "unix://")] = SecretStr("")
     valkey_dir: Path | None = None
     workers: PositiveInt = 2
     log_format: Literal["text", "json"] = "text"
@@ -425,6 +313,15 @@ class Settings(Section):
         """They belong to the repository, whichever login reviews it."""
         listed = (each for forge in self.same_server(name).values() for each in forge.live)
         return [each for each in listed if each.repository.lower() == repository.lower()]
+
+    def is_served(self, name: str, repository: str, entries: tuple[str, ...]) -> bool:
+        """Whether a credential with these `repositories` is for that one of the instance."""
+        logins = self.same_server(name) | {name: self.forge(name)}
+        if not entries:
+            return any(repository.lower() in each.named for each in logins.values())
+        parts = (entry.rpartition(":") for entry in entries)
+        patterns = [path for instance, _, path in parts if not instance or instance in logins]
+        return matches_repository(repository, patterns)
 
     def through(self, name: str) -> Self:
         """With that instance in its forge's section, where the forge's package looks for it."""

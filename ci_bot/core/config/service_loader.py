@@ -14,10 +14,10 @@ from ci_bot.core.config.service import (
     FORGE_NAMES,
     FORGE_SECTIONS,
     INSTANCE_NAME,
-    Section,
     Settings,
     section_of,
 )
+from ci_bot.core.config.service_fields import Section
 from ci_bot.core.config.settings import repeated_keys
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.yaml.parser import Node, explained, parse
@@ -40,9 +40,30 @@ def load(file: Path | None = None, environment: Mapping[str, str] = os.environ) 
         name: _instance(name, declared.get(name, {}), file, environment)
         for name in _instance_names(declared, environment)
     }
-    return _section(Settings, data, (), file, environment).model_copy(
+    settings = _section(Settings, data, (), file, environment).model_copy(
         update={"instances": instances}
     )
+    _check_whom_credentials_serve(settings)
+    return settings
+
+
+def _check_whom_credentials_serve(settings: Settings) -> None:
+    """On a second server, a stranger may be free to take the same path."""
+    in_use = {name: each.url for name, each in settings.forges.items() if each.can_log_in}
+    lists = {"sources.docker_repositories": settings.sources.docker_repositories}
+    for number, each in enumerate(settings.sources.credentials):
+        lists[f"sources.credentials[{number}].repositories"] = each.repositories
+    for place, entries in lists.items():
+        for entry in entries:
+            instance, _, path = entry.rpartition(":")
+            if instance and instance not in settings.forges:
+                raise BadSettings(
+                    f"{place} takes paths such as team/fleet or gitlab:team/*, and there is no "
+                    f"forge called {instance!r}."
+                )
+            if not instance and len(set(in_use.values())) > 1:
+                choices = " or ".join(f"{name}:{path}" for name in in_use)
+                raise BadSettings(f"{place} must say on which forge {path} is. Write {choices}.")
 
 
 def _instance_names(declared: Mapping[str, object], environment: Mapping[str, str]) -> list[str]:

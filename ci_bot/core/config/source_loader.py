@@ -8,20 +8,46 @@ from typing import TYPE_CHECKING
 from ci_bot.core.config.sources import MEBIBYTE, Credential, Mirror, SourceSettings
 
 if TYPE_CHECKING:
-    from ci_bot.core.config.service import Settings, SourcesSection
+    from ci_bot.core.config.service import Settings
+    from ci_bot.core.config.source_section import SourcesSection
 
 
-def for_the_service(settings: "Settings") -> SourceSettings:
-    """The forges in use may be reached wherever they are."""
+def for_the_service(settings: "Settings", forge: str = "", repository: str = "") -> SourceSettings:
+    """With only the credentials that serve that repository of that instance.
+
+    The forges in use may be reached wherever they are, but their tokens stay out of it.
+    """
+
+    def serves(entries: tuple[str, ...]) -> bool:
+        return bool(repository) and settings.is_served(forge, repository, entries)
+
+    section = settings.sources
+    served = tuple(each for each in section.credentials if serves(each.repositories))
+    own = _converted(section.model_copy(update={"credentials": served}))
+    docker_configs = own.docker_configs or _logins_of_the_service()
     forges = [each for each in settings.forges.values() if each.can_log_in]
-    own = _converted(settings.sources)
     return replace(
         own,
         offline=settings.offline,
-        docker_configs=own.docker_configs or _logins_of_the_service(),
+        docker_configs=docker_configs if serves(section.docker_repositories) else (),
         allow=(*own.allow, *("/".join(forge.url.split("/")[:3]) for forge in forges)),
         ca_files=(*own.ca_files, *(str(forge.ca_file) for forge in forges if forge.ca_file)),
     )
+
+
+def idle_credentials(settings: "Settings") -> list[str]:
+    """A sentence for each credential that serves no repository."""
+    if any(each.named for each in settings.forges.values() if each.can_log_in):
+        return []
+    section = settings.sources
+    idle = [
+        f"The credentials for {each.host} serve no repository. Set their `repositories`."
+        for each in section.credentials
+        if not each.repositories
+    ]
+    if (section.docker_config or _logins_of_the_service()) and not section.docker_repositories:
+        idle.append("Docker's logins serve no repository. Set `sources.docker_repositories`.")
+    return idle
 
 
 def for_the_command_line(offline: bool) -> SourceSettings:

@@ -1,6 +1,7 @@
 """What may be fetched from outside the repository, with which credentials, within which limits."""
 
 import base64
+import hashlib
 from dataclasses import field, replace
 
 from ci_bot.core.frozen import frozen
@@ -62,6 +63,18 @@ class SourceSettings:
     max_download_bytes: int = 256 * MEBIBYTE
     max_unpacked_bytes: int = 512 * MEBIBYTE
     max_files: int = 100_000
+
+    @property
+    def reach(self) -> str:
+        """Stands for all that decides what can be fetched, and so belongs in a cache's key."""
+        if self.own_machine:
+            return "user"
+        # A password in a file is replaced as often as hourly, and its account stays the same.
+        rights: list[object] = [
+            (c.host, c.username, c.file or c.password) for c in self.credentials
+        ]
+        rights += self.docker_configs
+        return hashlib.sha256(repr((rights, self.allow)).encode()).hexdigest()
 
     def name(self, setting: str) -> str:
         """Where the reader of a report would change a setting."""

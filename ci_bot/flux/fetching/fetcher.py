@@ -1,6 +1,5 @@
 """Everything that one review fetches."""
 
-import hashlib
 import re
 from dataclasses import replace
 from functools import cached_property, partial
@@ -63,7 +62,9 @@ class Fetcher:
         self._resolver = resolver
         self._as_user = settings.own_machine and not anonymous
         self._http = Http(self.settings, Policy(self.settings, resolver))
-        self._downloads = Downloads(self._scope(), settings.offline)
+        is_without_git_logins = settings.own_machine and anonymous
+        scope = "user without credentials" if is_without_git_logins else settings.reach
+        self._downloads = Downloads(scope, settings.offline)
         self._once = self._downloads.once
 
     def git(self, url: str, ref: GitRef, submodules: bool = False, depth: int = 0) -> Fetched:
@@ -151,16 +152,6 @@ class Fetcher:
     @cached_property
     def _anonymous(self) -> "Fetcher":
         return Fetcher(self.settings, self._blobs, self._resolver, anonymous=True)
-
-    def _scope(self) -> str:
-        if self.settings.own_machine:
-            return "user" if self._as_user else "user without credentials"
-        # A password in a file is replaced as often as hourly, and its account stays the same.
-        rights: list[object] = [
-            (c.host, c.username, c.file or c.password) for c in self.settings.credentials
-        ]
-        rights += self.settings.docker_configs
-        return hashlib.sha256(repr((rights, self.settings.allow)).encode()).hexdigest()
 
     def _remote(self, entry: str) -> RemoteFiles:
         base = None if has_file_ending(entry) and may_be_file(entry) else parse_remote_base(entry)

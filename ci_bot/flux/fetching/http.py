@@ -93,6 +93,8 @@ class Http:
             message = f"{host} asks for credentials, and {failure}"
             return failures.CredentialsRefused(message, "Make that helper work for ci-bot's user.")
         hint = f"Add credentials for {host} to {setting}."
+        if not self.settings.own_machine:
+            hint = f"{hint[:-1]}, with this repository under their `repositories`."
         if self.settings.fork:
             hint = "A fork gets none. To check this, push the change to a branch of the repository."
         return Denied(f"{host} asks for credentials", hint)

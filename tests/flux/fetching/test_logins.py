@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -23,9 +24,10 @@ def pull(plain):
 
 @pytest.fixture
 def service(plain):
-    def settings(**sources):
+    def settings(repository="a/fleet", **sources):
         given = {f"CI_BOT_SOURCES_{name.upper()}": str(value) for name, value in sources.items()}
-        return for_the_service(load(None, given | {"CI_BOT_SOURCES_ALLOW": plain.url}))
+        given |= {"CI_BOT_SOURCES_ALLOW": plain.url, "CI_BOT_GITEA_REPOSITORIES": "a/fleet a/*"}
+        return for_the_service(load(None, given), "gitea", repository)
 
     return settings
 
@@ -58,6 +60,27 @@ def test_a_renewed_password_is_used_and_keeps_the_cache(plain, pull, service, tm
     file.unlink()
     assert pull(restarted)
     assert plain.downloads() == []
+
+
+@pytest.mark.parametrize("kind", ["credentials", "docker_config"])
+def test_another_repository_gets_neither_the_login_nor_its_downloads(
+    plain, pull, service, tmp_path, kind
+):
+    login = {"username": USER, "password": PASSWORD}
+    (file := tmp_path / "config.json").write_text(json.dumps({"auths": {plain.authority: login}}))
+    given = {
+        kind: json.dumps([login | {"host": plain.authority}]) if kind == "credentials" else file
+    }
+    served, stranger = service(**given), service("a/other", **given)
+    digest = Fetcher(served, Blobs()).oci(f"{plain.oci}/app", OciRef()).revision
+
+    plain.requests.clear()
+    for settings in (stranger, replace(stranger, offline=True)):
+        for ref in (OciRef(), OciRef(digest=digest)):
+            with pytest.raises((failures.Denied, failures.Offline)):
+                Fetcher(settings, Blobs()).oci(f"{plain.oci}/app", ref)
+    assert {request.authorization for request in plain.requests} == {None}
+    assert pull(replace(served, offline=True))
 
 
 def test_each_way_in_which_docker_keeps_a_login(plain, pull, docker, tmp_path):
