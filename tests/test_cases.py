@@ -21,7 +21,7 @@ from tests.support.repos import ci_bot
 @pytest.mark.parametrize("case", Case.all(), ids=lambda case: case.name)
 def test_case(case, tmp_path):
     repo, expect = case.unpack(tmp_path / "fleet"), case.header["expect"]
-    options = Options(apiserver=shared_server(), sources=for_the_command_line(offline=False))
+    options = Options(apiserver=shared_server(), sources=for_the_command_line(offline=True))
 
     with open_repository(repo.path) as repository:
         report = review(compare(repository, "main"), options)

@@ -122,6 +122,11 @@ class Finding:
         """One id for all of its stakes."""
         return stake_id(*self.stakes)
 
+    def as_hold(self) -> "Finding":
+        """For an error on one cluster that turns out not to be certain."""
+        stakes = (stake_id(self.key, *self.clusters),)
+        return replace(self, severity=Severity.WARNING, stakes=stakes)
+
     def accepted(self, words: Mapping[str, str]) -> "Finding":
         """`words` says who has accepted which stake, or which seal."""
         covered = [self.seal] if self.seal in words else self.stakes

@@ -1,5 +1,6 @@
 """What one cluster is on one side of a change, and where it starts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from ci_bot.core.config.settings import FILE_NAME, ClusterSettings
@@ -134,6 +135,8 @@ class Cluster:
     host: HostFleet | None = None
     # The files that hold its snapshot: the target branch's. Its own, if None.
     target_tree: Tree | None = None
+    # Says whether a branch is surely missing. A cluster that follows none is checked all the same.
+    lacks_branch: Callable[[str], bool] = lambda _: False
     # The walk learns these three from what the cluster renders.
     flux: Installation = field(default_factory=Installation)
     own_source: OwnSource = field(default_factory=lambda: OwnSource(ObjectId("", "", "", ""), {}))
@@ -175,7 +178,9 @@ class Cluster:
     @property
     def follows_target(self) -> bool:
         ref = (self.previous or self).follows
-        return ref is None or not self.target_branch or ref == Ref("branch", self.target_branch)
+        if ref is None or not self.target_branch or ref == Ref("branch", self.target_branch):
+            return True
+        return ref.kind == "branch" and not self.host and self.lacks_branch(ref.name)
 
     @property
     def own_tree(self) -> Tree:

@@ -202,4 +202,5 @@ def _merged(common: RepositorySettings, own: ClusterSettings) -> ClusterSettings
         crd_folders=own.crd_folders + common.crd_folders,
         crd_urls=own.crd_urls + common.crd_urls,
         references=own.references + common.references,
+        data_kinds=own.data_kinds + common.data_kinds,
     )

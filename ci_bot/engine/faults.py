@@ -30,6 +30,11 @@ class NotChecked(Fault):
     reason: str = ""
     # The cause is a passing fault.
     transient: bool = False
+    # It cannot be fetched, for want of a login, a name or an allowed address, and the user has
+    # not put it out of sight.
+    is_barred: bool = False
+    # The address, if it refuses a client without a login, and Flux has none for it either.
+    refused_at: str = ""
 
 
 @frozen

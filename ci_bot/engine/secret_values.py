@@ -10,13 +10,13 @@ from ci_bot.core import markers
 from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import FieldPath, list_at, text_at, value_at, walk
-from ci_bot.core.redaction import HIDDEN, SHORTEST, is_valid_key, looks_like_a_password
+from ci_bot.core.objects import FieldPath, list_at, text_at, walk
+from ci_bot.core.redaction import HIDDEN, SHORTEST, Secrets, is_valid_key, looks_like_a_password
 from ci_bot.core.yaml.edits import source_line
 from ci_bot.core.yaml.parser import parse
 from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.builds.reads import FileRole, Reference
-from ci_bot.engine.manifest import HELM_RELEASE, Manifest, Variable
+from ci_bot.engine.manifest import Manifest, Variable
 from ci_bot.engine.rendering import Release, Rendering
 from ci_bot.flux.secrets import METADATA_FIELDS, as_value, looks_like_a_secret, secret_values
 
@@ -24,6 +24,15 @@ _PASSWORD = r"pass(word|wd|phrase)|pwd?|token|api_?key|client_?secret"
 # With a chart's Secret as evidence, a vaguer name will do.
 _FOR_A_SECRET = re.compile(rf"({_PASSWORD}|pass|secret|(secret|access|private)_?key)$", re.I)
 _FOR_A_PASSWORD = re.compile(rf"(?!existing|use|automount).*({_PASSWORD})", re.I)
+_ANY_PASSWORD = re.compile(_PASSWORD, re.I)
+_HOLDING_VALUES = ("HelmRelease", "Kustomization", "ConfigMap", "ResourceSet")
+# `name: value` or `name=value`, or a name or path with its `value` on the next line.
+_SETTING = re.compile(
+    rf"""(?<![\w-])(?P<name>[\w-]{{0,60}}(?:{_PASSWORD}))["']?"""
+    r"""(?:,?\s+["']?value["']?:|[ \t]*[:=])[ \t]*(?P<value>"[^"\n]*"|'[^'\n]*'|.*)""",
+    re.I,
+)
+_COMMENT = re.compile(r"\s#.*|[,}\]]+$|, \w+: .*")
 _PLACEHOLDER = re.compile(r"\$[{(_A-Z]|\{\{|^/|^<.*>$")
 _SIGNS = re.compile(
     r"""kind["']?: *["']?Secret(?!Store|Provider)|stringData|secretGenerator""", re.I
@@ -60,13 +69,31 @@ def slipped_values(manifest: Manifest) -> Iterator[str]:
 
 
 def named_as_passwords(manifest: Manifest) -> Iterator[str]:
-    """The values of a HelmRelease that need no chart to be told from the others."""
-    is_release = manifest.id.group_kind == HELM_RELEASE
-    for path, text in _texts(value_at(manifest.data, "spec", "values") if is_release else None):
-        beside = text_at(manifest.data, "spec", "values", *path[:-1], "name")
-        name = beside if path[-1] == "value" else str(path[-1])
-        if _FOR_A_PASSWORD.fullmatch(name) and text not in manifest.label:
-            yield text
+    """The values that need no chart to be told from the others, also in patches and files."""
+    if manifest.id.kind not in _HOLDING_VALUES or not _ANY_PASSWORD.search(manifest.document.text):
+        return
+    for path, value in walk(manifest.data):
+        text = "" if isinstance(value, bool) else as_value(value)
+        is_an_entry = path[-1] == "value"
+        name = text_at(manifest.data, *path[:-1], "name") if is_an_entry else str(path[-1])
+        found = [text] if _FOR_A_PASSWORD.fullmatch(name) else passwords_in(text)
+        yield from (each for each in found if _is_a_value(each) and each not in manifest.label)
+
+
+def passwords_in(text: str) -> list[str]:
+    """What YAML, a JSON patch or an env file sets under a password's name. It need not parse."""
+    settings = _SETTING.finditer(text) if _ANY_PASSWORD.search(text) else ()
+    named = (each["value"] for each in settings if _FOR_A_PASSWORD.fullmatch(each["name"]))
+    values = (_COMMENT.sub("", each).strip().strip("\"'") for each in named)
+    return list(filter(_is_a_value, values))
+
+
+def literals_among_files(plan: Plan) -> Iterator[str]:
+    """`password=x` under a `secretGenerator`'s `files`, where `literals` was meant."""
+    for each in plan.reads.missing:
+        is_no_path = looks_like_a_password(each.written) or not re.search(r"[/.]", each.written)
+        if each.role is FileRole.SECRET_DATA and "files" in each.field and is_no_path:
+            yield each.written
 
 
 def put_into_secrets(release: Release) -> Iterator[tuple[FieldPath, str]]:
@@ -103,8 +130,12 @@ def _has_a_slip_in_its_kind(manifest: Manifest) -> bool:
 def _texts(values: Any) -> Iterator[tuple[FieldPath, str]]:
     for path, value in walk(values):
         text = "" if isinstance(value, bool) else as_value(value)
-        if len(text) >= SHORTEST and not is_unknown(text) and not _PLACEHOLDER.search(text):
+        if _is_a_value(text):
             yield path, text
+
+
+def _is_a_value(text: str) -> bool:
+    return len(text) >= SHORTEST and not is_unknown(text) and not _PLACEHOLDER.search(text)
 
 
 def secret_files(plan: Plan) -> set[str]:
@@ -125,8 +156,9 @@ def excerpt(tree: Tree, location: Location, secret_paths: Collection[str]) -> st
     line = source_line(tree, location)
     if line is None or location.file in secret_paths:
         return ""
-    if not _could_hold_secrets(_document_around(tree.lines(location.file), location.line)):
-        return line
+    around = _document_around(tree.lines(location.file), location.line)
+    if not _could_hold_secrets(around):
+        return Secrets(passwords_in(around)).removed_from(line)
     documents = parse(tree.read(location.file)).documents
     for document in (e for e in documents if e.line <= location.line <= e.last_line):
         for path, node in document.walk():
@@ -174,6 +206,7 @@ def _secrets_in_sources(plan: Plan) -> Iterator[str]:
         for document in _SEPARATOR.split(text):
             if all_secret or _could_hold_secrets(document):
                 yield from _line_values(document, all_secret)
+            yield from passwords_in(document)
 
 
 def _line_values(text: str, all_secret: bool) -> Iterator[str]:

@@ -64,6 +64,12 @@ class ClusterView(ObjectIndex):
             path for each in self.charts if isinstance(each, LoadedChart) for path in each.inputs
         ]
 
+    def at_hand(self) -> Iterator[Manifest]:
+        """All that has been rendered so far."""
+        for each in list(self._renderings.values()):
+            yield from (*each.manifests.values(), *each.left_out, *each.dropped)
+        yield from self.releases.at_hand() if "releases" in vars(self) else ()
+
     def crd(self, instance: ObjectId) -> Manifest | Missing:
         """From git or, failing that, from a chart."""
         from ci_bot.engine.charts.releases import crd_in_charts

@@ -121,6 +121,12 @@ class Installation:
         return self[KUSTOMIZE].gates.get(STRICT, self.minor >= 9)
 
     @property
+    def may_be_strict(self) -> bool:
+        """It is from Flux 2.9 on, and nothing shows that the cluster's is older."""
+        is_stated = self.strict_setting is not None or STRICT in self[KUSTOMIZE].gates
+        return self.strict or not (is_stated or self.is_certain)
+
+    @property
     def helm_applies_on_server(self) -> bool:
         """For a new release that does not say."""
         return self.minor >= 8 and not self[HELM].gates.get("UseHelm3Defaults")

@@ -156,6 +156,9 @@ class Snapshot:
             if name.endswith(".json") and name.partition("/")[0] in OWN_ENTRIES:
                 self._open(name)
 
+    def opened(self) -> list[Json]:
+        return [each for each in self._parsed.values() if each]
+
     def _open(self, file: str) -> Json | None:
         path = f"{self.folder}/{file}"
         if path not in self._parsed and path in self._tree.files:

@@ -84,7 +84,8 @@ def _verdict(report: Report, outline: Outline, most: int, errors: str) -> list[s
 def _at_stake(report: Report, outline: Outline, most: int) -> str:
     first, *others = findings = report.holding or outline.held
     people = sorted({name for each in outline.held for name in each.accepted_by})
-    lead = "Held" if report.held else f"Accepted by {listing(people)}"
+    waits = "At stake" if report.revisions.pushed else "Held"
+    lead = waits if report.held else f"Accepted by {listing(people)}"
     if report.held and (clusters := clusters_of(findings)):
         lead += f" on {where(clusters, report, _few(clusters, most))}"
     return f"{lead}: {gist(first)}" + (f", and {len(others):,} more" if others else "")

@@ -11,6 +11,7 @@ from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.coverage import read_by
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.rendering import Rendering
+from ci_bot.engine.secret_values import literals_among_files
 from ci_bot.engine.view import ClusterView
 from ci_bot.flux.artifact import IGNORE_FILE, clean
 from ci_bot.kube.snapshot import folder_of
@@ -126,5 +127,6 @@ def _read_by(cluster: ClusterView) -> Iterator[str]:
         yield from filter(None, map(plan.artifact.origin, files))
         if needed:
             yield from plan.artifact.drawn_from
-            yield from (reference.target for reference in plan.reads.missing)
+            slips = set(literals_among_files(plan))
+            yield from (e.folder if e.written in slips else e.target for e in plan.reads.missing)
             yield from [plan.folder] if plan.file is None else []

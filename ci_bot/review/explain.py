@@ -29,6 +29,7 @@ from ci_bot.engine.trace.locate import (
 )
 from ci_bot.engine.trace.removal import locate_removal
 from ci_bot.engine.trace.writers import Writer
+from ci_bot.engine.variables import sources_of
 from ci_bot.engine.view import ClusterView
 from ci_bot.flux.secrets import without_hash
 from ci_bot.flux.substitution import Resolved, Use
@@ -79,8 +80,15 @@ def _found(
         view = change.clusters[0].head
         charts = (each.after for each in change.clusters[0].releases if each.after)
         found = _object(change, name, [m for each in charts for m in each.manifests.values()])
-        releases = [view.releases.render(found)] if found.id.group_kind == HELM_RELEASE else []
-        yield view, found, Redactor(change, [found], releases)
+        built = [view.render(k) for k in view.kustomizations.values() if view.was_rendered(k)]
+        fed = (each for each in view.of_kind(*HELM_RELEASE) if _feeds(found, each, view))
+        yield view, found, Redactor(change, built, view.releases.render_all(fed))
+
+
+def _feeds(holder: Manifest, release: Manifest, view: ClusterView) -> bool:
+    """Whether a value of it may reach a chart, which may show it to be a password."""
+    layers = (each.holder.id for each in view.releases.values(release).layers)
+    return holder.id in (*layers, release.owner.id, *sources_of(release.owner))
 
 
 def _object(fleet: FleetChange, wanted: str, from_charts: list[Manifest]) -> Manifest:
@@ -140,7 +148,7 @@ def _unbuilt(fleet: FleetChange, wanted: str, asked: str, renderings: list[Rende
         f"{code(wanted)} {'is' if holder else 'may be'} in Kustomization {code(owner.label)}, "
         f"which {outcome} on {code(view.name)}."
     )
-    redactor = Redactor(fleet, view.render(owner).manifests.values())
+    redactor = Redactor(fleet, [view.render(owner)])
     for cause in map(redactor.finding, causes[owner][:1]):
         at = cause.location and in_authors_files(cause.location, fleet.comparison)
         message += f" {code(at)}: {cause.message}" if at else f" {cause.message}"

@@ -19,43 +19,72 @@ from ci_bot.engine import secret_values
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.manifest import Manifest
 from ci_bot.engine.rendering import Release, Rendering
+from ci_bot.engine.variables import sources_of
 from ci_bot.engine.view import ClusterView
+from ci_bot.review.tenants import Withholder
 
 
 class Redactor:
     def __init__(
         self,
         fleet: FleetChange,
-        manifests: Iterable[Manifest] = (),
+        renderings: Iterable[Rendering] = (),
         releases: Iterable[Release] = (),
     ) -> None:
-        """It knows what the change reaches, and any other objects and releases that it is given."""
+        """It knows what the change reaches, and any other builds and releases that it is given."""
         self._fleet = fleet
+        self._withholder = Withholder(fleet) if fleet.comparison.host else None
         # Values that are written in clear, by the object that shows them.
         self._in_clear: dict[str, set[str]] = defaultdict(set)
-        self._manifests = [*manifests]
+        self._manifests: list[Manifest] = []
         self._contents: dict[Rendering | Release, _Contents] = {}
-        releases = [*releases]
+        renderings, releases = [*renderings], [*releases]
         for change in fleet.clusters:
             releases += (side for e in change.releases for side in (e.before, e.after) if side)
-            for rendering in (*change.before.values(), *change.after.values()):
-                self._manifests += _manifests_of(rendering)
-                for variable in secret_values.substituted_into_secrets(rendering):
-                    self._in_clear[variable.holder.label if variable.holder else ""].add(
-                        variable.value
-                    )
+            renderings += (*change.before.values(), *change.after.values())
+        for rendering in renderings:
+            self._learn_from_build(rendering)
         for release in releases:
-            self._manifests += (release.manifest, *release.manifests.values())
-            values = {text for _, text in secret_values.put_into_secrets(release)}
-            for layer in release.values.layers:
-                self._in_clear[layer.holder.label] |= values
-        for each in self._manifests:
-            found = {*secret_values.slipped_values(each), *secret_values.named_as_passwords(each)}
-            if found:
-                self._in_clear[each.label] |= found
+            self._learn_from_release(release)
+
+    def _learn_from_build(self, rendering: Rendering) -> None:
+        for variable in secret_values.substituted_into_secrets(rendering):
+            self._in_clear[variable.holder.label if variable.holder else ""].add(variable.value)
+        for each in _manifests_of(rendering):
+            self._learn_from(each)
+
+    def _learn_from_release(self, release: Release) -> None:
+        values = {text for _, text in secret_values.put_into_secrets(release)}
+        holders = [release.manifest, *(layer.holder for layer in release.values.layers)]
+        for each in (*holders, *release.manifests.values()):
+            self._learn_from(each)
+        values.update(text for each in holders for text in self._in_clear[each.label])
+        # A patch or a variable may have brought a value, and the chart copies it anywhere.
+        owner = release.manifest.owner
+        sources = [str(each) for each in sources_of(owner)] + [f"Kustomization/{owner.label}"]
+        made = (each.label for each in (*holders, *release.manifests.values()))
+        for label in (*sources, *made) if values else ():
+            self._in_clear[label] |= values
+
+    def _learn_from(self, manifest: Manifest) -> None:
+        self._manifests.append(manifest)
+        found = {
+            *secret_values.slipped_values(manifest),
+            *secret_values.named_as_passwords(manifest),
+        }
+        if found := found - {use.name for use in manifest.uses}:
+            self._in_clear[manifest.label] |= found
 
     def report(self, report: Report) -> Report:
-        text = self._everywhere.removed_from
+        text, withholder = self._everywhere.removed_from, self._withholder
+        if withholder:
+            versions = (e for e in report.versions if withholder.is_public(f"{e.name} {e.after}"))
+            report = replace(
+                report,
+                changes=tuple(dict.fromkeys(map(withholder.change, report.changes))),
+                versions=tuple(versions),
+                upgrades=tuple(e for e in report.upgrades if withholder.is_public(repr(e))),
+            )
         return replace(
             report,
             findings=tuple(map(self.finding, report.findings)),
@@ -81,6 +110,7 @@ class Redactor:
         def said(message: str) -> str:
             return self._everywhere.removed_from(concerned.removed_from_code(message))
 
+        finding = self._withholder.finding(finding) if self._withholder else finding
         fix = finding.fix
         return replace(
             finding,
@@ -117,6 +147,12 @@ class Redactor:
         holders = built + [self._contents_of(each) for each in releases]
         own = [each for holder in holders for each in holder.by_label.get(finding.object or "", ())]
         yield from (text for each in renderings for text in each.kustomization.secrets_in_build)
+        for plan in filter(None, (each.plan for each in renderings if not each.ok)):
+            yield from secret_values.literals_among_files(plan)
+        if at := finding.location:  # a file that does not parse gives no object to learn from
+            tree = self._fleet.comparison.head if at.side == "head" else self._fleet.comparison.base
+            is_broken = at.file in tree.files and not all(each.ok for each in renderings)
+            yield from secret_values.passwords_in(tree.text(at.file)) if is_broken else ()
         written = "\n".join(each.built.text for each in own if not each.made)
         for secrets in (*(each.secrets for each in built), *(each.secrets for each in own)):
             yield from (text for text in secrets if text not in written)

@@ -84,7 +84,8 @@ def finding_of(draft: Draft) -> Finding:
         fix=draft.fix,
         fix_keeps_strings=draft.fix_keeps_strings,
     )
-    return replace(finding, stakes=draft.stakes or (finding.key,)) if rule.holds else finding
+    stakes = tuple(scrubbed(each, secrets) for each in draft.stakes) or (finding.key,)
+    return replace(finding, stakes=stakes) if rule.holds else finding
 
 
 def _on_cluster(change: Change) -> list[Finding]:

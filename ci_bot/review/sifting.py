@@ -18,7 +18,8 @@ from ci_bot.rules.coverage.outside import CHART_NOT_CHECKED
 from ci_bot.rules.files.unread import FILE_NOT_READ
 from ci_bot.rules.helm.failures import CHART_NOT_FOUND
 from ci_bot.rules.policy.admission import ADMISSION_DENIED
-from ci_bot.rules.pruning.deletions import DELETED_WHILE_USED, PRUNES_DATA, PRUNES_KUSTOMIZATION
+from ci_bot.rules.pruning.data import PRUNES_DATA
+from ci_bot.rules.pruning.deletions import DELETED_WHILE_USED, PRUNES_KUSTOMIZATION
 from ci_bot.rules.references.revisions import SOURCE_NEVER_RESOLVES
 from ci_bot.rules.references.sources import SOURCE_MISSING
 from ci_bot.rules.substitution.failures import UNDEFINED_VARIABLE
@@ -82,7 +83,7 @@ def unless_the_root_is_a_guess(change: FleetChange, finding: Finding) -> Finding
     if not any(key in finding.kustomizations for key in roots):
         return finding
     message = f"{finding.message} The root, which git does not show, may set one."
-    return replace(finding, severity=Severity.WARNING, message=message)
+    return replace(finding, message=message).as_hold()
 
 
 def adjusted(

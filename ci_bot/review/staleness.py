@@ -88,7 +88,7 @@ def with_its_snapshot(fleet: FleetChange, finding: Finding) -> Finding:
         return finding
     if release:  # nothing that it makes was checked
         finding = replace(finding, unchecked=True, unseen=behind_release(change, release))
-    return replace(finding, severity=Severity.WARNING)
+    return finding.as_hold()
 
 
 def _is_a_fact(place: Location) -> bool:

@@ -91,6 +91,23 @@ class ReferenceSetting(_Strict):
 
 
 @frozen
+class DataKind(_Strict):
+    """A kind whose objects own data, so that deleting one is held."""
+
+    kind: str
+    """`*` matches any text, here and in `group`."""
+    group: str = "*"
+    loses: str = "its data"
+    """What goes with it, in words that follow "Deletes it, with"."""
+    kept_if: dict[str, str] = field(default_factory=dict)
+    """Fields with values, any of which retains the data: {spec.deletionPolicy: Retain}."""
+    lost_if: dict[str, str] = field(default_factory=dict)
+    """If given, the data goes only with one of these."""
+    owns_data: bool = True
+    """False exempts a kind."""
+
+
+@frozen
 class ClusterSettings(_Strict):
     path: str | None = None
     """The folder that the root Kustomization builds. Not needed for a cluster that is found."""
@@ -115,6 +132,7 @@ class ClusterSettings(_Strict):
     patches: tuple[KustomizationPatch, ...] = ()
     references: tuple[ReferenceSetting, ...] = ()
     """Added to those for all clusters."""
+    data_kinds: tuple[DataKind, ...] = ()
 
 
 @frozen
@@ -185,6 +203,8 @@ class RepositorySettings(_Strict):
     house_rules: tuple[HouseRule, ...] = ()
     references: tuple[ReferenceSetting, ...] = ()
     """What kinds name, select and make, besides the built-in rows."""
+    data_kinds: tuple[DataKind, ...] = ()
+    """Kinds that own data. These come before the built-in rows."""
     unchecked_blocks: bool = False
     """Fail a change of which any part could not be checked."""
 

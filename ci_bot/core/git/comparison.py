@@ -47,6 +47,12 @@ class Comparison:
             return self.is_absent(name)
         return self.repository is not None and self.repository.lacks_branch(name)
 
+    def may_lack_branch(self, name: str) -> bool:
+        """A CI job's checkout has just the branches that it needs."""
+        if self.is_absent:
+            return self.is_absent(name)
+        return self.repository is not None and not self.repository.branch_of(name)
+
     def writes_file(self, path: str) -> bool:
         """Whether the change gives the file its content, rather than leaving or moving it."""
         return self.head.files.get(path) not in self.base.files.values()

@@ -16,7 +16,13 @@ from ci_bot.engine.context import Downloader
 from ci_bot.engine.faults import NotChecked, SourceFailed
 from ci_bot.engine.manifest import Fault, Manifest
 from ci_bot.flux.artifact import Artifact, archive, clean, join
-from ci_bot.flux.fetching.failures import Broken, FetchFailed, MissingOrHidden, NoSuchRepository
+from ci_bot.flux.fetching.failures import (
+    Broken,
+    Cause,
+    FetchFailed,
+    MissingOrHidden,
+    NoSuchRepository,
+)
 from ci_bot.flux.sources import Fetched, GitRef, OciRef, winning_ref, without_user
 from ci_bot.flux.substitution import Resolved
 
@@ -89,7 +95,11 @@ def fault_of(
         reason = f"{message}, or it is hidden from ci-bot"
         hint = "Check the URL. If it is private, give ci-bot credentials for its host."
         return NotChecked(
-            "source", f"{what} could not be fetched: {reason}.", hint, reason=unfetched(reason)
+            "source",
+            f"{what} could not be fetched: {reason}.",
+            hint,
+            reason=unfetched(reason),
+            is_barred=True,
         )
     if source and isinstance(failure, NoSuchRepository):
         at = source, ("spec", "url")
@@ -97,7 +107,30 @@ def fault_of(
         return SourceFailed(*at, f"{what} cannot be fetched: {message}.", hint)
     hint = SUPPLY_IT if isinstance(failure, Broken) else hint
     said = f"{what} could not be fetched: {message}."
-    return NotChecked("source", said, hint, reason=unfetched(message), transient=failure.transient)
+    is_anonymous = source is not None and not logs_in(map_at(source.data, "spec"))
+    is_refused = is_anonymous and failure.cause is Cause.REFUSED and not guessed
+    return NotChecked(
+        "source",
+        said,
+        hint,
+        reason=unfetched(message),
+        transient=failure.transient,
+        is_barred=is_barred(failure) and not guessed,
+        refused_at=address_of(source, at[0]) if source and is_refused else "",
+    )
+
+
+def is_barred(failure: FetchFailed) -> bool:
+    return failure.cause is not Cause.OUT_OF_SIGHT and not failure.transient
+
+
+def address_of(source: Manifest, user: Manifest | None) -> str:
+    """What a host grants or refuses as a whole. In a registry, that is each chart."""
+    url = text_at(source.data, "spec", "url").rstrip("/")
+    if source.id.kind != "HelmRepository" or not url.startswith("oci://") or not user:
+        return url
+    spec = map_at(user.data, "spec", "chart", "spec") or map_at(user.data, "spec")
+    return f"{url}/{text_at(spec, 'chart')}"
 
 
 def unfetched(cause: str) -> str:

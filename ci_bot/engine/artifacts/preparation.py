@@ -11,7 +11,7 @@ from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import FieldPath, list_at, text_at
 from ci_bot.core.report import is_among
 from ci_bot.core.text import code, listing
-from ci_bot.engine.artifacts.fetching import MixedArtifact, unfetched
+from ci_bot.engine.artifacts.fetching import MixedArtifact, is_barred, unfetched
 from ci_bot.engine.artifacts.sources import Sources
 from ci_bot.engine.artifacts.tenancy import WITHHELD
 from ci_bot.engine.builds.plan import Plan
@@ -225,9 +225,8 @@ def _fault(cluster: Cluster, reference: Reference, failure: FetchFailed) -> Faul
         return RemoteFailed(reference, message, f"Check the URL. {_USE_A_SOURCE}")
     message = f"The remote {_shown(reference)} could not be fetched: {failure.message}."
     hint = _USE_A_SOURCE if isinstance(failure, Denied) else failure.hint
-    return NotChecked(
-        "remote", message, hint, reference, unfetched(failure.message), failure.transient
-    )
+    reason, is_held = unfetched(failure.message), is_barred(failure) and _is_new(cluster, reference)
+    return NotChecked("remote", message, hint, reference, reason, failure.transient, is_held)
 
 
 def _is_new(cluster: Cluster, reference: Reference) -> bool:

@@ -107,6 +107,9 @@ class Releases:
     def loaded(self) -> list[LoadedChart | Fault]:
         return [each.result() for each in self._charts.values() if each.done()]
 
+    def at_hand(self) -> list[Manifest]:
+        return [m for each in list(self._finished.values()) for m in each.manifests.values()]
+
     def _inputs(self, manifest: Manifest) -> Release:
         loaded = self.chart(manifest)
         request = self._requests[manifest]

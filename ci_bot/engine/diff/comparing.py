@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import field, replace
-from functools import partial
+from functools import cache, partial
 
 from ci_bot.core.config.settings import FILE_NAME, SettingsFile
 from ci_bot.core.errors import CiBotError
@@ -87,7 +87,16 @@ def compare_fleet(
         for name, (old, new) in _newly_named(comparison, file, after, context).items():
             after[name] = new
             before |= {name: old} if old else {}
-    sides = _Sides(comparison, context, before, after, everything, on_reached, repaired or {})
+    sides = _Sides(
+        comparison,
+        context,
+        before,
+        after,
+        everything,
+        on_reached,
+        repaired or {},
+        cache(comparison.lacks_branch),
+    )
     templates: set[str] = set()
     if host:
         # Not `chosen`, whose error would list clusters that are none of the tenant's business.
@@ -101,6 +110,10 @@ def compare_fleet(
         order = _likeliest_first(wanted, base.changed_paths(head))
         by_name = dict(zip(order, side_by_side(sides.compare, order), strict=True))
         results = [by_name[name] for name in wanted]
+        if results and all(isinstance(each, UnaffectedCluster) for each in results):
+            # Nothing at all would be checked. That takes a branch which is seen to exist.
+            sides = replace(sides, lacks_branch=cache(comparison.may_lack_branch))
+            results = side_by_side(sides.compare, wanted)
     return FleetChange(
         comparison,
         settings,
@@ -155,6 +168,7 @@ class _Sides:
     everything: bool
     on_reached: Callable[[ClusterView], None] | None
     repaired: Mapping[str, Collection[str]]
+    lacks_branch: Callable[[str], bool]
     histories: dict[str, History] = field(default_factory=dict)
 
     def compare(self, name: str) -> Change | UnaffectedCluster | ClusterView | None:
@@ -217,6 +231,7 @@ class _Sides:
             previous=previous.cluster if previous else None,
             host=previous.cluster.host if previous else self.comparison.host,
             target_tree=self.comparison.base,
+            lacks_branch=self.lacks_branch,
         )
         return walk(ClusterView(cluster, previous))
 

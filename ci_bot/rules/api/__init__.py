@@ -100,7 +100,17 @@ class Draft:
         return replace(self, new=bool(is_new))
 
     def as_warning(self) -> "Draft":
-        return replace(self, rule=replace(self.rule, severity=Severity.WARNING))
+        """Flux becomes ready all the same."""
+        return replace(self, rule=replace(self.rule, severity=Severity.WARNING, holds=False))
+
+    def as_hold(self) -> "Draft":
+        """Flux will probably fail, but that is not certain."""
+        return self.as_warning().holding()
+
+    def staking(self, things: Iterable[str]) -> "Draft":
+        """It holds if there are any."""
+        stakes = tuple(things)
+        return replace(self, stakes=stakes).holding(stakes)
 
     def holding(self, holds: Any = True) -> "Draft":
         """For a rule of which only some findings wait for a person's word."""

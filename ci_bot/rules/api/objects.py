@@ -1,6 +1,7 @@
 """Clusters, Kustomizations, releases and their objects, as a rule sees them."""
 
 from ci_bot.engine import faults
+from ci_bot.engine.artifacts.fetching import CONTENT_FIELDS, address_of, logs_in
 from ci_bot.engine.charts.search import Search, is_in_doubt
 from ci_bot.engine.clusters import settings_of
 from ci_bot.engine.diff.coverage import (

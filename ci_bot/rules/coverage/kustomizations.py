@@ -24,9 +24,8 @@ from ci_bot.rules.coverage.hindrances import (
     REPAIR_FIRST,
     RUN_IT_AGAIN,
     UNFINISHED,
-    hindered,
-    hindrance_of,
 )
+from ci_bot.rules.coverage.unseen import is_worth_a_retry, weighed
 
 SOURCE_NOT_CHECKED = not_checked(
     "source-not-checked",
@@ -83,7 +82,7 @@ def not_checked_at(change: Change, rendering: Rendering, fault: NotChecked) -> D
     draft = replace(draft.about(kustomization), unseen=unseen or ())
     if unseen is None and not change.everything:
         return draft
-    return hindered(draft, hindrance_of(change.head, fault))
+    return weighed(change, draft, fault, change.head.on_base(kustomization), rendering)
 
 
 @check.cluster
@@ -121,13 +120,18 @@ def outages_on_the_base(change: Change) -> Iterator[Draft]:
     """Without the base there is no telling what is deleted, or what cannot be changed."""
     for key, rendering in change.before.items():
         now, outage = change.after.get(key), first_transient(rendering.faults)
-        if outage and not (now and first_transient(now.faults)):
-            owner = (now or rendering).kustomization
+        if outage and now and is_worth_a_retry(change, rendering, now):
+            owner = now.kustomization
             at, what = locate_spec(owner, "path"), f"Kustomization {code(owner.label)}"
             yield _without_a_base(change, at, what, outage).about(owner)
     for each in change.releases:
         outage = first_transient(each.before.faults if each.before else ())
-        if outage and each.after and not first_transient(each.after.faults):
+        if (
+            outage
+            and each.before
+            and each.after
+            and is_worth_a_retry(change, each.before, each.after)
+        ):
             manifest = each.after.manifest
             at = locate(manifest, "metadata", "name")
             draft = _without_a_base(change, at, named(manifest), outage)
@@ -164,7 +168,8 @@ def nothing_to_compare_with(change: Change) -> Iterator[Draft]:
     for key, rendering in change.after.items():
         if not (rendering.ok and rendering.manifests and key in change.before):
             continue
-        if not change.was_hidden(key) or first_transient(change.before[key].faults):
+        old = change.before[key]
+        if not change.was_hidden(key) or is_worth_a_retry(change, old, rendering):
             continue
         label, hint = rendering.kustomization.label, ""
         if change.history and change.before[key].status == "failed":

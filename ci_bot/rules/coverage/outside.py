@@ -24,16 +24,17 @@ from ci_bot.rules.api.objects import (
     ClusterView,
     NotChecked,
     Release,
+    ReleaseChange,
     RemoteFailed,
     Rendering,
     SetNotRendered,
     behind_object,
     behind_release,
-    first_transient,
     named,
 )
-from ci_bot.rules.coverage.hindrances import hindered, hindrance_of
+from ci_bot.rules.build.paths import SOURCE_FAILS
 from ci_bot.rules.coverage.kustomizations import BY_CAUSE, not_checked_at
+from ci_bot.rules.coverage.unseen import is_worth_a_retry, weighed
 
 REMOTE_FAILS = error(
     "remote-base-fails",
@@ -128,6 +129,7 @@ class _Gap:
     change: Change
     fault: NotChecked
     subject: Release | Rendering
+    sides: ReleaseChange | None = None
 
 
 @check.fleet
@@ -140,7 +142,7 @@ def not_fetched(change: FleetChange) -> Iterator[Draft]:
         groups.setdefault(cause, []).append((gap, draft))
     for group in groups.values():
         names, (first, single) = list(dict.fromkeys(gap.name for gap, _ in group)), group[0]
-        if len(names) <= _MOST_ALIKE or not first.fault.reason:
+        if len(names) <= _MOST_ALIKE or not first.fault.reason or single.rule is SOURCE_FAILS:
             yield from (draft for _, draft in group)
             continue
         named_ones = f"{count(len(names), first.kind)} {_verdict(first.subject, 'were')}"
@@ -152,6 +154,7 @@ def not_fetched(change: FleetChange) -> Iterator[Draft]:
             owners=(),
             clusters=tuple(dict.fromkeys(gap.change.name for gap, _ in group)),
             unseen=tuple({path for _, draft in group for path in draft.unseen}),
+            stakes=tuple(stake for _, draft in group for stake in draft.stakes),
         )
 
 
@@ -165,11 +168,13 @@ def _gaps(change: Change) -> Iterator[_Gap]:
         release = each.after or each.before
         assert release
         name = release.manifest.label.partition("/")[2]
-        for rule, fault in _doubts(each.before, each.after):
-            yield _Gap(rule, "HelmRelease", name, change, fault, release)
+        for rule, fault in _doubts(change, each.before, each.after):
+            yield _Gap(rule, "HelmRelease", name, change, fault, release, each)
 
 
-def _doubts(before: Release | None, after: Release | None) -> Iterator[tuple[Rule, NotChecked]]:
+def _doubts(
+    change: Change, before: Release | None, after: Release | None
+) -> Iterator[tuple[Rule, NotChecked]]:
     release = after or before
     assert release
     faults = [each for each in (*release.faults, *release.doubts) if isinstance(each, NotChecked)]
@@ -191,7 +196,7 @@ def _doubts(before: Release | None, after: Release | None) -> Iterator[tuple[Rul
                 reason="Their charts were rendered without values that git does not show.",
             ),
         )
-    if before and not before.ok and after.manifests and not first_transient(before.faults):
+    if before and not before.ok and after.manifests and not is_worth_a_retry(change, before, after):
         said = (
             "on the target branch, so all objects are listed as added, and deletions are unknown."
         )
@@ -210,7 +215,8 @@ def _worded(gap: _Gap) -> Draft:
     draft = gap.rule.at(at, message, fault.hint, object=manifest)
     if draft.rule.unchecked:
         draft = replace(draft, unseen=behind_release(gap.change, subject))
-    return hindered(draft, hindrance_of(gap.change.head, fault))
+    assert gap.sides
+    return weighed(gap.change, draft, fault, gap.sides.before, gap.sides.after)
 
 
 def _verdict(subject: Release | Rendering, verb: str) -> str:

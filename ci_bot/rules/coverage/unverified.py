@@ -155,4 +155,4 @@ def _absent_namespace(change: Change, snapshot: Snapshot, field: FieldValue) -> 
         f"Did you mean {code(close)}?" if close else "Add it.",
         related={"the snapshot": snapshot.place_of(wanted)},
     ).about(manifest.owner)
-    yield draft if may_bring_anything(change) else draft.as_warning()
+    yield draft if may_bring_anything(change) else draft.as_hold()

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from ci_bot.core.objects import text_at, value_at
 from ci_bot.core.text import code
-from ci_bot.rules.api import Change, Draft, check, warning
+from ci_bot.rules.api import Change, Draft, check, hold
 from ci_bot.rules.api.objects import HELM_RELEASE, Manifest, named
 
-REMOTE_STORAGE_NAMESPACE = warning(
+REMOTE_STORAGE_NAMESPACE = hold(
     "remote-storage-namespace",
     summary="Helm stores a remote release in a namespace that the remote cluster may lack",
     example="a HelmRelease has `kubeConfig` and `targetNamespace`, and no `storageNamespace`",

@@ -12,7 +12,8 @@ from ci_bot.core.yaml.parser import parse
 from ci_bot.flux.helm import release as rules
 from ci_bot.rules.api import Change, Draft, check, notice, warning
 from ci_bot.rules.api.lines import chart_location, spot
-from ci_bot.rules.api.objects import Manifest, Release, ReleaseChange, is_from_crds_folder, named
+from ci_bot.rules.api.objects import Release, ReleaseChange, named
+from ci_bot.rules.pruning.data import lost_with, outlives_its_release
 
 CHART_NOT_BUMPED = warning(
     "helm-chart-not-bumped",
@@ -40,7 +41,7 @@ _BY_ACCIDENT = " Flux 2.8 and the first releases of 2.9 do, if Helm applies on t
 def surprising_upgrades(change: Change) -> Iterator[Draft]:
     for each in change.releases:
         if each.before and each.after:
-            found = (*_reinstall(each.before, each.after), *_stale(each), *_old_crds(each))
+            found = (*_reinstall(change, each.before, each.after), *_stale(each), *_old_crds(each))
             yield from (one.about(each.after.manifest.owner) for one in found)
         elif each.before and not rules.is_suspended(each.before.manifest.data):
             yield from _renamed(each.before, change)
@@ -49,34 +50,34 @@ def surprising_upgrades(change: Change) -> Iterator[Draft]:
 def _renamed(old: Release, change: Change) -> Iterator[Draft]:
     """Deleting a HelmRelease uninstalls its release, whoever else has taken that up."""
     identity = rules.Identity.of(old.manifest.data)
-    deleted = {i for i, m in old.manifests.items() if not _outlives_its_release(m)}
+    deleted = {i for i, m in old.manifests.items() if not outlives_its_release(m)}
     for new in (each.after for each in change.releases if each.after and not each.before):
         if new.manifest.sends_to != old.manifest.sends_to:
             continue
         shared = deleted.intersection(new.manifests)
         if not shared and rules.Identity.of(new.manifest.data) != identity:
             continue
-        yield REINSTALLS.at(
+        draft = REINSTALLS.at(
             new.manifest.at("metadata", "name"),
             f"{named(new.manifest)} replaces {named(old.manifest)}, which Helm will uninstall. "
-            f"Its objects are deleted{_loss(old)}.",
+            "Its objects are deleted",
             "To hand them over, first merge `suspend: true` in the old HelmRelease.",
             key=old.manifest.label,
         )
+        yield _with_its_loss(change, old, draft)
 
 
-def _outlives_its_release(manifest: Manifest) -> bool:
-    data = manifest.data
-    return is_from_crds_folder(manifest) or rules.is_kept(data) or rules.is_hook(data)
+def _with_its_loss(change: Change, release: Release, draft: Draft) -> Draft:
+    assert change.base
+    lost = lost_with(change.base, release)
+    names = listing(each.rpartition("/")[2] for each in lost)
+    data = "the data" if release.values.secrets else f"the data in {names}"
+    message = f"{draft.message}, {data} among them." if lost else f"{draft.message}."
+    stakes = (f"{release.manifest.label} {each}" for each in lost)
+    return replace(draft, message=message).staking(stakes)
 
 
-def _loss(release: Release) -> str:
-    claims = [m.id.name for m in release.manifests.values() if _is_lost_claim(m.data, m.id.kind)]
-    may_be_named = claims and not release.values.secrets
-    return f", the data in {listing(claims)} among them" if may_be_named else ""
-
-
-def _reinstall(before: Release, after: Release) -> Iterator[Draft]:
+def _reinstall(change: Change, before: Release, after: Release) -> Iterator[Draft]:
     if before.manifest.sends_to != after.manifest.sends_to:
         return  # Flux no longer reaches the old cluster, so it deletes nothing there
     old, new = (rules.Identity.of(side.manifest.data) for side in (before, after))
@@ -98,15 +99,15 @@ def _reinstall(before: Release, after: Release) -> Iterator[Draft]:
         field = ("chartRef",) if after.request and after.request.is_whole_source else field
     else:
         return
-    loss = _loss(before)
-    yield REINSTALLS.at(
+    draft = REINSTALLS.at(
         after.manifest.at("spec", *field),
         f"Helm will uninstall {named(after.manifest)} and install it anew, since its {what} "
-        f"changes from {code(pair[0])} to {code(pair[1])}. Its objects are deleted first{loss}.",
+        f"changes from {code(pair[0])} to {code(pair[1])}. Its objects are deleted first",
         "If that is not meant, keep the old one. To keep an object, first give it the annotation "
         "`helm.sh/resource-policy: keep`.",
         key=what,
     )
+    yield _with_its_loss(change, before, draft)
 
 
 def _chart_names(before: Release, after: Release) -> list[str]:
@@ -116,10 +117,6 @@ def _chart_names(before: Release, after: Release) -> list[str]:
     requests = [side.request for side in (before, after)]
     names = [text_at(r.spec, "chart") for r in requests if r and r.source.kind == "HelmRepository"]
     return [name.rpartition("/")[2] for name in names] if after.status != "failed" else []
-
-
-def _is_lost_claim(data: dict[str, object], kind: str) -> bool:
-    return kind == "PersistentVolumeClaim" and not rules.is_kept(data)
 
 
 def _stale(change: ReleaseChange) -> Iterator[Draft]:

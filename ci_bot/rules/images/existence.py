@@ -8,12 +8,13 @@ from ci_bot.core.images import Image, InvalidImage
 from ci_bot.core.objects import list_at, text_at, value_at
 from ci_bot.core.text import code, listing
 from ci_bot.flux.fetching.failures import FetchFailed, MissingOrHidden, NotFound, Unavailable
-from ci_bot.rules.api import Change, Draft, check, not_checked, warning
+from ci_bot.rules.api import Change, Draft, check, error, not_checked
 from ci_bot.rules.images.containers import Container, containers_of, newly_named
+from ci_bot.rules.policy.workloads import if_awaited, is_waited_for, makes_pods
 
-IMAGE_NOT_FOUND = warning(
+IMAGE_NOT_FOUND = error(
     "image-not-found",
-    summary="A registry says that a newly named image does not exist",
+    summary="A newly named image does not exist; a warning if Flux does not wait for it",
     example="`web:1.4.0`, where the registry has `v1.4.0`",
     remedy="use a tag that exists, or push the image before merging",
 )
@@ -46,7 +47,7 @@ def missing_images(change: Change) -> Iterator[Draft]:
             asked[index].result()
         except FetchFailed as failure:
             if isinstance(failure, NotFound) and not _may_be_hidden(container, failure):
-                yield _not_found(container, failure)
+                yield _not_found(change, container, failure)
             else:
                 unanswered.setdefault((failure.message, failure.hint), []).append(container)
     for (reason, hint), containers in unanswered.items():
@@ -87,10 +88,13 @@ def _may_be_hidden(container: Container, failure: NotFound) -> bool:
     return isinstance(failure, MissingOrHidden) and bool(list_at(pod, "imagePullSecrets"))
 
 
-def _not_found(container: Container, failure: NotFound) -> Draft:
-    return IMAGE_NOT_FOUND.at(
+def _not_found(change: Change, container: Container, failure: NotFound) -> Draft:
+    draft = IMAGE_NOT_FOUND.at(
         container.manifest.at(*container.path, "image"),
         f"The image {code(container.image)} cannot be pulled: {failure.message}.",
         failure.hint or "Correct it, or push the image before merging.",
         key=container.image,
     )
+    users = (each.manifest for each in newly_named(change)[container.image])
+    running = (each for each in users if makes_pods(each) and each not in change.idle_hooks)
+    return if_awaited(draft, any(map(is_waited_for, running)))

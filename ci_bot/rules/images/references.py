@@ -14,7 +14,7 @@ from ci_bot.rules.api import Change, Draft, check, error, warning
 from ci_bot.rules.api.lines import spot, value_location
 from ci_bot.rules.api.objects import ClusterView, Release, spaced
 from ci_bot.rules.images.containers import Container, containers_of, newly_named
-from ci_bot.rules.policy.workloads import is_waited_for, makes_pods
+from ci_bot.rules.policy.workloads import if_awaited, is_waited_for, makes_pods
 
 INVALID_IMAGE = error(
     "invalid-image",
@@ -66,7 +66,7 @@ def invalid_images(change: Change) -> Iterator[Draft]:
             object=first.manifest,
             fix=tag.fix if tag else None,
         )
-        yield draft if awaited and not first.manifest.guesses(image) else draft.as_warning()
+        yield if_awaited(draft, bool(awaited), is_sure=not first.manifest.guesses(image))
 
 
 @check.release

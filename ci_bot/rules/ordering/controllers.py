@@ -7,11 +7,11 @@ from ci_bot.core.matching import nearest
 from ci_bot.core.objects import walk
 from ci_bot.core.text import code
 from ci_bot.flux.installation import GATES, controller_of
-from ci_bot.rules.api import Change, Draft, check, warning
+from ci_bot.rules.api import Change, Draft, check, hold, warning
 from ci_bot.rules.api.objects import Manifest, named
 from ci_bot.rules.api.validation import NEWEST
 
-UNKNOWN_FEATURE_GATE = warning(
+UNKNOWN_FEATURE_GATE = hold(
     "unknown-feature-gate",
     summary="A Flux controller is given a feature gate that it does not have",
     example="`--feature-gates=CancelHealthChecksOnNewRevision=true` has an `s` too many",

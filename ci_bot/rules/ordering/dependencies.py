@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ci_bot.core.report import Action
 from ci_bot.core.text import code
-from ci_bot.rules.api import Change, Draft, check, error, not_checked, warning
+from ci_bot.rules.api import Change, Draft, check, error, hold, not_checked
 from ci_bot.rules.api.lines import locate
 from ci_bot.rules.api.objects import HELM_RELEASE, KUSTOMIZATION, Manifest, named
 from ci_bot.rules.coverage.hindrances import hindered
@@ -17,7 +17,7 @@ DEPENDENCY_MISSING = error(
     example="a Kustomization's `dependsOn` names a HelmRelease",
     remedy="name the Kustomization that holds it",
 )
-DEPENDENCY_LEFT_BEHIND = warning(
+DEPENDENCY_LEFT_BEHIND = hold(
     "dependency-left-behind",
     summary="`dependsOn` names something that leaves git, but is not pruned",
     example="a Kustomization is renamed under `prune: false`, and another still names the old one",

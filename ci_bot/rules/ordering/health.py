@@ -9,7 +9,7 @@ from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
 from ci_bot.flux.helm.release import Identity
 from ci_bot.flux.metadata import dependencies_of
-from ci_bot.rules.api import Change, Draft, check, error, not_checked, warning
+from ci_bot.rules.api import Change, Draft, check, error, hold, not_checked
 from ci_bot.rules.api.lines import locate, locate_spec
 from ci_bot.rules.api.objects import (
     HELM_RELEASE,
@@ -31,7 +31,7 @@ HEALTH_CHECK_TARGET_DELETED = error(
     example="a Deployment is renamed, and `healthChecks` is not",
     remedy="change the entry too",
 )
-HEALTH_CHECK_NAMES_NOTHING = warning(
+HEALTH_CHECK_NAMES_NOTHING = hold(
     "health-check-names-nothing",
     summary="A health check names an object that nothing in git makes",
     example="the entry has no `namespace`; the chart gives the Deployment another name",
@@ -86,7 +86,7 @@ def _deleted(
     is_unsure = may_be_made_by(table, gone.id, written) or any(
         Identity.of(each.manifest.data).namespace == gone.id.namespace for each in unseen
     )
-    yield draft.as_warning() if is_unsure else draft
+    yield draft.as_hold() if is_unsure else draft
 
 
 def _absent(

@@ -10,7 +10,7 @@ from ci_bot.rules.api.lines import locate
 from ci_bot.rules.api.objects import HELM_RELEASE, Manifest, named
 from ci_bot.rules.ordering.graph import Graph, Step, Wait, applier_of
 from ci_bot.rules.ordering.needs import Need, Why
-from ci_bot.rules.ordering.running import Running
+from ci_bot.rules.ordering.running import HARMLESS_NOW, Running
 
 DEPENDENCY_CYCLE = error(
     "dependency-cycle",
@@ -68,7 +68,8 @@ def loops(change: Change) -> Iterator[Draft]:
         marks = (draft.key or draft.object, (loop[0].step, loop[0].need.target))
         # A draft without a key is about its object alone.
         if reported.isdisjoint(marks if draft.key else marks[:1]):
-            yield draft.new_if(any(map(running.is_new, loop)))
+            may_stop = doubt and not any(running.doubt(each) in HARMLESS_NOW for each in loop)
+            yield draft.holding(may_stop).new_if(any(map(running.is_new, loop)))
         reported.update(marks)
 
 

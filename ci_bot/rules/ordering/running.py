@@ -13,6 +13,11 @@ from ci_bot.rules.ordering.needs import Why
 from ci_bot.rules.references.makers import makes
 from ci_bot.rules.references.table import Table
 
+_ONLY_ON_A_REBUILD = "It works while the cluster has what it has now, but could not be rebuilt."
+_ONLY_AFTER_A_FAULT = "It works while they are ready, and stops for good once one of them is not."
+# With these doubts, this merge itself gets through.
+HARMLESS_NOW = (_ONLY_ON_A_REBUILD, _ONLY_AFTER_A_FAULT)
+
 
 class Running:
     def __init__(self, change: Change) -> None:
@@ -96,7 +101,7 @@ class Running:
         if need.why in (Why.APPLIES_FIRST, Why.OWN_SPEC):
             return ""
         if not self.is_new(wait):
-            return "It works while the cluster has what it has now, but could not be rebuilt."
+            return _ONLY_ON_A_REBUILD
         if need.why is Why.OWNER:
             return ""
         # A new cluster is given things by hand, and a spoke has a root of its own.
@@ -119,7 +124,7 @@ class Running:
                 return "It comes up only if it is quicker than the webhook."
         elif holder and need.why is Why.READINESS:
             if wait.behind and not self.may_be_new(wait._replace(need=wait.behind)):
-                return "It works while the cluster has what it has now, but could not be rebuilt."
+                return _ONLY_ON_A_REBUILD
             # Flux's own kinds, and a claim, say from the start that they are not ready.
             if not wait.behind and holder.id.group not in ("", SOURCES):
                 return "It gets by only if Flux looks before that object has any status."
@@ -139,7 +144,7 @@ class Running:
         sources = [known.source for each in both if (known := view.kustomizations.get(each.key))]
         if len(sources) == 2 and sources[0] == sources[1]:
             return ""
-        return "It works while they are ready, and stops for good once one of them is not."
+        return _ONLY_AFTER_A_FAULT
 
     def _is_there(self, base: Graph, wait: Wait) -> bool:
         target = wait.need.target

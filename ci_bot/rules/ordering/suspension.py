@@ -62,14 +62,15 @@ def held_by_a_dependency(change: Change) -> Iterator[Draft]:
         if sleeper and change.head.sources.may_be_local(owner.source):
             held.setdefault(sleeper, {})[owner] = manifests[0]
     for sleeper, waiting in held.items():
-        yield SUSPENDED.at(
+        draft = SUSPENDED.at(
             locate_spec(sleeper, "suspend"),
             f"The change to {listing(each.label for each in waiting)} is not applied: it waits, "
             f"through `dependsOn`, for Kustomization {code(sleeper.label)}, which is suspended.",
             _RESUME,
             key=f"depends on {sleeper.label}",
             related={"what is held back": locate(next(iter(waiting.values())))},
-        ).about(sleeper)
+        )
+        yield draft.about(sleeper).holding()
 
 
 def _changes_by_owner(change: Change) -> dict[Kustomization, list[Manifest]]:

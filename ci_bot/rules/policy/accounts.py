@@ -276,7 +276,7 @@ def _judge(
         yield not_tried(place, what, _OUTSIDE_GIT, objects)
         return
     draft = _finding(now, applier, sure, work)
-    yield draft if is_in_git and work.is_due and base else draft.as_warning()
+    yield draft if is_in_git and work.is_due and base else draft.as_hold().holding(work.is_due)
 
 
 def _witness(view: ClusterView, applier: Applier, account: Account) -> Applier | None:

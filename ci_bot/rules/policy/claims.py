@@ -45,7 +45,7 @@ def claims_that_cannot_grow(change: Change) -> Iterator[Draft]:
         is_guess = has_unseen_values(claim) or any(
             each.guesses(value_at(each.data, *_SIZE)) for each in (before, claim)
         )
-        yield draft if is_sure and not is_guess else draft.as_warning()
+        yield draft if is_sure and not is_guess else draft.as_hold()
 
 
 def unless_never_grown(change: Change, claim: Manifest, path: FieldPath, refusal: Draft) -> Draft:

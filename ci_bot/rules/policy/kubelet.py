@@ -10,6 +10,7 @@ from ci_bot.rules.policy.gates import has_unseen_values, judged, may_be_mutated
 from ci_bot.rules.policy.workloads import (
     TEMPLATES,
     consequence,
+    if_awaited,
     is_waited_for,
     makes_pods,
     template_of,
@@ -37,8 +38,8 @@ def refused_containers(change: Change) -> Iterator[Draft]:
                 hint,
                 key=f"{manifest.label} {' '.join(key)}",
             ).new_if(key not in known)
-            fails = draft.new and is_waited_for(manifest) and not has_unseen_values(manifest)
-            yield draft if fails and not may_be_mutated(change, manifest) else draft.as_warning()
+            is_sure = not has_unseen_values(manifest) and not may_be_mutated(change, manifest)
+            yield if_awaited(draft, draft.new and is_waited_for(manifest), is_sure=is_sure)
 
 
 def _refusals(manifest: Manifest) -> Iterator[tuple[tuple[str, str], FieldPath, str, str]]:

@@ -216,4 +216,6 @@ def _denial(said: _Answer, before: Manifest | None, is_excused: bool, head: _Kyv
         },
     )
     is_unsure = has_unseen_values(manifest) or head.may_mend(said)
-    return draft.as_warning() if is_excused or is_unsure else draft
+    if is_excused:
+        return draft.as_warning()
+    return draft.as_hold() if is_unsure else draft

@@ -246,10 +246,10 @@ def _refusal(
     )
     is_exempt = is_security and now.id.name == _OFTEN_EXEMPT
     if not _fails_flux(manifest, before) or is_exempt:
-        return draft.as_warning()
+        return draft.as_warning().holding(has_unseen_values(manifest) and is_waited_for(manifest))
     if may_be_mutated(change, manifest):
         unless = "This holds unless a mutating webhook or policy in git mends it first."
-        return replace(draft, message=f"{draft.message} {unless}").as_warning()
+        return replace(draft, message=f"{draft.message} {unless}").as_hold()
     return draft
 
 
@@ -288,4 +288,4 @@ def _excess(demand: Demand, old: Demand | None, befores: dict[Manifest, Manifest
         related={"the quota": field},
     ).new_if(not old or demand.total - demand.hard > max(old.total - old.hard, Decimal(0)))
     draft = draft.about(culprit.owner) if culprit else draft
-    return draft if stuck and not was_over else draft.as_warning()
+    return draft if stuck and not was_over else draft.as_warning().holding(stuck)

@@ -5,23 +5,17 @@ from collections.abc import Iterator
 from ci_bot.core.config.settings import FILE_NAME, SettingsFile, SettingsMistake
 from ci_bot.core.findings import Location
 from ci_bot.core.matching import matches, nearest
-from ci_bot.core.objects import text_at
 from ci_bot.core.text import code
 from ci_bot.core.tools import cel
-from ci_bot.flux.sources import repository_key, without_user
 from ci_bot.rules.api import (
-    Change,
     Draft,
     FleetChange,
     all_rules,
     check,
     error,
-    not_checked,
     notice,
-    warning,
 )
-from ci_bot.rules.api.lines import locate, locate_spec
-from ci_bot.rules.api.objects import ClusterView, settings_of
+from ci_bot.rules.api.objects import settings_of
 
 INVALID_SETTINGS = error(
     "invalid-settings",
@@ -34,24 +28,6 @@ SETTINGS_CHANGED = notice(
     summary="New settings count only once they are merged",
     example="`.ci-bot.yaml` is edited",
     remedy="try it with `ci-bot check --settings .ci-bot.yaml`",
-)
-CLUSTER_ABANDONED = warning(
-    "cluster-abandoned",
-    summary="A cluster loses the folder that its root builds",
-    example="a cluster's folder is deleted or moved",
-    remedy="if the cluster still runs, change its root's `path` first",
-)
-ROOT_SOURCE_CHANGES = warning(
-    "root-source-changes",
-    summary="A cluster will take its files from another repository",
-    example="the root's GitRepository gets another URL",
-    remedy="make sure that the repository is there",
-)
-CLUSTER_LEAVES_BRANCH = not_checked(
-    "cluster-leaves-branch",
-    summary="A cluster will follow another ref",
-    example="the root's source changes to another branch or a tag",
-    remedy="check that ref separately",
 )
 
 
@@ -124,23 +100,6 @@ def _missing_branches(file: SettingsFile, change: FleetChange) -> Iterator[Setti
             )
 
 
-@check.cluster
-def changed_root_sources(change: Change) -> Iterator[Draft]:
-    if change.base is None:
-        return
-    old, new = (text_at(side.cluster.own_source.spec, "url") for side in (change.base, change.head))
-    if old and new and repository_key(old) != repository_key(new):
-        source = change.head.cluster.own_source.manifest
-        yield ROOT_SOURCE_CHANGES.at(
-            locate(source, "spec", "url") if source else _root_location(change.head),
-            f"The cluster will take its files from {code(without_user(new))} instead of "
-            f"{code(without_user(old))}. What is there was not checked, and if the address is "
-            "wrong, no later commit here can repair it.",
-            "Make sure that the repository is there, with this commit, and that Flux may read it.",
-            key=repository_key(new),
-        )
-
-
 @check.fleet
 def failed_root_patches(change: FleetChange) -> Iterator[Draft]:
     for cluster in () if change.comparison.host else change.clusters:
@@ -161,32 +120,6 @@ def failed_root_patches(change: FleetChange) -> Iterator[Draft]:
                 cluster.base and whose in cluster.base.cluster.failed_patches
             )
             yield draft.new_if(not old).on(cluster.name)
-
-
-@check.fleet
-def lost_clusters(change: FleetChange) -> Iterator[Draft]:
-    for cluster in change.abandoned:
-        draft = CLUSTER_ABANDONED.at(
-            _root_location(cluster),
-            f"This change removes {code(cluster.cluster.root.path)}. If that cluster still runs, "
-            "Flux fails there with `path not found`, deletes nothing, and takes no later change.",
-            "Before moving the folder, change the root's `path` while the old folder still exists.",
-        )
-        yield draft.on(cluster.name)
-    for each in change.clusters:
-        before, after = each.base and each.base.cluster.follows, each.head.cluster.follows
-        source = each.head.cluster.own_source.manifest
-        if before and after and before != after:
-            draft = CLUSTER_LEAVES_BRANCH.at(
-                locate(source, "spec", "ref") if source else _root_location(each.head),
-                f"The cluster will follow {code(after)} instead of {code(before)}. What that "
-                "ref holds was not checked.",
-            )
-            yield draft.on(each.name)
-
-
-def _root_location(view: ClusterView) -> Location | None:
-    return locate_spec(next(iter(view.kustomizations.values())), "path")
 
 
 def bad_expressions(file: SettingsFile) -> Iterator[SettingsMistake]:

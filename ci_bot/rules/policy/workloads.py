@@ -2,6 +2,7 @@
 
 from ci_bot.core.objects import FieldPath, Json, list_at, map_at, text_at, value_at
 from ci_bot.flux.helm.release import is_hook, is_suspended, is_switched_off
+from ci_bot.rules.api import Draft
 from ci_bot.rules.api.objects import Manifest
 
 POD, JOB, CRON_JOB = ("", "Pod"), ("batch", "Job"), ("batch", "CronJob")
@@ -80,3 +81,10 @@ def consequence(manifest: Manifest) -> str:
     if not is_waited_for(manifest):
         return "Flux does not wait for it, and will not notice."
     return f"The {'release' if manifest.release else 'Kustomization'} waits for it, and fails."
+
+
+def if_awaited(error: Draft, is_awaited: bool, *, is_sure: bool = True) -> Draft:
+    """Pods that never run fail Flux only if it waits for them."""
+    if not is_awaited:
+        return error.as_warning()
+    return error if is_sure else error.as_hold()

@@ -13,10 +13,8 @@ from ci_bot.flux.secrets import without_hash
 from ci_bot.rules.api import (
     Change,
     Draft,
-    Rule,
     check,
     error,
-    hold,
     notice,
     warning,
 )
@@ -28,30 +26,21 @@ from ci_bot.rules.api.objects import (
     Kustomization,
     Manifest,
     Missing,
+    NotChecked,
     is_namespaced,
     named,
     spaced,
 )
 from ci_bot.rules.api.validation import defined_kind
 from ci_bot.rules.coverage.hindrances import hindered, hindrance_to
+from ci_bot.rules.coverage.unseen import is_barred
+from ci_bot.rules.pruning.data import loss
 
-PRUNES_DATA = hold(
-    "prunes-data",
-    summary="Flux will delete an object that holds data",
-    example="a Namespace, claim, volume, CRD or StatefulSet leaves git",
-    remedy="to keep it, first merge `kustomize.toolkit.fluxcd.io/prune: disabled`",
-)
 PRUNES_KUSTOMIZATION = warning(
     "prunes-kustomization",
     summary="Flux will delete a Kustomization and all that it holds",
     example="a Kustomization's file is removed",
     remedy="to keep them, first merge `deletionPolicy: Orphan`",
-)
-PRUNES_ROOT = warning(
-    "prunes-root",
-    summary="The root Kustomization deletes itself",
-    example="a new `kustomization.yaml` in a cluster's folder leaves out `flux-system`",
-    remedy="list `flux-system`",
 )
 PRUNE_RACE = warning(
     "prune-race",
@@ -66,15 +55,6 @@ ORPHANED = notice(
     remedy="delete it by hand",
 )
 
-# The kinds whose loss matters, and what goes with them.
-COSTLY = {
-    NAMESPACE: "with everything in it",
-    ("", "PersistentVolumeClaim"): "with its data, unless its volume is set to be retained",
-    ("", "PersistentVolume"): "with its data, unless it is set to be retained",
-    CRD: "with every object of that kind",
-    ("apps", "StatefulSet"): "with its pods",
-}
-_MOST_NAMED_ALONE = 3
 DELETED_WHILE_USED = error(
     "deleted-while-used",
     summary="A Namespace or CRD is deleted from under objects that stay",
@@ -88,44 +68,6 @@ _NO_LONGER_TRACKED = (
 )
 # Kubernetes, or whatever installs Flux, keeps these.
 _KEPT = ("default", "flux-system", "kube-node-lease", "kube-public", "kube-system")
-
-
-def protection(manifest: Manifest) -> str:
-    """The annotation that keeps an object from being deleted."""
-    if manifest.release:
-        return "`helm.sh/resource-policy: keep`"
-    return f"`{manifest.switch_group}/prune: disabled`"
-
-
-@check.cluster
-def deleted_data(change: Change) -> Iterator[Draft]:
-    groups: dict[tuple[Kustomization, str], list[Manifest]] = {}
-    for each in change.with_action(Action.REMOVED):
-        if each.id.group_kind in COSTLY:
-            groups.setdefault((each.manifest.owner, each.id.kind), []).append(each.manifest)
-    for (_, kind), manifests in groups.items():
-        consequence = COSTLY[manifests[0].id.group_kind]
-        annotation = protection(manifests[0])
-        keep_it = (
-            "If it is still needed, keep it in git. To take it out of git and keep it in the "
-            f"cluster, first merge a change that gives it the annotation {annotation}."
-        )
-        if len(manifests) > _MOST_NAMED_ALONE:
-            names = listing(each.label.partition("/")[2] for each in manifests)
-            message = f"Deletes {count(len(manifests), kind)}, each {consequence}: {names}."
-            yield replace(
-                _at_removal(PRUNES_DATA, change, manifests[0], message, keep_it), object=None
-            )
-            continue
-        for gone in manifests:
-            message = f"Deletes {named(gone)}, {consequence}."
-            yield _at_removal(PRUNES_DATA, change, gone, message, keep_it)
-
-
-def _at_removal(rule: Rule, change: Change, gone: Manifest, message: str, hint: str) -> Draft:
-    assert change.base
-    at = locate_removal(gone, change.base, change.head)
-    return rule.at(at, message, hint, object=gone, related={"its definition": gone.at()})
 
 
 @check.cluster
@@ -151,18 +93,22 @@ def deleted_kustomizations(change: Change) -> Iterator[Draft]:
 
 
 @check.cluster
-def deleted_root(change: Change) -> Iterator[Draft]:
+def deleted_unseen(change: Change) -> Iterator[Draft]:
+    """What a Kustomization holds goes with it, also where its source cannot be had."""
     for each in change.with_action(Action.REMOVED):
-        root = each.manifest.owner
-        if root.parent is None and each.id == root.id:
-            along = ", and with it all that it applies" if deletes_its_objects(root.spec) else ""
-            yield PRUNES_ROOT.at(
-                locate(each.manifest),
-                f"The root Kustomization {code(root.label)} no longer renders itself, so Flux "
-                f"deletes it{along}.",
-                "List its folder, usually `flux-system`, in the cluster's `kustomization.yaml`. To "
-                "hand it over to something else, first merge `prune: false` in its spec.",
-            ).about(root)
+        old = change.before.get(each.id.key) if _runs(each.manifest) else None
+        if not (old and change.base and deletes_its_objects(old.kustomization.spec)):
+            continue
+        unseen = (each for each in old.faults if isinstance(each, NotChecked))
+        if any(each.transient or is_barred(change, each) for each in unseen):
+            draft = PRUNES_KUSTOMIZATION.at(
+                locate_removal(each.manifest, change.base, change.head),
+                f"Deletes {named(each.manifest)} and all that it holds, which is out of sight and "
+                "may have data.",
+                "To keep the objects, first merge `deletionPolicy: Orphan` in its spec.",
+                key=f"{old.kustomization.label} unseen",
+            )
+            yield draft.about(old.kustomization).holding()
 
 
 def topmost_removed(change: Change, owner: Kustomization | None) -> Kustomization | None:
@@ -198,13 +144,15 @@ def _orphaned(change: Change, owner: Kustomization, manifests: list[Manifest]) -
     successor = change.head.kustomizations.get(owner.key)
     exposed = [each for each in manifests if not (each.made or is_protected(each.data))]
     if successor and exposed and prunes(owner.spec):
-        yield PRUNE_RACE.at(
+        at_stake = [each.label for each in exposed if change.base and loss(change.base, each)]
+        draft = PRUNE_RACE.at(
             locate_spec(successor, "prune"),
             f"Flux may still delete {listing(map(spaced, exposed))}: {code(owner.label)} can see "
             "this commit before its parent has switched its pruning off.",
             "Merge `prune: false` first, and remove the objects in a later change.",
             key=owner.label,
         )
+        yield draft.staking(at_stake)
         manifests = [each for each in manifests if each not in exposed]
     for each in filter(_runs, manifests):
         yield ORPHANED.at(

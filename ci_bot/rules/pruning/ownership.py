@@ -26,7 +26,7 @@ from ci_bot.rules.api.objects import (
     prune_outcome,
     spaced,
 )
-from ci_bot.rules.pruning.deletions import COSTLY, protection
+from ci_bot.rules.pruning.data import loss, protection
 
 UNPROTECTED_MOVE = warning(
     "unprotected-move",
@@ -52,13 +52,9 @@ def unprotected_moves(change: Change) -> Iterator[Draft]:
         if _may_be_deleted(change.head, each):
             groups.setdefault((each.before.owner, each.manifest.owner), []).append(each.manifest)
     for (old, new), manifests in groups.items():
-        manifests.sort(key=lambda each: each.id.group_kind not in COSTLY)
+        at_stake = _with_data(change, manifests)
+        manifests.sort(key=lambda each: each.label not in at_stake)
         names = listing(map(spaced, manifests))
-        loss = (
-            " A claim loses its data."
-            if any(m.id.kind == "PersistentVolumeClaim" for m in manifests)
-            else ""
-        )
         at = locate(manifests[0])
         if old.key in change.head.kustomizations:
             cause = f"moves from {code(old.label)} to {code(new.label)}"
@@ -69,13 +65,25 @@ def unprotected_moves(change: Change) -> Iterator[Draft]:
             first = f"`deletionPolicy: Orphan` on {code(old.label)}"
             if change.base and new.key not in change.base.kustomizations and new.manifest:
                 at = locate(new.manifest, "metadata", "name")
-        yield UNPROTECTED_MOVE.at(
+        draft = UNPROTECTED_MOVE.at(
             at,
-            f"Flux may delete and re-create what {cause}: {names}.{loss}",
+            f"Flux may delete and re-create what {cause}: {names}.{_lost(at_stake)}",
             f"First merge {first}, and make this change after that has been applied.",
             key=f"{old.label} {new.label}",
             related={"the old owner's `prune`": locate_spec(old, "prune")},
-        ).about(new)
+        )
+        yield draft.about(new).staking(at_stake)
+
+
+def _with_data(change: Change, manifests: Iterable[Manifest]) -> list[str]:
+    base = change.base
+    old = (change.predecessor(each) or each for each in manifests)
+    return [each.label for each in old if base and loss(base, each)]
+
+
+def _lost(labels: list[str]) -> str:
+    names = listing(each.replace("/", " ", 1) for each in labels)
+    return f" That loses the data of {names}." if labels else ""
 
 
 @check.cluster
@@ -94,16 +102,18 @@ def moves_of_resource_sets(change: Change) -> Iterator[Draft]:
         if not is_kept and prune_outcome(old, change.head) is Action.REMOVED:
             groups.setdefault((_applier(old), _applier(new)), []).append((old, new))
     for (source, destination), pairs in groups.items():
-        pairs.sort(key=lambda pair: pair[0].id.group_kind not in COSTLY)
+        at_stake = _with_data(change, (old for old, _ in pairs))
+        pairs.sort(key=lambda pair: pair[0].label not in at_stake)
         old, new = pairs[0]
-        yield UNPROTECTED_MOVE.at(
+        draft = UNPROTECTED_MOVE.at(
             locate(new.resource_set or new, "metadata", "name"),
             f"Flux may delete and re-create what passes from {code(source)} to "
-            f"{code(destination)}: {listing(spaced(each) for _, each in pairs)}.",
+            f"{code(destination)}: {listing(spaced(each) for _, each in pairs)}." + _lost(at_stake),
             f"First merge the annotation {protection(old)} on the objects, and make this change "
             "after that has been applied.",
             key=f"{source} {destination}",
-        ).about(new.owner)
+        )
+        yield draft.about(new.owner).staking(at_stake)
 
 
 @check.cluster
@@ -114,7 +124,7 @@ def removals_from_one_owner(change: Change) -> Iterator[Draft]:
         after = change.after.get(key)
         kept = after.manifests if after else {}
         for old in rendering.current:
-            if old.id.group_kind not in COSTLY or old.id in kept or old in moved:
+            if old.id in kept or old in moved or not (change.base and loss(change.base, old)):
                 continue
             others = change.head.owners(old.id)
             if (
@@ -124,11 +134,11 @@ def removals_from_one_owner(change: Change) -> Iterator[Draft]:
             ):
                 yield UNPROTECTED_MOVE.at(
                     old.at(),
-                    f"Flux may delete {named(old)}, {COSTLY[old.id.group_kind]}. "
+                    f"Flux may delete {named(old)}, with {loss(change.base, old)}. "
                     f"{code(others[0].owner.label)} still has it, but {code(old.owner.label)} "
                     "prunes it if it was the last to apply it.",
                     f"First merge the annotation {protection(old)} on every copy.",
-                )
+                ).holding()
 
 
 def _may_be_deleted(head: ClusterView, move: ObjectChange) -> bool:

@@ -7,14 +7,14 @@ from ci_bot.core.report import Action
 from ci_bot.core.text import code, count
 from ci_bot.flux.helm.release import Identity
 from ci_bot.flux.secrets import without_hash
-from ci_bot.rules.api import Change, Draft, FleetChange, check, warning
+from ci_bot.rules.api import Change, Draft, FleetChange, check, hold
 from ci_bot.rules.api.lines import locate
 from ci_bot.rules.api.objects import Manifest, ObjectChange, Search, is_in_doubt, named
 from ci_bot.rules.references.makers import is_made_by_kubernetes, makers_of, may_be_made_by
 from ci_bot.rules.references.table import SOURCE_REFS, Link, Table
 from ci_bot.rules.references.targets import is_root, near_miss
 
-BROKEN_REFERENCE = warning(
+BROKEN_REFERENCE = hold(
     "broken-reference",
     summary="An object names another, or a key, that will not be there",
     example="a mounted ConfigMap is deleted; a route names a Service that its chart does not make",

@@ -13,6 +13,7 @@ from ci_bot.flux.helm.chart import VERSION_LABELS
 from ci_bot.flux.relations import MONITORING, PODS
 from ci_bot.rules.api import Change, Draft, Field
 from ci_bot.rules.api.objects import Manifest, Search, is_in_doubt
+from ci_bot.rules.policy.workloads import is_waited_for, makes_pods
 
 WORKLOADS = tuple(kind for _, kind in PODS)
 PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
@@ -83,7 +84,8 @@ class Wiring:
     def _faults(
         self, change: Change, head: Search, base: Search | None, subject: Manifest
     ) -> Iterator[tuple[Wire, Draft]]:
-        faulty = {each.key: each for each in self.wires(head, subject) if each.fault}
+        now = {each.key: each for each in self.wires(head, subject)}
+        faulty = {key: each for key, each in now.items() if each.fault}
         before = change.predecessor(subject) if faulty else None
         earlier = {each.key: each for each in self.wires(base, before)} if base and before else {}
         for key, wire in faulty.items():
@@ -94,7 +96,12 @@ class Wiring:
             draft = replace(
                 wire.fault, key=f"{subject.label} {key}", related=((end, "what it refers to"),)
             )
-            yield wire, draft.new_if(old is None or held)
+            replaces_a_sound_one = old is None and any(
+                not each.fault for name, each in earlier.items() if name not in now
+            )
+            stalls = makes_pods(subject) and is_waited_for(subject)
+            holds = held or replaces_a_sound_one or stalls
+            yield wire, draft.holding(holds).new_if(old is None or held)
 
 
 def _as_one(drafts: list[Draft]) -> Draft:
@@ -105,7 +112,8 @@ def _as_one(drafts: list[Draft]) -> Draft:
     related = tuple(
         one for each in drafts for one in ((each.place, "what refers to it"), *each.related)
     )
-    return replace(first, message=message, related=related[1:])
+    at_stake = [each.key for each in drafts if each.rule.holds]
+    return replace(first, message=message, related=related[1:]).staking(at_stake)
 
 
 def _reached_on_base(change: Change) -> Iterator[Manifest]:

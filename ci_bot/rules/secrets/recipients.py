@@ -7,10 +7,10 @@ from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import text_at
 from ci_bot.core.text import code, count, listing
 from ci_bot.flux.sops import sops_files_in
-from ci_bot.rules.api import Change, Draft, check, warning
+from ci_bot.rules.api import Change, Draft, check, hold
 from ci_bot.rules.api.objects import ClusterView, Kustomization, builds_of
 
-SOPS_OTHER_RECIPIENT = warning(
+SOPS_OTHER_RECIPIENT = hold(
     "sops-other-recipient",
     summary="A SOPS file shares no recipient with the cluster's other files",
     example="staging's Secret is copied into production's folder",

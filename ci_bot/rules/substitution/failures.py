@@ -162,19 +162,23 @@ def _undefined(
     outcome = (
         "strict substitution fails the Kustomization" if strict else "Flux replaces it with nothing"
     )
-    return (UNDEFINED_IN_STRICT_MODE if strict else UNDEFINED_VARIABLE).at(
-        at,
-        f"{code(written)} is not defined, so {outcome}.",
-        lead.advice if lead else advice,
-        object=manifest,
-        key=f"{_stable_name(manifest)} {use.name}",
-        related={
-            **({lead.role: lead.location} if lead else {}),
-            "this Kustomization's variables": locate_spec(rendering.kustomization, "postBuild"),
-        },
-        fix=None
-        if lead or close or manifest.id.kind == "Secret"
-        else set_value(view.tree, at, written, f"${written}"),
+    return (
+        (UNDEFINED_IN_STRICT_MODE if strict else UNDEFINED_VARIABLE)
+        .at(
+            at,
+            f"{code(written)} is not defined, so {outcome}.",
+            lead.advice if lead else advice,
+            object=manifest,
+            key=f"{_stable_name(manifest)} {use.name}",
+            related={
+                **({lead.role: lead.location} if lead else {}),
+                "this Kustomization's variables": locate_spec(rendering.kustomization, "postBuild"),
+            },
+            fix=None
+            if lead or close or manifest.id.kind == "Secret"
+            else set_value(view.tree, at, written, f"${written}"),
+        )
+        .holding(view.cluster.flux_for(rendering.kustomization.id).may_be_strict)
     )
 
 

@@ -13,7 +13,7 @@ from ci_bot.core.text import code, listing
 from ci_bot.core.yaml.edits import rename_key, set_value
 from ci_bot.flux.secrets import without_hash
 from ci_bot.flux.substitution import OPT_OUT, Resolved, Use
-from ci_bot.rules.api import Draft, FleetChange, check, warning
+from ci_bot.rules.api import Draft, FleetChange, check, hold, warning
 from ci_bot.rules.api.lines import locate, locate_use, locate_variable, setting_of
 from ci_bot.rules.api.objects import ClusterView, Manifest, Rendering, Variable, named
 from ci_bot.rules.substitution import failures
@@ -30,7 +30,14 @@ SCRIPT_VARIABLE_BLANKED = warning(
     example="`rm -rf ${DIR}/` in a script that Flux substitutes",
     remedy="write `$${DIR}`",
 )
+QUOTED_TWICE = hold(
+    "quoted-twice",
+    summary="Quote marks end up inside a value",
+    example="""`ID: '"123"'` is used as `${quote:='}${ID}${quote:='}`""",
+    remedy="take the inner quotes out of the value",
+)
 
+_QUOTED = re.compile(r"""(['"]).*\1""")
 _DEFAULTED = (Resolved.DEFAULT, Resolved.ASSUMED_DEFAULT)
 # Names that the change itself swaps need little likeness; any others, nearly all their letters.
 _LIKE_WHEN_SWAPPED = 0.5
@@ -205,4 +212,31 @@ def _blanked(
         object=manifest,
         key=subject,
         fix=set_value(view.tree, at, written, f"${written}") if is_mechanical else None,
-    )
+    ).holding(use.resolved is Resolved.UNDEFINED and view.cluster.flux.may_be_strict)
+
+
+@check.kustomization
+def doubled_quotes(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
+    """The two ways to keep a number a string do not mix."""
+    for manifest in rendering.manifests.values():
+        for before, use, after in zip(
+            manifest.uses, manifest.uses[1:], manifest.uses[2:], strict=False
+        ):
+            is_wrapped = before.result == after.result in ("'", '"') and _adjoin(before, use)
+            if not (is_wrapped and _adjoin(use, after) and _QUOTED.fullmatch(use.result)):
+                continue
+            variable = rendering.variables.by_name.get(use.name)
+            used_at, set_at = locate_use(manifest, use)[1], variable and locate_variable(variable)
+            yield QUOTED_TWICE.at(
+                set_at or used_at,
+                f"{code(use.name)} has quotes inside its value, and {named(manifest)} puts quotes "
+                "around it too, so the quote marks become part of the text.",
+                "Take the inner quotes out of the value.",
+                object=manifest,
+                key=f"{without_hash(manifest.label)} {use.name}",
+                related={"where it is used": used_at},
+            )
+
+
+def _adjoin(first: Use, second: Use) -> bool:
+    return first.expression.start + len(first.expression.text) == second.expression.start

@@ -40,7 +40,7 @@ def absent_api(change: Change, kinds: Kinds, subject: Subject) -> Iterator[Draft
         key=f"{manifest.label} {api_version}",
         related={"what the cluster serves": snapshot.place(APIS_FILE, api_version)},
     )
-    yield draft.as_warning().new_if(not was_in_use)
+    yield draft.as_hold().new_if(not was_in_use)
 
 
 def may_bring_anything(change: Change) -> bool:

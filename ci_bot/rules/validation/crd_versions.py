@@ -7,11 +7,11 @@ from ci_bot.core.findings import Location
 from ci_bot.core.objects import CRD, Json, list_at, text_at, value_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import listing
-from ci_bot.rules.api import Change, Draft, check, warning
+from ci_bot.rules.api import Change, Draft, check, hold, warning
 from ci_bot.rules.api.lines import bump_location, locate
 from ci_bot.rules.api.objects import Manifest
 
-CRD_VERSION_DROPPED = warning(
+CRD_VERSION_DROPPED = hold(
     "crd-version-dropped",
     summary="A CRD drops a version in which objects may once have been stored",
     example="a chart's new version removes `v1beta1`, which older clusters still list as stored",

@@ -228,7 +228,7 @@ def _refused(refusal: _Refusal, accepting: list[str]) -> Draft:
         object=manifest,
         key=f"{without_hash(manifest.label)} {refusal.reply.outcome.name} {first.path}",
     )
-    return draft.as_warning() if doubt else draft
+    return draft.as_hold() if doubt else draft
 
 
 def _doubt(refusal: _Refusal, blame: Blame) -> str:

@@ -2,11 +2,11 @@
 
 from ci_bot.core.objects import FieldPath
 from ci_bot.core.text import code
-from ci_bot.rules.api import Draft, warning
+from ci_bot.rules.api import Draft, hold
 from ci_bot.rules.api.objects import Manifest, Release, named
 from ci_bot.rules.api.validation import KindSchema, version_of
 
-CRD_TOO_OLD = warning(
+CRD_TOO_OLD = hold(
     "helm-crd-too-old",
     summary="An object needs a chart's new CRD, which the upgrade leaves as it is",
     example="a bump comes with an object that uses a field of the new version",

@@ -81,7 +81,7 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
         fix=words.fix,
     )
     if fact and draft.rule.severity is Severity.ERROR and _could_be_added(about):
-        draft = draft.as_warning()
+        draft = draft.as_hold()
     cause = "The chart's new version causes this." if blame.bump else ""
     return replace(draft, detail=words.detail or cause, fix_keeps_strings=words.fix_keeps_strings)
 

@@ -180,9 +180,9 @@ class _ClusterCheck:
         if fact := self._fact_behind(manifest, answer):
             found = replace(found, related=((fact, "the CRD"),))
             # A cluster gains APIs with an upgrade, but never gets a removed one back.
-            found = found if answer.removed_in or answer.use_kind else found.as_warning()
+            found = found if answer.removed_in or answer.use_kind else found.as_hold()
         if self._head.flux_is_old and answer.removed_in.startswith("Flux"):
-            found = found.as_warning()
+            found = found.as_hold()
         if before and self._base and text_at(before.data, "apiVersion") == api_version:
             return found.new_if(not isinstance(self._base.schema(before), Unserved))
         return found

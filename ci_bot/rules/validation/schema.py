@@ -11,6 +11,7 @@ from ci_bot.flux.installation import Installation, controller_of
 from ci_bot.rules.api import (
     Rule,
     error,
+    hold,
     not_checked,
     notice,
     warning,
@@ -129,7 +130,7 @@ FORCED_RECREATION = notice(
     example="a Deployment's selector changes under `force: true`",
     remedy="expect a short interruption",
 )
-FORCED_RECREATION_LOSES_DATA = warning(
+FORCED_RECREATION_LOSES_DATA = hold(
     "forced-recreation-loses-data",
     summary="With `force`, Flux deletes an object that holds data",
     example="a claim's class changes under `force: true`",
@@ -141,7 +142,7 @@ FAILS_WHEN_RECREATED = warning(
     example="a CRD lowers `maximum` to 5 while an object has 8",
     remedy="change the object too",
 )
-HELM_MAY_REFUSE = warning(
+HELM_MAY_REFUSE = hold(
     "helm-may-refuse",
     summary="Helm refuses a field if it applies on the server's side",
     example="the chart of an existing release renders an unknown field",

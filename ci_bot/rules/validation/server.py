@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from ci_bot.core import markers
 from ci_bot.core.findings import Severity
-from ci_bot.core.objects import map_at, text_at, value_at
+from ci_bot.core.objects import map_at, value_at
 from ci_bot.core.text import listing
 from ci_bot.rules.api.objects import named
 from ci_bot.rules.api.validation import Blame, Cause, Subject, When
+from ci_bot.rules.pruning.data import loss
 from ci_bot.rules.validation.schema import (
     FORCED_RECREATION,
     FORCED_RECREATION_LOSES_DATA,
@@ -61,7 +62,7 @@ def _unchangeable(blame: Blame, cause: Cause) -> Words | None:
     if is_default:
         changed = f"This clashes with the default that the cluster stored for {blame.field.name}"
     if subject.is_forced and cause.triggers_force:
-        return _recreated(subject, changed)
+        return _recreated(blame, changed)
     message = f"{changed}: the API server rejects this update"
     message += f" with {blame.field.retold(cause.detail)}." if cause.detail else "."
     kept = subject.before and value_at(subject.before.data, "spec", "ttlSecondsAfterFinished")
@@ -79,7 +80,7 @@ def _unchangeable(blame: Blame, cause: Cause) -> Words | None:
         )
     if subject.manifest.id.group_kind == ("apps", "StatefulSet") and not is_selector:
         hint = _for_a_stateful_set(blame)
-    elif data := lost_data(subject):
+    elif data := lost_data(blame):
         hint = (
             f"Undo the change, or make an object of another name. Deleting this one loses {data}."
         )
@@ -128,16 +129,17 @@ def _for_a_stateful_set(blame: Blame) -> str:
     if "volumeClaimTemplates" in path:
         return f"Undo the change, or run {replace_it} Existing claims stay as they are."
     hint, manifest = f"Undo the change, or run {replace_it}", blame.subject.manifest
-    if manifest.release or lost_data(blame.subject):
+    if manifest.release or lost_data(blame):
         return hint
     return f"{hint} With `{manifest.switch_group}/force: enabled`, Flux replaces it and its pods."
 
 
-def _recreated(subject: Subject, changed: str) -> Words | None:
+def _recreated(blame: Blame, changed: str) -> Words | None:
+    subject = blame.subject
     message = (
         f"{changed}, so with `force` Flux deletes {named(subject.manifest)} and creates it again"
     )
-    if data := lost_data(subject):
+    if data := lost_data(blame):
         hint = "Undo the change, or copy the data to an object of another name first."
         return Words(FORCED_RECREATION_LOSES_DATA, f"{message}, which loses {data}.", hint)
     if subject.manifest.id.group_kind == ("batch", "Job"):
@@ -145,18 +147,7 @@ def _recreated(subject: Subject, changed: str) -> Words | None:
     return Words(FORCED_RECREATION, f"{message}.", "Expect a short interruption.")
 
 
-def lost_data(subject: Subject) -> str:
+def lost_data(blame: Blame) -> str:
     """What goes when the object that the cluster holds is deleted."""
-    data = (subject.before or subject.manifest).data
-    match subject.manifest.id.group_kind:
-        case ("", "PersistentVolumeClaim"):
-            return "its volume's data, unless the volume is retained"
-        case ("", "PersistentVolume"):
-            policy = text_at(data, "spec", "persistentVolumeReclaimPolicy")
-            return "its data" if policy == "Delete" else ""
-        case ("apps", "StatefulSet"):
-            policy = text_at(data, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
-            return "its claims and their data" if policy == "Delete" else ""
-        case ("apiextensions.k8s.io", "CustomResourceDefinition"):
-            return "every object of its kind"
-    return ""
+    subject = blame.subject
+    return loss(blame.view.previous or blame.view, subject.before or subject.manifest)

@@ -1,0 +1,106 @@
+"""What a download that fails means for the verdict. That depends on what the change does to it."""
+
+from dataclasses import replace
+
+from ci_bot.core.objects import list_at, text_at, value_at
+from ci_bot.flux.helm.release import is_suspended
+from ci_bot.flux.sources import GROUP, REF_FIELDS
+from ci_bot.rules.api import Change, Draft
+from ci_bot.rules.api.objects import (
+    CONTENT_FIELDS,
+    HELM_RELEASE,
+    ClusterView,
+    Manifest,
+    NotChecked,
+    Release,
+    Rendering,
+    address_of,
+    first_transient,
+    logs_in,
+    source_named,
+)
+from ci_bot.rules.build.paths import SOURCE_FAILS
+from ci_bot.rules.coverage.hindrances import hindered, hindrance_of
+
+Subject = Release | Rendering
+
+
+def weighed(
+    change: Change, draft: Draft, fault: NotChecked, before: Subject | None, after: Subject | None
+) -> Draft:
+    """`draft` says that the subject was not checked."""
+    if after is None or is_suspended(_spec_holder(after)):
+        return draft  # Flux will fetch nothing for it
+    if fault.refused_at and change.base and fault.refused_at not in _open_addresses(change.base):
+        return replace(
+            draft,
+            rule=SOURCE_FAILS,
+            message=f"{fault.message} Its source has no login, so Flux is refused too.",
+            hint="Correct the address. If it is private, give the source a `secretRef`.",
+            unseen=(),
+        )
+    wanted = _wanted(change.head, after)
+    is_the_same = before and change.base and _wanted(change.base, before) == wanted
+    if is_barred(change, fault) and not is_the_same:
+        return draft.as_hold().staking([repr(wanted)])
+    return hindered(draft, hindrance_of(change.head, fault))
+
+
+def is_barred(change: Change, fault: NotChecked) -> bool:
+    return fault.is_barred and not change.head.cluster.context.downloader.settings.offline
+
+
+def is_worth_a_retry(change: Change, before: Subject, after: Subject) -> bool:
+    """Only the base has met an outage. A server that the head leaves may be gone for good."""
+    if not change.base or not first_transient(before.faults) or first_transient(after.faults):
+        return False
+    old, new = _source(change.base, before), _source(change.head, after)
+    urls = [text_at(each.data, "spec", "url") if each else "" for each in (old, new)]
+    remotes = [_remotes(each) for each in (before, after)]
+    is_alike = urls[0] == urls[1] and {_host(e) for e in remotes[0]} <= set(map(_host, remotes[1]))
+    return is_alike and not is_suspended(_spec_holder(after))
+
+
+def _host(url: str) -> str:
+    return url.split("://")[-1].partition("/")[0]
+
+
+def _remotes(subject: Subject) -> list[str]:
+    plan = subject.plan if isinstance(subject, Rendering) else None
+    return [each.written for each in plan.reads.remote] if plan else []
+
+
+def _spec_holder(subject: Subject) -> dict[str, object]:
+    return subject.manifest.data if isinstance(subject, Release) else subject.kustomization.data
+
+
+def _source(view: ClusterView, subject: Subject) -> Manifest | None:
+    if isinstance(subject, Rendering):
+        found = view.find(subject.kustomization.source)
+    else:
+        found = view.find(subject.request.source) if subject.request else subject.manifest
+    return found if isinstance(found, Manifest) else None
+
+
+def _wanted(view: ClusterView, subject: Subject) -> object:
+    """All that decides what the unseen thing gives."""
+    source = _source(view, subject)
+    content = [value_at(source.masked, "spec", name) for name in CONTENT_FIELDS] if source else []
+    if isinstance(subject, Rendering):
+        owner = subject.kustomization
+        return owner.label, content, owner.spec.get("path"), _remotes(subject)
+    asked = [subject.request.spec.get(key) for key in ("chart", "version") if subject.request]
+    renderers = list_at(subject.manifest.data, "spec", "postRenderers")
+    return subject.manifest.label, content, asked, subject.values.data, renderers
+
+
+def _open_addresses(base: ClusterView) -> set[str]:
+    """Those that the target branch uses without a login. They evidently work from the cluster."""
+    sources = {each.id: each for kind in REF_FIELDS for each in base.of_kind(GROUP, kind)}
+    sources = {i: each for i, each in sources.items() if not logs_in(each.data.get("spec") or {})}
+    found = {address_of(each, None) for each in sources.values()}
+    for user in (*base.of_kind(*HELM_RELEASE), *base.of_kind(GROUP, "HelmChart")):
+        spec = value_at(user.data, "spec", "chart", "spec") or user.data.get("spec")
+        if source := sources.get(source_named(user.id, value_at(spec, "sourceRef"))):
+            found.add(address_of(source, user))
+    return found

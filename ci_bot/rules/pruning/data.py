@@ -1,0 +1,127 @@
+"""Data that goes with what Flux or Helm deletes."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ci_bot.core.objects import CRD, dotted, text_at
+from ci_bot.core.report import Action
+from ci_bot.core.text import code, count, listing
+from ci_bot.flux.helm.release import is_hook, is_kept, is_suspended
+from ci_bot.flux.storage import data_of, storage_in
+from ci_bot.rules.api import Change, Draft, check, hold
+from ci_bot.rules.api.lines import locate_removal
+from ci_bot.rules.api.objects import (
+    ClusterView,
+    Kustomization,
+    Manifest,
+    Release,
+    is_from_crds_folder,
+    named,
+)
+from ci_bot.rules.api.validation import defined_kind
+
+PRUNES_DATA = hold(
+    "prunes-data",
+    summary="Flux will delete an object that holds data",
+    example="a Namespace, a claim, a database or a CRD with objects leaves git",
+    remedy="to keep it, first merge `kustomize.toolkit.fluxcd.io/prune: disabled`",
+)
+
+_MOST_NAMED_ALONE = 3
+# Worth a warning even where no data goes with them.
+_WITHOUT_DATA = {
+    ("apps", "StatefulSet"): "its pods. Its claims stay",
+    CRD: "any object of that kind. Git has none",
+}
+
+
+def protection(manifest: Manifest) -> str:
+    """The annotation that keeps an object from being deleted."""
+    if manifest.release:
+        return "`helm.sh/resource-policy: keep`"
+    return f"`{manifest.switch_group}/prune: disabled`"
+
+
+def loss(view: ClusterView, live: Manifest) -> str:
+    """The data that goes with an object which the cluster has, in words that follow "with"."""
+    lost = data_of(live.data, view.cluster.settings.data_kinds)
+    if live.id.group_kind == CRD:
+        kind = defined_kind(live.data)
+        return lost if any(view.of_kind(*kind)) or any(view.made_by_charts({kind})) else ""
+    if volume := text_at(live.data, "spec", "volumeName"):
+        found = view.find(live.id._replace(kind="PersistentVolume", namespace="", name=volume))
+        return "" if isinstance(found, Manifest) and not data_of(found.data) else lost
+    return lost
+
+
+def lost_with(view: ClusterView, release: Release) -> list[str]:
+    """What Helm deletes of data when it uninstalls a release: objects, or else values."""
+    if not release.ok:
+        places = (dotted(path[:-1] or path) for path in storage_in(release.values.data))
+        return list(dict.fromkeys(places))
+    made = (each for each in release.manifests.values() if not outlives_its_release(each))
+    return [each.label for each in made if loss(view, each)]
+
+
+def outlives_its_release(manifest: Manifest) -> bool:
+    return is_from_crds_folder(manifest) or is_kept(manifest.data) or is_hook(manifest.data)
+
+
+@check.cluster
+def deleted_data(change: Change) -> Iterator[Draft]:
+    groups: dict[tuple[Kustomization, str, str, bool], list[Manifest]] = {}
+    for each in change.with_action(Action.REMOVED):
+        assert change.base
+        lost = loss(change.base, each.manifest)
+        if words := lost or _WITHOUT_DATA.get(each.id.group_kind):
+            group = each.manifest.owner, each.id.kind, words, bool(lost)
+            groups.setdefault(group, []).append(each.manifest)
+    for (_, kind, words, has_data), manifests in groups.items():
+        if len(manifests) <= _MOST_NAMED_ALONE:
+            drafts = [_deletes(change, [e], f"{named(e)}, with {words}") for e in manifests]
+        else:
+            names = listing(each.label.partition("/")[2] for each in manifests)
+            what = f"{count(len(manifests), kind)} ({names}), each with {words}"
+            drafts = [replace(_deletes(change, manifests, what), object=None)]
+        yield from (each.holding(has_data) for each in drafts)
+
+
+def _deletes(change: Change, gone: list[Manifest], what: str) -> Draft:
+    assert change.base
+    return PRUNES_DATA.at(
+        locate_removal(gone[0], change.base, change.head),
+        f"Deletes {what}.",
+        "If it is still needed, keep it in git. To take it out of git and keep it in the "
+        f"cluster, first merge a change that gives it the annotation {protection(gone[0])}.",
+        object=gone[0],
+        related={"its definition": gone[0].at()},
+    ).staking(each.label for each in gone)
+
+
+@check.cluster
+def data_of_unseen_charts(change: Change) -> Iterator[Draft]:
+    """Without the chart, only the values show that a release has a volume."""
+    for each in change.releases:
+        old, new, base = each.before, each.after, change.base
+        if not (old and base) or (old.ok and (not new or new.status != "not-checked")):
+            continue
+        if is_suspended((new or old).manifest.data):
+            continue
+        asked = {path[:-1] or path for path in storage_in(old.values.data)}
+        if new:
+            moved = len(asked) <= len(still := {p[:-1] or p for p in storage_in(new.values.data)})
+            asked = set() if moved or new.values.absent else asked - still
+        if not asked:
+            continue
+        places = listing(names := sorted(map(dotted, asked)))
+        does = "Drops the storage of" if new else "Uninstalls"
+        yield PRUNES_DATA.at(
+            new.manifest.at("spec", "values")
+            if new
+            else locate_removal(old.manifest, base, change.head),
+            f"{does} {named(old.manifest)}, whose values ask for a volume at {places}. Its chart "
+            "is out of sight, so Helm may delete a claim with its data.",
+            f"To keep the data, first give its claims {code('helm.sh/resource-policy: keep')}.",
+            object=old.manifest,
+            related={"its definition": old.manifest.at()},
+        ).staking(f"{old.manifest.label} {name}" for name in names)
