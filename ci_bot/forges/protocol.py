@@ -1,7 +1,7 @@
 """What the rest of the service may ask of a forge, and what it gets back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import IntEnum, StrEnum
 from typing import Protocol
@@ -25,6 +25,8 @@ class Role(IntEnum):
 class User:
     id: str
     name: str
+    # The answer that named the user marked it as a program's. `Forge.is_bot` may know more.
+    is_bot: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,8 @@ class MergeRequest:
     labels: tuple[str, ...] = ()
     # By the forge's clock. A new comment moves it too.
     updated: float = 0
-    # The rest is GitLab's alone.
     source_branch: str = ""
+    # The rest is GitLab's alone.
     source_project: int | None = None
     pipeline: Pipeline | None = None
     train: QueuedCommit | None = None
@@ -215,6 +217,10 @@ class Forge(Protocol):
         return {}
 
     def role(self, user: User) -> Role: ...
+
+    def is_bot(self, user: User) -> bool:
+        """Whether the forge marks the account as a program's."""
+        return user.is_bot
 
     def comments(self, request: MergeRequest) -> list[Comment]:
         """Those that are not on a line, oldest first."""

@@ -110,12 +110,13 @@ class PullRequests(Forge):
             is_open=pull["state"] == "open",
             head=pull["head"]["sha"],
             target_branch=pull["base"]["ref"],
-            author=user(text_at(pull, "user", "login")),
+            author=_author(pull),
             from_fork=self._is_from_outside(pull),
             home=text_at(pull, "base", "repo", "html_url") or self._page,
             is_draft=bool(pull.get("draft")),
             labels=tuple(text_at(label, "name") for label in list_at(pull, "labels")),
             updated=moment(text_at(pull, "updated_at")),
+            source_branch=text_at(pull, "head", "ref"),
         )
 
     def _is_from_outside(self, pull: Json) -> bool:
@@ -173,8 +174,8 @@ def workflow_job(environment: Mapping[str, str]) -> CiJob | None:
 
 
 def comment(data: Json, thread: str = "") -> Comment:
-    author = user(text_at(data, "user", "login"))
-    return Comment(data["id"], author, text_at(data, "body"), text_at(data, "html_url"), thread)
+    body, url = text_at(data, "body"), text_at(data, "html_url")
+    return Comment(data["id"], _author(data), body, url, thread)
 
 
 def remark(place: str, data: Json, written: str = "created_at") -> Remark:
@@ -183,5 +184,12 @@ def remark(place: str, data: Json, written: str = "created_at") -> Remark:
     return Remark(reference, body, at + 1, last > at, text_at(data, "node_id"))
 
 
-def user(login: str) -> User:
-    return User(login.lower(), login)
+def user(login: str, is_bot: bool = False) -> User:
+    return User(login.lower(), login, is_bot)
+
+
+def _author(data: Json) -> User:
+    """GitHub marks an App's account. Gitea's own, as for Actions, have ids below zero."""
+    account = map_at(data, "user")
+    is_bot = account.get("type") == "Bot" or (account.get("id") or 0) < 0
+    return user(text_at(account, "login"), is_bot)

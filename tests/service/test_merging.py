@@ -1,5 +1,6 @@
 """A real Gitea, with the status required, merges nothing that the bot could not see."""
 
+import re
 from copy import copy
 from importlib.resources import files
 
@@ -21,6 +22,10 @@ from tests.support.service import (
 )
 from tests.support.small_fleet import DOCS_ONLY, FILES
 
+FOLDER = files("ci_bot.cli.demo") / "fleet"
+DEMO = {str(path.relative_to(FOLDER)): path.read_text() for path in FOLDER.rglob("*.yaml")}
+SHOWN = {change.branch: change for change in CHANGES}
+
 
 def answer(request, commit=None):
     """The status, once it is neither pending nor for want of a check."""
@@ -32,19 +37,34 @@ def answer(request, commit=None):
     return eventually(real)
 
 
+def propose(project, change):
+    return project.open(
+        {e.file: DEMO[e.file].replace(e.old, e.new) if e.old else e.new for e in change.edits}
+    )
+
+
+def test_a_thread_stays_open_until_its_fault_is_fixed_on_the_last_cluster(forges, tmp_path):
+    request = propose(hosted(forges["gitea"], tmp_path, DEMO), SHOWN["account"])
+    verdict(request, "failure")
+
+    def fix_on(cluster):
+        file = f"clusters/{cluster}/sync.yaml"
+        request.push({file: re.sub(r'(ACCOUNT_ID: ")(\d+)', r"\1'\2'", DEMO[file])})
+        verdict(request)
+        [thread] = request.threads()
+        return thread.notes[0].body.partition("-->")[2]
+
+    said = fix_on("dev")
+    assert ("Fixed" in said, "on `prod`" in said, "on `staging`" in said) == (False, True, True)
+    said = fix_on("prod")
+    assert ("Fixed" in said, "on `staging`" in said, "Also on" in said) == (False, True, False)
+    assert "**Fixed**" in fix_on("staging")
+
+
 def test_a_fault_that_is_let_into_main_hides_no_other(forges, bot, tmp_path):
-    folder = files("ci_bot.cli.demo") / "fleet"
-    fleet = {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*.yaml")}
-    project, changes = hosted(forges["gitea"], tmp_path, fleet), {s.branch: s for s in CHANGES}
-
-    def propose(change):
-        edits = change.edits
-        return project.open(
-            {e.file: fleet[e.file].replace(e.old, e.new) if e.old else e.new for e in edits}
-        )
-
-    paging = propose(changes["alerts"])
-    others = {changes[name]: propose(changes[name]) for name in ("account", "standby", "tidy")}
+    project = hosted(forges["gitea"], tmp_path, DEMO)
+    paging = propose(project, SHOWN["alerts"])
+    others = {SHOWN[name]: propose(project, SHOWN[name]) for name in ("account", "standby", "tidy")}
     verdict(paging, "failure")
     ask(paging, "maintainer", "/ci-bot override the next change repairs it")
     verdict(paging, "success")
@@ -56,7 +76,7 @@ def test_a_fault_that_is_let_into_main_hides_no_other(forges, bot, tmp_path):
         assert verdict(request).state == change.state
         assert change.mentions in summary(request)
         assert not any("Fixed" in thread.notes[0].body for thread in request.threads())
-        assert change.state == "success" or not request.can_merge()
+        assert not request.can_merge()
 
 
 def test_a_pass_is_withdrawn_when_main_starts_to_use_what_the_change_removes(forges, tmp_path):

@@ -7,7 +7,7 @@ import requests
 from click.testing import CliRunner
 
 from ci_bot.cli.doctor import command as doctor
-from tests.service import test_commands, test_reviews, test_watching
+from tests.service import test_commands, test_holds, test_reviews, test_watching
 from tests.support.bot import PollingBot, eventually
 from tests.support.data import THOROUGH
 from tests.support.forges.gitea import Gitea
@@ -16,6 +16,7 @@ from tests.support.forges.gitlab import GitLab
 from tests.support.service import hosted, replies, summaries, verdict
 from tests.support.small_fleet import BROKEN, REPAIR
 
+test_a_hold = test_holds.test_a_hold_waits_for_a_person_and_their_word_lasts_until_a_further_loss
 if THOROUGH:
     red = test_commands.red
     for module in (test_reviews, test_commands, test_watching):

@@ -1,6 +1,13 @@
 """Two clusters that share their apps, and changes to them."""
 
-from tests.support.repos import bootstrap, config_map, flux_kustomization, kustomization, secret
+from tests.support.repos import (
+    bootstrap,
+    config_map,
+    flux_kustomization,
+    kustomization,
+    manifest,
+    secret,
+)
 
 PASSWORD = "secret-value-canary"
 FILES = {
@@ -21,3 +28,30 @@ RECOLOURED = {"apps/web.yaml": config_map("web", colour="green", stage="${STAGE}
 BROKEN = {"apps/kustomization.yaml": kustomization("web.yaml", "login.yaml", "cache.yaml")}
 REPAIR = {"apps/cache.yaml": config_map("cache", size="small")}
 DOCS_ONLY = {"README.md": "A small fleet.\n"}
+
+
+def claim(name):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    return manifest("v1", "PersistentVolumeClaim", name, "default", spec=spec)
+
+
+UPLOADS, BACKUPS = "clusters/prod/uploads.yaml", "clusters/prod/backups.yaml"
+WITH_DATA = FILES | {UPLOADS: claim("uploads"), BACKUPS: claim("backups")}
+# A warning, and no more.
+PRIVILEGED = {
+    "clusters/dev/agent.yaml": manifest(
+        "v1",
+        "Pod",
+        "agent",
+        "default",
+        spec={
+            "containers": [
+                {
+                    "name": "agent",
+                    "image": "registry.example.com/agent:1.0.0",
+                    "securityContext": {"privileged": True},
+                }
+            ]
+        },
+    )
+}

@@ -120,10 +120,10 @@ CHANGES = (
     DemoChange(
         "tidy",
         "Tidy the list of resources",
-        "a claim that would be deleted, with its data",
+        "a claim that would be deleted with its data, so it is held until you accept",
         (Replacement("apps/kustomization.yaml", "  - uploads.yaml\n", ""),),
-        State.SUCCESS,
-        "⚠️",
+        State.FAILURE,
+        "`/ci-bot accept`",
     ),
     DemoChange(
         "standby",

@@ -169,8 +169,9 @@ def command(once: bool) -> int:
         if not once:
             click.echo(
                 f"\nOpen {demo.server.url}/{REPOSITORY}/pulls\n"
-                f"To push a fix or comment `/ci-bot help`, sign in as {gitea.ADMIN} with the "
-                f"password {demo.server.password}.\nCtrl-C stops everything and removes it."
+                f"To push a fix, or comment `/ci-bot accept` or `/ci-bot help`, sign in as "
+                f"{gitea.ADMIN} with the password {demo.server.password}.\n"
+                "Ctrl-C stops everything and removes it."
             )
             with suppress(KeyboardInterrupt):
                 while True:

@@ -37,6 +37,7 @@ _DEVELOPER = 30
 _ACTIVITY_SECONDS = 4500
 # Saving a new note can take more than one write.
 _SAVING_SECONDS = 1
+_ACCOUNT_SECONDS = 24 * 3600
 
 
 class GitLab(Forge):
@@ -48,7 +49,7 @@ class GitLab(Forge):
 
     def __init__(self, service: Settings, repository: str, memory: Memory = FORGETFUL) -> None:
         self._settings = settings = service.gitlab
-        self._repository = repository
+        self._repository, self._memory = repository, memory
         self._status_name = service.status_name
         self.pipeline_wait = settings.pipeline_wait
         self._root = f"/projects/{EncodedId(repository)}"
@@ -129,6 +130,17 @@ class GitLab(Forge):
             level = self.call("get", f"/members/all/{user.id}")["access_level"]
             return next(role for least, role in _ACCESS_LEVELS.items() if level >= least)
         return Role.STRANGER
+
+    def is_bot(self, user: User) -> bool:
+        """Only the user's own entry tells, and GitLab allows few readings of those."""
+        key = f"is-bot:{user.id}"
+        if not (known := self._memory.recall(key)):
+            known = b"yes"  # an account that cannot be read is not known to be a person's
+            with tolerating(403, 404):
+                account = self._api.http_request("get", f"/users/{user.id}").json()
+                known = b"yes" if account.get("bot") else b"no"
+            self._memory.remember(key, known, _ACCOUNT_SECONDS)
+        return known == b"yes"
 
     def comments(self, request: MergeRequest) -> list[Comment]:
         notes = sorted(self.pages(f"{_path(request)}/notes"), key=lambda note: note["id"])

@@ -102,6 +102,52 @@ def recheck(invocation: Invocation) -> str:
     return markup.text(f"Checking {commit} again. The status will show the result.")
 
 
+def accept(invocation: Invocation) -> str:
+    """Covers what its giver could see, whichever commit is the head by now."""
+    job, request, record = invocation.job, invocation.request, invocation.record
+    _refuse_a_bot(invocation)
+    _refuse_if_skipped(invocation)
+    holds = job.records.holds(request.number)
+    seen = [stake for stake, since in holds.shown.items() if since <= job.task.received]
+    is_later = bool(holds.waiting.keys() - seen)
+    if not holds.waiting.keys() & seen:
+        if is_later or not (record and record.settles(request)):
+            raise _not_in_yet(invocation)
+        # A first try of this job may have stored the acceptance, and died.
+        if not set(record.errors).isdisjoint(holds.shown):
+            job.enqueue(EventKind.REFRESH, number=request.number)
+        if people := sorted({holds.accepted[stake] for stake in seen}):
+            return markup.text(f"All that was held is accepted, by {listing(people)}.")
+        rest = f" An error needs {invocation.spelled('override REASON')}." if record.errors else ""
+        raise Declined(f"Nothing is held, so there is nothing to accept.{rest}")
+    holds.accepted = dict.fromkeys(seen, invocation.user.name) | holds.accepted
+    job.records.put_holds(request.number, holds)
+    job.enqueue(EventKind.RERUN, number=request.number, asked=True)
+    if is_later:
+        return "Accepted what was held when you commented. More is held now, so read it again."
+    return "Accepted. That outlasts a push, unless the push puts more at stake."
+
+
+def _refuse_a_bot(invocation: Invocation) -> None:
+    if invocation.job.is_bot(invocation.user):
+        name = code(invocation.user.name)
+        raise Declined(f"Only a person can accept what is held, and {name} is a bot's account.")
+
+
+def _refuse_if_skipped(invocation: Invocation) -> None:
+    if (record := invocation.record) and record.skipped:
+        commit = code(record.head[:7])
+        raise Declined(f"{commit} was not checked. Comment {invocation.spelled('recheck')} first.")
+
+
+def _not_in_yet(invocation: Invocation) -> Declined:
+    invocation.job.enqueue(EventKind.LOOK, number=invocation.request.number)
+    commit = code(invocation.request.head[:7])
+    return Declined(
+        f"The result for {commit} was not in when you commented. Read it, then comment again."
+    )
+
+
 def override(invocation: Invocation) -> str:
     job, request, record = invocation.job, invocation.request, invocation.record
     commit = code(request.head[:7])
@@ -109,15 +155,13 @@ def override(invocation: Invocation) -> str:
         raise Declined(f"An override needs a reason: {invocation.spelled('override REASON')}.")
     if invocation.user.id == request.author.id and not job.settings.commands.author_may_override:
         raise Declined("Authors may not override their own changes here. Ask another maintainer.")
-    if record and record.skipped:
-        raise Declined(f"{commit} was not checked. Comment {invocation.spelled('recheck')} first.")
+    _refuse_if_skipped(invocation)
     if not (record and record.settles(request) and invocation.saw(record)):
-        job.enqueue(EventKind.LOOK, number=request.number)
-        raise Declined(
-            f"The result for {commit} was not in when you commented. Read it, then comment again."
-        )
+        raise _not_in_yet(invocation)
     if not record.errors:
         raise Declined(f"No error is reported for {commit}, so there is nothing to override.")
+    if job.records.holds(request.number).waiting:
+        _refuse_a_bot(invocation)
     reason = invocation.call.rest[:_LONGEST_REASON]
     record.override = Override(user=invocation.user.name, reason=reason, errors=record.errors)
     job.records.put(request.number, record)
@@ -283,8 +327,9 @@ COMMANDS: dict[str, Command] = {
     "why": Command(
         why, Role.MEMBER, "CLUSTER OBJECT", "lists the files and variables that made it"
     ),
+    "accept": Command(accept, Role.WRITER, "", "lets what is held be merged"),
     "override": Command(
-        override, Role.MAINTAINER, "REASON", "passes this commit with these errors"
+        override, Role.MAINTAINER, "REASON", "passes this commit with these errors and holds"
     ),
 }
 WHO = {

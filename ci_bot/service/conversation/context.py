@@ -22,17 +22,21 @@ from ci_bot.core.text import code
 from ci_bot.core.tools import confine
 from ci_bot.forges.errors import Refused
 from ci_bot.forges.events import EventKind
-from ci_bot.forges.protocol import Forge, Home, MergeRequest
+from ci_bot.forges.protocol import Forge, Home, MergeRequest, User
 from ci_bot.forges.registry import connect
 from ci_bot.report import html
 from ci_bot.review.pipeline import Options
 from ci_bot.service import metrics
 from ci_bot.service.conversation import verdicts
 from ci_bot.service.conversation.comments import Conversation
+from ci_bot.service.conversation.names import any_is_in
 from ci_bot.service.store.allowance import Allowance
 from ci_bot.service.store.records import Record, Records, put_banner, put_page
 from ci_bot.service.store.roster import Roster
 from ci_bot.service.store.tasks import Task, Tasks
+
+# Renovate, Dependabot and Updatecli, which often run with a person's token.
+_BRANCHES_OF_BOTS = ("renovate/*", "dependabot/*", "dependabot-*", "updatecli_*")
 
 
 class FleetUnreadable(CiBotError):
@@ -173,16 +177,27 @@ class JobContext:
             self.tasks.try_again(self.task, verdicts.obstacle(outcome))
 
     def is_settled(self, request: MergeRequest, record: Record | None) -> bool:
-        """What passed only in advisory mode must not stay green once that ends."""
-        return bool(record and record.settles(request) and record.advisory == self.is_advisory)
+        """What passed in advisory mode, or under laxer rules for holds, must not stay green."""
+        if not (record and record.settles(request)):
+            return False
+        is_as_strict = record.unattended == self.is_unattended(request)
+        return is_as_strict and record.advisory == self.is_advisory
+
+    def is_bot(self, user: User) -> bool:
+        return any_is_in([user.name], self.own_settings.bots) or self.forge.is_bot(user)
+
+    def is_unattended(self, request: MergeRequest) -> bool:
+        """Nobody is likely to read its comment."""
+        return any_is_in([request.source_branch], _BRANCHES_OF_BOTS) or self.is_bot(request.author)
 
     def options_for(self, request: MergeRequest) -> Options:
         """A fork could name any private source and read it in the diff, even once it is let in."""
+        options = replace(self.options, unattended=self.is_unattended(request))
         if request.from_fork:
-            return replace(self.options, sources=self.options.sources.for_a_fork())
+            return replace(options, sources=options.sources.for_a_fork())
         # Only here, where it is known to be no fork's. A merge queue's commit may hold one.
         live = self.settings.live_clusters(self.task.forge, self.task.event.repository)
-        return replace(self.options, live={each.cluster: each.access for each in live})
+        return replace(options, live={each.cluster: each.access for each in live})
 
     def refusal(self, request: MergeRequest, record: Record | None) -> verdicts.NoReport | None:
         """Why the merge request's files may not be rendered."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
-from fnmatch import fnmatchcase
 
 from ci_bot.core.config.service import ForgeSettings
 from ci_bot.core.text import code
@@ -11,6 +10,7 @@ from ci_bot.forges.protocol import MergeRequest, State, Status
 from ci_bot.service.conversation import presence, same_commit
 from ci_bot.service.conversation.comments import withdraw
 from ci_bot.service.conversation.context import JobContext
+from ci_bot.service.conversation.names import any_is_in
 from ci_bot.service.store.records import Record
 
 
@@ -100,9 +100,4 @@ def stays_skipped(job: JobContext, request: MergeRequest, record: Record | None)
 
 
 def _admits(names: Iterable[str], only: tuple[str, ...], never: tuple[str, ...]) -> bool:
-    def any_is_in(patterns: tuple[str, ...]) -> bool:
-        # The brackets of `renovate[bot]` are part of its name.
-        plain = [pattern.lower().replace("[", "[[]") for pattern in patterns]
-        return any(fnmatchcase(name.lower(), pattern) for name in names for pattern in plain)
-
-    return (not only or any_is_in(only)) and not any_is_in(never)
+    return (not only or any_is_in(names, only)) and not any_is_in(names, never)

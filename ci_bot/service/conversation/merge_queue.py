@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.mirror import MirrorFetchFailed
+from ci_bot.core.report import Report
 from ci_bot.core.tools import confine
 from ci_bot.forges.protocol import QueuedCommit, State, Status
 from ci_bot.review.pipeline import review
@@ -16,15 +18,24 @@ from ci_bot.service.store.records import Override
 _PENDING = Status(State.PENDING, "Rendering this change with those ahead of it in the queue")
 
 
+class _Entry(NamedTuple):
+    """What people granted a merge request. Without that, it could never leave the queue."""
+
+    override: Override | None
+    accepted: dict[str, str]
+    unattended: bool
+
+
 def check(job: JobContext) -> None:
     """Only someone with write access can queue a change, so forks are rendered here."""
     if not (queued := _queued(job)):
         return
-    branch, entry = queued.target_branch, (queued.ref, queued.commit)
-    if not (presence.on_branch(job, branch) or presence.in_commit(job, *entry)):
+    branch, number = queued.target_branch, job.task.event.number
+    if not (presence.on_branch(job, branch) or presence.in_commit(job, queued.ref, queued.commit)):
         return
-    if not confine.landlock_version() and job.forge.merge_request(job.task.event.number).from_fork:
-        _conclude(job, queued, verdicts.unconfined(job.prefix))
+    entry = _entry(job, number)
+    if not confine.landlock_version() and job.forge.merge_request(number).from_fork:
+        _conclude(job, queued, verdicts.unconfined(job.prefix), [entry])
         return
     entries = job.forge.queue_entries(queued.target_branch)
     if not job.task.attempts:
@@ -33,16 +44,28 @@ def check(job: JobContext) -> None:
         job.forge.abandon_status(queued.commit, None)
         return
     # Read before the fetch: an entry that is merged meanwhile loses its record.
-    overrides = {commit: _override(job, number) for commit, number in entries.items()}
+    granted = {commit: _entry(job, other) for commit, other in entries.items()}
     tip = job.mirror.fetch(queued.target_branch, queued.ref, queued.commit)
-    base = queued.base or _built_on(job, queued, tip, entries)
-    own = _review(job, queued, base)
-    if base == tip or queued.pipeline or _status(job, own).state is not State.SUCCESS:
-        _conclude(job, queued, own)
+    base = queued.base or _built_on(job, queued.commit, tip, entries)
+    own = _review(job, branch, base, queued.commit, [entry], entry.unattended)
+    if base == tip or queued.pipeline or _status(job, own, [entry]).state is not State.SUCCESS:
+        _conclude(job, queued, own, [entry])
         return
     # A pass here may merge the entries ahead too, even those that failed (HEADGREEN).
-    ahead = [overrides.get(commit) for commit in job.mirror.commits_since(tip, base)]
-    _conclude(job, queued, _review(job, queued, tip), ahead)
+    commits = job.mirror.commits_since(tip, base)
+    ahead = {commit: granted[commit] for commit in commits if commit in granted}
+    # Only a review of a bot's entry alone tells its warnings, which hold, from those of people.
+    for commit, other in ahead.items():
+        if other.unattended:
+            below = _built_on(job, commit, tip, entries)
+            alone = _review(job, branch, below, commit, [other], unattended=True)
+            is_held = isinstance(alone, Report) and alone.holding
+            if is_held and _status(job, alone, [other]).state is not State.SUCCESS:
+                _conclude(job, queued, alone, [other])
+                return
+    everyone = [entry, *ahead.values()]
+    together = _review(job, branch, tip, queued.commit, everyone, unattended=False)
+    _conclude(job, queued, together, everyone)
     job.retry_if_transient(own)
 
 
@@ -52,7 +75,7 @@ def give_up(job: JobContext, problem: verdicts.NoReport) -> None:
     if presence.was_absent(job, queued.target_branch):
         job.retry_if_transient(problem)
     else:
-        _conclude(job, queued, problem)
+        _conclude(job, queued, problem, [_entry(job, job.task.event.number)])
 
 
 def _queued(job: JobContext) -> QueuedCommit | None:
@@ -66,39 +89,44 @@ def _queued(job: JobContext) -> QueuedCommit | None:
     return None
 
 
-def _built_on(job: JobContext, queued: QueuedCommit, tip: str, entries: dict[str, int]) -> str:
+def _entry(job: JobContext, number: int) -> _Entry:
+    record = job.records.get(number)
+    unattended = record.unattended if record else None
+    if unattended is None:
+        unattended = job.is_unattended(job.forge.merge_request(number))
+    override = record.override if record else None
+    return _Entry(override, job.records.holds(number).accepted, unattended)
+
+
+def _built_on(job: JobContext, commit: str, tip: str, entries: dict[str, int]) -> str:
     """The entry ahead, or else the tip."""
-    if len(parents := job.mirror.parents(queued.commit)) > 1:
+    if len(parents := job.mirror.parents(commit)) > 1:
         return parents[0]
-    earlier = job.mirror.commits_since(tip, queued.commit)[:-1]
-    return next((commit for commit in reversed(earlier) if commit in entries), tip)
+    earlier = job.mirror.commits_since(tip, commit)[:-1]
+    return next((each for each in reversed(earlier) if each in entries), tip)
 
 
-def _review(job: JobContext, queued: QueuedCommit, base: str) -> Outcome:
+def _review(
+    job: JobContext, branch: str, base: str, head: str, entries: Sequence[_Entry], unattended: bool
+) -> Outcome:
     try:
-        with job.compare(base, queued.commit, queued.target_branch) as change:
-            return review(change, job.options)
+        with job.compare(base, head, branch) as change:
+            report = review(change, replace(job.options, unattended=unattended))
     except MirrorFetchFailed:
         raise
     except CiBotError as error:
         return verdicts.stopped_by(error, job.prefix)
+    return report.accepted({stake: who for each in entries for stake, who in each.accepted.items()})
 
 
-def _override(job: JobContext, number: int) -> Override | None:
-    """Without it, a merge request that was let through could never leave the queue."""
-    record = job.records.get(number)
-    return record.override if record else None
-
-
-def _status(job: JobContext, outcome: Outcome, ahead: Sequence[Override | None] = ()) -> Status:
-    overrides = [_override(job, job.task.event.number), *ahead]
-    return verdicts.status(outcome, overrides, advisory=job.is_advisory)
+def _status(job: JobContext, outcome: Outcome, entries: Sequence[_Entry]) -> Status:
+    return verdicts.status(outcome, [each.override for each in entries], advisory=job.is_advisory)
 
 
 def _conclude(
-    job: JobContext, queued: QueuedCommit, outcome: Outcome, ahead: Sequence[Override | None] = ()
+    job: JobContext, queued: QueuedCommit, outcome: Outcome, entries: Sequence[_Entry]
 ) -> None:
-    status = _status(job, outcome, ahead)
+    status = _status(job, outcome, entries)
     # A failure throws the entry out of the queue, which a short outage should not.
     may_wait = outcome.transient and job.task.attempts < job.settings.retries
     if may_wait and status.state is State.FAILURE:

@@ -19,7 +19,7 @@ from ci_bot.service.conversation import filters, presence, same_commit, threads,
 from ci_bot.service.conversation.comments import show_problem, show_report
 from ci_bot.service.conversation.context import JobContext
 from ci_bot.service.conversation.verdicts import NoReport, Outcome
-from ci_bot.service.store.records import Record
+from ci_bot.service.store.records import Holds, Record
 
 log = logging.getLogger(__name__)
 
@@ -94,6 +94,7 @@ def _record(job: JobContext, request: MergeRequest) -> Record | None:
         moved_on = f"The newest commit is {code(request.head[:7])}."
         job.supersede_page(record.report_id, moved_on if request.is_open else _ENDED)
     if not request.is_open:
+        job.records.put_holds(request.number, Holds())
         return None
     if not request.head:
         raise ForgeError("The forge does not know the head commit yet.")
@@ -183,6 +184,7 @@ class RequestReview:
             log.info("Superseded, so the result is not posted")
             job.enqueue(EventKind.LOOK, number=request.number)
             return
+        outcome = self._with_acceptances(outcome)
         self._remember(outcome)
         notes = verdicts.notes(record)
         page = job.store_page(
@@ -248,6 +250,16 @@ class RequestReview:
             log.warning("The status was refused. %s", refusal)
             self.record.detached = True
 
+    def _with_acceptances(self, outcome: Outcome) -> Outcome:
+        """Also notes since when each stake has been shown, which decides what `accept` covers."""
+        records, number, now = self.job.records, self.request.number, time.time()
+        holds = records.holds(number)
+        findings = outcome.findings if isinstance(outcome, Report) else ()
+        stakes = (stake for finding in findings for stake in finding.stakes)
+        holds.shown = {stake: holds.shown.get(stake, now) for stake in stakes}
+        records.put_holds(number, holds)
+        return outcome.accepted(holds.accepted) if isinstance(outcome, Report) else outcome
+
     def _remember(self, outcome: Outcome) -> None:
         record, errors = self.record, verdicts.errors(outcome)
         if errors != verdicts.as_keys(record.errors, outcome):
@@ -259,6 +271,7 @@ class RequestReview:
             record.override.errors = verdicts.as_keys(record.override.errors, outcome)
         record.target_branch, record.skipped = self.request.target_branch, ""
         record.advisory = self.job.is_advisory
+        record.unattended = self.job.is_unattended(self.request)
         record.provisional = outcome.transient
         record.withheld = self._withholds(outcome)
 

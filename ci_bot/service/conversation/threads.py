@@ -1,128 +1,26 @@
 """One inline thread for each cause: opened once, kept current, and resolved when it is fixed."""
 
-import json
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import Self
-from urllib.parse import quote_plus
 
 from ci_bot.core.findings import Finding, Fix, Location, Severity
 from ci_bot.core.git.hunks import DiffLine, Hunks
-from ci_bot.core.report import KustomizationState, Report
+from ci_bot.core.report import Report
 from ci_bot.core.text import code, listing
 from ci_bot.forges.errors import Refused
 from ci_bot.forges.protocol import NewThread
 from ci_bot.report import markdown, markup
 from ci_bot.service.conversation.comments import Conversation, Marked, digest
+from ci_bot.service.conversation.error_scope import ErrorScope
 
 log = logging.getLogger(__name__)
-
-# A list that is longer is left out of a comment's marker, which must stay small.
-_LONGEST_LIST = 300
-# When one of these fails, what it would have made is not seen.
-_MAKERS = ("HelmRelease/", "ResourceSet/", "Kustomization/")
-
 
 _LONGEST_FIX = 10_000
 # What was reported stands between these two.
 _SAID, _FIX = "<!-- ci-bot:said -->", "<!-- ci-bot:fix -->"
-
-
-@dataclass(frozen=True)
-class ErrorScope:
-    """Where an error has been seen, and by which rule. An empty set stands for any.
-
-    Its absence is a fix only if the review looked there.
-    """
-
-    rules: frozenset[str]
-    objects: frozenset[str]
-    files: frozenset[str]
-    clusters: frozenset[str]
-    kustomizations: frozenset[str]
-
-    @classmethod
-    def of(cls, finding: Finding) -> Self:
-        return cls(
-            rules=frozenset([finding.rule]),
-            objects=frozenset([finding.object] if finding.object else []),
-            files=frozenset([finding.location.file] if finding.location else []),
-            clusters=frozenset(finding.clusters),
-            kustomizations=frozenset(finding.kustomizations),
-        )
-
-    @classmethod
-    def read(cls, marker: dict[str, str]) -> Self:
-        """People with write access can edit a comment, so its marker may hold anything."""
-
-        def names(field: str) -> frozenset[str]:
-            try:
-                return frozenset(map(str, json.loads(marker.get(field, "[]"))))
-            except (ValueError, TypeError):
-                return frozenset()
-
-        return cls(**{field: names(field) for field in cls.__dataclass_fields__})
-
-    def fields(self) -> dict[str, str]:
-        lists = {name: json.dumps(sorted(names)) for name, names in vars(self).items()}
-        return {
-            name: text for name, text in lists.items() if len(quote_plus(text)) <= _LONGEST_LIST
-        }
-
-    def joined(self, other: "ErrorScope") -> "ErrorScope":
-        return ErrorScope(
-            **{field: names | vars(other)[field] for field, names in vars(self).items()}
-        )
-
-    def unchecked(self, report: Report) -> list[str] | None:
-        """The clusters on which the error could be hidden, if known. None if it cannot be."""
-        gaps = [clusters for clusters in self._gaps(report) if _meets(self.clusters, clusters)]
-        if report.clusters and not gaps:
-            return None
-        return sorted({name for gap in gaps for name in gap if _meets(self.clusters, (name,))})
-
-    def _gaps(self, report: Report) -> Iterator[tuple[str, ...]]:
-        """The clusters of each thing that the review did not see."""
-        for cell in report.kustomizations:
-            if _meets(self.kustomizations, (cell.name,)) and self._may_be_hidden(cell, report):
-                yield (cell.cluster,)
-        for finding in report.unfinished:
-            if _meets(self.kustomizations, finding.kustomizations):
-                yield finding.clusters
-        for file in report.files:
-            if file.state == "not-checked" and _meets(self.files, (file.path,)):
-                yield file.clusters
-        yield from ((each.name,) for each in report.unaffected if each.name in self.clusters)
-
-    def _may_be_hidden(self, cell: KustomizationState, report: Report) -> bool:
-        """A Kustomization that builds, and fails only for other objects, hides nothing."""
-        if cell.state != "failed":
-            return cell.state == "not-checked"
-        is_built = any(
-            change.kustomization == cell.name and cell.cluster in change.clusters
-            for change in report.changes
-        )
-        errors = [
-            each
-            for each in report.findings
-            if each.severity is Severity.ERROR
-            and cell.name in each.kustomizations
-            and cell.cluster in each.clusters
-        ]
-        return not (is_built and errors) or any(map(self._is_behind, errors))
-
-    def _is_behind(self, error: Finding) -> bool:
-        if not error.object or error.object.startswith(_MAKERS):
-            return True
-        # An object is checked in stages, and one that fails goes no further.
-        return _meets(self.objects, (error.object,)) and error.rule not in self.rules
-
-
-def _meets(known: frozenset[str], names: tuple[str, ...]) -> bool:
-    return not known or not names or not known.isdisjoint(names)
 
 
 @dataclass(frozen=True)
@@ -182,16 +80,16 @@ class _Threads:
         threaded = {thread.fields.get("finding") for thread in marked}
         distinct = {finding.key: finding for finding in new}.values()
         spare = [finding for finding in distinct if finding.ids.isdisjoint(threaded)]
-        kept = []
+        kept: list[Finding] = []
+        room = self.conversation.settings.threads.limit
         for thread in marked:
-            finding = current.get(thread.fields.get("finding", ""))
-            if finding := finding or self._successor(thread, spare):
-                self._keep(thread, finding)
-                kept.append(finding)
+            own = current.get(thread.fields.get("finding", ""))
+            if findings := self._with_successors(thread, own, spare):
+                room -= self._keep(thread, findings)
+                kept += findings
             elif "fixed" not in thread.fields:
                 self._not_reported(thread)
-        room = max(0, self.conversation.settings.threads.limit - len(kept))
-        if drafts := list(islice(self._drafts(kept), room)):
+        if drafts := list(islice(self._drafts(kept), max(0, room))):
             forge.open_threads(request, drafts)
 
     def _drafts(self, kept: list[Finding]) -> Iterator[NewThread]:
@@ -200,42 +98,70 @@ class _Threads:
             wanted.add(Severity.WARNING)
         taken = {cause for finding in kept for cause in _causes(finding)}
         for finding in self.report.findings:
-            is_wanted = finding.new and finding.severity in wanted
+            is_wanted = finding.new and finding.severity in wanted and not finding.accepted_by
+            is_wanted = is_wanted or finding.holds
             is_wanted = is_wanted and finding not in self.report.unfinished  # no line is at fault
             if is_wanted and taken.isdisjoint(_causes(finding)):
                 if not (place := anchor(finding, self.hunks)):
                     continue
                 taken |= _causes(finding)
                 lines = self._lines_under(finding, place)
-                yield NewThread(self._body(finding, lines, bool(lines))[0], place.last, place.first)
+                body, _ = self._body([finding], {"lines": lines}, suggest=bool(lines))
+                yield NewThread(body, place.last, place.first)
 
-    def _keep(self, thread: Marked, finding: Finding) -> None:
+    def _keep(self, thread: Marked, findings: list[Finding]) -> bool:
+        """Returns whether it still asks for something."""
+        # Several losses at one line share a thread, which shows one that is yet to be accepted.
+        if findings[0].accepted_by:
+            alike = (*findings, *self._alike(findings[0]))
+            findings = [each for each in alike if not each.accepted_by] or findings
+        finding = findings[0]
         # A thread stays on the lines where it began. A suggestion for others would damage them.
         lines, place = thread.fields.get("lines", ""), anchor(finding, self.hunks)
         in_place = bool(lines and place and lines == self._lines_under(finding, place))
-        body, content = self._body(finding, lines, in_place, ErrorScope.read(thread.fields))
-        if "fixed" in thread.fields:
-            self._resolve(thread, False)
+        body, content = self._body(findings, thread.fields, suggest=in_place)
+        was_closed = "fixed" in thread.fields or "accepted" in thread.fields
+        if was_closed != bool(finding.accepted_by):
+            self._resolve(thread, not was_closed)
         if content != thread.fields.get("digest"):
             self.conversation.forge.edit(self.conversation.request, thread.comment, body)
+        return not finding.accepted_by
 
-    def _successor(self, thread: Marked, spare: list[Finding]) -> Finding | None:
-        """The same cause in other words, as when it is fixed on the cluster that named it."""
+    def _with_successors(
+        self, thread: Marked, own: Finding | None, spare: list[Finding]
+    ) -> list[Finding]:
+        """Fixed on one cluster, a fault may show in other words or at other lines on the rest."""
+        findings = [own] if own else []
+        if "fixed" in thread.fields:
+            return findings
         places = set(thread.fields.get("places", "").split())
-        for finding in spare:
-            if "fixed" not in thread.fields and not places.isdisjoint(self._places(finding)):
-                spare.remove(finding)
-                return finding
-        return None
+        for each in list(spare):
+            taken = {name for finding in findings for name in finding.clusters}
+            is_elsewhere = not findings or (each.clusters and taken.isdisjoint(each.clusters))
+            if is_elsewhere and not places.isdisjoint(self._places(each, *each.related)):
+                spare.remove(each)
+                findings.append(each)
+        return findings
 
-    def _places(self, finding: Finding) -> list[str]:
+    def _places(self, finding: Finding, *others: Location) -> list[str]:
         """A rule at a line, which is known again if it has been either moved or edited."""
-        if not (at := finding.location):
-            return []
-        places = [digest(finding.rule, at.file, at.line)]
-        if at.side == "head" and self.hunks.find(at):
-            places.append(digest(finding.rule, at.file, self.hunks.text(at.file, at.line, at.line)))
+        places = []
+        for at in filter(None, (finding.location, *others)):
+            places.append(digest(finding.rule, at.file, at.line))
+            if at.side == "head" and self.hunks.find(at):
+                text = self.hunks.text(at.file, at.line, at.line)
+                places.append(digest(finding.rule, at.file, text))
         return places
+
+    def _places_to_keep(self, finding: Finding, earlier: dict[str, str]) -> list[str]:
+        """Its own line, and the one where its thread began if that still takes part."""
+        known = set(earlier.get("places", "").split())
+        unplaced = replace(finding, location=None)
+        began = (at for at in finding.related if known.intersection(self._places(unplaced, at)))
+        return self._places(finding, *islice(began, 1))
+
+    def _alike(self, finding: Finding) -> list[Finding]:
+        return [f for f in self.report.findings if f.new and _causes(f) & _causes(finding)]
 
     def _not_reported(self, thread: Marked) -> None:
         # The old words stay for the replies' sake, but the suggestion must no longer be applied.
@@ -277,22 +203,38 @@ class _Threads:
         return digest(fix.file, self.hunks.text(fix.file, fix.line, fix.last_line))
 
     def _body(
-        self, finding: Finding, lines: str, suggest: bool, earlier: ErrorScope | None = None
+        self, findings: list[Finding], earlier: dict[str, str], suggest: bool
     ) -> tuple[str, str]:
-        alike = (f for f in self.report.findings if f.new and _causes(f) & _causes(finding))
-        finding = replace(finding, clusters=tuple(sorted({c for f in alike for c in f.clusters})))
-        scope = ErrorScope.of(finding).joined(earlier) if earlier else ErrorScope.of(finding)
+        """Explains the first finding, and names the clusters of the others."""
+        here = {name for each in self._alike(findings[0]) for name in each.clusters}
+        finding = replace(findings[0], clusters=tuple(sorted(here)))
+        also = sorted({name for each in findings for name in each.clusters} - here)
+        scope = ErrorScope.read(earlier)
+        for each in (finding, *findings[1:]):
+            scope = scope.joined(ErrorScope.of(each))
         unsure = scope.clusters.intersection(scope.unchecked(self.report) or ())
-        hidden = sorted(unsure.difference(finding.clusters))
-        fix = self._fix(finding, suggest)
+        hidden = sorted(unsure.difference(here, also))
+        fix = "" if finding.accepted_by else self._fix(finding, suggest)
         text = f"{_not_checked(hidden)}\n\n{_SAID}\n\n" if hidden else ""
         link = partial(self.conversation.link, self.report.revisions)
         text += markdown.finding(finding, link, markdown.rule_urls(self.report, self.report_url))
-        text += f"\n\n{_FIX}\n\n{fix}" if fix else ""
-        fields = {"finding": finding.key, "lines": lines, **scope.fields()}
-        fields["places"] = " ".join(self._places(finding))
-        content = digest(markdown.finding(finding), fix, hidden, fields)
+        text += f"\n\n{_also_on(also)}" if also else ""
+        # What follows this mark is dropped once the finding has gone.
+        advice = "\n\n".join(filter(None, [fix, self._how_to_accept(finding)]))
+        text += f"\n\n{_FIX}\n\n{advice}" if advice else ""
+        fields = {"finding": finding.key, "lines": earlier.get("lines", ""), **scope.fields()}
+        fields["places"] = " ".join(self._places_to_keep(finding, earlier))
+        fields |= {"accepted": "1"} if finding.accepted_by else {}
+        content = digest(markdown.finding(finding), advice, hidden, fields, *also)
         return self.conversation.mark("thread", text, **fields, digest=content), content
+
+    def _how_to_accept(self, finding: Finding) -> str:
+        if not finding.holds:
+            return ""
+        if prefix := self.conversation.prefix:
+            command = code(f"{prefix} accept")
+            return markup.text(f"If it is meant, {command} accepts all that the summary holds.")
+        return "If it is meant, the summary says how to accept it."
 
     def _fix(self, finding: Finding, suggest: bool) -> str:
         if not (fix := finding.fix) or len(fix.text) > _LONGEST_FIX:
@@ -311,6 +253,11 @@ def _not_checked(clusters: list[str]) -> str:
     return (
         f"**Not checked**{where}, so this may still be there. The summary says what is in the way."
     )
+
+
+def _also_on(clusters: list[str]) -> str:
+    where = markup.text(listing(clusters))
+    return f"**Also on {where}.** The summary has the line and the fix for each cluster."
 
 
 def _causes(finding: Finding) -> set[object]:

@@ -69,9 +69,11 @@ def unconfined(prefix: str) -> NoReport:
 
 
 def errors(outcome: Outcome) -> list[str]:
+    """All that an override must cover."""
     if isinstance(outcome, NoReport):
         return [NO_RESULT] if outcome.can_override else []
-    return sorted({finding.key for finding in outcome.findings if finding.blocks})
+    stakes = {stake for finding in outcome.holding for stake in finding.stakes}
+    return sorted(stakes | {finding.key for finding in outcome.findings if finding.blocks})
 
 
 def as_keys(stored: Sequence[str], outcome: Outcome) -> list[str]:
@@ -97,8 +99,9 @@ def status(
         passed, shown = outcome.passes, []
         description = unmarked(f"{outcome.title}. {outcome.messages[0]}")[:_LONGEST_DESCRIPTION]
     else:
-        passed, description = outcome.verdict == "pass", headline(outcome)
-        shown = [f for f in outcome.findings if f.new and f.severity is not Severity.NOTICE]
+        # What has been pushed to a branch is past holding.
+        passed = not outcome.has_errors if outcome.revisions.pushed else outcome.verdict == "pass"
+        description, shown = headline(outcome), list(filter(_is_loud, outcome.findings))
     if users := _overriders(outcome, overrides):
         passed, description = True, f"Overridden by {', '.join(users)}: {description}"
     if advisory and not passed:
@@ -116,7 +119,7 @@ def notes(record: Record) -> list[str]:
         messages.append(
             f"Overridden by {who}, until the next push or a new error: {why}"
             if record.excuses(record.errors)
-            else f"The override by {who} has lapsed, since it did not cover all these errors."
+            else f"The override by {who} has lapsed, since it did not cover all that blocks now."
         )
     elif record.lapsed and record.errors:
         who, commit = code(record.lapsed[0]), code(record.lapsed[1][:7])
@@ -140,8 +143,12 @@ def notes(record: Record) -> list[str]:
     return messages
 
 
+def _is_loud(finding: Finding) -> bool:
+    return finding.new and (finding.holds or finding.severity is not Severity.NOTICE)
+
+
 def _overriders(outcome: Outcome, overrides: Sequence[Override | None]) -> list[str]:
-    """Who accepted these errors. Nobody, unless each of them is covered."""
+    """Who overrode these errors. Nobody, unless each of them is covered."""
     found, users, covered = set(errors(outcome)), set(), set()
     for override in filter(None, overrides):
         if accepted := found.intersection(as_keys(override.errors, outcome)):

@@ -266,12 +266,12 @@ class _Push:
         report = history.step(before, tip)
         # Errors that an earlier push brought are old to this one, or out of its reach.
         standing = history.step(self.sound, tip) if self.sound else report
-        remains = bool(self.sound) and standing.verdict == "fail"
+        remains = bool(self.sound) and standing.has_errors
         shown = standing if remains else report
         commits = (job.mirror.commits_since(before, tip) if before else []) or [tip]
         brought = {} if history.interrupted() else dict(history.culprits(before, commits))
         if interrupted := history.interrupted():
-            self.fail(replace(shown, transient=True) if shown.verdict == "fail" else interrupted)
+            self.fail(replace(shown, transient=True) if shown.has_errors else interrupted)
             return
         blamed = self._blame(shown, brought)
         links = self._comment(shown, blamed)
@@ -285,7 +285,7 @@ class _Push:
             status = replace(status, description=f"Broken since {first[:7]}. {status.description}")
         self._set_status(tip, status)
         refs = sorted({cluster.follows for cluster in report.unaffected})
-        broken_from = before if report.verdict == "fail" else ""
+        broken_from = before if report.has_errors else ""
         self._remember(
             Branch(
                 tip=tip,
@@ -296,7 +296,8 @@ class _Push:
                 report_id=self.report_id,
             )
         )
-        metrics.add(job.valkey, "reviews", forge=job.task.forge, verdict=shown.verdict)
+        verdict = "fail" if shown.has_errors else "pass"
+        metrics.add(job.valkey, "reviews", forge=job.task.forge, verdict=verdict)
 
     def _blame(self, shown: Report, brought: dict[str, Report]) -> dict[str, list[str]]:
         """The commits whose errors the tip still has, oldest first."""

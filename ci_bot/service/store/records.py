@@ -1,4 +1,4 @@
-"""What the bot remembers of its reviews. Losing it costs a review, and any override."""
+"""What the bot remembers of its reviews. Losing it costs a review, and what people granted."""
 
 import gzip
 import secrets
@@ -85,6 +85,7 @@ class Record(BaseModel):
     withheld: bool = False
     # What is shown in place of its status, if anything is.
     held: str = ""
+    # All that blocks: the keys of its errors, and the stakes that nobody has accepted.
     errors: list[str] = []
     # Since when people have been able to see this commit with these errors.
     since: float = Field(default_factory=time.time)
@@ -99,6 +100,8 @@ class Record(BaseModel):
     train: str = ""
     # The status was made to pass whatever the result.
     advisory: bool = False
+    # Every new warning held. None in a record from before there were holds.
+    unattended: bool | None = None
     # The review met a fault that may pass, such as an outage, so it is tried again.
     provisional: bool = False
     report_id: str = Field(default_factory=new_report_id)
@@ -122,6 +125,20 @@ class Record(BaseModel):
 
     def excuses(self, errors: list[str]) -> bool:
         return bool(errors and self.override and set(errors) <= set(self.override.errors))
+
+
+class Holds(BaseModel):
+    """About a merge request, whatever its head: an acceptance outlasts a push."""
+
+    version: int = 1
+    # The stakes of the last report, each with the time since which people have been able to see it.
+    shown: dict[str, float] = {}
+    # Who has accepted each stake.
+    accepted: dict[str, str] = {}
+
+    @property
+    def waiting(self) -> dict[str, float]:
+        return {stake: at for stake, at in self.shown.items() if stake not in self.accepted}
 
 
 class Branch(BaseModel):
@@ -189,6 +206,16 @@ class Records:
             self._valkey.srem(self._head_key(record.head), number)
         self._valkey.delete(self._key(number))
 
+    def holds(self, number: int) -> Holds:
+        stored = self._valkey.get(self._holds_key(number))
+        return Holds.model_validate_json(stored) if stored else Holds()
+
+    def put_holds(self, number: int, holds: Holds) -> None:
+        if holds.shown or holds.accepted:
+            self._valkey.set(self._holds_key(number), holds.model_dump_json(), ex=_KEPT)
+        else:
+            self._valkey.delete(self._holds_key(number))
+
     def branch(self, name: str) -> Branch | None:
         stored = self._valkey.get(f"ci-bot:branch:{self._scope}:{name}")
         return Branch.model_validate_json(stored) if stored else None
@@ -230,6 +257,9 @@ class Records:
 
     def _head_key(self, commit: str) -> str:
         return f"ci-bot:head:{self._scope}:{commit}"
+
+    def _holds_key(self, number: int) -> str:
+        return f"ci-bot:holds:{self._scope}:{number}"
 
     def _key(self, number: int) -> str:
         return f"ci-bot:record:{self._scope}:{number}"

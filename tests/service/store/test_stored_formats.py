@@ -24,6 +24,8 @@ RECORD_V1 = """{"version": 1, "head": "1f1f1f1f1f1f1f1f1f1f1f1f1f1f1f1f1f1f1f1f"
   "annotations": []}, "pipeline": {"project": 3, "id": 9, "commit": "3d"}, "detached": false,
   "errors": ["00ff"], "since": 1798192800.5, "trusted": true, "train": "", "report_id": "abc",
   "override": {"user": "maintainer", "reason": "agreed", "errors": ["00ff"]}}"""
+HOLDS_V1 = """{"version": 1, "shown": {"0a": 1798192800.5, "1b": 1798192900.5},
+  "accepted": {"0a": "author"}}"""
 BRANCH_V1 = """{"version": 1, "tip": "3d", "sound": "1f", "culprits": ["2e"],
   "followed": ["production"], "provisional": false}"""
 POLLED_V1 = """{"version": 1, "default_branch": "main", "tips": {"main": "3d"}, "requests": {"7": {
@@ -66,6 +68,15 @@ def test_a_record_with_its_override(valkey):
     )
     assert record.excuses(["00ff"])
     assert not record.excuses(["00ff", "11ee"])
+
+
+def test_what_was_held_and_accepted(valkey):
+    valkey.set("ci-bot:holds:github:team/fleet:7", HOLDS_V1)
+
+    holds = Records(valkey, "github", "team/fleet").holds(7)
+
+    assert holds.model_dump(mode="json") == json.loads(HOLDS_V1)
+    assert list(holds.waiting) == ["1b"]
 
 
 def test_a_watched_branch(valkey):

@@ -26,7 +26,10 @@ from tests.support.repos import git
 SECRET = "webhook-secret-canary"
 TOKEN = "forge-token-canary"
 BOT = "ci-bot"
-USERS = {name: id for id, name in enumerate([BOT, "maintainer", "author", "reader", "stranger"], 1)}
+# Bots with write access: one that GitHub and GitLab mark as such, and one that has only its name.
+MARKED_BOT, NAMED_BOT = "updater", "update-bot"
+_NAMES = BOT, "maintainer", "author", "reader", "stranger", MARKED_BOT, NAMED_BOT
+USERS = {name: id for id, name in enumerate(_NAMES, 1)}
 
 logging.getLogger("werkzeug").setLevel(logging.ERROR)
 next_id = itertools.count(1000).__next__
@@ -282,8 +285,8 @@ class Request:
         self.project.upload(commit, self.ref)
         self.head, self.updated = commit, time.time()
 
-    def push(self, files):
-        self.move_to(self.project.commit(self.head, files))
+    def push(self, files, onto=None):
+        self.move_to(self.project.commit(onto or self.head, files))
         self.announce("push")
 
     def retarget(self, branch):

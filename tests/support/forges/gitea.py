@@ -7,7 +7,7 @@ from ci_bot.core.git.command import Git
 from ci_bot.forges.errors import ForgeError
 from tests.support.bot import eventually
 from tests.support.forges import base
-from tests.support.forges.base import BOT, SECRET, Note, Shown, Thread, next_id
+from tests.support.forges.base import BOT, NAMED_BOT, SECRET, Note, Shown, Thread, next_id
 
 
 class Gitea:
@@ -34,7 +34,7 @@ class Repository:
 
     def __init__(self, forge, work, name):
         self.forge, self.work, self.path = forge, work, f"{forge.owner}-{next_id()}/{name}-1"
-        rights = {BOT: "admin", "author": "write", "reader": "read"}
+        rights = {BOT: "admin", "author": "write", "reader": "read", NAMED_BOT: "write"}
         forge.server.host(self.path, rights, forge.webhook_url or forge.url, SECRET)
         if not forge.webhook_url:
             self.call("DELETE", f"/hooks/{self.call('GET', '/hooks')[0]['id']}")
@@ -48,7 +48,7 @@ class Repository:
     def upload(self, commit, branch, fork=False):
         remote = self.forge.server.remote(self.fork if fork else self.path)
         Git(self.work.path, remote.variables).run(
-            "push", remote.url, f"{commit}:refs/heads/{branch}"
+            "push", remote.url, f"+{commit}:refs/heads/{branch}"
         )
 
     def delete(self):
@@ -59,8 +59,8 @@ class Repository:
         Git(self.work.path, remote.variables).run("fetch", remote.url, "main")
         return self.work.git("rev-parse", "FETCH_HEAD")
 
-    def open(self, files, fork=False, author="author"):
-        head, branch = self.commit(self.tip(), files), f"change-{next_id()}"
+    def open(self, files, fork=False, author="author", branch=""):
+        head, branch = self.commit(self.tip(), files), branch or f"change-{next_id()}"
         if fork and not self.fork:
             self.fork = self.call("POST", "/forks", {"name": branch}, author)["full_name"]
         self.upload(head, branch, fork)
@@ -89,8 +89,8 @@ class PullRequest:
         self.project, self.forge, self.call = project, project.forge, project.call
         self.number, self.branch, self.head, self.fork = number, branch, head, fork
 
-    def push(self, files):
-        self.head = self.project.commit(self.head, files)
+    def push(self, files, onto=None):
+        self.head = self.project.commit(onto or self.head, files)
         self.project.upload(self.head, self.branch, self.fork)
 
     def retarget(self, branch):

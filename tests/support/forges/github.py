@@ -15,6 +15,8 @@ from flask import Blueprint, g, jsonify, make_response, request
 from tests.support.forges import base, openapi
 from tests.support.forges.base import (
     BOT,
+    MARKED_BOT,
+    NAMED_BOT,
     SECRET,
     TOKEN,
     Note,
@@ -30,6 +32,8 @@ RIGHTS = {
     "maintainer": ("write", "maintain"),
     "author": ("write", "write"),
     "reader": ("read", "read"),
+    MARKED_BOT: ("write", "maintain"),
+    NAMED_BOT: ("write", "write"),
 }
 ACTIONS = {"open": "opened", "push": "synchronize", "retarget": "edited"}
 ACTIONS |= {"close": "closed", "reopen": "reopened", "label": "labeled"}
@@ -63,11 +67,15 @@ class PullRequest(base.Request):
         return {
             "number": self.number,
             "state": "open" if self.is_open else "closed",
-            "user": {"login": self.author},
+            "user": user_json(self.author),
             "draft": self.draft,
             "labels": [{"name": name} for name in self.labels],
             "updated_at": stamp(self.updated),
-            "head": {"sha": self.head, "repo": {"id": 1} if self.fork else target},
+            "head": {
+                "sha": self.head,
+                "ref": self.branch,
+                "repo": {"id": 1} if self.fork else target,
+            },
             "base": {"ref": self.target, "repo": target},
         }
 
@@ -80,7 +88,7 @@ class PullRequest(base.Request):
             "updated_at": stamp(note.edited or note.created),
         }
         ids = {"id": note.id, "node_id": f"C_{note.id}", "html_url": url}
-        return ids | {"body": note.body, "user": {"login": login}} | reply | times
+        return ids | {"body": note.body, "user": user_json(login)} | reply | times
 
     def announce(self, what):
         changes = {"changes": {"base": {"ref": {"from": "main"}}}} if what == "retarget" else {}
@@ -228,6 +236,11 @@ class GitHub(base.StandIn):
             return jsonify(message=refusal[0]), 403, refusal[1]
         g.is_metered = is_rest
         return None
+
+
+def user_json(login):
+    is_app = login == MARKED_BOT or login.endswith("[bot]")
+    return {"login": login, "type": "Bot" if is_app else "User"}
 
 
 def checked(body):

@@ -13,6 +13,8 @@ from markdown_it import MarkdownIt
 from tests.support.forges import base
 from tests.support.forges.base import (
     BOT,
+    MARKED_BOT,
+    NAMED_BOT,
     SECRET,
     TOKEN,
     USERS,
@@ -26,7 +28,7 @@ from tests.support.forges.base import (
 from tests.support.forges.tls import certificate
 from tests.support.repos import git
 
-LEVELS = {BOT: 30, "maintainer": 40, "author": 30, "reader": 20}
+LEVELS = {BOT: 30, "maintainer": 40, "author": 30, "reader": 20, MARKED_BOT: 40, NAMED_BOT: 30}
 STATES = {"running": "pending", "failed": "failure", "canceled": "cancelled"}
 QUICK_ACTION = re.compile(r"^/(approve|close|rebase|draft|ready|target_branch|label|merge)\b", re.I)
 FORK = 1
@@ -202,6 +204,7 @@ class GitLab(base.StandIn):
         super().__init__(folder, tls=(self.ca_file, key_file))
         self.quick_actions = []
         self.app.add_url_rule("/gitlab/api/v4/user", "user", lambda: user_json(BOT))
+        self.app.add_url_rule("/gitlab/api/v4/users/<int:id>", "account", account)
         self.app.add_url_rule("/gitlab/api/v4/projects", "projects", projects)
         self.app.register_blueprint(api, url_prefix="/gitlab/api/v4/projects/<path:project>")
 
@@ -232,6 +235,12 @@ def projects():
         for path, project in list(g.forge.projects.items())
     ]
     return g.forge.page(listed, 20)
+
+
+def account(id):
+    """The author of a note or a merge request comes without `bot`."""
+    [name] = [name for name in USERS if USERS[name] == id]
+    return user_json(name) | {"bot": name in (BOT, MARKED_BOT)}
 
 
 def shown(job):
