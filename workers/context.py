@@ -41,11 +41,11 @@ class WorkerContext:
     apiserver: ApiServer | None
     config: Path | None
 
-    def options(self, valkey: Redis) -> Options:
-        """How the service reviews."""
+    def options(self, valkey: Redis, forge: str, repository: str) -> Options:
+        """How the service reviews that repository."""
         return Options(
             offline=self.settings.offline,
-            sources=for_the_service(self.settings),
+            sources=for_the_service(self.settings, forge, repository),
             apiserver=self.apiserver,
             crd_folders=self.settings.crd_folders,
             stage=partial(metrics.timed, valkey),

@@ -52,7 +52,8 @@ def run(argument: Json) -> None:
 def perform(rq_job: Job, task: Task, worker: context.WorkerContext) -> None:
     valkey, started = rq_job.connection, time.monotonic()
     task = Tasks(valkey).as_last_asked(task)
-    job = JobContext(worker.settings, valkey, task, worker.options(valkey))
+    options = worker.options(valkey, task.forge, task.event.repository)
+    job = JobContext(worker.settings, valkey, task, options)
     lease = SubjectLease(valkey, task.subject, rq_job.id, _restarts(rq_job))
     with about(delivery=task.delivery, subject=task.subject):
         if not _is_wanted(worker.settings, task):

@@ -10,14 +10,14 @@ from tests.support.reviews import fleet
 from tests.support.service import hosted, summary, verdict
 
 
-def test_a_fork_gets_neither_the_credentials_nor_what_they_fetched(plain, tmp_path):
+def test_forks_and_other_repositories_get_no_credentials_nor_what_they_fetched(plain, tmp_path):
     plain.publish(greeter("private greeting"))
     plain.private = True
-    credentials = [{"host": plain.authority, "username": USER, "password": PASSWORD}]
+    login = {"host": plain.authority, "username": USER, "password": PASSWORD}
+    credentials = [login | {"repositories": ["team/fleet-*"]}]
     settings = {"sources_allow": plain.url, "sources_credentials": json.dumps(credentials)}
-    files = fleet() | {
-        "apps/source.yaml": source("HelmRepository", "charts", f"{plain.url}/charts")
-    }
+    charts = source("HelmRepository", "charts", f"{plain.url}/charts", secretRef={"name": "login"})
+    files = fleet() | {"apps/source.yaml": charts}
     change = {"apps/web.yaml": from_repository("1.0.0")}
     for name in ("forge", "bot"):
         (tmp_path / name).mkdir()
@@ -34,8 +34,13 @@ def test_a_fork_gets_neither_the_credentials_nor_what_they_fetched(plain, tmp_pa
 
         plain.requests.clear()
         fork = project.open(change | {"README.md": ""}, fork=True)
-        verdict(fork, "success")
+        verdict(fork)
         assert "A fork gets none" in summary(fork)
         assert "private greeting" not in summary(fork)
+
+        stranger = hosted(forge, tmp_path / "stranger", files, "other").open(change)
+        verdict(stranger)
+        assert "with this repository under their" in summary(stranger)
+        assert "private greeting" not in summary(stranger)
         assert {request.authorization for request in plain.requests} == {None}
         assert PASSWORD not in bot.log
