@@ -90,12 +90,15 @@ sources:
   check_images: true
   # Certificates to trust besides the system's and the forges'.
   ca_file:
-  # An HTTP proxy, such as http://proxy.corp.example:3128.
+  # An HTTP proxy, such as http://proxy.corp.example:3128, and the hosts to reach without it.
   proxy:
+  no_proxy: []
   # The longest silence of a server, the longest download, and how often each is tried.
   timeout_seconds: 15
   download_seconds: 120
   attempts: 3
+  # How long one review waits for a host that asks for it with Retry-After.
+  wait_seconds: 60
   # For each source.
   max_download_mib: 256
   max_unpacked_mib: 512

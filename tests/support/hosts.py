@@ -8,6 +8,7 @@ import http.client
 import io
 import json
 import os
+import select
 import socket
 import ssl
 import subprocess
@@ -17,16 +18,17 @@ import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
+from urllib.parse import parse_qs, urlsplit
 
 import yaml
 
 from ci_bot.core.tools.programs import CRANE, HELM
 from tests.support.repos import Repo
 
-NAMES = ("sources.test", "other.test")
+NAMES = ("sources.test", "other.test", "registry.sources.test")
 USER, PASSWORD = "reader", "correct-horse-battery"
 BASIC = "Basic " + base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
-TOKEN = "Bearer registry-token"
+TOKEN, EMPTY_TOKEN = "Bearer registry-token", "Bearer token-without-rights"
 
 
 class Request(NamedTuple):
@@ -142,7 +144,10 @@ class Host(ThreadingHTTPServer):
         self.files, self.redirects, self.requests = {}, {}, []
         self.private = False
         self.realm = f"{self.url}/token"
-        self.failures_left = 0
+        # "ghcr", "docker hub" or "github": that service's way with what is private or absent.
+        self.like = ""
+        # So many requests get `failure`: a status and headers.
+        self.failures_left, self.failure = 0, (503, {})
         self.awake = threading.Event()
         self.awake.set()
         self._index = {}
@@ -214,6 +219,43 @@ class Host(ThreadingHTTPServer):
         return [r.path for r in self.requests if any(mark in r.path for mark in marks)]
 
 
+def _granted(token):
+    return 200, json.dumps({"token": token.split()[1]}).encode(), {}
+
+
+class Proxy(ThreadingHTTPServer):
+    """Tunnels to the names above, on loopback. It refuses others, or everything with `status`."""
+
+    daemon_threads = True
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Tunnel)
+        self.url, self.asked, self.status = f"http://127.0.0.1:{self.server_port}", [], None
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class _Tunnel(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_CONNECT(self):
+        self.server.asked.append(self.path)
+        name, _, port = self.path.partition(":")
+        if self.server.status or name not in NAMES:
+            self.send_error(self.server.status or 503)
+            return
+        with socket.create_connection(("127.0.0.1", int(port))) as far, suppress(OSError):
+            self.send_response(200)
+            self.end_headers()
+            other = {self.connection: far, far: self.connection}
+            while data := (ready := select.select(list(other), [], [])[0][0]).recv(1 << 16):
+                other[ready].sendall(data)
+
+
 class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
@@ -238,18 +280,20 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self, host, given, body):
         if host.failures_left:
             host.failures_left -= 1
-            return 503, b"", {}
+            return host.failure[0], b"", host.failure[1]
         for start, target in host.redirects.items():
             if self.path.startswith(start):
                 return 302, b"", {"Location": target + self.path.removeprefix(start)}
         if self.path.startswith("/v2/"):
-            if host.private and given != TOKEN:
+            if (host.private or host.like) and given != TOKEN:
                 return 401, b"", {"WWW-Authenticate": f'Bearer realm="{host.realm}",service="x"'}
             return host.to_registry(self.command, self.path)
-        if host.private and given != BASIC:
+        if self.path.startswith("/token") and host.like:
+            return self._token(host, given)
+        if (host.private and given != BASIC) or self._is_refused_by_github(host, given):
             return 401, b"", {"WWW-Authenticate": 'Basic realm="x"'}
         if self.path.startswith("/token"):
-            return 200, json.dumps({"token": TOKEN.split()[1]}).encode(), {}
+            return _granted(TOKEN)
         if self.path.startswith("/git/") and self.path not in host.files:
             return self._git(host, body)
         if (content := host.files.get(self.path)) is None:
@@ -258,6 +302,23 @@ class _Handler(BaseHTTPRequestHandler):
         if self.headers.get("If-None-Match") == tag:
             return 304, b"", {}
         return 200, content, {"ETag": tag}
+
+    def _token(self, host, given):
+        """Neither tells an absent repository from a private one. GitLab answers as Docker Hub."""
+        name = parse_qs(urlsplit(self.path).query)["scope"][0].split(":")[1]
+        exists = host.to_registry("GET", f"/v2/{name}/tags/list")[0] == 200
+        is_wrong = given not in (None, BASIC)
+        if exists and not is_wrong and (given or not host.private):
+            return _granted(TOKEN)
+        if host.like == "ghcr":
+            return 403, b'{"errors":[{"code":"DENIED"}]}', {}
+        return (401, b"", {}) if is_wrong else _granted(EMPTY_TOKEN)
+
+    def _is_refused_by_github(self, host, given):
+        """A wrong login is, even for what is public; and no login, for what does not exist."""
+        exists = (host.folder / self.path[1:].partition("/info/refs")[0]).exists()
+        is_discovery = "/info/refs" in self.path
+        return host.like == "github" and (given != BASIC if given else is_discovery and not exists)
 
     def _git(self, host, body):
         path, _, query = self.path.partition("?")

@@ -11,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     FilePath,
+    NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
     SecretStr,
@@ -100,9 +101,11 @@ class SourcesSection(Section):
     check_images: bool = True
     ca_file: FilePath | None = None
     proxy: Annotated[SecretStr, with_scheme("http://", "https://")] = SecretStr("")
+    no_proxy: Hosts = ()
     timeout_seconds: PositiveFloat = SourceSettings.timeout_seconds
     download_seconds: PositiveFloat = SourceSettings.download_seconds
     attempts: PositiveInt = SourceSettings.attempts
+    wait_seconds: NonNegativeFloat = SourceSettings.wait_seconds
     max_download_mib: PositiveInt = SourceSettings.max_download_bytes // MEBIBYTE
     max_unpacked_mib: PositiveInt = SourceSettings.max_unpacked_bytes // MEBIBYTE
     max_files: PositiveInt = SourceSettings.max_files

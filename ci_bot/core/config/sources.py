@@ -56,10 +56,14 @@ class SourceSettings:
     ca_files: tuple[str, ...] = ()
     # The service's HTTP proxy. The command line follows the usual variables.
     proxy: str = field(default="", repr=False)
+    # Hosts that are reached without it, written as in `out_of_sight`.
+    no_proxy: tuple[str, ...] = ()
     # The longest silence of a server, and the longest download.
     timeout_seconds: float = 15
     download_seconds: float = 120
     attempts: int = 3
+    # How long in all a host may tell one review to wait.
+    wait_seconds: float = 60
     max_download_bytes: int = 256 * MEBIBYTE
     max_unpacked_bytes: int = 512 * MEBIBYTE
     max_files: int = 100_000

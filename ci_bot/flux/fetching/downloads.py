@@ -5,7 +5,8 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 from ci_bot.core.tools.cache import Cache
-from ci_bot.flux.fetching.failures import FetchFailed, Offline
+from ci_bot.flux.fetching.failures import FetchFailed, Offline, Unreachable
+from ci_bot.flux.fetching.semver import SemVer
 
 T = TypeVar("T")
 
@@ -48,8 +49,12 @@ class Downloads:
             self.write(key, content)
         return content
 
-    def moving(self, key: tuple[str, ...], resolve: Callable[[], str]) -> str:
-        """What a name stands for now or, offline, what it last stood for."""
+    def moving(self, key: tuple[str, ...], resolve: Callable[[], str], version: str) -> str:
+        """What a name stands for now or, offline, what it last stood for.
+
+        An exact `version` is not meant to move. Its server is asked whether it still exists, but
+        need not answer.
+        """
 
         def ask() -> str:
             known = self.read(key)
@@ -57,7 +62,13 @@ class Downloads:
                 if known is None:
                     raise Offline
                 return known.decode()
-            if (answer := resolve()).encode() != known:
+            try:
+                answer = resolve()
+            except Unreachable as failure:
+                if known is None or not (failure.transient and SemVer.parse(version)):
+                    raise
+                return known.decode()
+            if answer.encode() != known:
                 self.write(key, answer.encode())
             return answer
 
@@ -65,6 +76,10 @@ class Downloads:
 
     def read(self, key: tuple[str, ...]) -> bytes | None:
         return self._store.get(ascii((self._scope, *key)))
+
+    def update(self, key: tuple[str, ...], content: bytes) -> None:
+        if self.read(key) != content:
+            self.write(key, content)
 
     def write(self, key: tuple[str, ...], content: bytes) -> None:
         self._store.put(ascii((self._scope, *key)), content)

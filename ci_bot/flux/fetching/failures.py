@@ -82,6 +82,12 @@ class CredentialsRefused(Denied):
     transient = True
 
 
+class OwnLoginFailed(NoLogin):
+    """As `CredentialsRefused`, at a mirror or a proxy."""
+
+    transient = True
+
+
 class NotAllowed(Unavailable):
     """The service's policy forbids the address or the transport."""
 
@@ -106,6 +112,18 @@ class Unreachable(Unavailable):
     transient = True
 
 
+class Throttled(Unreachable):
+    """The server has said when to come back."""
+
+    def __init__(self, host: str, status: int, seconds: float, settings: SourceSettings) -> None:
+        super().__init__(
+            f"{code(host)} answered with HTTP {status}, and wants ci-bot to wait over "
+            f"{settings.wait_seconds:g} s",
+            f"Try later, give ci-bot a login there, or raise {settings.name('wait_seconds')}.",
+        )
+        self.seconds = seconds
+
+
 class NoAnswer(Unreachable):
     """The whole host is silent, not just one of its paths."""
 
@@ -125,6 +143,10 @@ class Untrusted(Unavailable):
     """The server speaks no TLS, or its certificate does not hold."""
 
     cause = Cause.UNTRUSTED
+
+
+def says_nothing_of_flux(refusal: Denied) -> NoLogin:
+    return (OwnLoginFailed if refusal.transient else NoLogin)(refusal.message, refusal.hint)
 
 
 def too_large(host: str, settings: SourceSettings) -> TooLarge:

@@ -19,7 +19,7 @@ from ci_bot.flux.fetching.failures import (
     Unavailable,
     Unreachable,
 )
-from ci_bot.flux.fetching.files import body_of, current_file
+from ci_bot.flux.fetching.files import CurrentFile, body_of
 from ci_bot.flux.fetching.git import GitServer, submodule_urls
 from ci_bot.flux.fetching.git_remote import over_http
 from ci_bot.flux.fetching.http import Http
@@ -72,6 +72,7 @@ class Fetcher:
             server = GitServer(self._http, self._downloads, asked, self._as_user)
             commit = server.resolve(ref)
             tree = self._once(("tree", url, commit), lambda: server.tree(commit, self._blobs))
+        self._keep_as_last(("git", url), commit)
         if submodules and tree.submodules:
             key = ("with submodules", url, commit, depth)
             return Fetched(self._once(key, lambda: self._with_submodules(tree, url, depth)), commit)
@@ -94,7 +95,9 @@ class Fetcher:
                 registry = self._registry(asked, insecure)
                 layer = registry.pull(ref, (media_type,) if media_type else ())
             tag = "" if "@" in ref.tag else layer.tag
-            return Fetched(self._unpacked(layer.content), layer.digest, tag)
+            tree = self._unpacked(layer.content)
+            self._keep_as_last(("oci", url, media_type), f"{tag}@{layer.digest}")
+            return Fetched(tree, layer.digest, tag)
 
         return self._once(("artifact", url, ref, media_type, insecure), pull)
 
@@ -108,14 +111,17 @@ class Fetcher:
             else:
                 with mirrored(repository, self.settings) as url:
                     chosen, archive = self._indexed_chart(url, name, version)
-            return Fetched(self.unpack(archive), chosen)
+            tree = self.unpack(archive)
+            self._keep_as_last(("chart", repository, name), chosen, archive)
+            return Fetched(tree, chosen)
 
         return self._once(("chart", repository, name, version, insecure), pull)
 
     def file(self, url: str) -> bytes:
         with mirrored(url, self.settings) as asked:
             address = Url.parse(asked)
-            return self._once(address, lambda: current_file(self._http, self._downloads, address))
+            current = partial(CurrentFile, self._http, self._downloads, address)
+            return self._once(address, lambda: current().read())
 
     def may_ask_about(self, image: Image) -> bool:
         """A reserved name stands in an example, unless it is that of a mirror."""
@@ -152,6 +158,11 @@ class Fetcher:
     @cached_property
     def _anonymous(self) -> "Fetcher":
         return Fetcher(self.settings, self._blobs, self._resolver, anonymous=True)
+
+    def _keep_as_last(self, source: tuple[str, ...], revision: str, archive: bytes = b"") -> None:
+        """For `LastResolved`."""
+        if not self.settings.offline:
+            self._downloads.update(("last", *source), f"{revision}\n".encode() + archive)
 
     def _remote(self, entry: str) -> RemoteFiles:
         base = None if has_file_ending(entry) and may_be_file(entry) else parse_remote_base(entry)

@@ -1,31 +1,48 @@
 """Single files by URL. Apart from `downloads`, which every review imports, to start faster."""
 
+import hashlib
 import json
 from contextlib import suppress
 
 from ci_bot.core.text import code
 from ci_bot.flux.fetching.downloads import Downloads
-from ci_bot.flux.fetching.failures import MissingOrHidden, Offline
+from ci_bot.flux.fetching.failures import MissingOrHidden
 from ci_bot.flux.fetching.http import Http
 from ci_bot.flux.fetching.policy import Response, Url
 
 
-def current_file(http: Http, downloads: Downloads, url: Url) -> bytes:
+class CurrentFile:
     """A file that may change. It is downloaded only if the server says that it has."""
-    http.policy.check_name(url)
-    key = ("file", str(url))
-    kept = downloads.read(key)
-    conditions, _, content = (kept or b"{}").partition(b"\n")
-    if http.settings.offline:
-        if kept is None:
-            raise Offline
-        return content
-    response = http.request(url, {"Accept-Encoding": "gzip", **json.loads(conditions)})
-    if response.status == 304 and kept is not None:
-        return content
-    content = body_of(http, response, url)
-    downloads.write(key, json.dumps(_conditions(response)).encode() + b"\n" + content)
-    return content
+
+    def __init__(self, http: Http, downloads: Downloads, url: Url) -> None:
+        http.policy.check_name(url)
+        self._http, self._downloads, self._url = http, downloads, url
+        self._content: bytes | None = None
+        # Apart from the content, which may be large and is often not needed.
+        kept = downloads.read(("file state", str(url)))
+        self.digest, conditions = json.loads(kept) if kept else ("", {})
+        if not (kept and http.settings.offline):
+            self._ask(conditions)
+
+    def read(self) -> bytes:
+        if self._content is None:
+            kept = self._downloads.read(("file content", str(self._url)))
+            if kept is not None and hashlib.sha256(kept).hexdigest() == self.digest:
+                self._content = kept
+            else:
+                self._ask({})
+        assert self._content is not None
+        return self._content
+
+    def _ask(self, conditions: dict[str, str]) -> None:
+        response = self._http.request(self._url, {"Accept-Encoding": "gzip", **conditions})
+        if response.status == 304 and conditions:
+            return
+        self._content = body_of(self._http, response, self._url)
+        self.digest = hashlib.sha256(self._content).hexdigest()
+        self._downloads.write(("file content", str(self._url)), self._content)
+        state = json.dumps([self.digest, _conditions(response)])
+        self._downloads.write(("file state", str(self._url)), state.encode())
 
 
 def body_of(http: Http, response: Response, url: Url) -> bytes:

@@ -82,7 +82,8 @@ class GitServer:
             return self._downloads.once(question, lambda: self._ask(lambda r: r.refs(everything)))
 
         key = ("git ref", self._shown, repr(ref))
-        return self._downloads.moving(key, lambda: commit_of_ref(refs(), ref, self._url))
+        version = "" if ref.semver else ref.names[0].removeprefix("refs/tags/")
+        return self._downloads.moving(key, lambda: commit_of_ref(refs(), ref, self._url), version)
 
     def tree(self, commit: str, blobs: Blobs) -> Tree:
         key = ("git", self._shown, commit)

@@ -85,9 +85,9 @@ class GitRemote:
                 raise http.refusal(response)
             if "git-upload-pack" not in kind or not response.url.target.endswith(_DISCOVERY):
                 raise http.denial(start)  # a sign-in page
-        except NoSuchRepository:
-            if _SSH.fullmatch(url):  # over SSH, the path may be another
-                raise http.denial(start) from None
+        except (NoSuchRepository, Denied):
+            if _SSH.fullmatch(url):  # over SSH, the path and the login may be others
+                raise failures.says_nothing_of_flux(http.denial(start)) from None
             raise
         final = Url.parse(str(response.url).removesuffix(_DISCOVERY))
         settings = {f"protocol.{final.scheme}.allow": "always", "http.followRedirects": "false"}
@@ -95,7 +95,7 @@ class GitRemote:
         if not settings["http.proxy"] and ":" not in final.host:
             addresses = ",".join(f"[{a}]" if ":" in a else a for a in http.policy.addresses(final))
             settings["http.curloptResolve"] = f"{final.host}:{final.port}:{addresses}"
-        if credential := http.policy.credential(final):
+        if response.is_logged_in and (credential := http.policy.credential(final)):
             settings["http.extraHeader"] = f"Authorization: {credential.basic}"
         return cls(http, final, str(final), settings)
 

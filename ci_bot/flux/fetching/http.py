@@ -29,6 +29,7 @@ class Http:
         self.settings = settings
         self.policy = policy
         self._given_up: dict[str, NoAnswer] = {}
+        self._patience_ends: dict[str, float] = {}
         # The hosts that have asked for credentials, or for others.
         self.denied: set[str] = set()
 
@@ -43,39 +44,65 @@ class Http:
         """`authorization` replaces the credentials of the URL's own host; "" sends none."""
         start = url.origin
         for _ in range(_MOST_REDIRECTS):
-            sent = {"Host": url.authority, "User-Agent": "ci-bot", **(headers or {})}
-            if authorization is not None:
-                if authorization and url.origin == start:
-                    sent["Authorization"] = authorization
-            elif credential := self.policy.credential(url):
-                sent["Authorization"] = credential.basic
             self.policy.check_name(url)
-            response = self.retried(url.origin, partial(self._attempt, method, url, sent))
+            send = partial(self._send, method, url, headers or {})
+            if authorization is None:
+                response = self._with_own_login(url, send)
+            else:
+                response = send(authorization if url.origin == start else "")
             if response.status not in _REDIRECTS or "location" not in response.headers:
                 return response
             url = _redirected(url, response.headers["location"])
         raise Unavailable(f"{code(start)} redirects in a circle")
 
+    def _with_own_login(self, url: Url, send: Callable[[str], Response]) -> Response:
+        """An expired login must not hide what is public."""
+        credential = self.policy.credential(url)
+        response = send(credential.basic if credential else "")
+        if credential and response.status in (401, 403):
+            anonymous = send("")
+            return anonymous if anonymous.status in (200, 304) else response
+        return response
+
+    def _send(
+        self, method: str, url: Url, headers: Mapping[str, str], authorization: str
+    ) -> Response:
+        sent = {"Host": url.authority, "User-Agent": "ci-bot", **headers}
+        if authorization:
+            sent["Authorization"] = authorization
+        return self.retried(url.origin, partial(self._attempt, method, url, sent))
+
     def retried(self, origin: str, attempt: Callable[[], T]) -> T:
         """A host that stayed silent is not waited for again in this review."""
         if self.settings.offline:
             raise failures.Offline
-        for number in range(self.settings.attempts - 1):
-            if origin in self._given_up:
-                break
+        pause, left = _FIRST_PAUSE, self.settings.attempts
+        while origin not in self._given_up:
             try:
                 return attempt()
-            except Unreachable:
-                time.sleep(_FIRST_PAUSE * 2**number)
-        if origin in self._given_up:
-            raise self._given_up[origin]
-        try:
-            return attempt()
-        except NoAnswer as failure:
-            raise self._given_up.setdefault(origin, failure) from None
+            except failures.Throttled as failure:
+                self._wait(origin, max(failure.seconds, pause), failure)
+            except Unreachable as failure:
+                if left := left - 1:
+                    time.sleep(pause)
+                elif isinstance(failure, NoAnswer):
+                    self._given_up.setdefault(origin, failure)
+                else:
+                    raise
+            pause *= 2
+        raise self._given_up[origin]
+
+    def _wait(self, origin: str, seconds: float, failure: failures.Throttled) -> None:
+        """All requests to one host share the limit, from the first time that it asks."""
+        now = time.monotonic()
+        if now + seconds > self._patience_ends.setdefault(origin, now + self.settings.wait_seconds):
+            raise failure
+        time.sleep(seconds)
 
     def refusal(self, response: Response) -> Unavailable:
         """The failure for an answer that is neither the content nor "not found"."""
+        if response.status == 403 and response.url.scheme == "http" and self.proxy(response.url):
+            return failures.says_nothing_of_flux(self.denial(response.url))  # it may be the proxy
         if response.status in (401, 403):
             return self.denial(response.url)
         return Unavailable(f"{code(response.url.authority)} answered with HTTP {response.status}")
@@ -100,6 +127,8 @@ class Http:
         return Denied(f"{host} asks for credentials", hint)
 
     def proxy(self, url: Url) -> str:
+        if self.policy.skips_the_proxy(url):
+            return ""
         if self.settings.proxy or not self.settings.own_machine:
             return self.settings.proxy
         import urllib.request  # slow to import
@@ -121,9 +150,7 @@ class Http:
 
     def _attempt(self, method: str, url: Url, headers: dict[str, str]) -> Response:
         if proxy := self.proxy(url):
-            # The proxy looks the name up itself, and may be the only one who can.
-            if not (self.settings.own_machine or self.policy.names(url)):
-                self.policy.addresses(url)
+            self.policy.check_for_a_proxy(url)
             return self._connections.send(method, url, url.host, headers, proxy)
         *others, last = self.policy.addresses(url)[:_MOST_ADDRESSES]
         for address in others:

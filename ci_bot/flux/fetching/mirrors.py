@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from ci_bot.core.config.sources import SourceSettings
 from ci_bot.core.images import DOCKER_HUB
-from ci_bot.flux.fetching.failures import Denied, NoLogin, NotFound, Unavailable
+from ci_bot.flux.fetching.failures import Denied, NotFound, Unavailable, says_nothing_of_flux
 from ci_bot.flux.sources import without_user
 
 
@@ -38,9 +38,7 @@ def mirrored(url: str, settings: SourceSettings) -> Iterator[str]:
     except Denied as failure:
         if asked == url:
             raise
-        at_the_mirror = NoLogin(failure.message, failure.hint)
-        at_the_mirror.transient = failure.transient
-        raise at_the_mirror from None
+        raise says_nothing_of_flux(failure) from None
 
 
 def _usual_form(url: str) -> str:

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from typing import Any
 from urllib.parse import urlencode, urljoin
 
+from ci_bot.core.config.sources import Credential
 from ci_bot.core.frozen import frozen
 from ci_bot.core.images import DOCKER_HUB
 from ci_bot.core.matching import matcher
@@ -17,6 +18,7 @@ from ci_bot.flux.fetching.downloads import Downloads
 from ci_bot.flux.fetching.failures import (
     BadDownload,
     Broken,
+    Denied,
     NoSuchRepository,
     NotAllowed,
     NotFound,
@@ -74,6 +76,8 @@ class Registry:
         self._plain = Url.parse(f"http://{host}/v2/{self._name}/")
         self._may_be_plain = insecure or self._base.is_loopback
         self._authorization = ""
+        # The service that issues the registry's tokens, if our login was kept from it.
+        self._stranger: Url | None = None
 
     def pull(self, ref: OciRef, media_types: tuple[str, ...] = ()) -> PulledLayer:
         """The first layer of one of these types, or the first of all."""
@@ -83,7 +87,9 @@ class Registry:
             tag, _, digest = ref.tag.partition("@")
         else:
             key = ("oci tag", self._shown, repr(ref))
-            tag, digest = self._downloads.moving(key, lambda: self._resolve(ref)).split("@")
+            version = "" if ref.semver else ref.tag.replace("_", "+")
+            found = self._downloads.moving(key, lambda: self._resolve(ref), version)
+            tag, digest = found.split("@")
         manifest = _json(self._content("manifests", digest))
         if choices := list_at(manifest, "manifests"):
             usual = [m for m in choices if text_at(m, "platform", "architecture") == "amd64"]
@@ -118,7 +124,7 @@ class Registry:
             raise NotFound(f"{name} has no tag {code(version)}", self._nearest_tags(version))
         if response.status in (200, 404):
             raise Unavailable(f"{code(self._base.authority)} does not answer as a registry does")
-        raise self._http.refusal(response)
+        raise self._refusal(response)
 
     def _nearest_tags(self, wanted: str) -> str:
         try:
@@ -200,8 +206,22 @@ class Registry:
         if response.status == 404:
             raise NoSuchRepository(f"there is no repository {code(self._shown)}", "Check the URL.")
         if response.status != 200:
-            raise self._http.refusal(response)
+            raise self._refusal(response)
         return response.body
+
+    def _refusal(self, response: Response) -> Unavailable:
+        if self._stranger and response.status in (401, 403):
+            return self._login_not_sent(self._stranger)
+        return self._http.refusal(response)
+
+    def _login_not_sent(self, service: Url) -> Denied:
+        registry, other = code(self._base.authority), code(service.authority)
+        self._http.denied.add(service.authority)
+        return Denied(
+            f"{registry} takes its logins at {other}, to which ci-bot sent none",
+            f"List the credentials of {registry} for {other} too, in "
+            f"{self._http.settings.name('credentials')}.",
+        )
 
     def _request(self, path: str, method: str = "GET") -> Response:
         base = self._base
@@ -241,19 +261,28 @@ class Registry:
         query = {"service": details.get("service", ""), "scope": f"repository:{self._name}:pull"}
         realm = urljoin(str(self._base), details["realm"])
         url = Url.parse(f"{realm}{'&' if '?' in realm else '?'}{urlencode(query)}")
-        # The token goes to the registry, so a registry must not be able to name any host that
-        # we have credentials for. Both hosts need the same ones.
-        theirs = self._http.policy.credential(url)
-        shared = own and theirs and own.basic == theirs.basic
-        response = self._http.request(url, authorization=own.basic if own and shared else "")
+        login = own.basic if own and self._may_see_the_login(url, own) else ""
+        self._stranger = url if own and not login else None
+        response = self._http.request(url, authorization=login)
         # An expired login must not hide what is public.
-        if shared and response.status in (401, 403):
+        if login and response.status in (401, 403):
             response = self._http.request(url, authorization="")
+        if response.status in (401, 403):
+            raise self._login_not_sent(url) if self._stranger else self._http.denial(self._base)
         answer = _json(response.body)
         token = text_at(answer, "token") or text_at(answer, "access_token")
         if response.status != 200 or not re.fullmatch(r"[!-~]+", token):
-            raise self._http.denial(url if own and not theirs else self._base)
+            raise Unavailable(f"{code(url.authority)} gave no token for {code(self._shown)}")
         return f"Bearer {token}"
+
+    def _may_see_the_login(self, service: Url, own: Credential) -> bool:
+        """Only the registry's own login is ever sent, since the token goes to the registry."""
+        # GitLab's registry is on another port of its host, or on `registry.` in front of its name.
+        is_at_home = self._base.host in (service.host, f"registry.{service.host}")
+        theirs = self._http.policy.credential(service)
+        return (is_at_home and service.scheme == "https") or bool(
+            theirs and theirs.basic == own.basic
+        )
 
 
 def _json(content: bytes) -> Any:

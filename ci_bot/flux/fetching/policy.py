@@ -10,6 +10,7 @@ from ci_bot.core.config.sources import Credential, SourceSettings
 from ci_bot.core.frozen import frozen
 from ci_bot.core.images import DOCKER_HUB
 from ci_bot.core.text import code
+from ci_bot.flux.fetching.downloads import AskOnce
 from ci_bot.flux.fetching.failures import Broken, NoAnswer, NotAllowed, OutOfSight, UnknownHost
 from ci_bot.flux.fetching.logins import Logins
 from ci_bot.flux.sources import without_user
@@ -21,10 +22,17 @@ _PORTS = {"http": 80, "https": 443}
 _NAT64 = ip_network("64:ff9b::/96")
 _URL_CHARACTERS = "%/:=&?~+!$,;'@()*[]"
 _DOCKER_HUB = DOCKER_HUB | {"auth.docker.io"}
-# For examples and tests, or with a meaning only on a node or inside a cluster.
+# With a meaning only on a node or inside a cluster.
+_LOCAL = (".localhost", ".local", ".svc")
+# Those, and the names for examples and tests.
 _RESERVED = (
-    *(".example", ".example.com", ".example.net", ".example.org", ".invalid", ".test"),
-    *(".localhost", ".local", ".svc"),
+    *_LOCAL,
+    ".example",
+    ".example.com",
+    ".example.net",
+    ".example.org",
+    ".invalid",
+    ".test",
 )
 
 
@@ -80,6 +88,7 @@ class Response:
     status: int
     headers: Mapping[str, str]  # names in lower case
     body: bytes
+    is_logged_in: bool  # the request carried credentials or a token
 
 
 def system_resolver(host: str) -> list[str]:
@@ -92,6 +101,7 @@ class Policy:
         self._settings = settings
         self._resolver = resolver
         self._logins = Logins(settings)
+        self._checked = AskOnce()  # a look-up that nobody answers takes long
 
     def check_name(self, url: Url) -> None:
         """Raises what the name alone decides, so that neither network nor cache has a say."""
@@ -121,6 +131,21 @@ class Policy:
             reason = "uses plain HTTP" if url.scheme == "http" else "is not a public address"
             raise _not_allowed(url, reason)
         return allowed
+
+    def check_for_a_proxy(self, url: Url) -> None:
+        """In a closed network only the proxy can look names up, and so it has the last word."""
+        if self._settings.own_machine or self.names(url):
+            return
+        try:
+            self._checked(url.origin, lambda: self.addresses(url))
+        except NoAnswer:
+            if url.scheme == "http":
+                raise _not_allowed(url, "uses plain HTTP") from None
+            if "." not in url.host or url.host.endswith((*_LOCAL, ".internal")):
+                raise _not_allowed(url, "is not a public address") from None
+
+    def skips_the_proxy(self, url: Url) -> bool:
+        return _is_listed(url, self._settings.no_proxy)
 
     def names(self, url: Url) -> bool:
         """Whether the allow-list has this host by name."""

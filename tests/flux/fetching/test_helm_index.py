@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from ci_bot.flux.fetching import failures
+from ci_bot.flux.fetching import failures, helm_index
 from tests.support.hosts import chart_files
 
 
@@ -34,6 +34,58 @@ def test_what_does_not_exist_is_missing(charts, review, host):
         review().chart(charts, "api", "")
     with pytest.raises(failures.NoSuchRepository):
         review().chart(host.url, "web", "")
+
+
+@pytest.fixture
+def parsed(monkeypatch):
+    """The size of each text that is parsed."""
+    sizes, real = [], helm_index._parse
+    monkeypatch.setattr(helm_index, "_parse", lambda text: sizes.append(len(text)) or real(text))
+    return sizes
+
+
+def test_an_unchanged_index_is_parsed_once_and_a_lost_copy_is_fetched_again(
+    charts, review, parsed, tmp_path
+):
+    for version in ("1.9.0", "1.9.0", "1.x"):
+        review().chart(charts, "web", version)
+    assert len(parsed) == 1
+
+    [copy] = (f for f in tmp_path.glob("cache/**/sources/*") if b"entries:" in f.read_bytes())
+    copy.unlink()
+    assert review().chart(charts, "web-ui", "").revision == "7.0.0"
+
+
+@pytest.mark.parametrize(
+    "style", [{}, {"indent": 4}, {"line_break": "\r\n"}, {"explicit_start": 1}]
+)
+def test_only_the_charts_own_part_is_parsed_and_none_for_a_wrong_name(
+    charts, review, host, parsed, style
+):
+    host.publish(chart_files("123", "2.0.0", description="One.\n\nwbe:\n- two"))
+    index = yaml.safe_load(host.files["/charts/index.yaml"]) | {"serverInfo": {"wbe": "a"}}
+    host.files["/charts/index.yaml"] = whole = yaml.safe_dump(index, **style).encode()
+    with pytest.raises(failures.NotFound, match="no chart `wbe`"):
+        review().chart(charts, "wbe", "")
+    assert not parsed
+    for name, version in {"123": "2.0.0", "web-ui": "7.0.0"}.items():
+        assert review().chart(charts, name, "").revision == version
+    assert sum(parsed) < len(whole) / 2
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        "  a: []\n  web: [ENTRY]\n",
+        "  a:\n  - &shared ENTRY\n  web:\n  - *shared\n",
+        "  a: []\n# note\n  ? web\n  : - ENTRY\n",
+        "  # note\n    web:\n    - ENTRY\n",
+    ],
+)
+def test_a_chart_is_not_missed_in_an_unusual_layout(charts, review, host, entries):
+    entry = "{version: 1.9.0, urls: [web-1.9.0.tgz]}"
+    host.files["/charts/index.yaml"] = f"entries:\n{entries}".replace("ENTRY", entry).encode()
+    assert review().chart(charts, "web", "").revision == "1.9.0"
 
 
 def test_an_oci_url_in_an_index_is_refused(review, host):
