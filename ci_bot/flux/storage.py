@@ -32,7 +32,7 @@ _WIRING = re.compile(
 # The first row that names a kind counts.
 BUILT_IN = (
     DataKind("Namespace", "", "everything in it"),
-    DataKind("PersistentVolumeClaim", "", "its data"),
+    DataKind("PersistentVolumeClaim", "", "its data, unless its volume is set to be retained"),
     DataKind("PersistentVolume", "", lost_if={"spec.persistentVolumeReclaimPolicy": "[DR]e[lc]*"}),
     DataKind("CustomResourceDefinition", "apiextensions.k8s.io", "every object of that kind"),
     DataKind("StatefulSet", "apps", _CLAIMS, lost_if=_DELETES_CLAIMS),

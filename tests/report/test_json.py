@@ -14,6 +14,8 @@ def test_the_published_fields_keep_their_names():
         "rule": "substitution-changes-type",
         "severity": "error",
         "new": True,
+        "holds": False,
+        "accepted_by": [],
         "unchecked": False,
         "clusters": ["dev"],
         "destinations": [],

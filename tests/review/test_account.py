@@ -165,7 +165,7 @@ def test_an_outage_or_a_refused_login_is_never_an_answer(plain):
     plain.failures_left = 100
     assert only(online(*sides), "could-not-check").transient
     plain.failures_left, plain.private = 0, True
-    assert online(*sides).verdict == "pass"  # it is not set up to see this repository
+    assert online(*sides).held  # it is not set up to see this repository
     wrong = {"credentials": (Credential(plain.authority, "reader", "wrong"),)}
     assert online(*sides, wrong).transient
     plain.private = False

@@ -82,7 +82,7 @@ def test_without_credentials_it_is_not_checked_and_nothing_is_deleted(bump, plai
     report = online(*bump)
     [notice] = notices(report, "chart-not-checked")
     assert "sources.credentials" in notice.hint
-    assert (report.verdict, len(report.changes)) == ("pass", 1)
+    assert (report.held, len(report.changes)) == (True, 1)
 
     credentials = (Credential(plain.authority, USER, PASSWORD),)
     assert change_of(online(*bump, {"credentials": credentials}), "ConfigMap/shop/web")
