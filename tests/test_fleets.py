@@ -13,8 +13,8 @@ from ci_bot.core.git.comparison import compare
 from ci_bot.core.git.repository import open_repository
 from ci_bot.core.objects import ObjectId, map_at
 from ci_bot.core.tools.programs import KUSTOMIZE
-from ci_bot.engine.clusters import clusters_of
 from ci_bot.engine.diff.comparing import compare_fleet
+from ci_bot.engine.discovery.clusters import clusters_of
 from ci_bot.flux.secrets import as_value
 from ci_bot.review.pipeline import review
 from tests.support.data import THOROUGH, outside_data, thorough

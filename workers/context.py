@@ -32,7 +32,7 @@ _LAZY_PACKAGES = (
     "ci_bot.review",
     "gitlab.v4.objects",
 )
-_WITH_A_KUBERNETES_CLIENT = ("ci_bot.kube.live.", "ci_bot.engine.snapshot_taking")
+_WITH_A_KUBERNETES_CLIENT = ("ci_bot.kube.live.", "ci_bot.engine.inventory.snapshot_taking")
 
 
 @dataclass(frozen=True)

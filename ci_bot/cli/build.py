@@ -12,10 +12,10 @@ from ci_bot.core.markers import as_placeholders, for_people
 from ci_bot.core.matching import nearest
 from ci_bot.core.text import printable
 from ci_bot.core.yaml.printing import as_yaml
-from ci_bot.engine.faults import NotChecked
-from ci_bot.engine.manifest import HELM_RELEASE
-from ci_bot.engine.rendering import Release, Rendering
-from ci_bot.engine.view import ClusterView
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.faults import NotChecked
+from ci_bot.engine.objects.manifest import HELM_RELEASE
+from ci_bot.engine.objects.rendering import Release, Rendering
 from ci_bot.flux.metadata import is_ignored
 from ci_bot.review.runner import failures_of
 
@@ -66,7 +66,7 @@ def command(
     return int("failed" in statuses)
 
 
-def _chosen(view: ClusterView, wanted: str) -> Rendering:
+def _chosen(view: Inventory, wanted: str) -> Rendering:
     known = view.kustomizations
     matching = [key for key in known if wanted in (key, key.partition("/")[2])]
     if len(matching) == 1:
@@ -76,7 +76,7 @@ def _chosen(view: ClusterView, wanted: str) -> Rendering:
     raise CiBotError(f"{view.name} has no Kustomization {wanted}. {advice}")
 
 
-def _problems(view: ClusterView, rendering: Rendering) -> list[str]:
+def _problems(view: Inventory, rendering: Rendering) -> list[str]:
     label = rendering.kustomization.label
     lines = [
         f"{label} is left out. {f.message}" for f in rendering.faults if isinstance(f, NotChecked)
@@ -88,7 +88,7 @@ def _problems(view: ClusterView, rendering: Rendering) -> list[str]:
     return lines
 
 
-def _chart_problems(view: ClusterView, release: Release) -> list[str]:
+def _chart_problems(view: Inventory, release: Release) -> list[str]:
     left_out = f"The chart of {release.manifest.label} is left out."
     unknown = [f"{left_out} {f.message}" for f in release.faults if isinstance(f, NotChecked)]
     failures = failures_of(view, release)

@@ -9,8 +9,8 @@ import click
 from ci_bot.cli import options
 from ci_bot.core.objects import Json
 from ci_bot.core.text import count, printable
-from ci_bot.engine.clusters import NoCluster
-from ci_bot.engine.view import ClusterView
+from ci_bot.engine.discovery.clusters import NoCluster
+from ci_bot.engine.inventory.inventory import Inventory
 
 
 @click.command("clusters")
@@ -33,7 +33,7 @@ def command(repo: Path, paths: tuple[Path, ...], output_format: str, offline: bo
     return 0
 
 
-def _described(view: ClusterView) -> Json:
+def _described(view: Inventory) -> Json:
     return {
         "name": view.name,
         "path": view.cluster.root.path or ".",

@@ -17,11 +17,11 @@ from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import Json, ObjectId
 from ci_bot.core.text import count
 from ci_bot.core.yaml.printing import as_yaml
-from ci_bot.engine.clusters import NoCluster, clusters_of
-from ci_bot.engine.context import BuildContext
+from ci_bot.engine.builds.context import BuildContext
+from ci_bot.engine.discovery.clusters import NoCluster, clusters_of
 from ci_bot.engine.discovery.survey import cluster_folders
-from ci_bot.engine.faults import NotChecked
-from ci_bot.engine.view import ClusterView
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.faults import NotChecked
 from ci_bot.rules.api import all_rules
 
 _STARTER = """\
@@ -106,7 +106,7 @@ def _schema() -> Json:
     return schema
 
 
-def _starter(tree: Tree, clusters: list[ClusterView]) -> str:
+def _starter(tree: Tree, clusters: list[Inventory]) -> str:
     if clusters:
         about = (
             "These clusters are found without this file. List one to rename, describe or ignore it."

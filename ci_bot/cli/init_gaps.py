@@ -7,10 +7,10 @@ from ci_bot.core import markers
 from ci_bot.core.objects import map_at, text_at
 from ci_bot.core.text import printable
 from ci_bot.engine.artifacts.fetching import logs_in
-from ci_bot.engine.context import BuildContext
-from ci_bot.engine.manifest import HELM_RELEASE, Manifest
+from ci_bot.engine.builds.context import BuildContext
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import HELM_RELEASE, Manifest
 from ci_bot.engine.validation.subjects import Kinds
-from ci_bot.engine.view import ClusterView
 from ci_bot.flux.fetching.failures import FetchFailed
 from ci_bot.flux.fetching.mirrors import rewritten
 from ci_bot.flux.fetching.policy import Policy, Url
@@ -31,7 +31,7 @@ _CRD_SETTINGS = """\
 """
 
 
-def gaps(clusters: list[ClusterView], context: BuildContext) -> str:
+def gaps(clusters: list[Inventory], context: BuildContext) -> str:
     hosts, kinds = set[str](), set[str]()
     for view in clusters:
         manifests = [m for each in view.render_all() for m in each.manifests.values()]
@@ -68,7 +68,7 @@ def _hosts_with_a_login(manifests: list[Manifest], context: BuildContext) -> Ite
                     yield url.authority
 
 
-def _kinds_without_a_crd(view: ClusterView, manifests: list[Manifest]) -> Iterator[str]:
+def _kinds_without_a_crd(view: Inventory, manifests: list[Manifest]) -> Iterator[str]:
     kinds = Kinds(view, ())
     for each in manifests:
         schema = kinds.schema(each)

@@ -10,7 +10,7 @@ from ci_bot.core.config.live import IN_CLUSTER, Kubeconfig
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.objects import map_at, value_at
 from ci_bot.core.report import Report
-from ci_bot.engine.clusters import chosen
+from ci_bot.engine.discovery.clusters import chosen
 
 
 def kubeconfigs(flags: tuple[str, ...]) -> dict[str, Kubeconfig]:

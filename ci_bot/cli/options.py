@@ -10,9 +10,9 @@ import click
 from ci_bot.core.config.source_loader import for_the_command_line
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.repository import open_repository
-from ci_bot.engine.clusters import clusters_of
-from ci_bot.engine.context import BuildContext
-from ci_bot.engine.view import ClusterView
+from ci_bot.engine.builds.context import BuildContext
+from ci_bot.engine.discovery.clusters import clusters_of
+from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.flux.artifact import clean
 
 repository = click.argument("repo", type=click.Path(path_type=Path), default=".")
@@ -57,7 +57,7 @@ def progress() -> Iterator[Callable[[int, int], None] | None]:
 @contextmanager
 def working_clusters(
     repo: Path, offline: bool, paths: Sequence[Path], *names: str
-) -> Iterator[list[ClusterView]]:
+) -> Iterator[list[Inventory]]:
     """The clusters as the working tree defines them."""
     with (
         open_repository(repo) as opened,

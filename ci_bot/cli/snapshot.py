@@ -13,8 +13,8 @@ from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.repository import open_repository
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.text import count, printable
-from ci_bot.engine.clusters import clusters_of
-from ci_bot.engine.context import BuildContext
+from ci_bot.engine.builds.context import BuildContext
+from ci_bot.engine.discovery.clusters import clusters_of
 from ci_bot.kube import snapshot
 
 
@@ -34,7 +34,7 @@ def command(repo: Path, cluster: str, kubeconfig: str | None, context: str, offl
     It only reads the cluster, and never writes down a Secret's value.
     """
     # The client is slow to import, and `--help` loads every command.
-    from ci_bot.engine.snapshot_taking import take
+    from ci_bot.engine.inventory.snapshot_taking import take
     from ci_bot.kube.live.connection import Connection, Unreachable
 
     access = Kubeconfig(kubeconfig or _default_kubeconfig(), context)

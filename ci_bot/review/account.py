@@ -10,9 +10,9 @@ from ci_bot.core.text import code
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.coverage import read_by
 from ci_bot.engine.diff.fleet_change import FleetChange
-from ci_bot.engine.rendering import Rendering
-from ci_bot.engine.secret_values import literals_among_files
-from ci_bot.engine.view import ClusterView
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.rendering import Rendering
+from ci_bot.engine.objects.secret_values import literals_among_files
 from ci_bot.flux.artifact import IGNORE_FILE, clean
 from ci_bot.kube.snapshot import folder_of
 
@@ -115,7 +115,7 @@ def inputs_of(change: FleetChange) -> tuple[str, ...]:
     return tuple(sorted(inputs))
 
 
-def _read_by(cluster: ClusterView) -> Iterator[str]:
+def _read_by(cluster: Inventory) -> Iterator[str]:
     yield from cluster.chart_inputs
     for kustomization in cluster.kustomizations.values():
         plan = cluster.prepared(kustomization).plan

@@ -13,9 +13,9 @@ from ci_bot.core.git.tree import same_line
 from ci_bot.engine.builds.reads import Reference
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.releases import ReleaseChange
-from ci_bot.engine.rendering import Release, Rendering
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.rendering import Release, Rendering
 from ci_bot.engine.trace.locate import locate_reference, locate_spec
-from ci_bot.engine.view import ClusterView
 from ci_bot.rules.api import Draft
 
 
@@ -27,7 +27,7 @@ class Baseline:
         self,
         rendering: Rendering,
         after: list[Finding],
-        checked: Callable[[ClusterView, Rendering], list[Finding]],
+        checked: Callable[[Inventory, Rendering], list[Finding]],
     ) -> list[Finding]:
         base, old = self.change.base, self.change.counterpart(rendering) if after else None
         return _marked(after, checked(base, old) if base and old else [])
@@ -35,8 +35,8 @@ class Baseline:
     def of_release(
         self,
         release: ReleaseChange,
-        checked: Callable[[ClusterView, Release], list[Draft]],
-        findings: Callable[[ClusterView, list[Draft]], list[Finding]],
+        checked: Callable[[Inventory, Release], list[Draft]],
+        findings: Callable[[Inventory, list[Draft]], list[Finding]],
     ) -> list[Finding]:
         head, base, new = self.change.head, self.change.base, release.after
         if new is None or not (after := checked(head, new)):

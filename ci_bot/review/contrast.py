@@ -10,7 +10,7 @@ from ci_bot.core.objects import text_at
 from ci_bot.core.text import code, listing
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.fleet_change import FleetChange
-from ci_bot.engine.rendering import Rendering
+from ci_bot.engine.objects.rendering import Rendering
 from ci_bot.flux.artifact import clean
 from ci_bot.flux.kustomization_file import BUILD_FIELDS
 from ci_bot.rules.substitution.failures import (

@@ -16,8 +16,10 @@ from ci_bot.engine.diff.comparing import compare_fleet
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.diff.hunks import readable
 from ci_bot.engine.diff.masking import shown
-from ci_bot.engine.manifest import HELM_RELEASE, FromChart, Kustomization, Manifest, named
-from ci_bot.engine.rendering import Rendering
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import HELM_RELEASE, FromChart, Kustomization, Manifest, named
+from ci_bot.engine.objects.rendering import Rendering
+from ci_bot.engine.substitution.variables import sources_of
 from ci_bot.engine.trace.locate import (
     lineage,
     locate,
@@ -29,8 +31,6 @@ from ci_bot.engine.trace.locate import (
 )
 from ci_bot.engine.trace.removal import locate_removal
 from ci_bot.engine.trace.writers import Writer
-from ci_bot.engine.variables import sources_of
-from ci_bot.engine.view import ClusterView
 from ci_bot.flux.secrets import without_hash
 from ci_bot.flux.substitution import Resolved, Use
 from ci_bot.review.pipeline import Options
@@ -70,7 +70,7 @@ def why(
 @contextmanager
 def _found(
     comparison: Comparison, cluster: str, name: str, options: Options | None
-) -> Iterator[tuple[ClusterView, Manifest, Redactor]]:
+) -> Iterator[tuple[Inventory, Manifest, Redactor]]:
     with (options or Options()).context(comparison) as context:
         change = compare_fleet(comparison, context, names=[cluster])
         if not change.clusters:
@@ -85,7 +85,7 @@ def _found(
         yield view, found, Redactor(change, built, view.releases.render_all(fed))
 
 
-def _feeds(holder: Manifest, release: Manifest, view: ClusterView) -> bool:
+def _feeds(holder: Manifest, release: Manifest, view: Inventory) -> bool:
     """Whether a value of it may reach a chart, which may show it to be a password."""
     layers = (each.holder.id for each in view.releases.values(release).layers)
     return holder.id in (*layers, release.owner.id, *sources_of(release.owner))
@@ -213,7 +213,7 @@ def _writers(manifest: Manifest) -> Iterator[Explanation]:
         )
 
 
-def _variables(view: ClusterView, manifest: Manifest) -> Iterator[Explanation]:
+def _variables(view: Inventory, manifest: Manifest) -> Iterator[Explanation]:
     variables = view.render(manifest.owner).variables.by_name
     for use in (use for use in manifest.uses if use.needed):
         variable = variables.get(use.name)

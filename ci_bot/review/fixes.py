@@ -9,7 +9,7 @@ from ci_bot.core.objects import differences, value_at
 from ci_bot.core.text import listing
 from ci_bot.core.yaml.edits import applied
 from ci_bot.engine.diff.fleet_change import FleetChange
-from ci_bot.engine.rendering import Rendering
+from ci_bot.engine.objects.rendering import Rendering
 from ci_bot.review.checking import Checked
 
 # Each proof is one more review, though one that finds nearly everything built.

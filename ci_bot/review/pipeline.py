@@ -16,14 +16,14 @@ from ci_bot.core.frozen import frozen
 from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.report import Report
 from ci_bot.core.tools.runner import ToolStopped
-from ci_bot.engine.clusters import settings_of
-from ci_bot.engine.context import BuildContext
+from ci_bot.engine.builds.context import BuildContext
 from ci_bot.engine.diff.changes import Differ, grouped_changes, version_changes
 from ci_bot.engine.diff.comparing import compare_fleet
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.diff.upgrades import chart_upgrades
+from ci_bot.engine.discovery.clusters import settings_of
+from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.validation.validator import Validator
-from ci_bot.engine.view import ClusterView
 from ci_bot.kube.apiserver.server import ApiServer
 from ci_bot.review.account import account_of, inputs_of, states_of
 from ci_bot.review.checking import Checked, load_rules, run_checks
@@ -90,7 +90,7 @@ def _reviewed(comparison: Comparison, options: Options) -> Report:
     validator = Validator(options.apiserver, options.crd_folders, options.live)
     with options.context(comparison) as context, validator:
 
-        def on_reached(view: ClusterView) -> None:
+        def on_reached(view: Inventory) -> None:
             if options.apiserver:
                 validator.expect(view)
             # The rules load while kustomize runs.

@@ -7,7 +7,7 @@ from ci_bot.core.findings import Finding, Fix, Location
 from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.git.tree import same_line
 from ci_bot.engine.diff.fleet_change import FleetChange
-from ci_bot.engine.secret_values import excerpt, secret_files
+from ci_bot.engine.objects.secret_values import excerpt, secret_files
 
 
 def as_the_author_sees(findings: Iterable[Finding], change: FleetChange) -> Iterator[Finding]:

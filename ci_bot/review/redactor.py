@@ -15,12 +15,12 @@ from typing import NamedTuple
 from ci_bot.core.findings import Finding
 from ci_bot.core.redaction import Secrets, looks_like_a_password
 from ci_bot.core.report import ObjectDiff, Report
-from ci_bot.engine import secret_values
 from ci_bot.engine.diff.fleet_change import FleetChange
-from ci_bot.engine.manifest import Manifest
-from ci_bot.engine.rendering import Release, Rendering
-from ci_bot.engine.variables import sources_of
-from ci_bot.engine.view import ClusterView
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects import secret_values
+from ci_bot.engine.objects.manifest import Manifest
+from ci_bot.engine.objects.rendering import Release, Rendering
+from ci_bot.engine.substitution.variables import sources_of
 from ci_bot.review.tenants import Withholder
 
 
@@ -182,7 +182,7 @@ def _manifests_of(rendering: Rendering | Release) -> list[Manifest]:
     return [*rendering.manifests.values(), *held_back, *rendering.left_out, *rendering.dropped]
 
 
-def _renderings(view: ClusterView, labels: tuple[str, ...]) -> Iterator[Rendering]:
+def _renderings(view: Inventory, labels: tuple[str, ...]) -> Iterator[Rendering]:
     for each in view.kustomizations.values():
         if view.was_rendered(each) and each.label in labels:
             yield view.render(each)

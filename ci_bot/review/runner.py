@@ -8,12 +8,12 @@ from dataclasses import replace
 from ci_bot.core import markers
 from ci_bot.core.findings import Finding, stake_id
 from ci_bot.core.text import printable
-from ci_bot.engine.clusters import side_by_side
-from ci_bot.engine.rendering import Release, Rendering
-from ci_bot.engine.secret_values import scrubbed
+from ci_bot.engine.discovery.clusters import side_by_side
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.rendering import Release, Rendering
+from ci_bot.engine.objects.secret_values import scrubbed
 from ci_bot.engine.trace.edited import edited_child
 from ci_bot.engine.validation.validator import Validator, kubernetes_version
-from ci_bot.engine.view import ClusterView
 from ci_bot.review.baseline import Baseline
 from ci_bot.rules.api import Change, Draft, FleetChange, all_rules, check, location_of
 
@@ -38,7 +38,7 @@ def everything_found(fleet: FleetChange, validator: Validator) -> Iterator[Findi
             yield replace(finding, stakes=tuple(map(stake_id, finding.stakes)))
 
 
-def failures_of(view: ClusterView, subject: Rendering | Release) -> list[Finding]:
+def failures_of(view: Inventory, subject: Rendering | Release) -> list[Finding]:
     """Why a Kustomization or a chart gives no output."""
     if isinstance(subject, Release):
         return _findings(view, check.release.run(view, subject))
@@ -102,14 +102,14 @@ def _on_cluster(change: Change) -> list[Finding]:
     return found + _findings(change.head, check.cluster.run(change))
 
 
-def _of_kustomization(view: ClusterView, rendering: Rendering) -> list[Finding]:
+def _of_kustomization(view: Inventory, rendering: Rendering) -> list[Finding]:
     drafts = (
         each.about(rendering.kustomization) for each in check.kustomization.run(view, rendering)
     )
     return failures_of(view, rendering) + _findings(view, drafts)
 
 
-def _findings(view: ClusterView, drafts: Iterable[Draft]) -> list[Finding]:
+def _findings(view: Inventory, drafts: Iterable[Draft]) -> list[Finding]:
     found = (finding_of(each.on(view.name)) for each in drafts)
     return [replace(each, subject=_digest(each.subject)) for each in found]
 
@@ -119,6 +119,6 @@ def _digest(subject: str) -> str:
     return hashlib.sha256(ascii(markers.for_people(subject)).encode()).hexdigest()
 
 
-def _at_the_edit(finding: Finding, base: ClusterView, head: ClusterView) -> Finding:
+def _at_the_edit(finding: Finding, base: Inventory, head: Inventory) -> Finding:
     at = finding.location
     return replace(finding, location=at and edited_child(at, base.tree, head.tree))

@@ -11,8 +11,8 @@ from ci_bot.core.findings import Finding, Location, Severity
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.coverage import behind_release
 from ci_bot.engine.diff.fleet_change import FleetChange
-from ci_bot.engine.manifest import Manifest
-from ci_bot.engine.rendering import Release
+from ci_bot.engine.objects.manifest import Manifest
+from ci_bot.engine.objects.rendering import Release
 from ci_bot.engine.trace.locate import locate_use
 from ci_bot.flux.substitution import Resolved
 from ci_bot.kube.snapshot import CLUSTER_FILE, is_in_a_snapshot

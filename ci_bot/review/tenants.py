@@ -13,8 +13,8 @@ from ci_bot.core.findings import Finding
 from ci_bot.core.objects import walk
 from ci_bot.core.report import ObjectDiff
 from ci_bot.engine.diff.fleet_change import FleetChange
-from ci_bot.engine.manifest import FromChart, Manifest
-from ci_bot.engine.view import ClusterView
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import FromChart, Manifest
 
 WITHHELD = "<withheld>"
 _WORD = re.compile(r"\w(?:[\w.-]*\w)?")
@@ -127,7 +127,7 @@ class Withholder:
                 yield [each, list(each)]  # its keys are names
 
 
-def _is_the_tenants(side: ClusterView, manifest: Manifest) -> bool:
+def _is_the_tenants(side: Inventory, manifest: Manifest) -> bool:
     tenancy, made = side.sources.tenancy, manifest.made
     request = made.release.request if isinstance(made, FromChart) else None
     is_of_its_chart = request is not None and request.source in tenancy.of_the_tenant

@@ -51,7 +51,8 @@ def test_the_terminal_lists_what_was_found(history):
 
     assert "apps/kustomization.yaml:6: error [file-not-found]" in done.stdout
     assert (
-        "Of 3 commits on main: 1 would have been blocked, 0 held, 1 warned about, 1 passed." in done.stdout
+        "Of 3 commits on main: 1 would have been blocked, 0 held, 1 warned about, 1 passed."
+        in done.stdout
     )
     assert "\x1b" not in done.stdout
 

@@ -1,6 +1,6 @@
 import pytest
 
-from ci_bot.engine.clusters import NoCluster
+from ci_bot.engine.discovery.clusters import NoCluster
 from tests.support.repos import (
     bootstrap,
     config_map,

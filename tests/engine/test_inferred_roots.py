@@ -5,7 +5,7 @@ import yaml
 
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.tree import Tree
-from ci_bot.engine.clusters import clusters_of, members, settings_of
+from ci_bot.engine.discovery.clusters import clusters_of, members, settings_of
 from tests.support.repos import (
     bootstrap,
     config_map,

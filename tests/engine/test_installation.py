@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from ci_bot.core.git.tree import Tree
-from ci_bot.engine.clusters import clusters_of
+from ci_bot.engine.discovery.clusters import clusters_of
 from ci_bot.flux.installation import HELM, KUSTOMIZE
 from ci_bot.kube.schemas import catalog, flux_releases
 from tests.support.repos import (

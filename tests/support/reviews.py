@@ -6,7 +6,7 @@ from ci_bot.core.findings import Severity
 from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.report import Revisions
-from ci_bot.engine.clusters import clusters_of
+from ci_bot.engine.discovery.clusters import clusters_of
 from ci_bot.review.pipeline import Options, review
 from tests.support.repos import bootstrap, flux_kustomization
 

@@ -11,10 +11,10 @@ from ci_bot.core.git.blobs import Blobs
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import FieldPath, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.text import code, listing
-from ci_bot.engine.cluster import Cluster
-from ci_bot.engine.context import Downloader
-from ci_bot.engine.faults import NotChecked, SourceFailed
-from ci_bot.engine.manifest import Fault, Manifest
+from ci_bot.engine.builds.context import Downloader
+from ci_bot.engine.discovery.cluster import Cluster
+from ci_bot.engine.objects.faults import NotChecked, SourceFailed
+from ci_bot.engine.objects.manifest import Fault, Manifest
 from ci_bot.flux.artifact import Artifact, archive, clean, join
 from ci_bot.flux.fetching.failures import (
     Broken,

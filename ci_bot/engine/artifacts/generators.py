@@ -6,9 +6,9 @@ from functools import cached_property
 
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.text import code
-from ci_bot.engine.cluster import Cluster
-from ci_bot.engine.faults import NotChecked, SourceFailed
-from ci_bot.engine.manifest import Fault, Manifest, source_named
+from ci_bot.engine.discovery.cluster import Cluster
+from ci_bot.engine.objects.faults import NotChecked, SourceFailed
+from ci_bot.engine.objects.manifest import Fault, Manifest, source_named
 from ci_bot.flux import artifact_generator
 from ci_bot.flux.artifact import Artifact
 from ci_bot.flux.artifact_generator import CopyError, SpecError, alias_of

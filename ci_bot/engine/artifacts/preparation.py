@@ -16,10 +16,10 @@ from ci_bot.engine.artifacts.sources import Sources
 from ci_bot.engine.artifacts.tenancy import WITHHELD
 from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.builds.reads import Reference
-from ci_bot.engine.cluster import Cluster
-from ci_bot.engine.faults import BuildFailed, NotChecked, PathNotFound, RemoteFailed
-from ci_bot.engine.manifest import Fault, Kustomization
-from ci_bot.engine.rendering import Prepared
+from ci_bot.engine.discovery.cluster import Cluster
+from ci_bot.engine.objects.faults import BuildFailed, NotChecked, PathNotFound, RemoteFailed
+from ci_bot.engine.objects.manifest import Fault, Kustomization
+from ci_bot.engine.objects.rendering import Prepared
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import Artifact, clean, join
 from ci_bot.flux.fetching.failures import Broken, Denied, FetchFailed, UnknownHost

@@ -16,9 +16,9 @@ from ci_bot.engine.artifacts.fetching import (
 )
 from ci_bot.engine.artifacts.generators import Generator
 from ci_bot.engine.artifacts.tenancy import Tenancy
-from ci_bot.engine.faults import NotChecked, SourceNotFound
-from ci_bot.engine.index import ObjectIndex
-from ci_bot.engine.manifest import GENERATOR, Fault, Manifest
+from ci_bot.engine.inventory.index import ObjectIndex
+from ci_bot.engine.objects.faults import NotChecked, SourceNotFound
+from ci_bot.engine.objects.manifest import GENERATOR, Fault, Manifest
 from ci_bot.flux.artifact import Artifact, archive_folder
 from ci_bot.flux.fetching.failures import FetchFailed
 from ci_bot.flux.sources import GitRef, Ref, ref_of, repository_key

@@ -7,9 +7,9 @@ no origin, so no finding can point at them or quote their lines.
 from dataclasses import dataclass, field
 
 from ci_bot.core.objects import ObjectId, text_at
-from ci_bot.engine.cluster import Cluster
-from ci_bot.engine.faults import NotChecked
-from ci_bot.engine.manifest import Kustomization, Manifest
+from ci_bot.engine.discovery.cluster import Cluster
+from ci_bot.engine.objects.faults import NotChecked
+from ci_bot.engine.objects.manifest import Kustomization, Manifest
 from ci_bot.flux.sources import repository_key
 
 WITHHELD = NotChecked(

@@ -27,7 +27,7 @@ from ci_bot.engine.builds.contents import count_objects
 from ci_bot.engine.builds.documents import Document, document, split_output
 from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.builds.reads import FileRole
-from ci_bot.engine.manifest import RESOURCE_SET
+from ci_bot.engine.objects.manifest import RESOURCE_SET
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import join
 

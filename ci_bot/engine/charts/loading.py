@@ -12,9 +12,9 @@ from ci_bot.core.report import is_among
 from ci_bot.core.text import code
 from ci_bot.engine.artifacts.fetching import fault_of, ref_field, unknown_place
 from ci_bot.engine.artifacts.sources import Sources
-from ci_bot.engine.faults import ChartFileMissing, NotChecked, SourceFailed, SourceNotFound
-from ci_bot.engine.index import ObjectIndex
-from ci_bot.engine.manifest import ChartRequest, Fault, LoadedChart, Manifest, source_named
+from ci_bot.engine.inventory.index import ObjectIndex
+from ci_bot.engine.objects.faults import ChartFileMissing, NotChecked, SourceFailed, SourceNotFound
+from ci_bot.engine.objects.manifest import ChartRequest, Fault, LoadedChart, Manifest, source_named
 from ci_bot.flux.artifact import Artifact, clean
 from ci_bot.flux.fetching.failures import Broken, FetchFailed, Unavailable, Unreachable
 from ci_bot.flux.fetching.semver import Range, SemVer

@@ -9,11 +9,11 @@ from ci_bot.core import markers
 from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.yaml.parser import YamlError
+from ci_bot.engine.builds.context import BuildContext
 from ci_bot.engine.builds.documents import Document, document
 from ci_bot.engine.charts.post_rendering import Rendered, post_rendered
-from ci_bot.engine.context import BuildContext
-from ci_bot.engine.faults import OutputFailed, TemplateFailed
-from ci_bot.engine.manifest import Fault
+from ci_bot.engine.objects.faults import OutputFailed, TemplateFailed
+from ci_bot.engine.objects.manifest import Fault
 from ci_bot.flux.helm import release
 from ci_bot.flux.helm.masking import (
     RANDOM,

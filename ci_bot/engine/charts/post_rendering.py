@@ -9,9 +9,9 @@ import yaml
 from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import Json, list_at, map_at, text_at
 from ci_bot.core.text import code
+from ci_bot.engine.builds.context import BuildContext, PatchFailed, transformed
 from ci_bot.engine.builds.documents import Document, document
-from ci_bot.engine.context import BuildContext, PatchFailed, transformed
-from ci_bot.engine.faults import OutputFailed
+from ci_bot.engine.objects.faults import OutputFailed
 
 # YAML 1.2, which kustomize reads, has neither `on` nor `yes` for true.
 _NO_STRING = re.compile(

@@ -20,9 +20,9 @@ from ci_bot.engine.charts.loading import loader, request_of
 from ci_bot.engine.charts.output import ChartObject
 from ci_bot.engine.charts.templating import Outcome, Templating
 from ci_bot.engine.charts.values import gather_values
-from ci_bot.engine.faults import NotChecked
-from ci_bot.engine.index import Missing, ObjectIndex, defines
-from ci_bot.engine.manifest import (
+from ci_bot.engine.inventory.index import Missing, ObjectIndex, defines
+from ci_bot.engine.objects.faults import NotChecked
+from ci_bot.engine.objects.manifest import (
     HELM_RELEASE,
     ChartRequest,
     Fault,
@@ -31,8 +31,8 @@ from ci_bot.engine.manifest import (
     Manifest,
     Values,
 )
-from ci_bot.engine.rendering import Release
-from ci_bot.engine.variable_sources import VariableSources
+from ci_bot.engine.objects.rendering import Release
+from ci_bot.engine.substitution.sources import VariableSources
 from ci_bot.flux import metadata
 from ci_bot.flux.helm import release as rules
 from ci_bot.flux.metadata import is_ignored

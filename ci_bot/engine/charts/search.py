@@ -6,9 +6,9 @@ from itertools import product
 from ci_bot.core.errors import OverLimit
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import ObjectId, text_at
-from ci_bot.engine.manifest import HELM_RELEASE, FromChart, Manifest
-from ci_bot.engine.rendering import Release
-from ci_bot.engine.view import ClusterView
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import HELM_RELEASE, FromChart, Manifest
+from ci_bot.engine.objects.rendering import Release
 from ci_bot.flux.helm.release import Identity
 from ci_bot.flux.metadata import is_ignored
 
@@ -22,7 +22,7 @@ class Search:
     `place` is any id in the namespace and on the destination that are asked about.
     """
 
-    def __init__(self, view: ClusterView, at_hand: Iterable[Manifest]) -> None:
+    def __init__(self, view: Inventory, at_hand: Iterable[Manifest]) -> None:
         self.view = view
         self._at_hand: dict[str, dict[ObjectId, Manifest]] = {}
         for each in at_hand:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import CRD, Json
-from ci_bot.engine.index import ObjectIndex
+from ci_bot.engine.inventory.index import ObjectIndex
 from ci_bot.flux.helm.capabilities import Api, served_by
 from ci_bot.kube.schemas.catalog import defined_kind
 

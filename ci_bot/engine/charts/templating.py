@@ -13,10 +13,10 @@ from ci_bot.core.yaml.printing import as_json
 from ci_bot.engine.charts.output import ChartObject, ChartRun
 from ci_bot.engine.charts.served_apis import ServedApis
 from ci_bot.engine.charts.values import doubted
-from ci_bot.engine.faults import NotChecked, TemplateFailed
-from ci_bot.engine.index import ObjectIndex
-from ci_bot.engine.manifest import Fault
-from ci_bot.engine.rendering import Release
+from ci_bot.engine.inventory.index import ObjectIndex
+from ci_bot.engine.objects.faults import NotChecked, TemplateFailed
+from ci_bot.engine.objects.manifest import Fault
+from ci_bot.engine.objects.rendering import Release
 from ci_bot.flux.helm import release as rules
 from ci_bot.flux.helm.capabilities import Api, CapabilityQueries
 from ci_bot.flux.helm.template import TemplateJob, as_upgrade, tells_upgrades_apart, without_schema

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from ci_bot.core.objects import text_at, value_at
-from ci_bot.engine.manifest import ReleaseInputs, Values
-from ci_bot.engine.rendering import Release
+from ci_bot.engine.objects.manifest import ReleaseInputs, Values
+from ci_bot.engine.objects.rendering import Release
 from ci_bot.flux.helm import release as rules
 from ci_bot.flux.helm.release import INSTALL, UPGRADE
 from ci_bot.flux.helm.template import tells_upgrades_apart

@@ -9,10 +9,10 @@ from ci_bot.core.markers import holds_ciphertext, is_ciphertext
 from ci_bot.core.objects import FieldPath, Json, ObjectId, list_at, map_at, text_at, value_at, walk
 from ci_bot.core.text import code, listing
 from ci_bot.engine.artifacts.fetching import SUPPLY_IT
-from ci_bot.engine.faults import NotChecked, OutputFailed, TemplateFailed, ValuesFailed
-from ci_bot.engine.manifest import AbsentValues, Fault, Manifest, Values, ValuesLayer
-from ci_bot.engine.variable_sources import VariableSources
-from ci_bot.engine.variables import Gone, NotInSnapshot
+from ci_bot.engine.objects.faults import NotChecked, OutputFailed, TemplateFailed, ValuesFailed
+from ci_bot.engine.objects.manifest import AbsentValues, Fault, Manifest, Values, ValuesLayer
+from ci_bot.engine.substitution.sources import VariableSources
+from ci_bot.engine.substitution.variables import Gone, NotInSnapshot
 from ci_bot.flux.helm.chart import Chart
 from ci_bot.flux.helm.release import BadValues, ValuesEntry, compose, path_of
 from ci_bot.flux.helm.template import HelmFailure, ValuesViolation

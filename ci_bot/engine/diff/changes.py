@@ -13,7 +13,7 @@ from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.hunks import Diff, folded_diff
 from ci_bot.engine.diff.masking import shown
 from ci_bot.engine.diff.object_change import ObjectChange
-from ci_bot.engine.manifest import Manifest
+from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.flux.secrets import as_value, without_hash
 
 _GENERATED = (("", "ConfigMap"), ("", "Secret"))

@@ -9,16 +9,16 @@ from ci_bot.core.objects import CRD, NAMESPACE
 from ci_bot.core.report import Action
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.engine.diff import reach
+from ci_bot.engine.diff.history import History
 from ci_bot.engine.diff.masking import are_applied_alike
 from ci_bot.engine.diff.object_change import ObjectChange
+from ci_bot.engine.diff.pruning import is_namespaced, prune_outcome
 from ci_bot.engine.diff.releases import ReleaseChange, chart_changes, compare_releases
-from ci_bot.engine.faults import SourceNotFound
-from ci_bot.engine.history import History
-from ci_bot.engine.index import defines
-from ci_bot.engine.manifest import Manifest
-from ci_bot.engine.pruning import is_namespaced, prune_outcome
-from ci_bot.engine.rendering import Rendering
-from ci_bot.engine.view import ClusterView
+from ci_bot.engine.inventory.index import defines
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.faults import SourceNotFound
+from ci_bot.engine.objects.manifest import Manifest
+from ci_bot.engine.objects.rendering import Rendering
 from ci_bot.flux.metadata import is_ignored
 from ci_bot.flux.secrets import without_hash
 
@@ -26,8 +26,8 @@ from ci_bot.flux.secrets import without_hash
 @frozen_unique
 class Change:
     # None for a cluster that the change adds.
-    base: ClusterView | None
-    head: ClusterView
+    base: Inventory | None
+    head: Inventory
     # The Kustomizations that the change reaches, by key, as each side renders them.
     before: dict[str, Rendering]
     after: dict[str, Rendering]
@@ -135,7 +135,7 @@ def _body(manifest: Manifest) -> object:
 
 
 def compare_cluster(
-    base: ClusterView | None, head: ClusterView, everything: bool, history: History | None
+    base: Inventory | None, head: Inventory, everything: bool, history: History | None
 ) -> Change:
     keys = reach.all_keys(base, head) if everything else reach.reached(base, head)
     for side in filter(None, (base, head)):
@@ -147,7 +147,7 @@ def compare_cluster(
     return Change(base, head, before, after, tuple(objects), everything, releases, history)
 
 
-def _renderings(view: ClusterView | None, keys: list[str]) -> dict[str, Rendering]:
+def _renderings(view: Inventory | None, keys: list[str]) -> dict[str, Rendering]:
     if view is None:
         return {}
     known = view.kustomizations
@@ -155,7 +155,7 @@ def _renderings(view: ClusterView | None, keys: list[str]) -> dict[str, Renderin
 
 
 def _changes(
-    before: dict[str, Rendering], after: dict[str, Rendering], head: ClusterView
+    before: dict[str, Rendering], after: dict[str, Rendering], head: Inventory
 ) -> Iterator[ObjectChange]:
     old = {
         (key, i): m

@@ -13,8 +13,13 @@ from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import map_at
 from ci_bot.core.report import UnaffectedCluster
 from ci_bot.core.text import listing
-from ci_bot.engine.cluster import Cluster, Root
-from ci_bot.engine.clusters import (
+from ci_bot.engine.builds.context import BuildContext
+from ci_bot.engine.diff.cluster_change import Change, compare_cluster
+from ci_bot.engine.diff.fleet_change import FleetChange
+from ci_bot.engine.diff.history import History
+from ci_bot.engine.diff.reach import reaches_any
+from ci_bot.engine.discovery.cluster import Cluster, Root
+from ci_bot.engine.discovery.clusters import (
     Member,
     chosen,
     members,
@@ -23,14 +28,9 @@ from ci_bot.engine.clusters import (
     side_by_side,
     template_folders,
 )
-from ci_bot.engine.context import BuildContext
-from ci_bot.engine.diff.cluster_change import Change, compare_cluster
-from ci_bot.engine.diff.fleet_change import FleetChange
-from ci_bot.engine.diff.reach import reaches_any
-from ci_bot.engine.history import History
-from ci_bot.engine.manifest import GIT_REPOSITORY
-from ci_bot.engine.view import ClusterView
-from ci_bot.engine.walk import walk
+from ci_bot.engine.discovery.walk import walk
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import GIT_REPOSITORY
 from ci_bot.flux.sources import Ref, ref_of
 
 
@@ -54,7 +54,7 @@ def compare_fleet(
     paths: Collection[str] = (),
     everything: bool = False,
     settings_file: SettingsFile | None = None,
-    on_reached: Callable[[ClusterView], None] | None = None,
+    on_reached: Callable[[Inventory], None] | None = None,
     repaired: Mapping[str, Collection[str]] | None = None,
 ) -> FleetChange:
     """`repaired` names, for each cluster, the Kustomizations to compare as they last built."""
@@ -119,7 +119,7 @@ def compare_fleet(
         settings,
         tuple(each for each in results if isinstance(each, Change)),
         tuple(each for each in results if isinstance(each, UnaffectedCluster)),
-        tuple(each for each in results if isinstance(each, ClusterView)),
+        tuple(each for each in results if isinstance(each, Inventory)),
         everything,
         narrowed=bool(names or paths),
         templates=tuple(sorted(templates)),
@@ -166,12 +166,12 @@ class _Sides:
     before: dict[str, Member]
     after: dict[str, Member]
     everything: bool
-    on_reached: Callable[[ClusterView], None] | None
+    on_reached: Callable[[Inventory], None] | None
     repaired: Mapping[str, Collection[str]]
     lacks_branch: Callable[[str], bool]
     histories: dict[str, History] = field(default_factory=dict)
 
-    def compare(self, name: str) -> Change | UnaffectedCluster | ClusterView | None:
+    def compare(self, name: str) -> Change | UnaffectedCluster | Inventory | None:
         base = self._walked(name, None, is_base=True) if name in self.before else None
         if base and base.cluster.host:
             base = self._on_its_own_branch(base, base.cluster.host)
@@ -190,7 +190,7 @@ class _Sides:
             self.on_reached(head)
         return compare_cluster(base, head, self.everything, self.histories.get(name))
 
-    def _on_its_own_branch(self, view: ClusterView, host: HostFleet) -> ClusterView:
+    def _on_its_own_branch(self, view: Inventory, host: HostFleet) -> Inventory:
         ref = view.cluster.follows
         tree = host.on_branch(ref.name) if ref and ref.kind == "branch" else None
         if tree is None or tree is host.tree:
@@ -198,7 +198,7 @@ class _Sides:
         sides = replace(self, comparison=replace(self.comparison, host=replace(host, tree=tree)))
         return sides._walked(view.name, None, is_base=True)
 
-    def _walked(self, name: str, previous: ClusterView | None, *, is_base: bool) -> ClusterView:
+    def _walked(self, name: str, previous: Inventory | None, *, is_base: bool) -> Inventory:
         member = (self.before if is_base else self.after)[name]
         if previous and not previous.cluster.follows_target:
             member = replace(member, root=previous.cluster.root)
@@ -218,8 +218,8 @@ class _Sides:
         return view
 
     def _walked_at(
-        self, name: str, member: Member, previous: ClusterView | None, is_base: bool, tree: Tree
-    ) -> ClusterView:
+        self, name: str, member: Member, previous: Inventory | None, is_base: bool, tree: Tree
+    ) -> Inventory:
         cluster = Cluster(
             name,
             member.root,
@@ -233,8 +233,8 @@ class _Sides:
             target_tree=self.comparison.base,
             lacks_branch=self.lacks_branch,
         )
-        return walk(ClusterView(cluster, previous))
+        return walk(Inventory(cluster, previous))
 
 
-def _is_affected(view: ClusterView) -> bool:
+def _is_affected(view: Inventory) -> bool:
     return view.cluster.follows_target or view.sources.other_source_follows_target

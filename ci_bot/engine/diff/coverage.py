@@ -7,10 +7,10 @@ from ci_bot.core.objects import map_at
 from ci_bot.core.report import is_among
 from ci_bot.engine.artifacts.fetching import CONTENT_FIELDS
 from ci_bot.engine.diff.cluster_change import Change
-from ci_bot.engine.manifest import FromChart, Kustomization, Manifest, ReleaseInputs
-from ci_bot.engine.rendering import Release, Rendering
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import FromChart, Kustomization, Manifest, ReleaseInputs
+from ci_bot.engine.objects.rendering import Release, Rendering
 from ci_bot.engine.trace.locate import lineage, locate_variable
-from ci_bot.engine.view import ClusterView
 from ci_bot.flux.artifact import IGNORE_FILE, clean
 from ci_bot.kube.snapshot import folder_of
 
@@ -20,7 +20,7 @@ def changed_files(change: Change) -> set[str]:
     return head.changed_paths(change.base.tree) if change.base else set(head.files)
 
 
-def read_by(view: ClusterView, paths: set[str]) -> set[str]:
+def read_by(view: Inventory, paths: set[str]) -> set[str]:
     """Those of the paths that go into a build, a chart or the cluster's set-up."""
     plans = {view.prepared(each).plan for each in view.kustomizations.values()}
     found = {path for path in paths if path == FILE_NAME or f"/{path}".endswith(f"/{IGNORE_FILE}")}
@@ -90,7 +90,7 @@ def _inputs_differ(change: Change, rendering: Rendering) -> bool:
     return any(f"${{{name}" in text for name in differing for text in texts)
 
 
-def _source(view: ClusterView, kustomization: Kustomization) -> object:
+def _source(view: Inventory, kustomization: Kustomization) -> object:
     found = view.find(kustomization.source)
     spec = map_at(found.data, "spec") if isinstance(found, Manifest) else {}
     return kustomization.source, [spec.get(name) for name in CONTENT_FIELDS]
@@ -102,7 +102,7 @@ def _or_all(change: Change, files: set[str], is_reached: bool = True) -> tuple[s
     return tuple(sorted(files & changed or (read_by(change.head, changed) if is_reached else ())))
 
 
-def _files_of(view: ClusterView, manifest: Manifest) -> Iterator[str]:
+def _files_of(view: Inventory, manifest: Manifest) -> Iterator[str]:
     if isinstance(manifest.made, FromChart):
         yield from _files_of_release(view, manifest.made.release)
     elif manifest.resource_set:
@@ -115,7 +115,7 @@ def _files_of(view: ClusterView, manifest: Manifest) -> Iterator[str]:
     yield from (each.file for each in places if each)
 
 
-def _files_of_release(view: ClusterView, release: ReleaseInputs) -> Iterator[str]:
+def _files_of_release(view: Inventory, release: ReleaseInputs) -> Iterator[str]:
     holders = [release.manifest, *(each.holder for each in release.values.layers)]
     if request := release.request:
         source = view.find(request.source)
@@ -124,7 +124,7 @@ def _files_of_release(view: ClusterView, release: ReleaseInputs) -> Iterator[str
     yield from release.loaded.inputs if release.loaded else ()
 
 
-def _files_of_kustomization(view: ClusterView, kustomization: Kustomization) -> Iterator[str]:
+def _files_of_kustomization(view: Inventory, kustomization: Kustomization) -> Iterator[str]:
     variables = view.variables(kustomization).by_name.values()
     holders = [kustomization.manifest, view.find(kustomization.source)]
     for each in dict.fromkeys([*holders, *(variable.holder for variable in variables)]):

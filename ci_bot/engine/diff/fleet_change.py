@@ -10,18 +10,18 @@ from ci_bot.core.frozen import frozen
 from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.report import UnaffectedCluster
 from ci_bot.engine.builds.plan import Plan
-from ci_bot.engine.cluster import Cluster
-from ci_bot.engine.clusters import members
 from ci_bot.engine.diff.cluster_change import Change
-from ci_bot.engine.manifest import Kustomization
-from ci_bot.engine.view import ClusterView
-from ci_bot.engine.walk import walk
+from ci_bot.engine.discovery.cluster import Cluster
+from ci_bot.engine.discovery.clusters import members
+from ci_bot.engine.discovery.walk import walk
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import Kustomization
 
 
 class Reader(NamedTuple):
     """A build that reads a file."""
 
-    view: ClusterView
+    view: Inventory
     kustomization: Kustomization
     plan: Plan
 
@@ -33,7 +33,7 @@ class FleetChange:
     clusters: tuple[Change, ...]
     unaffected: tuple[UnaffectedCluster, ...]
     # Clusters whose root folder the change deletes, as the base has them.
-    abandoned: tuple[ClusterView, ...]
+    abandoned: tuple[Inventory, ...]
     everything: bool
     # Only some clusters were asked for.
     narrowed: bool
@@ -61,7 +61,7 @@ class FleetChange:
         return [each for each in self.builds if path in each.plan.files_read]
 
     @cached_property
-    def every_cluster(self) -> list[ClusterView]:
+    def every_cluster(self) -> list[Inventory]:
         """Also those that are ignored, were not asked for, or follow another ref."""
         reviewed, named = [each.head for each in self.clusters], self.settings.clusters
         has_others = self.narrowed or self.unaffected or any(e.ignore for e in named.values())
@@ -73,12 +73,12 @@ class FleetChange:
         done = {each.name for each in reviewed if each.cluster.follows_target}
         base = self.comparison.base
         return reviewed + [
-            walk(ClusterView(Cluster(name, e.root, tree, context, e.settings, target_tree=base)))
+            walk(Inventory(Cluster(name, e.root, tree, context, e.settings, target_tree=base)))
             for name, e in found.items()
             if name not in done
         ]
 
 
-def builds_of(views: Iterable[ClusterView]) -> list[Reader]:
+def builds_of(views: Iterable[Inventory]) -> list[Reader]:
     plans = ((v, k, v.prepared(k).plan) for v in views for k in v.kustomizations.values())
     return [Reader(view, kustomization, plan) for view, kustomization, plan in plans if plan]

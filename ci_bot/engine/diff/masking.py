@@ -11,7 +11,7 @@ from ci_bot.core.redaction import is_valid_key
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.core.yaml.printing import as_json, as_yaml
 from ci_bot.core.yaml.values import load_all
-from ci_bot.engine.manifest import Manifest
+from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.flux.metadata import is_encrypted
 from ci_bot.flux.secrets import METADATA_FIELDS, looks_like_a_secret
 

@@ -3,7 +3,7 @@
 from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import ObjectId
 from ci_bot.core.report import Action
-from ci_bot.engine.manifest import Manifest
+from ci_bot.engine.objects.manifest import Manifest
 
 
 @frozen

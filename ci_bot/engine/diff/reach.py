@@ -1,27 +1,27 @@
 """Which Kustomizations a change can reach. No other is built for the diff."""
 
 from ci_bot.core.objects import ObjectId
-from ci_bot.engine.faults import NotChecked, RemoteFailed, SourceFailed
-from ci_bot.engine.manifest import RESOURCE_SET, Kustomization, Manifest
-from ci_bot.engine.rendering import Prepared
-from ci_bot.engine.variables import sources_of
-from ci_bot.engine.view import ClusterView
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.faults import NotChecked, RemoteFailed, SourceFailed
+from ci_bot.engine.objects.manifest import RESOURCE_SET, Kustomization, Manifest
+from ci_bot.engine.objects.rendering import Prepared
+from ci_bot.engine.substitution.variables import sources_of
 from ci_bot.flux.secrets import without_hash
 
 _VARIABLE_KINDS = ("ConfigMap", "Secret")
 _ANY_INPUTS = ObjectId("", "ResourceSetInputProvider", "", "")
 
 
-def all_keys(base: ClusterView | None, head: ClusterView) -> list[str]:
+def all_keys(base: Inventory | None, head: Inventory) -> list[str]:
     return list({**head.kustomizations, **(base.kustomizations if base else {})})
 
 
-def reaches_any(base: ClusterView | None, head: ClusterView) -> bool:
+def reaches_any(base: Inventory | None, head: Inventory) -> bool:
     """Known before any changed Kustomization is built."""
     return base is None or any(_differs(base, head, key) for key in all_keys(base, head))
 
 
-def reached(base: ClusterView | None, head: ClusterView) -> list[str]:
+def reached(base: Inventory | None, head: Inventory) -> list[str]:
     keys = all_keys(base, head)
     if (
         base is None
@@ -55,7 +55,7 @@ def reached(base: ClusterView | None, head: ClusterView) -> list[str]:
     return [key for key in keys if key in found]
 
 
-def _differs(base: ClusterView, head: ClusterView, key: str) -> bool:
+def _differs(base: Inventory, head: Inventory, key: str) -> bool:
     before, after = base.kustomizations.get(key), head.kustomizations.get(key)
     if before is None or after is None or before.spec != after.spec:
         return True
@@ -77,7 +77,7 @@ def _outcome(prepared: Prepared) -> list[object]:
     ]
 
 
-def _moved(base: ClusterView, head: ClusterView, kustomization: Kustomization) -> bool:
+def _moved(base: Inventory, head: Inventory, kustomization: Kustomization) -> bool:
     """Whether a source that is not rendered has changed, with effects that are unknown."""
     if head.prepared(kustomization).plan:
         return False
@@ -85,7 +85,7 @@ def _moved(base: ClusterView, head: ClusterView, kustomization: Kustomization) -
     return getattr(before, "document", None) is not getattr(after, "document", None)
 
 
-def _changed_sources(base: ClusterView, head: ClusterView, key: str) -> set[ObjectId]:
+def _changed_sources(base: Inventory, head: Inventory, key: str) -> set[ObjectId]:
     """The ConfigMaps and Secrets that differ, with those that other objects may stand for."""
     before, after = (_texts(side, key) for side in (base, head))
     changed = {identity for identity, _ in before.items() ^ after.items()}
@@ -97,7 +97,7 @@ def _changed_sources(base: ClusterView, head: ClusterView, key: str) -> set[Obje
     }
 
 
-def _texts(view: ClusterView, key: str) -> dict[ObjectId, str]:
+def _texts(view: Inventory, key: str) -> dict[ObjectId, str]:
     kustomization = view.kustomizations.get(key)
     manifests = view.render(kustomization).manifests if kustomization else {}
     return {identity: manifest.document.text for identity, manifest in manifests.items()}

@@ -14,9 +14,15 @@ from ci_bot.engine.artifacts.fetching import CONTENT_FIELDS
 from ci_bot.engine.charts.loading import SOURCES, first_request, request_of
 from ci_bot.engine.charts.values import value_sources
 from ci_bot.engine.diff.object_change import ObjectChange
-from ci_bot.engine.manifest import HELM_RELEASE, ChartRequest, Kustomization, LoadedChart, Manifest
-from ci_bot.engine.rendering import Rendering
-from ci_bot.engine.view import ClusterView
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import (
+    HELM_RELEASE,
+    ChartRequest,
+    Kustomization,
+    LoadedChart,
+    Manifest,
+)
+from ci_bot.engine.objects.rendering import Rendering
 from ci_bot.flux.artifact import IGNORE_FILE
 from ci_bot.flux.helm.release import post_render_strategy
 from ci_bot.flux.installation import HELM
@@ -34,8 +40,8 @@ _VARIABLE = re.compile(r"\$\{(\w*)[^}]*\}?")
 
 
 def reached_releases(
-    base: ClusterView | None,
-    head: ClusterView,
+    base: Inventory | None,
+    head: Inventory,
     sides: tuple[dict[str, Rendering], dict[str, Rendering]],
     objects: list[ObjectChange],
     everything: bool,
@@ -71,13 +77,13 @@ def reached_releases(
     ]
 
 
-def _for_helm(view: ClusterView) -> object:
+def _for_helm(view: Inventory) -> object:
     flux = view.cluster.flux
     tracks_digests = not flux[HELM].gates.get("DisableChartDigestTracking")
     return view.cluster.settings, tracks_digests, post_render_strategy({}, flux)
 
 
-def _may_use_values_files(view: ClusterView) -> bool:
+def _may_use_values_files(view: Inventory) -> bool:
     plans = (view.prepared(each).plan for each in view.kustomizations.values())
     trees = {plan.artifact.tree for plan in plans if plan}
     return any(_holding(view, tree, "valuesFiles") for tree in trees)
@@ -92,7 +98,7 @@ def _releases_in(renderings: Iterable[Rendering]) -> dict[ObjectId, Manifest]:
     }
 
 
-def _changed_ids(head: ClusterView, objects: list[ObjectChange]) -> Iterator[ObjectId]:
+def _changed_ids(head: Inventory, objects: list[ObjectChange]) -> Iterator[ObjectId]:
     """Of the sources, ConfigMaps and Secrets that a release could use."""
     for each in objects:
         identity, sides = each.id, (each.before, each.after)
@@ -107,7 +113,7 @@ def _changed_ids(head: ClusterView, objects: list[ObjectChange]) -> Iterator[Obj
                 yield from _including(head, identity)
 
 
-def _including(head: ClusterView, source: ObjectId) -> Iterator[ObjectId]:
+def _including(head: Inventory, source: ObjectId) -> Iterator[ObjectId]:
     if source.kind == "GitRepository":
         for each in head.of_kind(SOURCES, source.kind):
             if source.name in repr(value_at(each.data, "spec", "include")):
@@ -118,7 +124,7 @@ def _words_for(changed: ObjectId) -> Words:
     return ("valuesFrom", changed.name) if changed.group == "" else (changed.kind, changed.name)
 
 
-def _references(view: ClusterView, release: Manifest) -> list[ObjectId]:
+def _references(view: Inventory, release: Manifest) -> list[ObjectId]:
     requests = first_request(release), request_of(view, release)
     return value_sources(release) + [
         each.source for each in requests if isinstance(each, ChartRequest)
@@ -155,7 +161,7 @@ def _with_dependants(tree: Tree, charts: set[str]) -> set[str]:
     return charts | set(map(posixpath.dirname, using))
 
 
-def _may_mention(view: ClusterView, kustomization: Kustomization, words: list[Words]) -> bool:
+def _may_mention(view: Inventory, kustomization: Kustomization, words: list[Words]) -> bool:
     plan = view.prepared(kustomization).plan
     if plan is None or plan.fields is None:
         return True
@@ -185,7 +191,7 @@ def _may_mention(view: ClusterView, kustomization: Kustomization, words: list[Wo
     )
 
 
-def _holding(view: ClusterView, tree: Tree, word: str) -> frozenset[str]:
+def _holding(view: Inventory, tree: Tree, word: str) -> frozenset[str]:
     """The manifests that have a word in them."""
 
     def search() -> frozenset[str]:
@@ -205,9 +211,7 @@ def _variable_names(content: bytes) -> list[str]:
     return [name.decode(errors="replace") for name in found]
 
 
-def _own_chart_differs(
-    base: ClusterView, head: ClusterView, before: Manifest, after: Manifest
-) -> bool:
+def _own_chart_differs(base: Inventory, head: Inventory, before: Manifest, after: Manifest) -> bool:
     request = request_of(head, after)
     if not isinstance(request, ChartRequest) or not head.sources.may_be_local(request.source):
         return False

@@ -9,13 +9,13 @@ from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import value_at
 from ci_bot.core.report import Action
 from ci_bot.engine.charts.upgrading import reinstalls, starts_anew
+from ci_bot.engine.diff.history import History
 from ci_bot.engine.diff.masking import are_applied_alike
 from ci_bot.engine.diff.object_change import ObjectChange
-from ci_bot.engine.history import History
-from ci_bot.engine.manifest import HELM_RELEASE, FromChart, Manifest
-from ci_bot.engine.pruning import prune_outcome
-from ci_bot.engine.rendering import Release, Rendering
-from ci_bot.engine.view import ClusterView
+from ci_bot.engine.diff.pruning import prune_outcome
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import HELM_RELEASE, FromChart, Manifest
+from ci_bot.engine.objects.rendering import Release, Rendering
 from ci_bot.flux.helm import release as rules
 
 _WORKING_PARTS = ("templates/", "crds/", "charts/", "values.yaml", "Chart.yaml")
@@ -98,8 +98,8 @@ class ReleaseChange:
 
 
 def compare_releases(
-    base: ClusterView | None,
-    head: ClusterView,
+    base: Inventory | None,
+    head: Inventory,
     sides: tuple[dict[str, Rendering], dict[str, Rendering]],
     objects: Iterable[ObjectChange],
     everything: bool,
@@ -199,7 +199,7 @@ def _is_skipped(change: ReleaseChange, manifest: Manifest) -> bool:
     return change.before is None and policy == "Skip" and is_from_crds_folder(manifest)
 
 
-def _is_deleted(release: Manifest, head: ClusterView) -> bool:
+def _is_deleted(release: Manifest, head: Inventory) -> bool:
     return prune_outcome(release, head) is Action.REMOVED
 
 

@@ -12,7 +12,7 @@ from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.crds import gains_and_losses
 from ci_bot.engine.diff.hunks import Diff
 from ci_bot.engine.diff.object_change import ObjectChange
-from ci_bot.engine.manifest import Manifest
+from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.flux.helm.chart import Chart
 
 _NAMED = 4

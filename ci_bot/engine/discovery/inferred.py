@@ -10,7 +10,7 @@ from ci_bot.core.findings import Location
 from ci_bot.core.objects import Json, ObjectId, map_at, text_at
 from ci_bot.core.report import is_among
 from ci_bot.core.text import code
-from ci_bot.engine.cluster import DEFAULT_NAME, Root, path_in_source, root_kustomization
+from ci_bot.engine.discovery.cluster import DEFAULT_NAME, Root, path_in_source, root_kustomization
 from ci_bot.engine.discovery.declared import Declared
 from ci_bot.engine.discovery.survey import (
     PACKAGED_KINDS,
@@ -21,7 +21,7 @@ from ci_bot.engine.discovery.survey import (
     is_below_clusters,
     is_shared,
 )
-from ci_bot.engine.manifest import KUSTOMIZATION, source_named
+from ci_bot.engine.objects.manifest import KUSTOMIZATION, source_named
 from ci_bot.flux.artifact import clean, join
 
 # Whatever makes the root may give it variables too. With this, their values are unknown.

@@ -6,8 +6,8 @@ from functools import cached_property
 from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import ObjectId
-from ci_bot.engine.cluster import DEFAULT_NAME, Root
-from ci_bot.engine.context import BuildContext
+from ci_bot.engine.builds.context import BuildContext
+from ci_bot.engine.discovery.cluster import DEFAULT_NAME, Root
 from ci_bot.engine.discovery.declared import Declared
 from ci_bot.engine.discovery.inferred import inferred_roots, root_at
 from ci_bot.engine.discovery.survey import Survey

@@ -11,8 +11,8 @@ from ci_bot.core.matching import matches
 from ci_bot.core.memo import memoized
 from ci_bot.core.objects import Json, ObjectId
 from ci_bot.core.yaml.parser import parse
+from ci_bot.engine.builds.context import BuildContext
 from ci_bot.engine.builds.plan import Plan
-from ci_bot.engine.context import BuildContext
 from ci_bot.flux.artifact import clean, join
 
 VARIABLE = re.compile(r"\$\{(\w*)[^}]*\}")

@@ -9,7 +9,7 @@ from ci_bot.core.git.tree import Tree
 from ci_bot.core.matching import ALIKE_PATHS, nearest
 from ci_bot.core.report import is_among
 from ci_bot.core.text import code
-from ci_bot.engine.view import ClusterView
+from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.flux.artifact import Artifact, clean
 
 
@@ -29,7 +29,7 @@ class Absence:
         return {self.role: self.location}
 
 
-def why_absent(view: ClusterView, artifact: Artifact, path: str, *, is_folder: bool) -> Absence:
+def why_absent(view: Inventory, artifact: Artifact, path: str, *, is_folder: bool) -> Absence:
     whole = artifact.unfiltered
     if is_among(path, whole.symlinks):
         return Absence(
@@ -62,7 +62,7 @@ def _exists(tree: Tree, path: str) -> bool:
     return path in tree.files or tree.is_folder(path)
 
 
-def _excluded(view: ClusterView, artifact: Artifact, path: str, file: str) -> Absence:
+def _excluded(view: Inventory, artifact: Artifact, path: str, file: str) -> Absence:
     pattern = artifact.rules.excluding(file)
     if pattern is None:
         return Absence(
@@ -86,7 +86,7 @@ def _excluded(view: ClusterView, artifact: Artifact, path: str, file: str) -> Ab
     )
 
 
-def _renamed(view: ClusterView, artifact: Artifact, path: str) -> Absence | None:
+def _renamed(view: Inventory, artifact: Artifact, path: str) -> Absence | None:
     if artifact.origins is not None or not view.previous:
         return None
     before, after = view.previous.tree, artifact.tree
@@ -113,7 +113,7 @@ def _renamed(view: ClusterView, artifact: Artifact, path: str) -> Absence | None
     )
 
 
-def _not_copied(view: ClusterView, artifact: Artifact, path: str) -> Absence | None:
+def _not_copied(view: Inventory, artifact: Artifact, path: str) -> Absence | None:
     """The artifact holds only some folders, and the repository has this one beside them."""
     for inside, origin in (artifact.origins or {}).items():
         if origin.endswith(inside) and _exists(

@@ -2,14 +2,14 @@
 
 from ci_bot.core.findings import Location
 from ci_bot.core.objects import FieldPath, differences, map_at, value_at
-from ci_bot.engine.manifest import FromChart, Manifest
-from ci_bot.engine.rendering import Release
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import FromChart, Manifest
+from ci_bot.engine.objects.rendering import Release
 from ci_bot.engine.trace.locate import locate, spot
 from ci_bot.engine.trace.made import chart_location, template_location
-from ci_bot.engine.view import ClusterView
 
 
-def bump_location(view: ClusterView, before: Manifest, after: Manifest) -> Location | None:
+def bump_location(view: Inventory, before: Manifest, after: Manifest) -> Location | None:
     """For an object of a chart. None if the chart is the same on both sides."""
     old, new = _release_of(before), _release_of(after)
     if not (old and new and old.loaded and new.loaded and old.request and new.request):
@@ -32,9 +32,7 @@ def bump_location(view: ClusterView, before: Manifest, after: Manifest) -> Locat
     return chart_location(new, spot)
 
 
-def comes_from_values(
-    view: ClusterView, before: Manifest, after: Manifest, path: FieldPath
-) -> bool:
+def comes_from_values(view: Inventory, before: Manifest, after: Manifest, path: FieldPath) -> bool:
     """Whether the old chart, given the new values, would change the field in the same way."""
     old, new, base = _release_of(before), _release_of(after), view.previous
     if not (old and new and base) or old.values.data == new.values.data:

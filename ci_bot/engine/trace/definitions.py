@@ -6,10 +6,10 @@ from typing import NamedTuple
 from ci_bot.core.findings import Location
 from ci_bot.core.matching import nearest
 from ci_bot.core.text import code
-from ci_bot.engine.manifest import Variable
-from ci_bot.engine.rendering import Rendering
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import Variable
+from ci_bot.engine.objects.rendering import Rendering
 from ci_bot.engine.trace.locate import locate_variable
-from ci_bot.engine.view import ClusterView
 
 
 class Lead(NamedTuple):
@@ -20,7 +20,7 @@ class Lead(NamedTuple):
     role: str = "where it is set"
 
 
-def lead_for(view: ClusterView, rendering: Rendering, name: str) -> Lead | None:
+def lead_for(view: Inventory, rendering: Rendering, name: str) -> Lead | None:
     defined, before = rendering.variables.by_name, _on_base(view, rendering)
     if name in before:
         successor = nearest(name, defined.keys() - before.keys())
@@ -42,12 +42,12 @@ def lead_for(view: ClusterView, rendering: Rendering, name: str) -> Lead | None:
     return None
 
 
-def setting_of(view: ClusterView, name: str) -> Location | None:
+def setting_of(view: Inventory, name: str) -> Location | None:
     """Any line of the repository that looks as if it sets the variable, for any cluster."""
     return view.cluster.context.once(("setting", view.tree, name), lambda: _search(view, name))
 
 
-def quoted_setting_of(view: ClusterView, name: str) -> Location | None:
+def quoted_setting_of(view: Inventory, name: str) -> Location | None:
     """As `setting_of`, for a value with quotes of its own, such as `ID: "'123'"`."""
     word = re.escape(name.encode(errors="replace"))
     pattern = re.compile(
@@ -64,12 +64,12 @@ def quoted_setting_of(view: ClusterView, name: str) -> Location | None:
     return view.cluster.context.once(("quoted setting", tree, name), search)
 
 
-def _on_base(view: ClusterView, rendering: Rendering) -> dict[str, Variable]:
+def _on_base(view: Inventory, rendering: Rendering) -> dict[str, Variable]:
     before = view.previous and view.previous.rendered(rendering.kustomization.key)
     return before.variables.by_name if before else {}
 
 
-def _search(view: ClusterView, name: str) -> Location | None:
+def _search(view: Inventory, name: str) -> Location | None:
     tree = view.tree
     word = re.escape(name.encode(errors="replace"))
     in_yaml = re.compile(

@@ -10,7 +10,7 @@ from ci_bot.core.git.tree import Tree, same_line
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import FieldPath, Json, by_names, differences, value_at
 from ci_bot.core.yaml.parser import Node, parse
-from ci_bot.engine.manifest import Manifest
+from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.engine.trace.locate import lineage, locate
 from ci_bot.engine.trace.writers import Writer
 

@@ -9,7 +9,7 @@ from ci_bot.core.objects import FieldPath, Json, list_at, value_at, walk
 from ci_bot.core.yaml.parser import Node, parse
 from ci_bot.engine.builds.plan import Entry, Plan
 from ci_bot.engine.builds.reads import Reference
-from ci_bot.engine.manifest import Kustomization, Manifest, Variable
+from ci_bot.engine.objects.manifest import Kustomization, Manifest, Variable
 from ci_bot.engine.trace.made import made_spot
 from ci_bot.engine.trace.replay import Lineage, Replay, kustomization_spot
 from ci_bot.engine.trace.writers import Spot, WriterMatch, file_place, match

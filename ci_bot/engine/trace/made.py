@@ -9,7 +9,7 @@ from typing import Any
 from ci_bot.core.findings import Location
 from ci_bot.core.objects import FieldPath, list_at, value_at, walk
 from ci_bot.core.yaml.parser import Node, parse
-from ci_bot.engine.manifest import FromChart, FromSet, Manifest, ReleaseInputs, ValuesLayer
+from ci_bot.engine.objects.manifest import FromChart, FromSet, Manifest, ReleaseInputs, ValuesLayer
 from ci_bot.engine.trace.writers import Spot
 from ci_bot.flux.helm.chart import Chart
 from ci_bot.flux.secrets import as_value

@@ -3,13 +3,13 @@
 from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import same_line
 from ci_bot.core.objects import text_at
-from ci_bot.engine.manifest import Manifest
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.engine.trace.locate import locate, locate_reference, locate_spec
-from ci_bot.engine.view import ClusterView
 from ci_bot.flux.artifact import clean
 
 
-def locate_removal(gone: Manifest, base: ClusterView, head: ClusterView) -> Location | None:
+def locate_removal(gone: Manifest, base: Inventory, head: Inventory) -> Location | None:
     """Its own first line, unless that stays: then what no longer leads to its file."""
 
     def stays(at: Location | None) -> bool:

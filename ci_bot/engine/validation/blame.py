@@ -10,7 +10,9 @@ from ci_bot.core.findings import Location
 from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import FieldPath, differences, dotted, map_at, value_at
 from ci_bot.core.text import code, printable
-from ci_bot.engine.manifest import FromChart, Manifest, Variable
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import FromChart, Manifest, Variable
+from ci_bot.engine.substitution.variables import Variables
 from ci_bot.engine.trace.bumps import bump_location, comes_from_values
 from ci_bot.engine.trace.edited import edits, keys_of
 from ci_bot.engine.trace.locate import lineage, locate, locate_spec, locate_variable, replay, spot
@@ -18,8 +20,6 @@ from ci_bot.engine.trace.made import chart_location
 from ci_bot.engine.trace.replay import pointer
 from ci_bot.engine.validation.judge import Problem
 from ci_bot.engine.validation.subjects import Subject
-from ci_bot.engine.variables import Variables
-from ci_bot.engine.view import ClusterView
 from ci_bot.flux.substitution import Use
 from ci_bot.kube.apiserver.questions import Cause, When, scrubbed
 from ci_bot.kube.schemas.violations import Flaw, Violation, is_within, overlap
@@ -109,7 +109,7 @@ class FieldValue:
 
 @frozen
 class Blame:
-    view: ClusterView
+    view: Inventory
     subject: Subject
     problem: Problem
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
-from ci_bot.engine.manifest import HELM_RELEASE, RESOURCE_SET, Manifest
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import HELM_RELEASE, RESOURCE_SET, Manifest
 from ci_bot.engine.validation.surroundings import Surroundings
-from ci_bot.engine.view import ClusterView
 from ci_bot.flux.installation import HELM, KUSTOMIZE
 from ci_bot.kube.apiserver.trials import RBAC, Grant
 
@@ -28,7 +28,7 @@ class Account(NamedTuple):
         return ObjectId("", "ServiceAccount", self.namespace, self.name, self.destination)
 
 
-def account_of(view: ClusterView, applier: Json, destination: str) -> Account | None:
+def account_of(view: Inventory, applier: Json, destination: str) -> Account | None:
     """For a Kustomization, HelmRelease or ResourceSet. None with the controller's own rights."""
     flux, identity = view.cluster.flux, ObjectId.of(applier)
     controller = flux[HELM if identity.group_kind == HELM_RELEASE else KUSTOMIZE]

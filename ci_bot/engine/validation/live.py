@@ -11,9 +11,9 @@ from ci_bot.core.report import Action
 from ci_bot.core.text import code
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.releases import is_from_crds_folder
-from ci_bot.engine.manifest import FromChart, Manifest
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import FromChart, Manifest
 from ci_bot.engine.validation.subjects import Kinds, version_of
-from ci_bot.engine.view import ClusterView
 from ci_bot.flux.helm.release import Identity
 from ci_bot.flux.installation import HELM, KUSTOMIZE, controller_of
 from ci_bot.flux.metadata import is_encrypted, with_metadata
@@ -51,7 +51,7 @@ def why_left_out(change: Change, manifest: Manifest) -> str:
     return NEEDS_THE_CHANGE if upgrades_flux and controller_of(manifest.id) else ""
 
 
-def has_unknown_values(view: ClusterView, manifest: Manifest) -> bool:
+def has_unknown_values(view: Inventory, manifest: Manifest) -> bool:
     text, data = manifest.document.text, manifest.data
     if is_unknown(text) or holds_ciphertext(text) or is_encrypted(data) or manifest.copied_from:
         return True

@@ -10,9 +10,9 @@ from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.matching import labels_match
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
-from ci_bot.engine.manifest import Manifest
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.engine.validation.surroundings import Surroundings
-from ci_bot.engine.view import ClusterView
 from ci_bot.kube.apiserver.questions import BoundPolicy
 from ci_bot.kube.dry_runs import DRY_RUN_ONLY
 
@@ -115,7 +115,7 @@ def enforced_in(side: Surroundings) -> list[Enforced]:
     ]
 
 
-def _with_params(view: ClusterView, policy: Manifest, binding: Manifest) -> Iterator[Enforced]:
+def _with_params(view: Inventory, policy: Manifest, binding: Manifest) -> Iterator[Enforced]:
     whole = Enforced(policy, binding)
     kind = ObjectId.of(map_at(policy.data, "spec", "paramKind")).group_kind
     reference = map_at(binding.data, "spec", "paramRef")

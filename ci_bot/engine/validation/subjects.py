@@ -16,9 +16,9 @@ from ci_bot.core.yaml.values import load_maps
 from ci_bot.engine.builds.documents import Document
 from ci_bot.engine.charts.upgrading import reinstalls
 from ci_bot.engine.diff.cluster_change import Change
-from ci_bot.engine.manifest import HELM_RELEASE, FromChart, Manifest
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import HELM_RELEASE, FromChart, Manifest
 from ci_bot.engine.validation.judge import Candidate
-from ci_bot.engine.view import ClusterView
 from ci_bot.flux.artifact import clean
 from ci_bot.flux.helm.release import is_kept
 from ci_bot.flux.installation import CONTROLLERS, controller_of
@@ -43,7 +43,7 @@ _ENDINGS = (".yaml", ".yml", ".json")
 class Kinds:
     """One cluster, on one side of the change."""
 
-    def __init__(self, view: ClusterView, folders_on_disk: tuple[Path, ...]) -> None:
+    def __init__(self, view: Inventory, folders_on_disk: tuple[Path, ...]) -> None:
         self.view = view
         self._folders_on_disk = folders_on_disk
         self._definitions: dict[ObjectId, Manifest | Json | None] = {}

@@ -7,10 +7,10 @@ from ci_bot.core.findings import Location
 from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at, value_at
 from ci_bot.engine.diff.cluster_change import Change
-from ci_bot.engine.manifest import HELM_RELEASE, Kustomization, Manifest
-from ci_bot.engine.outside_git import all_outside_git, in_snapshot, outside_git
-from ci_bot.engine.rendering import Release
-from ci_bot.engine.view import ClusterView
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.inventory.snapshot import all_outside_git, in_snapshot, outside_git
+from ci_bot.engine.objects.manifest import HELM_RELEASE, Kustomization, Manifest
+from ci_bot.engine.objects.rendering import Release
 from ci_bot.flux.helm.release import Identity
 from ci_bot.flux.metadata import is_ignored
 
@@ -19,7 +19,7 @@ from ci_bot.flux.metadata import is_ignored
 class Surroundings:
     """One side of a change: all of git, what the charts that it reaches make, and the snapshot."""
 
-    view: ClusterView
+    view: Inventory
     from_charts: list[Manifest]
     # What those charts made on the base. The snapshot must not bring it back.
     replaced: frozenset[ObjectId] = frozenset()

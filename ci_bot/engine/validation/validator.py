@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from ci_bot.core.config.live import Kubeconfig
 from ci_bot.core.objects import Json
-from ci_bot.engine.manifest import Manifest
-from ci_bot.engine.view import ClusterView
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.kube.apiserver.harmless import with_any_image
 from ci_bot.kube.apiserver.questions import (
     Objection,
@@ -72,28 +72,28 @@ class Validator:
         self._live_clusters = self._live_clusters or LiveClusters(self.live)
         return self._live_clusters.ask(requests)
 
-    def expect(self, view: ClusterView) -> None:
+    def expect(self, view: Inventory) -> None:
         """Something has changed there. Without earlier verdicts, that will need its server."""
         version = kubernetes_version(view)
         if self._server and version not in self._started and self._verdicts.is_empty():
             self._started.add(version)
             self._server.start(version)
 
-    def ask(self, view: ClusterView, question: Question) -> Verdict | None:
+    def ask(self, view: Inventory, question: Question) -> Verdict | None:
         question = replace(question, kubernetes=kubernetes_version(view))
         return self._unless_down(lambda: self._verdicts.ask(question))
 
-    def try_policies(self, view: ClusterView, trial: PolicyTrial) -> PolicyTrialResult | None:
+    def try_policies(self, view: Inventory, trial: PolicyTrial) -> PolicyTrialResult | None:
         return self._unless_down(lambda: self._policies(trial, kubernetes_version(view)))
 
-    def try_pods(self, view: ClusterView, trial: PodTrial) -> list[PodVerdict | None] | None:
+    def try_pods(self, view: Inventory, trial: PodTrial) -> list[PodVerdict | None] | None:
         return self._unless_down(lambda: self._pods(trial, kubernetes_version(view)))
 
-    def try_access(self, view: ClusterView, trial: AccessTrial) -> AccessResult | None:
+    def try_access(self, view: Inventory, trial: AccessTrial) -> AccessResult | None:
         return self._unless_down(lambda: self._access(trial, kubernetes_version(view)))
 
     def with_defaults(
-        self, view: ClusterView, objects: list[tuple[Json, Json | None]]
+        self, view: Inventory, objects: list[tuple[Json, Json | None]]
     ) -> list[Json] | None:
         from ci_bot.kube.apiserver.admission import with_defaults
 
@@ -156,5 +156,5 @@ class Validator:
         return self._session
 
 
-def kubernetes_version(view: ClusterView) -> Version | None:
+def kubernetes_version(view: Inventory) -> Version | None:
     return parse_version(view.cluster.settings.kubernetes_version)

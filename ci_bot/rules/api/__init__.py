@@ -16,11 +16,11 @@ from ci_bot.core.findings import Fix, Location, RuleText, Severity
 from ci_bot.core.frozen import frozen, frozen_unique
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.fleet_change import FleetChange
-from ci_bot.engine.manifest import Field, Kustomization, Manifest
-from ci_bot.engine.rendering import Release, Rendering
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import Field, Kustomization, Manifest
+from ci_bot.engine.objects.rendering import Release, Rendering
 from ci_bot.engine.trace.locate import locate
 from ci_bot.engine.validation.validator import Validator
-from ci_bot.engine.view import ClusterView
 
 _Asked = ParamSpec("_Asked")
 Place = Field | Location | None
@@ -150,10 +150,10 @@ class check:  # noqa: N801
     # For each cluster, after all others.
     last: Checks[[Change]] = Checks()
     # On both sides of what the change reaches. What the base gives too is old.
-    kustomization: Checks[[ClusterView, Rendering]] = Checks()
-    release: Checks[[ClusterView, Release]] = Checks()
+    kustomization: Checks[[Inventory, Rendering]] = Checks()
+    release: Checks[[Inventory, Release]] = Checks()
     # As `kustomization`, for why one gives no output. `ci-bot build` runs these too.
-    failure: Checks[[ClusterView, Rendering]] = Checks()
+    failure: Checks[[Inventory, Rendering]] = Checks()
 
 
 def _declared(

@@ -1,6 +1,6 @@
 """What stands between an object and its cluster: limits, rights, policies and webhooks."""
 
-from ci_bot.engine.manifest import FromChart
+from ci_bot.engine.objects.manifest import FromChart
 from ci_bot.engine.validation.grants import Account, Rights, account_of, rights_of
 from ci_bot.engine.validation.kyverno import KyvernoTrial, run_kyverno
 from ci_bot.engine.validation.surroundings import (

@@ -1,6 +1,6 @@
 """From an object's field to the line that wrote it."""
 
-from ci_bot.engine.secret_values import secrets_of, without_secrets_of
+from ci_bot.engine.objects.secret_values import secrets_of, without_secrets_of
 from ci_bot.engine.trace import made
 from ci_bot.engine.trace.absence import why_absent
 from ci_bot.engine.trace.bumps import bump_location

@@ -1,9 +1,7 @@
 """Clusters, Kustomizations, releases and their objects, as a rule sees them."""
 
-from ci_bot.engine import faults
 from ci_bot.engine.artifacts.fetching import CONTENT_FIELDS, address_of, logs_in
 from ci_bot.engine.charts.search import Search, is_in_doubt
-from ci_bot.engine.clusters import settings_of
 from ci_bot.engine.diff.coverage import (
     behind_faults,
     behind_object,
@@ -14,8 +12,13 @@ from ci_bot.engine.diff.coverage import (
 from ci_bot.engine.diff.fleet_change import Reader, builds_of
 from ci_bot.engine.diff.masking import shown
 from ci_bot.engine.diff.object_change import ObjectChange
+from ci_bot.engine.diff.pruning import is_namespaced, prune_outcome
 from ci_bot.engine.diff.releases import ReleaseChange, is_from_crds_folder
-from ci_bot.engine.faults import (
+from ci_bot.engine.discovery.clusters import settings_of
+from ci_bot.engine.inventory.index import Missing
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects import faults
+from ci_bot.engine.objects.faults import (
     BuildFailed,
     NoApiVersion,
     NotChecked,
@@ -27,8 +30,7 @@ from ci_bot.engine.faults import (
     SourceNotFound,
     first_transient,
 )
-from ci_bot.engine.index import Missing
-from ci_bot.engine.manifest import (
+from ci_bot.engine.objects.manifest import (
     GENERATOR,
     HELM_RELEASE,
     KUSTOMIZATION,
@@ -43,8 +45,6 @@ from ci_bot.engine.manifest import (
     source_named,
     spaced,
 )
-from ci_bot.engine.pruning import is_namespaced, prune_outcome
-from ci_bot.engine.rendering import Release, Rendering
-from ci_bot.engine.secret_values import is_password, put_into_secrets
-from ci_bot.engine.variables import Gone
-from ci_bot.engine.view import ClusterView
+from ci_bot.engine.objects.rendering import Release, Rendering
+from ci_bot.engine.objects.secret_values import is_password, put_into_secrets
+from ci_bot.engine.substitution.variables import Gone

@@ -14,7 +14,7 @@ from ci_bot.flux.kustomization_file import FIELDS, misfits
 from ci_bot.rules.api import Draft, check, error, warning
 from ci_bot.rules.api.builds import FileRole, Plan
 from ci_bot.rules.api.lines import locate, locate_file
-from ci_bot.rules.api.objects import ClusterView, NoApiVersion, Rendering, SameObjectTwice, named
+from ci_bot.rules.api.objects import Inventory, NoApiVersion, Rendering, SameObjectTwice, named
 
 INVALID_YAML = error(
     "invalid-yaml",
@@ -79,7 +79,7 @@ OBJECT_DROPPED = warning(
 )
 
 
-def broken_files(view: ClusterView, rendering: Rendering, plan: Plan) -> Iterator[Draft]:
+def broken_files(view: Inventory, rendering: Rendering, plan: Plan) -> Iterator[Draft]:
     tree = plan.artifact.tree
     resources = plan.reads.paths(FileRole.RESOURCE)
     scanned = {
@@ -172,7 +172,7 @@ def _next_object(document: Node) -> Node | None:
     return next(key for index, key in enumerate(keys) if key.text in texts[:index])
 
 
-def _bad_keys(view: ClusterView, document: Node, at: _At) -> Iterator[Draft]:
+def _bad_keys(view: Inventory, document: Node, at: _At) -> Iterator[Draft]:
     name = f"{document.text_at('kind')} {document.text_at('metadata', 'name')}".strip()
     if start := _next_object(document):
         yield DUPLICATE_KEY.at(
@@ -221,7 +221,7 @@ def _is_not_text(key: Node) -> bool:
 
 
 def _kustomization_faults(
-    view: ClusterView, documents: tuple[Node, ...], at: _At, *, strict: bool
+    view: Inventory, documents: tuple[Node, ...], at: _At, *, strict: bool
 ) -> Iterator[Draft]:
     """Flux rewrites the file at spec.path, and so forgives much in that one alone."""
     root = documents[0] if documents else Node("map", 1, 0)
@@ -272,7 +272,7 @@ def _kustomization_faults(
 
 
 @check.failure
-def unusable_objects(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
+def unusable_objects(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
     for fault in rendering.faults:
         if isinstance(fault, NoApiVersion):
             yield NOT_A_MANIFEST.at(

@@ -8,7 +8,7 @@ from ci_bot.rules.api import Change, Draft, check
 from ci_bot.rules.api.lines import locate, locate_spec
 from ci_bot.rules.api.objects import (
     GENERATOR,
-    ClusterView,
+    Inventory,
     Manifest,
     SourceFailed,
     SourceNotFound,
@@ -35,7 +35,7 @@ def failing_generators(change: Change) -> Iterator[Draft]:
             yield SOURCE_FAILS.at(at, fault.message, fault.hint, object=manifest).new_if(is_new)
 
 
-def _failure(view: ClusterView, generator: Manifest) -> SourceFailed | None:
+def _failure(view: Inventory, generator: Manifest) -> SourceFailed | None:
     found = view.find(generator.id)
     return view.sources.generator(found).failure() if isinstance(found, Manifest) else None
 

@@ -24,7 +24,7 @@ from ci_bot.rules.api.lines import (
     replay,
     without_secrets_of,
 )
-from ci_bot.rules.api.objects import BuildFailed, ClusterView, Kustomization, NotChecked, Rendering
+from ci_bot.rules.api.objects import BuildFailed, Inventory, Kustomization, NotChecked, Rendering
 from ci_bot.rules.build.files import DUPLICATE_OBJECT, broken_files, syntax_finding
 from ci_bot.rules.build.paths import broken_references
 
@@ -138,7 +138,7 @@ _DUMP = re.compile(r"(?:map\[|&?\w+\.\w+\{|\[patch: \"|from \[).*", re.S)
 
 
 @check.failure
-def failed_builds(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
+def failed_builds(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
     plan, rest = rendering.plan, rendering.salvage
     failed = [each for each in rendering.faults if isinstance(each, BuildFailed)]
     needs_remote = any(isinstance(f, NotChecked) and f.cause == "remote" for f in rendering.faults)
@@ -166,7 +166,7 @@ def failed_builds(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
 
 @frozen
 class _Failure:
-    view: ClusterView
+    view: Inventory
     rendering: Rendering
     plan: Plan
     output: str

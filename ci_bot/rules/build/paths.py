@@ -13,7 +13,7 @@ from ci_bot.flux.artifact import clean
 from ci_bot.rules.api import Draft, check, error
 from ci_bot.rules.api.builds import FileRole, Plan, Reference
 from ci_bot.rules.api.lines import locate, locate_file, locate_reference, locate_spec, why_absent
-from ci_bot.rules.api.objects import ClusterView, PathNotFound, Rendering, SourceFailed
+from ci_bot.rules.api.objects import Inventory, PathNotFound, Rendering, SourceFailed
 
 PATH_NOT_FOUND = error(
     "path-not-found",
@@ -48,7 +48,7 @@ BAD_REFERENCE = error(
 
 
 @check.failure
-def broken_sources(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
+def broken_sources(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
     kustomization = rendering.kustomization
     for fault in rendering.faults:
         if isinstance(fault, SourceFailed):
@@ -73,7 +73,7 @@ def broken_sources(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
             )
 
 
-def _beside_the_root(view: ClusterView, fault: SourceFailed) -> Location | None:
+def _beside_the_root(view: Inventory, fault: SourceFailed) -> Location | None:
     """When the root's own source fails, nothing renders it. Bootstrap writes both in one file."""
     root = view.cluster.root.declared_at
     if not root or not fault.field or root.file not in view.tree.files:
@@ -86,7 +86,7 @@ def _beside_the_root(view: ClusterView, fault: SourceFailed) -> Location | None:
     return None
 
 
-def broken_references(view: ClusterView, rendering: Rendering, plan: Plan) -> Iterator[Draft]:
+def broken_references(view: Inventory, rendering: Rendering, plan: Plan) -> Iterator[Draft]:
     def at(reference: Reference) -> Location | None:
         return locate_reference(rendering.kustomization, plan, reference)
 
@@ -112,7 +112,7 @@ def broken_references(view: ClusterView, rendering: Rendering, plan: Plan) -> It
             )
 
 
-def _missing(view: ClusterView, plan: Plan, reference: Reference, at: Location | None) -> Draft:
+def _missing(view: Inventory, plan: Plan, reference: Reference, at: Location | None) -> Draft:
     is_folder = reference.role is FileRole.COMPONENT
     absence = why_absent(view, plan.artifact, reference.target, is_folder=is_folder)
     fix = None

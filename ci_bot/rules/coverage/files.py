@@ -10,7 +10,7 @@ from ci_bot.core.report import PROSE, is_among
 from ci_bot.core.text import code, listing
 from ci_bot.flux.artifact import clean
 from ci_bot.rules.api import Change, Draft, FleetChange, check, not_checked
-from ci_bot.rules.api.objects import KUSTOMIZATION, ClusterView, Kustomization, read_by
+from ci_bot.rules.api.objects import KUSTOMIZATION, Inventory, Kustomization, read_by
 from ci_bot.rules.coverage.hindrances import Hindrance, first_hindrance, hindered
 from ci_bot.rules.files.unread import could_be_read
 
@@ -74,14 +74,14 @@ def read_on_either_side(change: Change, paths: set[str]) -> set[str]:
     return read_by(change.head, paths) | (read_by(change.base, paths) if change.base else set())
 
 
-def _is_broken_by_the_change(view: ClusterView, owner: Kustomization) -> bool:
+def _is_broken_by_the_change(view: Inventory, owner: Kustomization) -> bool:
     if not view.was_rendered(owner):
         return False
     rendering = view.render(owner)
     return rendering.status == "failed" and not rendering.partial
 
 
-def _is_its_own(view: ClusterView, owner: Kustomization, path: str) -> bool:
+def _is_its_own(view: Inventory, owner: Kustomization, path: str) -> bool:
     """Whether it may well read a file that other clusters are seen to read."""
     if view.prepared(owner).plan is None:
         fixed_part, variable, _ = clean(text_at(owner.spec, "path")).partition("⟦")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ci_bot.core.text import code
 from ci_bot.rules.api import Draft, unfinished
 from ci_bot.rules.api.objects import (
-    ClusterView,
+    Inventory,
     Kustomization,
     NotChecked,
     SourceFailed,
@@ -32,13 +32,13 @@ class Hindrance(NamedTuple):
     cause: str = ""
 
 
-def hindrance_to(view: ClusterView, kind: str, name: str = "") -> Hindrance | None:
+def hindrance_to(view: Inventory, kind: str, name: str = "") -> Hindrance | None:
     """What keeps us from knowing whether a cluster has such an object, and should not."""
     return first_hindrance(view, view.blind_spots(kind, name), kind)
 
 
 def first_hindrance(
-    view: ClusterView, blind_spots: Iterable[Kustomization], kind: str
+    view: Inventory, blind_spots: Iterable[Kustomization], kind: str
 ) -> Hindrance | None:
     for each in blind_spots:
         faults, name = view.prepared(each).faults, code(each.label)
@@ -77,7 +77,7 @@ def hindered(draft: Draft, hindrance: Hindrance | None) -> Draft:
     )
 
 
-def hindrance_of(view: ClusterView, fault: NotChecked) -> Hindrance | None:
+def hindrance_of(view: Inventory, fault: NotChecked) -> Hindrance | None:
     if isinstance(fault, SourceNotFound) and fault.wanted:
         return hindrance_to(view, fault.wanted.kind, fault.wanted.name)
     return Hindrance(True) if fault.transient else None

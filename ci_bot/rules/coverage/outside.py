@@ -21,7 +21,7 @@ from ci_bot.rules.api import (
 )
 from ci_bot.rules.api.lines import chart_location, locate, locate_reference, spot
 from ci_bot.rules.api.objects import (
-    ClusterView,
+    Inventory,
     NotChecked,
     Release,
     ReleaseChange,
@@ -78,7 +78,7 @@ _MOST_ALIKE = 2
 
 
 @check.failure
-def failed_remotes(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
+def failed_remotes(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
     for fault in rendering.faults:
         if isinstance(fault, RemoteFailed) and rendering.plan:
             at = locate_reference(rendering.kustomization, rendering.plan, fault.reference)
@@ -88,7 +88,7 @@ def failed_remotes(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
 
 
 @check.failure
-def failed_sets(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
+def failed_sets(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
     for fault in rendering.set_faults:
         if fault.failed:
             yield _about_a_set(SET_FAILS, fault, "creates nothing", "Correct the template.")

@@ -9,7 +9,7 @@ from ci_bot.rules.api import Change, Draft
 from ci_bot.rules.api.objects import (
     CONTENT_FIELDS,
     HELM_RELEASE,
-    ClusterView,
+    Inventory,
     Manifest,
     NotChecked,
     Release,
@@ -74,7 +74,7 @@ def _spec_holder(subject: Subject) -> dict[str, object]:
     return subject.manifest.data if isinstance(subject, Release) else subject.kustomization.data
 
 
-def _source(view: ClusterView, subject: Subject) -> Manifest | None:
+def _source(view: Inventory, subject: Subject) -> Manifest | None:
     if isinstance(subject, Rendering):
         found = view.find(subject.kustomization.source)
     else:
@@ -82,7 +82,7 @@ def _source(view: ClusterView, subject: Subject) -> Manifest | None:
     return found if isinstance(found, Manifest) else None
 
 
-def _wanted(view: ClusterView, subject: Subject) -> object:
+def _wanted(view: Inventory, subject: Subject) -> object:
     """All that decides what the unseen thing gives."""
     source = _source(view, subject)
     content = [value_at(source.masked, "spec", name) for name in CONTENT_FIELDS] if source else []
@@ -94,7 +94,7 @@ def _wanted(view: ClusterView, subject: Subject) -> object:
     return subject.manifest.label, content, asked, subject.values.data, renderers
 
 
-def _open_addresses(base: ClusterView) -> set[str]:
+def _open_addresses(base: Inventory) -> set[str]:
     """Those that the target branch uses without a login. They evidently work from the cluster."""
     sources = {each.id: each for kind in REF_FIELDS for each in base.of_kind(GROUP, kind)}
     sources = {i: each for i, each in sources.items() if not logs_in(each.data.get("spec") or {})}

@@ -12,7 +12,7 @@ from ci_bot.rules.api import Change, Draft, Rule
 from ci_bot.rules.api.admission import will_have_namespace
 from ci_bot.rules.api.lines import locate
 from ci_bot.rules.api.objects import (
-    ClusterView,
+    Inventory,
     Missing,
     behind_object,
     first_transient,
@@ -61,7 +61,7 @@ def without_schema(
         yield hindered(replace(draft, unseen=tuple(unseen)), hindrance)
 
 
-def _hindrance_to_crds(view: ClusterView) -> Hindrance | None:
+def _hindrance_to_crds(view: Inventory) -> Hindrance | None:
     if view.named_crds.transient:
         return Hindrance(True, view.named_crds.failure)
     if outage := first_transient(view.charts):

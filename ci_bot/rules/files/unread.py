@@ -16,7 +16,7 @@ from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import clean
 from ci_bot.rules.api import Draft, FleetChange, check, warning
 from ci_bot.rules.api.builds import of_kustomization
-from ci_bot.rules.api.objects import KUSTOMIZATION, ClusterView, builds_of
+from ci_bot.rules.api.objects import KUSTOMIZATION, Inventory, builds_of
 from ci_bot.rules.files.listing import advice_for
 
 FILE_NOT_READ = warning(
@@ -157,7 +157,7 @@ def _breaks_a_build(fleet: FleetChange) -> bool:
     )
 
 
-def _live_files(clusters: list[ClusterView]) -> set[str]:
+def _live_files(clusters: list[Inventory]) -> set[str]:
     roots = {
         each.cluster.root.declared_at.file for each in clusters if each.cluster.root.declared_at
     }
@@ -207,7 +207,7 @@ def _paths_named_by(tree: Tree, files: list[str]) -> Iterator[str]:
             yield from (text_at(each, "spec", "path") for each in objects)
 
 
-def _paths_not_followed(clusters: list[ClusterView]) -> Iterator[str]:
+def _paths_not_followed(clusters: list[Inventory]) -> Iterator[str]:
     for cluster in clusters:
         for each in cluster.kustomizations.values():
             if not cluster.prepared(each).plan:
@@ -222,7 +222,7 @@ def _is_built_from(tree: Tree, file: str, path: str) -> bool:
     return starts_there and bool(pattern) and matches(f"*/{pattern}", f"/{folder}")
 
 
-def _shows_every_kustomization(view: ClusterView) -> bool:
+def _shows_every_kustomization(view: Inventory) -> bool:
     parents = view.candidates(KUSTOMIZATION[1])
     planned = all(view.prepared(each).plan for each in view.kustomizations.values())
     return planned and all(view.render(each).ok for each in parents)

@@ -8,7 +8,7 @@ from ci_bot.core.objects import FieldPath, Json, ObjectId, value_at
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.rules.api import Draft, notice
 from ci_bot.rules.api.lines import chart_location, spot
-from ci_bot.rules.api.objects import ClusterView, Release, named
+from ci_bot.rules.api.objects import Inventory, Release, named
 
 VALUES_NOT_TRIED = notice(
     "helm-values-not-tried",
@@ -26,7 +26,7 @@ class TooManyRuns(Exception):
 
 
 class Experiments:
-    def __init__(self, view: ClusterView, release: Release) -> None:
+    def __init__(self, view: Inventory, release: Release) -> None:
         self.release = release
         self.values = release.values.data
         self.output = output_of(release)

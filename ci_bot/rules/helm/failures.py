@@ -16,7 +16,7 @@ from ci_bot.flux.helm.keys import ChartKeys
 from ci_bot.flux.helm.template import HelmFailure, ValuesViolation, values_in
 from ci_bot.rules.api import Draft, check, error
 from ci_bot.rules.api.lines import locate, made, spot, why_absent
-from ci_bot.rules.api.objects import ClusterView, Fault, Release, faults, named
+from ci_bot.rules.api.objects import Fault, Inventory, Release, faults, named
 from ci_bot.rules.build.paths import SOURCE_FAILS
 
 CHART_NOT_FOUND = error(
@@ -58,7 +58,7 @@ _DUMP = re.compile(r"(?:map\[|&?\w+\.\w+\{|\[patch: \"|from \[).*", re.S)
 
 
 @check.release
-def failed_releases(view: ClusterView, release: Release) -> Iterator[Draft]:
+def failed_releases(view: Inventory, release: Release) -> Iterator[Draft]:
     manifest = release.manifest
     for draft in (each for fault in release.faults for each in _explained(view, release, fault)):
         # A source's fault is the same for all who use it.
@@ -66,7 +66,7 @@ def failed_releases(view: ClusterView, release: Release) -> Iterator[Draft]:
         yield replace(draft, object=about).about(manifest.owner)
 
 
-def _explained(view: ClusterView, release: Release, fault: Fault) -> Iterator[Draft]:
+def _explained(view: Inventory, release: Release, fault: Fault) -> Iterator[Draft]:
     manifest = release.manifest
     if isinstance(fault, faults.SourceFailed):
         at = locate(fault.source, *fault.field) if fault.source else None
@@ -97,7 +97,7 @@ def _field_of(fault: faults.ValuesFailed) -> FieldPath:
     return (place, fault.key) if fault.key else ("metadata", "name")
 
 
-def _missing_file(view: ClusterView, fault: faults.ChartFileMissing) -> Draft:
+def _missing_file(view: Inventory, fault: faults.ChartFileMissing) -> Draft:
     what = "The values file" if "valuesFiles" in fault.field else "The chart"
     cause, hint, related = "is not in the chart", "Its path starts at the chart's folder.", {}
     if fault.artifact:
@@ -112,7 +112,7 @@ def _missing_file(view: ClusterView, fault: faults.ChartFileMissing) -> Draft:
     )
 
 
-def _violation(view: ClusterView, release: Release, violation: ValuesViolation) -> Draft:
+def _violation(view: Inventory, release: Release, violation: ValuesViolation) -> Draft:
     assert release.loaded
     chart = release.loaded.chart
     path = _scope_of(release, violation.chart) + violation.path
@@ -137,7 +137,7 @@ def _violation(view: ClusterView, release: Release, violation: ValuesViolation) 
     )
 
 
-def _template_failure(view: ClusterView, release: Release, failure: HelmFailure) -> Draft:
+def _template_failure(view: Inventory, release: Release, failure: HelmFailure) -> Draft:
     assert release.loaded
     places = [made.template_location(release, *each) for each in reversed(failure.places)]
     inner = next(filter(None, places), None) or _unreadable_file(release, failure)
@@ -171,7 +171,7 @@ def _template_failure(view: ClusterView, release: Release, failure: HelmFailure)
     )
 
 
-def _is_new_line(view: ClusterView, at: Location | None) -> bool:
+def _is_new_line(view: Inventory, at: Location | None) -> bool:
     """In a template that was there before."""
     base = view.previous
     if not at or not base or at.file not in base.tree.files:
@@ -179,7 +179,7 @@ def _is_new_line(view: ClusterView, at: Location | None) -> bool:
     return same_line(view.tree, base.tree, at.file, at.line) is None
 
 
-def _is_old_default(view: ClusterView, release: Release, at: Location | None) -> bool:
+def _is_old_default(view: Inventory, release: Release, at: Location | None) -> bool:
     """The chart's own default has not changed, so it is the release that must set the value."""
     own = release.loaded.chart.origins.get("values.yaml") if release.loaded else None
     was_there = view.previous is not None and own in view.previous.tree.files

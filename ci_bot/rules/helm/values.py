@@ -12,7 +12,7 @@ from ci_bot.core.yaml.edits import has_anchor, rename_key
 from ci_bot.flux.helm.keys import ChartKeys, paths_in
 from ci_bot.rules.api import Change, Draft, FleetChange, check, warning
 from ci_bot.rules.api.lines import spot, value_location
-from ci_bot.rules.api.objects import HELM_RELEASE, ClusterView, Release, named
+from ci_bot.rules.api.objects import HELM_RELEASE, Inventory, Release, named
 from ci_bot.rules.helm.experiments import (
     Experiments,
     TooManyRuns,
@@ -95,7 +95,7 @@ def _is_written(fleet: FleetChange, release: Release, path: FieldPath, at: Locat
 
 class _Trial:
     def __init__(
-        self, view: ClusterView, before: Release | None, after: Release, keys: ChartKeys
+        self, view: Inventory, before: Release | None, after: Release, keys: ChartKeys
     ) -> None:
         self._view, self._before, self._release, self._keys = view, before, after, keys
         self._old = before.values.data if before else {}

@@ -12,7 +12,7 @@ from ci_bot.core.yaml.edits import rewrite_value
 from ci_bot.core.yaml.scalars import typed
 from ci_bot.rules.api import Change, Draft, check, error, warning
 from ci_bot.rules.api.lines import spot, value_location
-from ci_bot.rules.api.objects import ClusterView, Release, spaced
+from ci_bot.rules.api.objects import Inventory, Release, spaced
 from ci_bot.rules.images.containers import Container, containers_of, newly_named
 from ci_bot.rules.policy.workloads import if_awaited, is_waited_for, makes_pods
 
@@ -70,7 +70,7 @@ def invalid_images(change: Change) -> Iterator[Draft]:
 
 
 @check.release
-def retyped_tags(view: ClusterView, release: Release) -> Iterator[Draft]:
+def retyped_tags(view: Inventory, release: Release) -> Iterator[Draft]:
     seen = set()
     for manifest in release.manifests.values():
         for container in containers_of(manifest):
@@ -96,7 +96,7 @@ def _why_invalid(image: str) -> str:
     return ""
 
 
-def _retyped_tag(view: ClusterView, release: Release, container: Container) -> _RetypedTag | None:
+def _retyped_tag(view: Inventory, release: Release, container: Container) -> _RetypedTag | None:
     """The number among the values that went into a tag, if it was written in another way."""
     tag = container.image.rpartition("/")[2].partition("@")[0].partition(":")[2]
     printed = {float(text): text for text in _NUMBER.findall(tag)}
@@ -110,7 +110,7 @@ def _retyped_tag(view: ClusterView, release: Release, container: Container) -> _
 
 
 def _as_written(
-    view: ClusterView, release: Release, name: str, at: Location, printed: str
+    view: Inventory, release: Release, name: str, at: Location, printed: str
 ) -> _RetypedTag | None:
     def is_it(text: str) -> bool:
         return text != printed and type(typed(text)) is not bool and typed(text) == float(printed)

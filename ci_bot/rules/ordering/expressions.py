@@ -11,7 +11,7 @@ from ci_bot.core.tools.cel_evaluator import TOO_COSTLY
 from ci_bot.flux.helm.release import ACTIONS
 from ci_bot.flux.installation import HELM
 from ci_bot.rules.api import Change, Draft, FleetChange, check, error, warning
-from ci_bot.rules.api.objects import HELM_RELEASE, ClusterView, Manifest, named
+from ci_bot.rules.api.objects import HELM_RELEASE, Inventory, Manifest, named
 from ci_bot.rules.ordering.needs import health_checks, is_applier
 
 INVALID_EXPRESSION = error(
@@ -115,7 +115,7 @@ def idle_expressions(change: Change) -> Iterator[Draft]:
         ).new_if(not is_old)
 
 
-def _idle(view: ClusterView, manifest: Manifest) -> tuple[int, str, str] | None:
+def _idle(view: Inventory, manifest: Manifest) -> tuple[int, str, str] | None:
     """The first entry that is never evaluated, why not, and the remedy."""
     kinds, spec = _kinds(manifest), map_at(manifest.data, "spec")
     if not kinds or is_unknown(str(kinds)) or is_unknown(spec.get("wait")):

@@ -17,7 +17,7 @@ from ci_bot.rules.api.admission import Surroundings
 from ci_bot.rules.api.objects import (
     HELM_RELEASE,
     KUSTOMIZATION,
-    ClusterView,
+    Inventory,
     Kustomization,
     Manifest,
     Release,
@@ -61,7 +61,7 @@ def applier_of(manifest: Manifest) -> ObjectId:
 class Graph:
     def __init__(
         self,
-        view: ClusterView,
+        view: Inventory,
         table: Table,
         renderings: Iterable[Rendering],
         releases: Iterable[Release],

@@ -13,7 +13,7 @@ from ci_bot.rules.api import Change, Draft, check, error, hold, not_checked
 from ci_bot.rules.api.lines import locate, locate_spec
 from ci_bot.rules.api.objects import (
     HELM_RELEASE,
-    ClusterView,
+    Inventory,
     Kustomization,
     Manifest,
     is_namespaced,
@@ -154,7 +154,7 @@ def _is_mistaken_for(known: ObjectId, target: ObjectId) -> bool:
     return is_alike and known.qualified_name == target.qualified_name
 
 
-def _is_the_same(view: ClusterView, manifest: Manifest, target: ObjectId) -> bool:
+def _is_the_same(view: Inventory, manifest: Manifest, target: ObjectId) -> bool:
     """kustomize and authors give namespaces to objects that have none."""
     if manifest.id._replace(namespace=target.namespace) != target:
         return False
@@ -168,7 +168,7 @@ def _shown(owner: Kustomization, field: FieldPath) -> str:
     )
 
 
-def _outcome(view: ClusterView, owner: Kustomization) -> str:
+def _outcome(view: Inventory, owner: Kustomization) -> str:
     kustomizations = view.kustomizations.values()
     waiting = [e.label for e in kustomizations if owner.id in dependencies_of(e.id, e.data)]
     if not waiting:

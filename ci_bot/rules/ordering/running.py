@@ -6,7 +6,7 @@ from ci_bot.flux.metadata import is_encrypted
 from ci_bot.flux.sources import GROUP as SOURCES
 from ci_bot.rules.api import Change
 from ci_bot.rules.api.admission import Surroundings, account_of, rights_of
-from ci_bot.rules.api.objects import KUSTOMIZATION, ClusterView, FromChart, Manifest, is_namespaced
+from ci_bot.rules.api.objects import KUSTOMIZATION, FromChart, Inventory, Manifest, is_namespaced
 from ci_bot.rules.ordering import needs
 from ci_bot.rules.ordering.graph import Graph, Step, Wait, applier_of
 from ci_bot.rules.ordering.needs import Why
@@ -167,7 +167,7 @@ class Running:
         return not all(base.releases.render(each).ok for each in releases)
 
 
-def is_in_snapshot(view: ClusterView, target: ObjectId) -> bool:
+def is_in_snapshot(view: Inventory, target: ObjectId) -> bool:
     """A target without a name stands for its kind's CRD."""
     snapshot = view.cluster.snapshot
     if not snapshot or target.destination:
@@ -175,11 +175,11 @@ def is_in_snapshot(view: ClusterView, target: ObjectId) -> bool:
     return bool(snapshot.has(target) if target.name else snapshot.crd(*target.group_kind))
 
 
-def _staged_first(view: ClusterView) -> str:
+def _staged_first(view: Inventory) -> str:
     return view.cluster.flux[KUSTOMIZE].value("custom-apply-stage-kinds")
 
 
-def _has_only_that_binding(view: ClusterView, wait: Wait) -> bool:
+def _has_only_that_binding(view: Inventory, wait: Wait) -> bool:
     applier = wait.need.holder
     account = account_of(view, applier.data, applier.id.destination) if applier else None
     bindings = rights_of(Surroundings(view, []), account).bindings if account else None

@@ -13,7 +13,7 @@ from ci_bot.rules.api import Change, Draft, check, warning
 from ci_bot.rules.api.lines import locate, locate_spec
 from ci_bot.rules.api.objects import (
     GENERATOR,
-    ClusterView,
+    Inventory,
     Kustomization,
     Manifest,
     changed_files,
@@ -81,7 +81,7 @@ def _changes_by_owner(change: Change) -> dict[Kustomization, list[Manifest]]:
     return found
 
 
-def _suspended_dependency(view: ClusterView, dependant: Kustomization) -> Kustomization | None:
+def _suspended_dependency(view: Inventory, dependant: Kustomization) -> Kustomization | None:
     reached = [dependant]
     for each in reached:
         for index, wanted in enumerate(dependencies_of(each.id, each.data)):

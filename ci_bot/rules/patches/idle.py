@@ -11,7 +11,7 @@ from ci_bot.core.yaml.parser import parse
 from ci_bot.rules.api import Draft, FleetChange, check, warning
 from ci_bot.rules.api.builds import Entry, FileRole, Plan, kinds_in
 from ci_bot.rules.api.lines import AppliedPatch, Lineage, entry_spot, replay
-from ci_bot.rules.api.objects import ClusterView, Rendering
+from ci_bot.rules.api.objects import Inventory, Rendering
 from ci_bot.rules.patches.targets import overwritten, unmatched
 
 PATCH_CHANGES_NOTHING = warning(
@@ -29,7 +29,7 @@ _MOST_EXPERIMENTS = 50
 class _Use(NamedTuple):
     """One patch in one build."""
 
-    view: ClusterView
+    view: Inventory
     rendering: Rendering
     patch: AppliedPatch
     objects: list[Lineage]
@@ -96,7 +96,7 @@ def _named_in(plan: Plan, path: str) -> list[tuple[str, str]]:
     return [(each.text_at("kind"), each.text_at("metadata", "name")) for each in documents]
 
 
-def _uses(view: ClusterView | None, renderings: dict[str, Rendering]) -> Iterator[_Use]:
+def _uses(view: Inventory | None, renderings: dict[str, Rendering]) -> Iterator[_Use]:
     for each in renderings.values():
         if view and each.plan and any(_entries(each.plan)):
             replayed = replay(each.kustomization, each.plan)

@@ -11,7 +11,7 @@ from ci_bot.core.objects import Json, list_at, map_at, text_at
 from ci_bot.core.text import code
 from ci_bot.rules.api import Draft, FleetChange, check
 from ci_bot.rules.api.lines import Lineage, locate
-from ci_bot.rules.api.objects import ClusterView, Release, named
+from ci_bot.rules.api.objects import Inventory, Release, named
 from ci_bot.rules.patches.targets import PATCH_MATCHES_NOTHING
 
 # Each is one more build.
@@ -21,7 +21,7 @@ _LINES_OF_A_TARGET = 4
 
 
 class _Patch(NamedTuple):
-    view: ClusterView
+    view: Inventory
     release: Release
     renderer: int
     position: int
@@ -61,7 +61,7 @@ def idle_patches(fleet: FleetChange) -> Iterator[Draft]:
             yield from (_unmatched(each) for each in uses[at])
 
 
-def _patches(view: ClusterView, release: Release | None) -> Iterator[_Patch]:
+def _patches(view: Inventory, release: Release | None) -> Iterator[_Patch]:
     renderers = list_at(release.manifest.data, "spec", "postRenderers") if release else []
     for number, renderer in enumerate(renderers):
         for index, entry in enumerate(list_at(renderer, "kustomize", "patches")):

@@ -28,7 +28,7 @@ from ci_bot.rules.api.lines import locate_spec
 from ci_bot.rules.api.objects import (
     HELM_RELEASE,
     RESOURCE_SET,
-    ClusterView,
+    Inventory,
     Kustomization,
     Manifest,
     spaced,
@@ -85,7 +85,7 @@ def missing_rights(change: Change, validator: Validator) -> Iterator[Draft]:
                 yield from _judge(trial, applier, work, base)
 
 
-def _account(view: ClusterView, applier: Applier) -> Account | None:
+def _account(view: Inventory, applier: Applier) -> Account | None:
     where = applier.sends_to if isinstance(applier, Manifest) else applier.destination
     return account_of(view, applier.data, where)
 
@@ -94,7 +94,7 @@ def _is_a_release(applier: Applier) -> bool:
     return applier.id.group_kind == HELM_RELEASE
 
 
-def _objects(view: ClusterView, applier: Applier) -> list[Manifest]:
+def _objects(view: Inventory, applier: Applier) -> list[Manifest]:
     if isinstance(applier, Manifest) and not _is_a_release(applier):
         near = view.render(applier.owner).current
         return [each for each in near if each.resource_set and each.resource_set.id == applier.id]
@@ -103,14 +103,14 @@ def _objects(view: ClusterView, applier: Applier) -> list[Manifest]:
     return [e for e in view.render(applier).current if not e.made and not is_ignored(e.data)]
 
 
-def _counterpart(view: ClusterView, applier: Applier) -> Applier | None:
+def _counterpart(view: Inventory, applier: Applier) -> Applier | None:
     if isinstance(applier, Kustomization):
         return view.kustomizations.get(applier.key)
     found = view.find(applier.id)
     return found if isinstance(found, Manifest) else None
 
 
-def _appliers(view: ClusterView) -> list[Applier]:
+def _appliers(view: Inventory) -> list[Applier]:
     has_default = view.cluster.flux["helm-controller"].value("default-service-account")
     releases = view.mentioning([HELM_RELEASE[1]], "" if has_default else "serviceAccountName")
     sets = view.mentioning([RESOURCE_SET[1]], "serviceAccountName")
@@ -210,7 +210,7 @@ class _Trial:
         return isinstance(view.find(account.id), Manifest)
 
 
-def _comes_with_its_role(view: ClusterView, binding: Manifest | None, work: _Work) -> bool:
+def _comes_with_its_role(view: Inventory, binding: Manifest | None, work: _Work) -> bool:
     """A Kustomization tries both out before it applies either. The server lacks every Role."""
     staged = view.cluster.flux[KUSTOMIZE].value("custom-apply-stage-kinds").split(",")
     if not binding or binding.made or f"{RBAC}/Role" in map(str.strip, staged):
@@ -279,7 +279,7 @@ def _judge(
     yield draft if is_in_git and work.is_due and base else draft.as_hold().holding(work.is_due)
 
 
-def _witness(view: ClusterView, applier: Applier, account: Account) -> Applier | None:
+def _witness(view: Inventory, applier: Applier, account: Account) -> Applier | None:
     """One that runs as this account on the target branch."""
 
     def runs_as_it(each: Applier | None) -> bool:

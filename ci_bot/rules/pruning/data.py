@@ -11,7 +11,7 @@ from ci_bot.flux.storage import data_of, storage_in
 from ci_bot.rules.api import Change, Draft, check, hold
 from ci_bot.rules.api.lines import locate_removal
 from ci_bot.rules.api.objects import (
-    ClusterView,
+    Inventory,
     Kustomization,
     Manifest,
     Release,
@@ -42,7 +42,7 @@ def protection(manifest: Manifest) -> str:
     return f"`{manifest.switch_group}/prune: disabled`"
 
 
-def loss(view: ClusterView, live: Manifest) -> str:
+def loss(view: Inventory, live: Manifest) -> str:
     """The data that goes with an object which the cluster has, in words that follow "with"."""
     lost = data_of(live.data, view.cluster.settings.data_kinds)
     if live.id.group_kind == CRD:
@@ -54,7 +54,7 @@ def loss(view: ClusterView, live: Manifest) -> str:
     return lost
 
 
-def lost_with(view: ClusterView, release: Release) -> list[str]:
+def lost_with(view: Inventory, release: Release) -> list[str]:
     """What Helm deletes of data when it uninstalls a release: objects, or else values."""
     if not release.ok:
         places = (dotted(path[:-1] or path) for path in storage_in(release.values.data))

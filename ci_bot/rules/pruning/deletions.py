@@ -22,7 +22,7 @@ from ci_bot.rules.api.lines import locate, locate_removal, locate_spec
 from ci_bot.rules.api.objects import (
     HELM_RELEASE,
     KUSTOMIZATION,
-    ClusterView,
+    Inventory,
     Kustomization,
     Manifest,
     Missing,
@@ -200,7 +200,7 @@ def _is_still_in_its_chart(change: Change, gone: Manifest) -> bool:
     return any(each and gone.id in each.manifests for each in own)
 
 
-def _residents(view: ClusterView, namespace: Manifest) -> list[Manifest]:
+def _residents(view: Inventory, namespace: Manifest) -> list[Manifest]:
     name = namespace.id.name
     if name in _KEPT:
         return []
@@ -214,7 +214,7 @@ def _residents(view: ClusterView, namespace: Manifest) -> list[Manifest]:
     return [each for each in around if each.id.namespace == name and is_namespaced(each, view)]
 
 
-def _instances(view: ClusterView, crd: Manifest) -> list[Manifest]:
+def _instances(view: Inventory, crd: Manifest) -> list[Manifest]:
     group, kind = defined_kind(crd.data)
     return [] if group.endswith(".toolkit.fluxcd.io") else view.of_kind(group, kind)
 
@@ -229,7 +229,7 @@ def _applied_beside(gone: Manifest, users: Iterable[Manifest]) -> list[Manifest]
     ]
 
 
-def _stays_away(view: ClusterView, gone: Manifest) -> bool:
+def _stays_away(view: Inventory, gone: Manifest) -> bool:
     is_crd = gone.id.group_kind == CRD
     found = view.crd(gone.id.beside(*defined_kind(gone.data), "")) if is_crd else view.find(gone.id)
     return found is Missing.ABSENT

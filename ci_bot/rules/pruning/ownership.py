@@ -17,7 +17,7 @@ from ci_bot.flux.metadata import (
 from ci_bot.rules.api import Change, Draft, check, warning
 from ci_bot.rules.api.lines import locate, locate_spec
 from ci_bot.rules.api.objects import (
-    ClusterView,
+    Inventory,
     Kustomization,
     Manifest,
     ObjectChange,
@@ -141,7 +141,7 @@ def removals_from_one_owner(change: Change) -> Iterator[Draft]:
                 ).holding()
 
 
-def _may_be_deleted(head: ClusterView, move: ObjectChange) -> bool:
+def _may_be_deleted(head: Inventory, move: ObjectChange) -> bool:
     assert move.before
     old, new = move.before.owner, move.manifest.owner
     if is_protected(move.before.data):

@@ -12,7 +12,7 @@ from ci_bot.flux.metadata import deletes_its_objects
 from ci_bot.flux.sources import repository_key, without_user
 from ci_bot.rules.api import Change, Draft, FleetChange, Place, check, error, hold
 from ci_bot.rules.api.lines import locate_removal, locate_spec
-from ci_bot.rules.api.objects import ClusterView, Kustomization, Manifest, named
+from ci_bot.rules.api.objects import Inventory, Kustomization, Manifest, named
 from ci_bot.rules.references.table import Table
 
 CUTS_OFF_CLUSTER = error(
@@ -59,7 +59,7 @@ _SYNCING_CRDS = ("kustomizations.kustomize.toolkit", "gitrepositories.source.too
 _INSTALLERS = ("flux-operator", "flux-instance", "flux2", "flux2-sync")
 
 
-def _root(view: ClusterView) -> Kustomization:
+def _root(view: Inventory) -> Kustomization:
     return next(iter(view.kustomizations.values()))
 
 
@@ -101,7 +101,7 @@ def deleted_foundations(change: Change) -> Iterator[Draft]:
     yield draft if is_sure and not _has_a_successor(change, root) else draft.as_hold()
 
 
-def _role(change: Change, base: ClusterView, gone: Manifest) -> tuple[str, bool] | None:
+def _role(change: Change, base: Inventory, gone: Manifest) -> tuple[str, bool] | None:
     """What an object is to the root, and whether Flux surely stops without it."""
     root, identity, table = _root(base), gone.id, Table.of(change)
     source, now = base.cluster.own_source, change.head.cluster.own_source
@@ -261,6 +261,6 @@ def lost_clusters(fleet: FleetChange) -> Iterator[Draft]:
             ).on(each.name)
 
 
-def _in_source(view: ClusterView, field: str) -> Place:
+def _in_source(view: Inventory, field: str) -> Place:
     source = view.cluster.own_source.manifest
     return source.at("spec", field) if source else locate_spec(_root(view), "path")

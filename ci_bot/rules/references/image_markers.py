@@ -15,7 +15,7 @@ from ci_bot.core.yaml.values import load_maps
 from ci_bot.flux.relations import IMAGES
 from ci_bot.rules.api import Draft, FleetChange, check, location_of, warning
 from ci_bot.rules.api.lines import locate
-from ci_bot.rules.api.objects import ClusterView
+from ci_bot.rules.api.objects import Inventory
 from ci_bot.rules.references.targets import near_miss
 
 BROKEN_IMAGE_MARKER = warning(
@@ -65,7 +65,7 @@ def _markers(tree: Tree, paths: Iterable[str]) -> Iterator[_Marker]:
                 yield _Marker(found[1], Location(path, number))
 
 
-def _may_exist(clusters: list[ClusterView], policy: ObjectId) -> bool:
+def _may_exist(clusters: list[Inventory], policy: ObjectId) -> bool:
     """Often one cluster runs the automation for all, so any cluster's policy will do."""
     return any(each.named(policy) or each.could_hide(policy) for each in clusters)
 
@@ -120,9 +120,7 @@ def _newly_written(fleet: FleetChange) -> Iterator[Draft]:
             yield from _out_of_reach(clusters, marker, policy)
 
 
-def _out_of_reach(
-    clusters: list[ClusterView], marker: _Marker, policy: ObjectId
-) -> Iterator[Draft]:
+def _out_of_reach(clusters: list[Inventory], marker: _Marker, policy: ObjectId) -> Iterator[Draft]:
     """An automation applies only the policies of its own namespace."""
     homes = {e.id.namespace for view in clusters for e in view.of_kind(IMAGES, _AUTOMATION)}
     if not homes or policy.namespace in homes or any(map(is_unknown, homes)):
@@ -150,7 +148,7 @@ def _is_explained(fleet: FleetChange, policy: ObjectId) -> bool:
 
 
 def _unknown_policy(
-    tree: Tree, clusters: list[ClusterView], marker: _Marker, policy: ObjectId
+    tree: Tree, clusters: list[Inventory], marker: _Marker, policy: ObjectId
 ) -> Iterator[Draft]:
     policies = [each for cluster in clusters for each in cluster.of_kind(IMAGES, _KIND)]
     meant = near_miss(policy, policies)

@@ -14,7 +14,7 @@ from ci_bot.flux.metadata import is_ignored
 from ci_bot.flux.sources import winning_ref
 from ci_bot.rules.api import Draft, check, error
 from ci_bot.rules.api.lines import locate
-from ci_bot.rules.api.objects import ClusterView, Manifest, Rendering, named, source_named
+from ci_bot.rules.api.objects import Inventory, Manifest, Rendering, named, source_named
 
 SOURCE_NEVER_RESOLVES = error(
     "source-never-resolves",
@@ -41,7 +41,7 @@ class _Objection(NamedTuple):
 
 
 @check.kustomization
-def unresolvable(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
+def unresolvable(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
     for manifest in rendering.manifests.values():
         # Most objects need no parsing.
         if not manifest.id.group.endswith(".toolkit.fluxcd.io"):
@@ -67,7 +67,7 @@ def unresolvable(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
             yield draft.as_warning() if suspended else draft
 
 
-def _flaws(view: ClusterView, manifest: Manifest) -> Iterator[_Objection]:
+def _flaws(view: Inventory, manifest: Manifest) -> Iterator[_Objection]:
     spec = map_at(manifest.data, "spec")
     match manifest.id.kind:
         case "OCIRepository":
@@ -120,7 +120,7 @@ def _git_ref(name: str, text: str) -> Iterator[_Objection]:
         yield _Objection(field, "is not a name that git allows", hint)
 
 
-def _chart_version(view: ClusterView, manifest: Manifest, place: FieldPath) -> Iterator[_Objection]:
+def _chart_version(view: Inventory, manifest: Manifest, place: FieldPath) -> Iterator[_Objection]:
     chart = map_at(manifest.data, *place)
     if text_at(chart, "sourceRef", "kind") != "HelmRepository":
         return

@@ -17,7 +17,7 @@ from ci_bot.rules.api.objects import (
     GENERATOR,
     HELM_RELEASE,
     KUSTOMIZATION,
-    ClusterView,
+    Inventory,
     Manifest,
     named,
 )
@@ -166,13 +166,13 @@ def _is_misspelt(change: Change, link: Link, verdict: MissingTarget) -> bool:
     return verdict.near_miss and not may_be_made_too
 
 
-def _is_mapped(view: ClusterView, source: ObjectId) -> bool:
+def _is_mapped(view: Inventory, source: ObjectId) -> bool:
     return any(
         (e.kind, e.name) == (source.kind, source.name) for e in view.cluster.settings.sources
     )
 
 
-def _is_a_slip(view: ClusterView, link: Link) -> bool:
+def _is_a_slip(view: Inventory, link: Link) -> bool:
     target = link.target
     known = (view.cluster.own_source.id, *(each.id for each in view.of_kind(*target.group_kind)))
     beside = (each for each in known if each._replace(name=target.name) == target)

@@ -13,7 +13,7 @@ from ci_bot.rules.api import Change
 from ci_bot.rules.api.lines import locate
 from ci_bot.rules.api.objects import (
     KUSTOMIZATION,
-    ClusterView,
+    Inventory,
     Manifest,
     SourceNotFound,
     named,
@@ -102,7 +102,7 @@ def judge(
     )
 
 
-def starved_of(view: ClusterView, source: ObjectId) -> set[str]:
+def starved_of(view: Inventory, source: ObjectId) -> set[str]:
     """The Kustomizations that give no output for want of this source."""
     return {
         key
@@ -112,7 +112,7 @@ def starved_of(view: ClusterView, source: ObjectId) -> set[str]:
     }
 
 
-def is_root(view: ClusterView, target: ObjectId) -> bool:
+def is_root(view: Inventory, target: ObjectId) -> bool:
     """The root and its source exist even where git does not define them."""
     return target.on("") in (
         view.cluster.own_source.id,

@@ -24,7 +24,7 @@ from ci_bot.rules.api import (
 )
 from ci_bot.rules.api.lines import locate, locate_spec, spot, value_location
 from ci_bot.rules.api.objects import (
-    ClusterView,
+    Inventory,
     Manifest,
     ObjectChange,
     Rendering,
@@ -144,7 +144,7 @@ def _is_new(change: ObjectChange, trees: Comparison, at: Location) -> bool:
 
 
 @check.kustomization
-def undecrypted(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
+def undecrypted(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
     owner = rendering.kustomization
     if text_at(owner.spec, "decryption", "provider") == "sops":
         return
@@ -188,7 +188,7 @@ def undecrypted(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
 
 
 @check.kustomization
-def never_decrypted(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
+def never_decrypted(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
     """Whatever `spec.decryption` says."""
     for manifest in rendering.manifests.values():
         if manifest.release or manifest.id.group or "ENC[" not in manifest.document.text:
@@ -216,5 +216,5 @@ def never_decrypted(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
                 )
 
 
-def _is_exempt(view: ClusterView, manifest: Manifest) -> bool:
+def _is_exempt(view: Inventory, manifest: Manifest) -> bool:
     return view.cluster.flux.minor >= 8 and is_exempt(manifest.with_common_metadata(manifest.data))

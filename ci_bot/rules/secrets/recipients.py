@@ -8,7 +8,7 @@ from ci_bot.core.objects import text_at
 from ci_bot.core.text import code, count, listing
 from ci_bot.flux.sops import sops_files_in
 from ci_bot.rules.api import Change, Draft, check, hold
-from ci_bot.rules.api.objects import ClusterView, Kustomization, builds_of
+from ci_bot.rules.api.objects import Inventory, Kustomization, builds_of
 
 SOPS_OTHER_RECIPIENT = hold(
     "sops-other-recipient",
@@ -51,7 +51,7 @@ def _key_of(kustomization: Kustomization) -> tuple[str, str] | None:
     return kustomization.id.namespace, text_at(spec, "decryption", "secretRef", "name")
 
 
-def _files_opened_with(view: ClusterView, like: Kustomization) -> dict[str, set[str]]:
+def _files_opened_with(view: Inventory, like: Kustomization) -> dict[str, set[str]]:
     """The recipients of each file that is decrypted with the same Secret. Builds nothing."""
     plans = (e.plan for e in builds_of([view]) if _key_of(e.kustomization) == _key_of(like))
     files = {

@@ -25,7 +25,7 @@ from ci_bot.rules.api.lines import (
     locate_variable,
     spot,
 )
-from ci_bot.rules.api.objects import ClusterView, Manifest, Rendering, faults, named
+from ci_bot.rules.api.objects import Inventory, Manifest, Rendering, faults, named
 
 SUBSTITUTION_SYNTAX = error(
     "substitution-syntax",
@@ -77,7 +77,7 @@ _QUOTES = ('"', "'")
 
 
 @check.failure
-def failed_substitution(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
+def failed_substitution(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
     for fault in rendering.faults:
         match fault:
             case faults.BadExpression():
@@ -99,7 +99,7 @@ def failed_substitution(view: ClusterView, rendering: Rendering) -> Iterator[Dra
                 )
 
 
-def blanked_variables(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
+def blanked_variables(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
     """Without strict mode, an undefined variable becomes nothing."""
     failing = {f.use.name for f in rendering.faults if isinstance(f, faults.UndefinedVariable)}
     for manifest in rendering.manifests.values():
@@ -117,7 +117,7 @@ def _is_only_described(manifest: Manifest, use: Use) -> bool:
     return is_crd and locate_use(manifest, use)[0][-1:] == ("description",)
 
 
-def _bad_expression(view: ClusterView, fault: faults.BadExpression) -> Draft:
+def _bad_expression(view: Inventory, fault: faults.BadExpression) -> Draft:
     """One for an object: the first that the change brings or, failing that, the first."""
     manifest, known = fault.manifest, _bad_on_base(view, fault.manifest)
     brought = (each for each in errors_in(manifest.built.text) if each.expression not in known)
@@ -138,7 +138,7 @@ def _bad_expression(view: ClusterView, fault: faults.BadExpression) -> Draft:
     return draft.new_if(written not in known)
 
 
-def _bad_on_base(view: ClusterView, manifest: Manifest) -> set[str]:
+def _bad_on_base(view: Inventory, manifest: Manifest) -> set[str]:
     before = view.previous and view.previous.rendered(manifest.owner.key)
     return {
         error.expression
@@ -150,7 +150,7 @@ def _bad_on_base(view: ClusterView, manifest: Manifest) -> set[str]:
 
 
 def _undefined(
-    view: ClusterView, rendering: Rendering, manifest: Manifest, use: Use, *, strict: bool
+    view: Inventory, rendering: Rendering, manifest: Manifest, use: Use, *, strict: bool
 ) -> Draft:
     written = use.expression.text if manifest.id.kind != "Secret" else f"${{{use.name}}}"
     _, at = locate_use(manifest, use)
@@ -205,7 +205,7 @@ def _source_missing(rendering: Rendering, fault: faults.VariableSourceMissing) -
 
 
 def _broken_yaml(
-    view: ClusterView, rendering: Rendering, fault: faults.BrokenBySubstitution
+    view: Inventory, rendering: Rendering, fault: faults.BrokenBySubstitution
 ) -> Draft:
     manifest = fault.manifest
     use = _breaking_use(rendering, fault)
@@ -283,7 +283,7 @@ class _Advice(NamedTuple):
 
 
 def _quoting_advice(
-    view: ClusterView, manifest: Manifest, use: Use, path: FieldPath, set_at: Location | None
+    view: Inventory, manifest: Manifest, use: Use, path: FieldPath, set_at: Location | None
 ) -> _Advice:
     line = manifest.built.text.count("\n", 0, use.expression.start) + 1
     nodes = (node for root in parse(manifest.built.text).documents for _, node in root.walk())
@@ -322,7 +322,7 @@ def _quoting_advice(
     )
 
 
-def _in_double_quotes(view: ClusterView, manifest: Manifest, path: FieldPath) -> _Advice:
+def _in_double_quotes(view: Inventory, manifest: Manifest, path: FieldPath) -> _Advice:
     effect = "kustomize prints the text in double quotes, which a quote or a backslash then breaks."
     lines, found = str(value_at(manifest.built.data, *path)).split("\n"), spot(manifest, *path)
     for pattern, has, remedy in _FORCES_DOUBLE_QUOTES:

@@ -15,7 +15,7 @@ from ci_bot.flux.secrets import without_hash
 from ci_bot.flux.substitution import OPT_OUT, Resolved, Use
 from ci_bot.rules.api import Draft, FleetChange, check, hold, warning
 from ci_bot.rules.api.lines import locate, locate_use, locate_variable, setting_of
-from ci_bot.rules.api.objects import ClusterView, Manifest, Rendering, Variable, named
+from ci_bot.rules.api.objects import Inventory, Manifest, Rendering, Variable, named
 from ci_bot.rules.substitution import failures
 
 VARIABLE_FALLS_BACK = warning(
@@ -46,7 +46,7 @@ _SCRIPT_FIELDS = {"command", "args", "script"}
 
 
 class _Fallback(NamedTuple):
-    view: ClusterView
+    view: Inventory
     manifest: Manifest
     use: Use
     idle: Variable
@@ -151,7 +151,7 @@ def _worded(at: Location | None, group: list[_Fallback]) -> Draft:
 
 
 @check.kustomization
-def blanked_variables(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
+def blanked_variables(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
     """Undefined variables, with those of shell scripts told apart."""
     in_scripts = dict(_blanked_in_scripts(view, rendering))
     yield from in_scripts.values()
@@ -159,7 +159,7 @@ def blanked_variables(view: ClusterView, rendering: Rendering) -> Iterator[Draft
     yield from (each for each in others if each.key not in in_scripts)
 
 
-def _blanked_in_scripts(view: ClusterView, rendering: Rendering) -> Iterator[tuple[str, Draft]]:
+def _blanked_in_scripts(view: Inventory, rendering: Rendering) -> Iterator[tuple[str, Draft]]:
     if view.cluster.flux_for(rendering.kustomization.id).strict:
         return  # nothing is blanked there: the Kustomization fails
     for manifest in rendering.manifests.values():
@@ -197,7 +197,7 @@ def _assigns(script: str, name: str) -> bool:
 
 
 def _blanked(
-    view: ClusterView, manifest: Manifest, use: Use, at: Location | None, subject: str
+    view: Inventory, manifest: Manifest, use: Use, at: Location | None, subject: str
 ) -> Draft:
     is_secret = manifest.id.kind == "Secret"
     written = f"${{{use.name}}}" if is_secret else use.expression.text
@@ -216,7 +216,7 @@ def _blanked(
 
 
 @check.kustomization
-def doubled_quotes(view: ClusterView, rendering: Rendering) -> Iterator[Draft]:
+def doubled_quotes(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
     """The two ways to keep a number a string do not mix."""
     for manifest in rendering.manifests.values():
         for before, use, after in zip(

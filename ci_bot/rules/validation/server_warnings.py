@@ -7,7 +7,7 @@ from ci_bot.core.objects import by_names
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rewrite_value
 from ci_bot.rules.api import Draft, notice, warning
-from ci_bot.rules.api.objects import ClusterView, Manifest, named
+from ci_bot.rules.api.objects import Inventory, Manifest, named
 from ci_bot.rules.api.validation import Blame, Cause, FieldValue, Problem, Subject
 
 APISERVER_WARNING = warning(
@@ -31,7 +31,7 @@ def identity(manifest: Manifest, remark: Cause) -> str:
     return f"{'.'.join(by_names(manifest.masked, remark.path))} {words}"
 
 
-def passed_on(view: ClusterView, subject: Subject, remark: Cause) -> Draft:
+def passed_on(view: Inventory, subject: Subject, remark: Cause) -> Draft:
     blame, manifest = Blame(view, subject, Problem(remark)), subject.manifest
     field, hint, fix = blame.field, "", None
     if "fractional byte" in remark.detail and re.fullmatch(r"`\d+m`", field.shown):

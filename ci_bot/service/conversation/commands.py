@@ -14,7 +14,7 @@ from ci_bot.core.findings import Severity
 from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.report import ObjectDiff, Report
 from ci_bot.core.text import code, count, listing
-from ci_bot.engine.clusters import UnknownCluster
+from ci_bot.engine.discovery.clusters import UnknownCluster
 from ci_bot.forges.events import EventKind
 from ci_bot.forges.protocol import MergeRequest, Role, User
 from ci_bot.report import markdown, markup

@@ -9,7 +9,7 @@ from ci_bot.core.git.hunks import Hunks
 from ci_bot.core.git.mirror import MirrorFetchFailed
 from ci_bot.core.report import Report
 from ci_bot.core.text import code
-from ci_bot.engine.clusters import NoCluster
+from ci_bot.engine.discovery.clusters import NoCluster
 from ci_bot.forges.errors import NOT_OFFERED, ForgeError, RateLimited, Refused, tolerating
 from ci_bot.forges.events import EventKind
 from ci_bot.forges.protocol import MergeRequest, State, Status

@@ -13,8 +13,8 @@ from ci_bot.core.git.repository import Repository
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.report import Report, Revisions
 from ci_bot.core.text import code
-from ci_bot.engine.clusters import NoCluster
 from ci_bot.engine.diff.comparing import NotATenant
+from ci_bot.engine.discovery.clusters import NoCluster
 from ci_bot.forges.errors import ForgeError, Refused
 from ci_bot.forges.events import EventKind
 from ci_bot.forges.protocol import State, Status

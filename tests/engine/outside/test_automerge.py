@@ -9,7 +9,13 @@ from tests.support.reviews import fleet
 
 @pytest.mark.parametrize(
     ("obstacle", "is_held"),
-    [("credentials", True), ("mirror", True), ("offline", False), ("declared", False), (None, False)],
+    [
+        ("credentials", True),
+        ("mirror", True),
+        ("offline", False),
+        ("declared", False),
+        (None, False),
+    ],
 )
 def test_a_bump_that_cannot_be_fetched_is_held_unless_the_user_says_so(plain, obstacle, is_held):
     for version in ("1.0.0", "1.1.0"):

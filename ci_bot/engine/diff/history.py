@@ -10,9 +10,9 @@ from ci_bot.core.git.tree import Tree, same_line
 from ci_bot.core.objects import text_at
 from ci_bot.core.report import is_among
 from ci_bot.engine.builds.plan import Plan
-from ci_bot.engine.manifest import Kustomization, Manifest
-from ci_bot.engine.rendering import LastBuilt, Release, Rendering
-from ci_bot.engine.view import ClusterView
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import Kustomization, Manifest
+from ci_bot.engine.objects.rendering import LastBuilt, Release, Rendering
 from ci_bot.flux.artifact import clean
 
 MOST_COMMITS = 200
@@ -23,10 +23,10 @@ MOST_TRIES = 12
 class History:
     def __init__(
         self,
-        base: ClusterView,
+        base: Inventory,
         repository: Repository,
         tip: str,
-        walked: Callable[[Tree], ClusterView],
+        walked: Callable[[Tree], Inventory],
     ) -> None:
         self._base = base
         self._repository = repository
@@ -111,7 +111,7 @@ class History:
             paths |= plan.in_repository([*plan.inputs, *(r.target for r in plan.reads.missing)])
         return paths | self._inputs(kustomization.parent) if kustomization.parent else paths
 
-    def _before_edits_of(self, paths: Collection[str]) -> Iterator[ClusterView]:
+    def _before_edits_of(self, paths: Collection[str]) -> Iterator[Inventory]:
         steps = self._steps()
         parents = [parent for parent, edited in steps if any(is_among(p, paths) for p in edited)]
         return map(self._walked, parents[:MOST_TRIES])
@@ -126,7 +126,7 @@ class History:
         return replace(plan, artifact=replace(plan.artifact, origins=origins))
 
 
-def _folders_read(view: ClusterView, key: str) -> set[str]:
+def _folders_read(view: Inventory, key: str) -> set[str]:
     keys, folders = {key}, set[str]()
     for each in view.kustomizations.values():  # parents come first
         if each.key in keys or (each.parent and each.parent.key in keys):

@@ -6,19 +6,19 @@ from functools import partial
 
 from ci_bot.core.errors import OverLimit
 from ci_bot.core.yaml.parser import YamlError
-from ci_bot.engine import faults
 from ci_bot.engine.artifacts.preparation import sealed_patches
 from ci_bot.engine.builds.builder import Build
 from ci_bot.engine.builds.documents import Document, document
 from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.builds.salvage import salvage
-from ci_bot.engine.faults import BuildFailed, NotChecked
-from ci_bot.engine.held import hold_back
-from ci_bot.engine.index import Built, ObjectIndex
-from ci_bot.engine.manifest import RESOURCE_SET, Fault, Kustomization, Manifest
-from ci_bot.engine.rendering import Rendering
-from ci_bot.engine.variable_sources import VariableSources
-from ci_bot.engine.variables import Variables, gather
+from ci_bot.engine.inventory.index import Built, ObjectIndex
+from ci_bot.engine.objects import faults
+from ci_bot.engine.objects.faults import BuildFailed, NotChecked
+from ci_bot.engine.objects.manifest import RESOURCE_SET, Fault, Kustomization, Manifest
+from ci_bot.engine.objects.rendering import Rendering
+from ci_bot.engine.substitution.not_updated import hold_back
+from ci_bot.engine.substitution.sources import VariableSources
+from ci_bot.engine.substitution.variables import Variables, gather
 from ci_bot.flux.expressions import DEFAULTS, ExpressionError, errors_in
 from ci_bot.flux.installation import Installation
 from ci_bot.flux.secrets import secret_values
@@ -106,7 +106,7 @@ class Renderer:
         expands = rendering.ok or is_old()
         rendering.faults[:0], rendering.salvage = faults, rest
         if expands and any(each.group_kind == RESOURCE_SET for each in rendering.manifests):
-            from ci_bot.engine.set_expansion import expand_sets
+            from ci_bot.engine.substitution.resource_sets import expand_sets
 
             expand_sets(self.index, rendering)
         return rendering

@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING
 from ci_bot.core.objects import CRD, ObjectId
 from ci_bot.engine.artifacts.fetching import NamedCrds
 from ci_bot.engine.artifacts.sources import Sources
-from ci_bot.engine.cluster import Cluster
-from ci_bot.engine.index import Built, Missing, ObjectIndex
-from ci_bot.engine.manifest import Fault, Kustomization, LoadedChart, Manifest
-from ci_bot.engine.renderer import Renderer
-from ci_bot.engine.rendering import Rendering
-from ci_bot.engine.variable_sources import VariableSources
-from ci_bot.engine.variables import Variables
+from ci_bot.engine.discovery.cluster import Cluster
+from ci_bot.engine.inventory.index import Built, Missing, ObjectIndex
+from ci_bot.engine.objects.manifest import Fault, Kustomization, LoadedChart, Manifest
+from ci_bot.engine.objects.rendering import Rendering
+from ci_bot.engine.substitution.renderer import Renderer
+from ci_bot.engine.substitution.sources import VariableSources
+from ci_bot.engine.substitution.variables import Variables
 
 if TYPE_CHECKING:
     from ci_bot.engine.charts.releases import Releases
 
 
-class ClusterView(ObjectIndex):
+class Inventory(ObjectIndex):
     """Made by `walk`, which fills in the Kustomizations."""
 
-    def __init__(self, cluster: Cluster, previous: "ClusterView | None" = None) -> None:
+    def __init__(self, cluster: Cluster, previous: "Inventory | None" = None) -> None:
         super().__init__(cluster, previous)
         earlier = previous.variable_sources if previous else None
         self.variable_sources: VariableSources = VariableSources(self, earlier)

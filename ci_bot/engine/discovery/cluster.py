@@ -12,9 +12,9 @@ from ci_bot.core.git.tree import Tree
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import Json, ObjectId, map_at, text_at
 from ci_bot.core.yaml.parser import parse
-from ci_bot.engine.context import BuildContext
-from ci_bot.engine.faults import NotChecked
-from ci_bot.engine.manifest import Manifest
+from ci_bot.engine.builds.context import BuildContext
+from ci_bot.engine.objects.faults import NotChecked
+from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.flux.artifact import clean
 from ci_bot.flux.installation import Installation
 from ci_bot.flux.sources import Ref, named_ref, ref_of

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at
-from ci_bot.engine.cluster import chart_values, instance_spec
-from ci_bot.engine.index import ObjectIndex
-from ci_bot.engine.manifest import HELM_RELEASE, KUSTOMIZATION, Manifest, source_named
+from ci_bot.engine.discovery.cluster import chart_values, instance_spec
+from ci_bot.engine.inventory.index import ObjectIndex
+from ci_bot.engine.objects.manifest import HELM_RELEASE, KUSTOMIZATION, Manifest, source_named
 from ci_bot.flux import installers
 from ci_bot.flux.helm.release import BadValues, merge, read_values
 from ci_bot.flux.installation import CONTROLLERS, KUSTOMIZE, Installation

@@ -21,12 +21,12 @@ from ci_bot.core.matching import nearest
 from ci_bot.core.objects import ObjectId, map_at
 from ci_bot.core.report import is_among
 from ci_bot.core.tools.runner import cores
-from ci_bot.engine.cluster import Cluster, Root, path_in_source, root_kustomization
-from ci_bot.engine.context import BuildContext
+from ci_bot.engine.builds.context import BuildContext
+from ci_bot.engine.discovery.cluster import Cluster, Root, path_in_source, root_kustomization
 from ci_bot.engine.discovery.search import Search
 from ci_bot.engine.discovery.survey import is_below_clusters
-from ci_bot.engine.view import ClusterView
-from ci_bot.engine.walk import walk
+from ci_bot.engine.discovery.walk import walk
+from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.flux.artifact import clean
 
 _In = TypeVar("_In")
@@ -132,7 +132,7 @@ def template_folders(tree: Tree, context: BuildContext) -> set[str]:
 
 def clusters_of(
     tree: Tree, context: BuildContext, names: Collection[str] = (), paths: Collection[str] = ()
-) -> list[ClusterView]:
+) -> list[Inventory]:
     """The clusters as one tree defines them, whichever ref each follows."""
     file = settings_of(tree)
     for mistake in file.mistakes:
@@ -140,10 +140,8 @@ def clusters_of(
     require_folders(paths, tree)
     found = members(tree, file, context, paths)
 
-    def walked(name: str) -> ClusterView:
-        return walk(
-            ClusterView(Cluster(name, found[name].root, tree, context, found[name].settings))
-        )
+    def walked(name: str) -> Inventory:
+        return walk(Inventory(Cluster(name, found[name].root, tree, context, found[name].settings)))
 
     return side_by_side(walked, chosen(found, names))
 

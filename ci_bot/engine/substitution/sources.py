@@ -6,11 +6,11 @@ from ci_bot.core.objects import ObjectId, map_at
 from ci_bot.core.report import Action
 from ci_bot.engine.artifacts.preparation import sealed_patches
 from ci_bot.engine.builds.documents import document
-from ci_bot.engine.index import ObjectIndex
-from ci_bot.engine.manifest import RESOURCE_SET, Manifest
-from ci_bot.engine.outside_git import in_snapshot
-from ci_bot.engine.pruning import prune_outcome
-from ci_bot.engine.variables import Answer, Gone, NotInSnapshot
+from ci_bot.engine.diff.pruning import prune_outcome
+from ci_bot.engine.inventory.index import ObjectIndex
+from ci_bot.engine.inventory.snapshot import in_snapshot
+from ci_bot.engine.objects.manifest import RESOURCE_SET, Manifest
+from ci_bot.engine.substitution.variables import Answer, Gone, NotInSnapshot
 from ci_bot.flux.expressions import ExpressionError
 from ci_bot.flux.relations import BUILT_IN, made_by
 from ci_bot.flux.secrets import without_hash

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from ci_bot.engine.builds.documents import Document
-from ci_bot.engine.index import ObjectIndex
-from ci_bot.engine.manifest import Manifest
-from ci_bot.engine.rendering import Rendering
+from ci_bot.engine.inventory.index import ObjectIndex
+from ci_bot.engine.objects.manifest import Manifest
+from ci_bot.engine.objects.rendering import Rendering
 from ci_bot.flux.ignored_fields import ignored_paths, with_live_fields
 from ci_bot.flux.metadata import GROUP, has_switch, is_ignored
 

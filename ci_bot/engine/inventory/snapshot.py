@@ -6,8 +6,8 @@ from ci_bot.core.objects import Json, ObjectId, list_at
 from ci_bot.engine.builds.documents import Document
 from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.builds.reads import Reads
-from ci_bot.engine.index import ObjectIndex
-from ci_bot.engine.manifest import FromSnapshot, Kustomization, Manifest
+from ci_bot.engine.inventory.index import ObjectIndex
+from ci_bot.engine.objects.manifest import FromSnapshot, Kustomization, Manifest
 from ci_bot.kube.snapshot import KINDS, group_of
 
 _NO_FILES = Tree.of({})

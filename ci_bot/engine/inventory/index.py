@@ -10,10 +10,10 @@ from ci_bot.core.objects import CRD, ObjectId, text_at
 from ci_bot.engine.builds.builder import Build
 from ci_bot.engine.builds.contents import ANY_KIND
 from ci_bot.engine.builds.salvage import Salvage
-from ci_bot.engine.cluster import Cluster
-from ci_bot.engine.faults import PathNotFound
-from ci_bot.engine.manifest import KUSTOMIZATION, Fault, Kustomization, Manifest
-from ci_bot.engine.rendering import Prepared, Rendering
+from ci_bot.engine.discovery.cluster import Cluster
+from ci_bot.engine.objects.faults import PathNotFound
+from ci_bot.engine.objects.manifest import KUSTOMIZATION, Fault, Kustomization, Manifest
+from ci_bot.engine.objects.rendering import Prepared, Rendering
 
 
 class Missing(Enum):

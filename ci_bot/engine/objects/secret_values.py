@@ -16,8 +16,8 @@ from ci_bot.core.yaml.edits import source_line
 from ci_bot.core.yaml.parser import parse
 from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.builds.reads import FileRole, Reference
-from ci_bot.engine.manifest import Manifest, Variable
-from ci_bot.engine.rendering import Release, Rendering
+from ci_bot.engine.objects.manifest import Manifest, Variable
+from ci_bot.engine.objects.rendering import Release, Rendering
 from ci_bot.flux.secrets import METADATA_FIELDS, as_value, looks_like_a_secret, secret_values
 
 _PASSWORD = r"pass(word|wd|phrase)|pwd?|token|api_?key|client_?secret"

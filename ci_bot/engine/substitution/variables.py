@@ -9,8 +9,8 @@ from ci_bot.core.findings import Location
 from ci_bot.core.frozen import frozen
 from ci_bot.core.markers import is_ciphertext
 from ci_bot.core.objects import FieldPath, ObjectId, list_at, map_at, text_at, value_at
-from ci_bot.engine.faults import BadVariableName, VariableSourceMissing
-from ci_bot.engine.manifest import Fault, Kustomization, Manifest, Variable
+from ci_bot.engine.objects.faults import BadVariableName, VariableSourceMissing
+from ci_bot.engine.objects.manifest import Fault, Kustomization, Manifest, Variable
 from ci_bot.flux.secrets import as_value, secret_values
 from ci_bot.flux.substitution import VARIABLE_NAME, Scope
 

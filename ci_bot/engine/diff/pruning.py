@@ -2,8 +2,8 @@
 
 from ci_bot.core.objects import Json, map_at, text_at
 from ci_bot.core.report import Action
-from ci_bot.engine.index import ObjectIndex
-from ci_bot.engine.manifest import RESOURCE_SET, FromSet, Kustomization, Manifest
+from ci_bot.engine.inventory.index import ObjectIndex
+from ci_bot.engine.objects.manifest import RESOURCE_SET, FromSet, Kustomization, Manifest
 from ci_bot.flux.helm.resource_sets import is_disabled
 from ci_bot.flux.metadata import deletes_its_objects, is_protected, prunes
 from ci_bot.kube.schemas.catalog import built_in_schema

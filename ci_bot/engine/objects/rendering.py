@@ -7,12 +7,18 @@ from typing import Literal, NamedTuple
 from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import ObjectId
-from ci_bot.engine import faults
 from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.builds.salvage import Salvage
-from ci_bot.engine.faults import NotChecked, SetNotRendered
-from ci_bot.engine.manifest import RESOURCE_SET, Fault, Kustomization, Manifest, ReleaseInputs
-from ci_bot.engine.variables import Variables
+from ci_bot.engine.objects import faults
+from ci_bot.engine.objects.faults import NotChecked, SetNotRendered
+from ci_bot.engine.objects.manifest import (
+    RESOURCE_SET,
+    Fault,
+    Kustomization,
+    Manifest,
+    ReleaseInputs,
+)
+from ci_bot.engine.substitution.variables import Variables
 from ci_bot.flux.kustomization_file import BUILD_FIELDS
 
 

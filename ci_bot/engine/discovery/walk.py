@@ -9,13 +9,13 @@ from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import Json, list_at, map_at, text_at
 from ci_bot.core.text import code
 from ci_bot.engine.artifacts.preparation import prepare, start_downloads
+from ci_bot.engine.builds.context import PatchFailed, patched
 from ci_bot.engine.builds.documents import parse_together
-from ci_bot.engine.cluster import OwnSource, Root, instance_root, instance_spec
-from ci_bot.engine.context import PatchFailed, patched
-from ci_bot.engine.faults import SourceNotFound
-from ci_bot.engine.installation import installation_of
-from ci_bot.engine.manifest import KUSTOMIZATION, Kustomization, Manifest
-from ci_bot.engine.view import ClusterView
+from ci_bot.engine.discovery.cluster import OwnSource, Root, instance_root, instance_spec
+from ci_bot.engine.discovery.installation import installation_of
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.faults import SourceNotFound
+from ci_bot.engine.objects.manifest import KUSTOMIZATION, Kustomization, Manifest
 from ci_bot.flux.artifact import clean, join
 
 # A root settles in three passes: without its variables, with them, and once more to confirm.
@@ -24,7 +24,7 @@ _MOST_DEPTH = 100
 _MOST_KUSTOMIZATIONS = 10_000
 
 
-def walk(view: ClusterView) -> ClusterView:
+def walk(view: Inventory) -> Inventory:
     """The root, its source, the controller and variable sources are all defined by the output
     that depends on them. So start from a guess, and repeat until the output confirms it."""
     state = _Walk(view)
@@ -42,7 +42,7 @@ def walk(view: ClusterView) -> ClusterView:
 
 
 class _Walk:
-    def __init__(self, view: ClusterView) -> None:
+    def __init__(self, view: Inventory) -> None:
         self._view = view
         self._instance: Json | None = None
         self._has_descended = False

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at
-from ci_bot.engine.cluster import path_in_source
-from ci_bot.engine.faults import first_transient
-from ci_bot.engine.manifest import HELM_RELEASE, KUSTOMIZATION, Manifest, source_named
-from ci_bot.engine.view import ClusterView
+from ci_bot.engine.discovery.cluster import path_in_source
+from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.faults import first_transient
+from ci_bot.engine.objects.manifest import HELM_RELEASE, KUSTOMIZATION, Manifest, source_named
 from ci_bot.flux import installers
 from ci_bot.flux.artifact import clean
 from ci_bot.flux.installation import CONTROLLERS
@@ -31,7 +31,7 @@ class Taken(NamedTuple):
     unread: dict[str, str]
 
 
-def take(view: ClusterView, connection: Connection) -> Taken:
+def take(view: Inventory, connection: Connection) -> Taken:
     """`view` must not rest on an earlier snapshot, or two in a row could differ."""
     if outage := first_transient([f for each in view.render_all() for f in each.faults]):
         raise CiBotError(f"What git provides cannot be told just now. {outage.message}")
@@ -61,7 +61,7 @@ def take(view: ClusterView, connection: Connection) -> Taken:
     return Taken({path: snapshot.printed(data) for path, data in files.items()}, facts.unread)
 
 
-def _objects(view: ClusterView, facts: Facts, users: list[Json]) -> dict[str, Json]:
+def _objects(view: Inventory, facts: Facts, users: list[Json]) -> dict[str, Json]:
     """By kind. `users` are the cluster's Kustomizations and releases, some of which git hides."""
     found = {kind: each for kind in snapshot.KINDS if (each := facts.objects(kind)) is not None}
     users = [
@@ -93,7 +93,7 @@ def _named_by(user: Json) -> Iterator[ObjectId]:
             yield ObjectId.of(user).beside("", "ConfigMap", text_at(entry, "name"))
 
 
-def _root(view: ClusterView, kustomizations: list[Json]) -> Json | None:
+def _root(view: Inventory, kustomizations: list[Json]) -> Json | None:
     """Also guards against the wrong kubeconfig, whose facts would mislead every review."""
     root, known = view.cluster.root, next(iter(view.kustomizations.values()))
     paths = {path_in_source(root.path, root.top), clean(text_at(known.spec, "path"))}

@@ -11,10 +11,10 @@ from ci_bot.core.text import code, listing
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.core.yaml.values import load_all
 from ci_bot.engine.builds.documents import Document
-from ci_bot.engine.faults import SetNotRendered
-from ci_bot.engine.index import ObjectIndex
-from ci_bot.engine.manifest import RESOURCE_SET, FromSet, Manifest
-from ci_bot.engine.rendering import Rendering
+from ci_bot.engine.inventory.index import ObjectIndex
+from ci_bot.engine.objects.faults import SetNotRendered
+from ci_bot.engine.objects.manifest import RESOURCE_SET, FromSet, Manifest
+from ci_bot.engine.objects.rendering import Rendering
 from ci_bot.flux import metadata
 from ci_bot.flux.helm import resource_sets
 from ci_bot.flux.helm.resource_sets import GROUP, RenderedTemplate, TemplateFailure

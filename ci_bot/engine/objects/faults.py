@@ -10,7 +10,7 @@ from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import FieldPath, ObjectId
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.engine.builds.reads import Reference
-from ci_bot.engine.manifest import Fault, Manifest, Variable
+from ci_bot.engine.objects.manifest import Fault, Manifest, Variable
 from ci_bot.flux.artifact import Artifact
 from ci_bot.flux.expressions import ExpressionError
 from ci_bot.flux.helm.template import HelmFailure

@@ -1,0 +1,1 @@
+"""All that one cluster will have, on one side of a change."""

@@ -1,0 +1,1 @@
+"""A rendered object, what renders it, and why that can fail."""

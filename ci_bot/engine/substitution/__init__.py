@@ -1,0 +1,1 @@
+"""From a build to its objects: variables, ResourceSets, and what Flux leaves as it is."""
