@@ -123,6 +123,18 @@ def certificate(folder):
     return str(file)
 
 
+def from_plain_openssl(folder):
+    """The files of an authority without `keyUsage`, and of a host that it has signed."""
+    new = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256"
+    for rest in (
+        "-subj /CN=authority -keyout ca.key -out ca.pem",
+        "-subj /CN=host -keyout host.pem -out host.pem -CA ca.pem -CAkey ca.key "
+        "-addext subjectAltName=DNS:sources.test,IP:127.0.0.1",
+    ):
+        subprocess.run(f"{new} {rest}".split(), cwd=folder, check=True, capture_output=True)
+    return str(folder / "ca.pem"), str(folder / "host.pem")
+
+
 class Host(ThreadingHTTPServer):
     """Serves `files`, the repositories under /git/ through git itself, and /v2/ through crane."""
 

@@ -2,7 +2,6 @@
 
 import socket
 import ssl
-import subprocess
 from email.utils import formatdate
 from types import SimpleNamespace
 
@@ -14,7 +13,7 @@ from ci_bot.flux.fetching import connections, failures, http
 from ci_bot.flux.fetching.failures import Cause
 from ci_bot.flux.fetching.fetcher import Fetcher
 from ci_bot.flux.sources import GitRef, OciRef
-from tests.support.hosts import BASIC, PASSWORD, USER, Host, Proxy, chart_files
+from tests.support.hosts import BASIC, PASSWORD, USER, Host, Proxy, chart_files, from_plain_openssl
 
 MAIN = GitRef(branch="main")
 
@@ -199,14 +198,8 @@ def test_an_authority_from_plain_openssl(tmp_path, review, monkeypatch):
         return context
 
     monkeypatch.setattr(ssl, "create_default_context", as_from_python_3_13)
-    new = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256"
-    for rest in (
-        "-subj /CN=authority -keyout ca.key -out ca.pem",
-        "-subj /CN=host -keyout host.pem -out host.pem -CA ca.pem -CAkey ca.key "
-        "-addext subjectAltName=DNS:sources.test",
-    ):
-        subprocess.run(f"{new} {rest}".split(), cwd=tmp_path, check=True, capture_output=True)
-    with Host(tmp_path / "host", None, tmp_path / "host.pem", "sources.test") as host:
+    authority, signed = from_plain_openssl(tmp_path)
+    with Host(tmp_path / "host", None, signed, "sources.test") as host:
         host.files["/a"] = b"content"
-        assert review(ca_files=(str(tmp_path / "ca.pem"),)).file(f"{host.url}/a") == b"content"
+        assert review(ca_files=(authority,)).file(f"{host.url}/a") == b"content"
         assert failure_of(review().file, f"{host.url}/a").cause is Cause.UNTRUSTED
