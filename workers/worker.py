@@ -14,7 +14,7 @@ from pathlib import Path
 from resource import struct_rusage
 
 from redis import ConnectionError as ValkeyIsDown
-from redis import Redis, RedisError
+from redis import Redis, RedisError, ResponseError
 from redis.backoff import AbstractBackoff
 from redis.retry import Retry
 from rq import Queue, Worker
@@ -25,7 +25,7 @@ from rq.serializers import JSONSerializer
 from ci_bot.core.config.service import Settings
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.tools import confine
-from ci_bot.service.store.connection import connect
+from ci_bot.service.store.connection import connect, trouble
 from ci_bot.service.store.tasks import Tasks
 from workers import context
 from workers.jobs import CAUSE, KILLS
@@ -115,11 +115,12 @@ def work(settings: Settings, config: Path | None) -> None:
     with _scratch_folder() as folder, context.prepared(settings, config):
         os.register_at_fork(after_in_child=end_with_parent)  # for RQ's scheduler
         try:
+            Tasks(valkey).rehearse()
             worker = _Worker(settings, valkey, folder)
             log.info("Worker %d is ready", os.getpid())
             worker.work(with_scheduler=True, logging_level="WARNING")
         except RedisError as error:
-            raise CiBotError(f"Valkey is unavailable: {error}") from None
+            raise CiBotError(f"{' '.join(trouble(error))} ({error})") from None
     if not _stopping[0]:
         raise CiBotError("The worker stopped by itself. The log above says why.")
 
@@ -146,6 +147,17 @@ class _Worker(Worker):
     def dequeue_timeout(self) -> int:
         """An idle worker does its upkeep when this runs out."""
         return self._between_upkeeps
+
+    def dequeue_job_and_maintain_ttl(
+        self, timeout: int | None, max_idle_time: int | None = None
+    ) -> tuple[Job, Queue] | None:
+        """A primary that becomes a replica ends each wait for a job with an error."""
+        while True:
+            try:
+                return super().dequeue_job_and_maintain_ttl(timeout, max_idle_time)
+            except ResponseError as error:
+                if not str(error).startswith("UNBLOCKED"):
+                    raise
 
     def subscribe(self) -> None:
         """RQ's command listener is a thread: unsafe to fork beside, and slow to stop."""

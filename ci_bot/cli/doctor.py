@@ -11,7 +11,7 @@ from ci_bot.core.config.service_loader import load
 from ci_bot.core.text import printable
 from ci_bot.service.doctor import diagnoses, in_use
 
-_COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
+_COLOURS = {"ok": "green", "unknown": "blue", "warning": "yellow", "problem": "red"}
 
 
 @click.command()

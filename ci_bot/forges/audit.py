@@ -8,7 +8,7 @@ from ci_bot.core.config.service import Settings
 from ci_bot.core.config.service_loader import forge_setting
 from ci_bot.forges.errors import tolerating
 
-Level = Literal["ok", "warning", "problem"]
+Level = Literal["ok", "unknown", "warning", "problem"]
 
 
 class Diagnosis(NamedTuple):

@@ -175,6 +175,8 @@ class Forge(Protocol):
     request_form: tuple[str, str] = "#", "pull"
     # Whether a reply is shown right under the comment that it answers, if that is in a thread.
     replies_in_place: bool = True
+    # Whether the bot can count on being allowed to comment on a commit.
+    comments_on_commits: bool = True
     # The user that git logs in as, and what stands between a repository's page and a commit's file.
     _git_user: str
     _file_route: str
@@ -211,6 +213,9 @@ class Forge(Protocol):
 
     def open_merge_requests(self) -> list[MergeRequest]:
         """Without their pipelines."""
+
+    def merged_request(self, commit: str, branch: str) -> MergeRequest | None:
+        """The one that brought the commit to the branch."""
 
     def newest_pipelines(self, requests: Sequence[MergeRequest]) -> dict[int, int]:
         """By the merge requests' numbers, if a status must be in a pipeline."""

@@ -104,6 +104,16 @@ class PullRequests(Forge):
     def open_merge_requests(self) -> list[MergeRequest]:
         return list(map(self._merge_request, self._api.pages("/pulls", state="open")))
 
+    def merged_request(self, commit: str, branch: str) -> MergeRequest | None:
+        with tolerating(*NOT_OFFERED):
+            for pull in self._pulls_with(commit):
+                if pull.get("merged_at") and pull["base"]["ref"] == branch:
+                    return self._merge_request(pull)
+        return None
+
+    def _pulls_with(self, commit: str) -> Iterator[Json]:
+        return self._api.pages(f"/commits/{commit}/pulls")
+
     def _merge_request(self, pull: Json) -> MergeRequest:
         return MergeRequest(
             number=pull["number"],

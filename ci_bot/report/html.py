@@ -17,7 +17,7 @@ from markupsafe import Markup, escape
 
 from ci_bot.core.findings import Finding, Location
 from ci_bot.core.objects import Json
-from ci_bot.core.report import ObjectDiff, Report
+from ci_bot.core.report import ObjectDiff, Report, Revisions
 from ci_bot.core.text import code, printable
 from ci_bot.report import wording
 from ci_bot.report.headline import headline, phrases, tone
@@ -48,13 +48,16 @@ class Origin:
     request: str = ""
     request_url: str = ""
 
+    def address(self, revisions: Revisions, at: Location) -> str:
+        commit = revisions.base if at.side == "base" else revisions.head
+        return _web(self.line_url(self.home, commit, at.file, at.line))
+
 
 def render(report: Report, origin: Origin | None = None, notes: Sequence[str] = ()) -> str:
     """`notes` are messages to show under the headline."""
 
     def address(at: Location) -> str:
-        commit = report.revisions.base if at.side == "base" else report.revisions.head
-        return _web(origin.line_url(origin.home, commit, at.file, at.line)) if origin else ""
+        return origin.address(report.revisions, at) if origin else ""
 
     def linked(message: str, finding: Finding) -> Markup:
         places = filter(None, (*finding.related, finding.location))

@@ -12,6 +12,7 @@ from rq import Worker
 
 from ci_bot.core.config.service import Settings, section_of
 from ci_bot.core.config.service_loader import advice, forge_setting, forge_variable
+from ci_bot.core.config.source_loader import idle_credentials
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.folders import cache_folder, data_folder, private_folder
 from ci_bot.core.git.command import Git
@@ -41,6 +42,7 @@ def diagnoses(
     valkey, about_it = _shared_store(settings)
     yield from about_it
     yield from _credentials(settings)
+    yield from (Diagnosis("warning", "sources", line) for line in idle_credentials(settings))
     yield from _live_clusters(settings, forge, path)
     if path and forge:
         yield from _repository(settings, forge, path, branch, valkey)
@@ -82,21 +84,23 @@ def _shared_store(settings: Settings) -> tuple[Redis | None, list[Diagnosis]]:
     try:
         valkey = connection.connect(settings, timeout=5)
         return valkey, list(_valkey(valkey))
-    except (RedisError, CiBotError) as error:
-        remedy = "Start it, or correct CI_BOT_REDIS_URL."
-        return None, [Diagnosis("problem", "Valkey", f"It cannot be used: {error}", remedy)]
+    except RedisError as error:
+        reason, remedy = connection.trouble(error)
+        return None, [Diagnosis("problem", "Valkey", f"{reason} ({error})", remedy)]
+    except CiBotError as error:
+        return None, [Diagnosis("problem", "Valkey", str(error), "Correct CI_BOT_REDIS_URL.")]
 
 
 def _valkey(valkey: Redis) -> Iterator[Diagnosis]:
-    valkey.set("ci-bot:doctor", 1, ex=1)
-    yield Diagnosis("ok", "Valkey", "It answers, and takes writes.")
+    Tasks(valkey).rehearse()
+    yield Diagnosis("ok", "Valkey", "It answers, and takes jobs.")
     with suppress(ResponseError):  # a managed one may not tell
         info = valkey.info()
         if info.get("maxmemory") and info.get("maxmemory_policy") != "noeviction":
             ill = "It evicts keys when it is full, and would lose jobs."
             yield Diagnosis("problem", "Valkey", ill, "Set `maxmemory-policy noeviction`.")
         if not info.get("aof_enabled"):
-            ill = "A restart can lose queued jobs and overrides."
+            ill = "A restart can lose queued jobs, overrides and acceptances."
             yield Diagnosis("warning", "Valkey", ill, "Set `appendonly yes`.")
     workers = Worker.count(queue=Tasks(valkey).queues[0])
     well = f"{count(workers, 'worker')} at work."

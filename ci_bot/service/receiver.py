@@ -13,11 +13,12 @@ from werkzeug.exceptions import BadRequest, Forbidden, HTTPException, Unauthoriz
 from ci_bot.core.config.service import Settings
 from ci_bot.core.config.service_loader import advice, forge_setting, forge_variable
 from ci_bot.core.config.service_logging import about
+from ci_bot.core.config.source_loader import idle_credentials
 from ci_bot.core.errors import CiBotError
 from ci_bot.forges.events import Event, EventKind, Headers, Hooks
 from ci_bot.forges.registry import FORGES
 from ci_bot.service import metrics, report_pages
-from ci_bot.service.store.connection import connect
+from ci_bot.service.store.connection import connect, trouble
 from ci_bot.service.store.tasks import Task, Tasks
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,7 @@ def create_app(settings: Settings) -> Flask:
 
     @app.get("/readyz")
     def readiness() -> ResponseReturnValue:
-        valkey.ping()
+        Tasks(valkey).rehearse()
         return {"status": "ok"}
 
     @app.get("/metrics")
@@ -56,14 +57,15 @@ def create_app(settings: Settings) -> Flask:
     @app.get("/reports/", defaults={"report_id": ""})
     @app.get("/reports/<path:report_id>")
     def report(report_id: str) -> ResponseReturnValue:
-        return report_pages.report_page(settings, valkey, report_id)
+        return report_pages.answer(settings, valkey, report_id)
 
     @app.errorhandler(RedisError)
     def unavailable(error: RedisError) -> ResponseReturnValue:
-        log.error("Valkey is unavailable: %s", error)
+        reason, remedy = trouble(error)
+        log.error("%s %s (%s)", reason, remedy, error)
         if request.endpoint == "report":
             return report_pages.notice(503, "Reports are unavailable", "Try again in a minute.")
-        return {"status": "unavailable", "reason": "Valkey is down."}, 503, {"Retry-After": "10"}
+        return {"status": "unavailable", "reason": reason}, 503, {"Retry-After": "10"}
 
     @app.errorhandler(HTTPException)
     def refused(error: HTTPException) -> ResponseReturnValue:
@@ -165,5 +167,5 @@ def _announce(settings: Settings) -> None:
         if forge.can_log_in and forge.can_verify:
             url = f"{settings.public_url or address}/webhooks/{name}"
             log.info("Point the webhooks of %s at %s", forge.url, url)
-    for line in advice(settings):
+    for line in (*advice(settings), *idle_credentials(settings)):
         log.warning("%s", line)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from ci_bot.core.findings import RuleText, Severity
 from ci_bot.core.report import KustomizationState
 from ci_bot.report import html
 from tests.report import hostile, samples
@@ -158,6 +159,59 @@ def test_the_theme_follows_the_system_until_it_is_switched(show):
     expect(page.locator("body")).to_have_css("background-color", "rgb(14, 17, 22)")
     page.get_by_role("button", name="Light").click()
     expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
+
+
+def test_the_theme_is_remembered(show):
+    page = show(samples.errors(), color_scheme="light")
+    page.get_by_role("button", name="Dark").click()
+
+    page.reload()
+
+    expect(page.locator("html")).to_have_class("dark")
+    expect(page.get_by_role("button", name="Light")).to_be_visible()
+
+
+def test_a_link_to_a_rule_lands_on_it_and_leaves_the_filters_alone(show):
+    report = samples.errors()
+    rule = RuleText(report.findings[0].rule, Severity.ERROR, "What", "An example", "A fix")
+    page = show(replace(report, rules=(rule,)), viewport={"width": 1000, "height": 400})
+    address = page.url.partition("#")[0]
+    page.goto("about:blank")
+
+    page.goto(f"{address}#rule-{rule.id}")
+    expect(page.locator(".rule-text:target")).to_be_in_viewport(ratio=1)
+
+    page.get_by_label("Cluster", exact=True).select_option("dev")
+    page.get_by_role("link", name=rule.id).first.click()
+    expect(page.locator(".rule-text:target")).to_be_in_viewport(ratio=1)
+    expect(page.get_by_label("Cluster", exact=True)).to_have_value("dev")
+
+
+@pytest.mark.parametrize("name", ["Deployment/web", "deployment/shop/web", "shop/web"])
+def test_search_takes_an_object_as_a_command_does(show, name):
+    page = show(samples.errors())
+
+    page.get_by_label("Search").fill(name)
+
+    expect(objects(page).first).to_have_text("Deployment shop/web")
+    page.get_by_label("Search").fill("Secret/approle")
+    expect(page.locator(".finding:visible")).to_contain_text(["must be a string"])
+    page.get_by_label("Search").fill("Deployment/(web")
+    expect(page.get_by_text("No change matches")).to_be_visible()
+
+
+@pytest.mark.parametrize("total", [3, 12, 50])
+def test_a_phone_shows_every_cluster(show, total):
+    clusters = tuple(f"eu-west-{number}" for number in range(total))
+    cells = tuple(KustomizationState(name, "flux-system/apps", "failed") for name in clusters)
+    report = replace(samples.errors(), clusters=clusters, kustomizations=cells)
+
+    page = show(report, viewport={"width": 360, "height": 740})
+
+    edges = page.locator("#grid td").evaluate_all(
+        "cells => cells.map(cell => cell.getBoundingClientRect().right)"
+    )
+    assert (len(edges), min(edges) > 0, max(edges) <= 360) == (total, True, True)
 
 
 def test_five_thousand_changes_are_drawn_a_page_at_a_time_and_all_searched(show):

@@ -1,5 +1,6 @@
 """Slash commands on both stand-ins and a real Gitea, through the real service."""
 
+import re
 from functools import cache
 
 import pytest
@@ -44,6 +45,11 @@ def test_members_can_look_closer(shared):
         assert f"`/ci-bot {as_printed.replace('`', '')}`\n" in shown  # the question, quoted
         assert "default/cache" not in shown
     assert "stage: prod" in answer("render prod ConfigMap/default/web")
+    for both in ("on dev and prod", "on all 2 clusters"):
+        assert re.findall("stage: (.*)", answer(f"render ConfigMap web {both}")) == ["dev", "prod"]
+    assert "No cluster matches `staging`" in answer("diff on dev and staging")
+    assert "stage: dev" in (shown := answer("diff on all clusters but `prod`").split("\n", 3)[3])
+    assert "prod" not in shown
     masked = answer("render dev Secret default/login")
     assert "password:" in masked
     assert PASSWORD not in masked

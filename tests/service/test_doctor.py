@@ -78,6 +78,18 @@ def test_it_names_the_settings_that_keep_a_stale_pass_out(doctor, host, name, se
     assert ("ok       merging" in said, "ok       retargeting" in said) == (True, True), said
 
 
+def test_classic_protection_that_it_cannot_read_is_no_cause_for_a_warning(doctor, host):
+    project = host("github")
+    project.classic = {"contexts": ["ci-bot"], "strict": True}
+
+    said = doctor(project.path, "--forge", "github")[1]
+    assert ("ok       blocking" in said, "unknown  merging" in said) == (True, True), said
+
+    project.classic["queue"] = True
+    said = doctor(project.path, "--forge", "github")[1]
+    assert ("ok       merging" in said, "ok       retargeting" in said) == (True, True), said
+
+
 def test_it_names_what_a_webhook_and_the_rights_lack(doctor, host):
     project = host("gitea")
     [hook] = project.call("GET", "/hooks")

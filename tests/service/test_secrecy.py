@@ -21,7 +21,7 @@ MALFORMED = {"apps/login.yaml": secret("login", password=NEW).replace(NEW, f'"{N
 def stored(bot):
     """All that was ever written to Valkey, with its jobs and pages unpacked."""
     journal = b"".join(file.read_bytes() for file in bot.folder.glob("valkey/appendonlydir/*"))
-    packed = re.finditer(rb"\r\n(?:data|gzip)\r\n\$(\d+)\r\n", journal)
+    packed = re.finditer(rb"\r\n(?:data|[\w.]*gzip)\r\n\$(\d+)\r\n", journal)
     values = [journal[each.end() : each.end() + int(each[1])] for each in packed]
     unpacked = b"".join(zlib.decompress(value, wbits=47) for value in values)
     assert b"workers.jobs.run" in unpacked
@@ -48,7 +48,11 @@ def test_the_full_report_is_linked_and_no_secret_gets_out(shared, bot, name):
     page = requests.get(shown.url, timeout=60)
     assert "green" in page.text
     assert "default-src 'none'" in page.headers["Content-Security-Policy"]
-    assert leaks(bot, summary(request), page.text, shown.description) == []
+    data, text = (requests.get(f"{shown.url}.{each}", timeout=60) for each in ("json", "md"))
+    assert data.json()["verdict"] == "pass"
+    assert request.head in data.text
+    assert "colour: green" in text.text
+    assert leaks(bot, summary(request), page.text, data.text, text.text, shown.description) == []
 
 
 def test_none_gets_out_through_errors_commands_or_a_watched_branch(host, bot):

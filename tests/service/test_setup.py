@@ -191,3 +191,17 @@ def test_what_is_missing_is_named_and_nothing_is_written(folder, arguments, reme
     with pytest.raises(CiBotError, match=remedy):
         run(command, "gitea", "team/fleet", *arguments)
     assert list(folder.iterdir()) == []
+
+
+def test_a_private_repository_on_github_free_is_told_that_it_can_require_nothing(folder, tmp_path):
+    with GitHub(tmp_path, as_app=False) as forge:
+        project = hosted(forge, tmp_path)
+        project.is_private_on_the_free_plan = True
+        arguments = "github", project.path, "--url", forge.url, "--poll", "60"
+
+        with pytest.raises(CiBotError, match=r"On GitHub Free.*--no-require"):
+            run(command, *arguments, "--require", CI_BOT_GITHUB_TOKEN=TOKEN)
+
+        assert "ci-bot serve" in run(command, *arguments, "--no-require")
+        said = run(doctor.command, project.path, CI_BOT_APISERVER="false")
+    assert ("On GitHub Free" in said, "ruleset" in said) == (True, False)

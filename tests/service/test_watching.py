@@ -1,11 +1,12 @@
 """Pushes straight to a branch that clusters follow."""
 
+import re
 from itertools import pairwise
 
 import pytest
 
 from tests.support.repos import bootstrap, config_map
-from tests.support.service import hosted, summary, verdict
+from tests.support.service import ask, hosted, summary, verdict
 from tests.support.small_fleet import BROKEN, DOCS_ONLY, FILES, RECOLOURED, REPAIR
 
 
@@ -34,6 +35,38 @@ def test_main_is_red_from_the_commit_that_breaks_it_until_the_repair(host, bot, 
     assert verdict(project, commit=repair).state == "success"
     assert [len(project.notes_on(each)) for each in (breaking, unrelated, repair)] == [1, 0, 0]
     assert f"**No longer reported** as of `{repair[:7]}`" in project.notes_on(breaking)[0].body
+
+
+@pytest.mark.parametrize("name", ["github", "gitlab", "gitea"])
+def test_a_merge_that_breaks_main_is_named_with_its_override(host, name):
+    project = host(name, "watched")
+    project.app_may_write_contents = False
+    request = project.open(BROKEN)
+    verdict(request, "failure")
+    ask(request, "maintainer", "/ci-bot override the file comes next")
+    verdict(request, "success")
+
+    verdict(project, "failure", merged := request.merge())
+
+    def told():
+        notes = request.comments() if name == "github" else project.notes_on(merged)
+        [only] = [each.body for each in notes if "ci-bot:v1 commit" in each.body]
+        return only
+
+    assert re.search(r"Merging \[`[#!]1`\]\(\S+/1\) broke `main`", told())
+    assert "overridden by `maintainer`: `the file comes next`" in told()
+    verdict(project, "success", project.push(REPAIR))
+    assert "No longer reported" in told()
+
+
+def test_an_app_that_may_not_comment_on_a_direct_push_has_its_check_tell(host):
+    project = host("github", "watched")
+    project.app_may_write_contents = False
+
+    verdict(project, "failure", pushed := project.push(BROKEN))
+
+    assert project.notes_on(pushed) == []
+    assert "cache.yaml" in project.runs[-1]["output"]["summary"]
 
 
 def test_an_error_that_replaces_another_takes_over_the_blame(host):

@@ -81,7 +81,9 @@ def shared(forges, tmp_path_factory):
 def hosted(forge, folder, files=small_fleet.FILES, called="fleet"):
     work = Repo(folder / "work")
     work.commit(files)
-    return forge.host(work, called)
+    project = forge.host(work, called)
+    project.app_may_write_contents = "watched" in called  # on GitHub, to comment on a direct push
+    return project
 
 
 def with_a_chart(charts):

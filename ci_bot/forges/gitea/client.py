@@ -65,6 +65,9 @@ class Gitea(pulls.PullRequests):
             if each["permissions"]["push"] and not each["archived"]
         }
 
+    def _pulls_with(self, commit: str) -> Iterator[Json]:
+        yield self._api.call("GET", f"/commits/{commit}/pull")
+
     def _is_from_outside(self, pull: Json) -> bool:
         """Whoever can read a repository can push to its `refs/for/`, which opens a request (AGit).
 

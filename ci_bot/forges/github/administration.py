@@ -5,9 +5,11 @@ from importlib.resources import files
 from urllib.parse import quote
 
 from ci_bot.core.config.service import GitHubSettings, Settings
+from ci_bot.core.errors import CiBotError
 from ci_bot.core.objects import Json, text_at
 from ci_bot.forges.errors import ForgeSession
 from ci_bot.forges.github.api import GitHubApi
+from ci_bot.forges.github.checks import NOT_ON_THIS_PLAN, Protection
 
 # Only an App gets these.
 _OF_CHECKS = ("check_run", "check_suite")
@@ -60,6 +62,8 @@ class GitHubAdministration:
 
     def require(self, branch: str, app_id: int | None) -> None:
         """With the App's id, a status that someone else sets under the same name does not count."""
+        if not Protection(self._api, branch).is_on_the_plan:
+            raise CiBotError(f"{NOT_ON_THIS_PLAN} To go on without, give --no-require.")
         name = self._settings.status_name
         check = {"context": name, **({"integration_id": app_id} if app_id else {})}
         parameters = {

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ci_bot.core.objects import Json, text_at
 from ci_bot.forges.audit import Audit, Diagnosis, Hook, judged
 from ci_bot.forges.github.api import GitHubApi
-from ci_bot.forges.github.checks import Protection
+from ci_bot.forges.github.checks import NOT_ON_THIS_PLAN, Protection
 
 _EVENTS = (
     "pull_request",
@@ -21,18 +21,24 @@ def examine(audit: Audit) -> Iterator[Diagnosis]:
     api, name = GitHubApi(audit.settings.github, audit.repository), audit.settings.status_name
     yield from _as_app(audit, api) if audit.settings.github.app_id else _with_a_token(audit, api)
     protection = Protection(api, audit.branch)
+    if not protection.is_on_the_plan:
+        yield audit.blocking(False, NOT_ON_THIS_PLAN)
+        return
     yield audit.blocking(
         protection.requires(name),
         f"In the ruleset or protection of {audit.branch}, require the status check `{name}`.",
     )
-    yield audit.merging_together(
-        protection.has_queue() or protection.wants_up_to_date(),
-        f'In the ruleset of {audit.branch}, turn on "Require merge queue", or "Require branches '
-        'to be up to date before merging".',
-    )
+    has_queue, place = protection.has_queue(audit.repository), "In the ruleset or protection of"
+    up_to_date = '"Require branches to be up to date before merging"'
+    if (is_prevented := has_queue or protection.wants_up_to_date()) is None:
+        unseen = f"Only an administrator may read the classic protection of {audit.branch}."
+        yield Diagnosis("unknown", "merging", unseen, f"Make sure that it has {up_to_date}.")
+    else:
+        remedy = f'{place} {audit.branch}, turn on "Require merge queue", or {up_to_date}.'
+        yield audit.merging_together(is_prevented, remedy)
     yield audit.retargeting(
-        protection.has_queue(),
-        f'In the ruleset of {audit.branch}, turn on "Require merge queue". Or require `{name}` '
+        has_queue,
+        f'{place} {audit.branch}, turn on "Require merge queue". Or require `{name}` '
         "only on branches that clusters follow, which covers requests into all the others.",
     )
 

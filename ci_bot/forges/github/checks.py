@@ -1,10 +1,11 @@
 """What blocks a merge: an App's check run, and the branch protection that requires it."""
 
+from functools import cached_property
 from urllib.parse import quote
 
 from ci_bot.core.findings import Severity
 from ci_bot.core.objects import Json, list_at, text_at, value_at
-from ci_bot.forges.errors import NOT_OFFERED, tolerating
+from ci_bot.forges.errors import NOT_OFFERED, Refused, tolerating
 from ci_bot.forges.github.api import GitHubApi
 from ci_bot.forges.protocol import SUPERSEDED, CheckAnnotation, State, Status
 from ci_bot.report import markup
@@ -12,6 +13,15 @@ from ci_bot.report import markup
 _LEVELS = {Severity.ERROR: "failure", Severity.WARNING: "warning", Severity.NOTICE: "notice"}
 # GitHub refuses more.
 _MOST_ANNOTATIONS, _LONGEST_TITLE, _LONGEST_MESSAGE = 50, 255, 16_000
+_MERGE_QUEUE = """
+query($owner: String!, $name: String!, $branch: String!) {
+  repository(owner: $owner, name: $name) { mergeQueue(branch: $branch) { id } }
+}
+"""
+NOT_ON_THIS_PLAN = (
+    "On GitHub Free, a private repository cannot require a status, so the bot comments and blocks "
+    "nothing. Make the repository public, or move it to GitHub Pro or Team."
+)
 
 
 class CheckRuns:
@@ -94,30 +104,47 @@ def _annotation(annotation: CheckAnnotation) -> Json:
 
 
 class Protection:
-    """All but one of its parts can be read without being an administrator."""
+    """A branch's rulesets, and its classic protection."""
 
     def __init__(self, api: GitHubApi, branch: str) -> None:
-        self._api, self._branch = api, quote(branch)
+        self._api, self._branch = api, branch
         self._rules: list[Json] = []
-        with tolerating(403, 404):  # a plan or a server without rulesets
-            self._rules = list(api.pages(f"/rules/branches/{self._branch}"))
+        self.is_on_the_plan = True
+        try:
+            self._rules = list(api.pages(f"/rules/branches/{quote(branch)}"))
+        except Refused as refusal:
+            if refusal.status not in (403, 404):  # a plan or a server without rulesets
+                raise
+            self.is_on_the_plan = "Upgrade to GitHub" not in str(refusal)
+
+    @cached_property
+    def _classic_checks(self) -> list[str]:
+        branch = self._api.call("GET", f"/branches/{quote(self._branch)}")
+        return list(list_at(branch, "protection", "required_status_checks", "contexts"))
 
     def requires(self, name: str) -> bool:
-        branch = self._api.call("GET", f"/branches/{self._branch}")
-        names = list(list_at(branch, "protection", "required_status_checks", "contexts"))
+        names = list(self._classic_checks)
         for rule in self._rules:
             checks = list_at(rule, "parameters", "required_status_checks")
             names += [text_at(check, "context") for check in checks]
         return name.lower() in map(str.lower, names)
 
-    def has_queue(self) -> bool:
-        return any(rule.get("type") == "merge_queue" for rule in self._rules)
+    def has_queue(self, repository: str) -> bool:
+        """Only GraphQL tells of a queue that classic protection has turned on."""
+        if any(rule.get("type") == "merge_queue" for rule in self._rules):
+            return True
+        owner, name = repository.split("/", 1)
+        with tolerating(400, *NOT_OFFERED):  # a server from before there were queues
+            found = self._api.graphql(_MERGE_QUEUE, owner=owner, name=name, branch=self._branch)
+            return bool(value_at(found, "repository", "mergeQueue"))
+        return False
 
-    def wants_up_to_date(self) -> bool:
+    def wants_up_to_date(self) -> bool | None:
+        """None if that is up to classic protection, which only an administrator may read."""
         policy = "parameters", "strict_required_status_checks_policy"
         if any(value_at(rule, *policy) for rule in self._rules):
             return True
         with tolerating(403, 404):
-            path = f"/branches/{self._branch}/protection/required_status_checks"
+            path = f"/branches/{quote(self._branch)}/protection/required_status_checks"
             return bool(self._api.call("GET", path).get("strict"))
-        return False
+        return None if self._classic_checks else False

@@ -36,6 +36,7 @@ _CHANGE = "mutation($id: ID!) { %s(input: {threadId: $id}) { thread { id } } }"
 
 class GitHub(pulls.PullRequests):
     comment_limit = 65_536
+    comments_on_commits = False  # it takes `contents: write`, which would also let the bot push
     _git_user, _file_route = "x-access-token", "blob"
     _api: GitHubApi
 

@@ -112,6 +112,13 @@ class GitLab(Forge):
         listed = self.pages("/merge_requests", state="opened")
         return [_merge_request(data, self._page) for data in listed]
 
+    def merged_request(self, commit: str, branch: str) -> MergeRequest | None:
+        with tolerating(*NOT_OFFERED):
+            for data in self.pages(f"/repository/commits/{commit}/merge_requests"):
+                if (data["state"], data["target_branch"]) == ("merged", branch):
+                    return _merge_request(data, self._page)
+        return None
+
     def newest_pipelines(self, requests: Sequence[MergeRequest]) -> dict[int, int]:
         newest: dict[int, int] = {}
         with tolerating(*NOT_OFFERED):

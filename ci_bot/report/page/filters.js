@@ -1,6 +1,7 @@
 // The filters, which live in the address so that a view can be shared; the keys; the theme.
 
 const CONTROLS = ["search", "cluster", "kustomization", "action"];
+const THEME = "ci-bot-theme";
 const statesOf = new Map(report.grid);
 const changeList = new ChangeList();
 const grid = new Grid((cluster, kustomization) => {
@@ -10,7 +11,11 @@ const grid = new Grid((cluster, kustomization) => {
   applyFilters();
 });
 
-const has = (name, word) => name.toLowerCase().includes(word);
+/** `Deployment/web` also finds `Deployment shop/web`, as it does in a command. */
+function pattern(word) {
+  const literal = word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+  return new RegExp(literal.replace(/(?<=.)\//, "[ /](?:[\\w.-]+/)?"));
+}
 
 /** A change as the chosen cluster has it, where the lines around the edit differ between them. */
 function onCluster(cluster, change) {
@@ -31,7 +36,7 @@ function passes(filter, clusters, kustomizations, text) {
   return (
     among(filter.cluster, clusters) &&
     among(filter.kustomization, kustomizations) &&
-    filter.words.every((word) => text().includes(word) || clusters.some((name) => has(name, word)))
+    filter.patterns.every((each) => each.test(text()) || clusters.some((name) => each.test(name.toLowerCase())))
   );
 }
 
@@ -62,7 +67,7 @@ function filterSection(filter, section) {
 function applyFilters() {
   const chosen = CONTROLS.map((id) => [id, byId(id).value]).filter(([, value]) => value);
   const words = byId("search").value.toLowerCase().match(/\S+/g) ?? [];
-  const filter = { ...Object.fromEntries(chosen), words };
+  const filter = { ...Object.fromEntries(chosen), patterns: words.map(pattern) };
   for (const section of document.querySelectorAll(".filtered")) filterSection(filter, section);
   const cluster = filter.cluster ?? report.clusters.find((name) => words.includes(name.toLowerCase()));
   for (const wordings of document.querySelectorAll(".wordings")) chooseWording(cluster, wordings);
@@ -71,12 +76,15 @@ function applyFilters() {
   document.body.classList.toggle("searching", words.length > 0);
   grid.mark(filter);
   byId("clear").disabled = !chosen.length;
+  if (!chosen.length && linkedRule()) return;
   try {
     history.replaceState(null, "", `#${new URLSearchParams(chosen)}`);
   } catch {
     // A sandboxed preview may not change its address. The filters work without that.
   }
 }
+
+const linkedRule = () => location.hash.startsWith("#rule-") && byId(location.hash.slice(1));
 
 function setFilters(values) {
   for (const id of CONTROLS) {
@@ -100,14 +108,25 @@ function onKey(event) {
 }
 
 function offerThemes() {
-  let dark = matchMedia("(prefers-color-scheme: dark)").matches;
-  const label = () => (byId("theme").textContent = dark ? "Light" : "Dark");
+  const root = document.documentElement;
+  const isDark = () =>
+    root.className ? root.className === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const label = () => (byId("theme").textContent = isDark() ? "Light" : "Dark");
   byId("theme").onclick = () => {
-    dark = !dark;
-    document.documentElement.className = dark ? "dark" : "light";
+    root.className = isDark() ? "light" : "dark";
+    withStorage((storage) => storage.setItem(THEME, root.className));
     label();
   };
+  withStorage((storage) => (root.className = storage.getItem(THEME) ?? ""));
   label();
+}
+
+function withStorage(use) {
+  try {
+    use(localStorage);
+  } catch {
+    // A sandboxed preview has none, and forgets the theme.
+  }
 }
 
 function offerFilters() {
@@ -122,11 +141,14 @@ function offerFilters() {
   }
   for (const id of CONTROLS) byId(id).oninput = applyFilters;
   byId("clear").onclick = () => setFilters(new Map());
-  onhashchange = () => setFilters(new URLSearchParams(location.hash.slice(1)));
-  onhashchange();
+  const fromTheAddress = () => setFilters(new URLSearchParams(location.hash.slice(1)));
+  onhashchange = () => linkedRule() || fromTheAddress();
+  fromTheAddress();
 }
 
 offerThemes();
 offerFilters();
 document.onkeydown = onKey;
 for (const id of ["filters", "theme", "keys"]) byId(id).hidden = false;
+// The browser went there before the grid and the diffs were drawn above it.
+if (linkedRule()) linkedRule().scrollIntoView();

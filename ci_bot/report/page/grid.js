@@ -42,7 +42,9 @@ class Grid {
         const state = states.get(cluster);
         const title = `${name} on ${cluster}: ${state?.replace("-", " ") ?? "absent"}`;
         const sign = (state === "changed" && counts.get(cluster)) || (STATES[state] ?? "");
-        return cell("td", cluster, name, { className: state ?? "", title, ariaLabel: title }, sign);
+        const made = cell("td", cluster, name, { className: state ?? "", title, ariaLabel: title }, sign);
+        if (state) made.firstChild.dataset.cluster = cluster;
+        return made;
       });
       return element("tr", {}, cell("th", "", name, { scope: "row", title: name }, name), ...cells);
     });

@@ -13,8 +13,9 @@ from ci_bot.forges.protocol import Comment, Role
 from ci_bot.report import markup
 from ci_bot.report.wording import clipped
 from ci_bot.service.conversation.command_syntax import parse
-from ci_bot.service.conversation.commands import COMMANDS, WHO, Command, Declined, Invocation
+from ci_bot.service.conversation.commands import COMMANDS, WHO, Command
 from ci_bot.service.conversation.context import JobContext
+from ci_bot.service.conversation.invocation import Declined, Invocation
 
 log = logging.getLogger(__name__)
 

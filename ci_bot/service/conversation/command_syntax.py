@@ -1,6 +1,7 @@
 """Finds the command in a comment."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
@@ -18,6 +19,32 @@ class Call(NamedTuple):
     @property
     def arguments(self) -> list[str]:
         return [word for part in self.rest.split() if (word := part.strip("`\"'"))]
+
+
+class Subject(NamedTuple):
+    """What a command is about."""
+
+    words: Sequence[str]
+    # Those after "on", where `*` stands for all.
+    clusters: Sequence[str] = ()
+    but: Sequence[str] = ()
+
+
+def subject(arguments: list[str]) -> Subject:
+    """In the summary's words: "… on `dev` and `prod`", "… on all clusters but `dev`"."""
+    if "on" not in arguments[:-1]:
+        return Subject(arguments)
+    at = arguments.index("on")
+    own = takewhile(lambda word: word not in ("→", "·"), arguments[at + 1 :])
+    phrase = [name for word in own if (name := word.strip("`(),.:")) not in ("", "and")]
+    match phrase:
+        case ["all", *_] if "but" in phrase:
+            return Subject(arguments[:at], ["*"], phrase[phrase.index("but") + 1 :])
+        case ["all", *_] | [_, "clusters", *_] | [*_, _, "more"]:
+            return Subject(arguments[:at], ["*"])
+        case ["cluster", name]:
+            return Subject(arguments[:at], [name])
+    return Subject(arguments[:at], phrase)
 
 
 def parse(text: str, prefix: str) -> Call | None:

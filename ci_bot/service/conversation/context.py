@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from errno import ENOSPC
-from functools import cached_property
+from functools import cached_property, partial
 
 from redis import Redis
 
@@ -24,7 +24,7 @@ from ci_bot.forges.errors import Refused
 from ci_bot.forges.events import EventKind
 from ci_bot.forges.protocol import Forge, Home, MergeRequest, User
 from ci_bot.forges.registry import connect
-from ci_bot.report import html
+from ci_bot.report import html, json, markdown
 from ci_bot.review.pipeline import Options
 from ci_bot.service import metrics
 from ci_bot.service.conversation import verdicts
@@ -166,7 +166,12 @@ class JobContext:
             self.supersede_page(report_id, "A later review of this commit gave no report.")
             return ""
         page, policy = html.render(outcome, origin, notes), html.CONTENT_SECURITY_POLICY
-        put_page(self.valkey, report_id, page, policy, self.settings.report_days)
+        link = partial(origin.address, outcome.revisions)
+        others = {
+            "json": json.render(outcome),
+            "md": markdown.render(outcome, link=link, command=self.prefix, notes=notes),
+        }
+        put_page(self.valkey, report_id, page, policy, self.settings.report_days, **others)
         return f"{self.settings.public_url}/reports/{report_id}"
 
     def supersede_page(self, report_id: str, why: str) -> None:

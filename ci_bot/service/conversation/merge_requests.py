@@ -86,6 +86,8 @@ def _record(job: JobContext, request: MergeRequest) -> Record | None:
         return record
     if record and record.status and record.status.state is State.PENDING:
         job.forge.abandon_status(record.head, record.pipeline)
+    if record and record.override and record.head == request.head:
+        job.records.keep_override(request.number, record.override)
     job.records.forget(request.number)
     if record and record.has_begun and not request.is_open:
         job.mirror.forget(job.forge.head_ref(request.number))

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ci_bot.core.errors import CiBotError
-from ci_bot.core.findings import Location
 from ci_bot.core.git.comparison import Comparison, HostFleet
 from ci_bot.core.git.mirror import MirrorFetchFailed
 from ci_bot.core.git.repository import Repository
@@ -18,20 +17,18 @@ from ci_bot.engine.discovery.clusters import NoCluster
 from ci_bot.forges.errors import ForgeError, Refused
 from ci_bot.forges.events import EventKind
 from ci_bot.forges.protocol import State, Status
-from ci_bot.report import markdown
 from ci_bot.report.html import Origin
 from ci_bot.review.pipeline import Options, review
 from ci_bot.service import metrics
 from ci_bot.service.conversation import presence, verdicts
 from ci_bot.service.conversation.command_syntax import parse
-from ci_bot.service.conversation.comments import MARKER_ROOM, Marked, digest, find_marked, mark
+from ci_bot.service.conversation.commit_comments import CommitComment
 from ci_bot.service.conversation.context import JobContext
 from ci_bot.service.conversation.verdicts import NoReport, Outcome
 from ci_bot.service.store.records import Branch, new_report_id
 
 log = logging.getLogger(__name__)
 
-_LONGEST_TITLE = 200
 _PENDING = Status(State.PENDING, "Checking this commit again")
 
 
@@ -85,67 +82,6 @@ class CulpritSearch:
         came_early = errors & errors_of(self.step(before, early[-1]))
         yield from self._search(before, early, came_early)
         yield from self._search(early[-1], late, errors - came_early)
-
-
-@dataclass(frozen=True)
-class CommitComment:
-    """The comment on a commit that broke a branch, kept true to what the branch has now."""
-
-    job: JobContext
-    branch: str
-    commit: str
-
-    def show(self, report: Report) -> str:
-        """Returns the comment's address, or nothing if it was refused."""
-        forge, findings = self.job.forge, map(markdown.finding, report.findings)
-        content = digest(*findings)
-        body = self._mark(self._text(report), digest=content)
-        try:
-            if not (existing := self._existing()):
-                title = f"{self.commit[:7]} breaks {self.branch}"[:_LONGEST_TITLE]
-                return forge.add_commit_comment(self.commit, title, body).url
-            if existing.fields.get("digest") != content:
-                forge.edit_commit_comment(self.commit, existing.comment, body, is_open=True)
-            return existing.comment.url
-        except Refused as refusal:
-            log.warning("The comment on %s was refused. %s", self.commit[:7], refusal)
-            return ""
-
-    def retire(self, tip: str) -> None:
-        try:
-            if (existing := self._existing()) and "retired" not in existing.fields:
-                lead = f"**No longer reported** as of {code(tip[:7])}."
-                body = self._mark(f"{lead}\n\n{existing.text}", retired=tip[:7])
-                self.job.forge.edit_commit_comment(
-                    self.commit, existing.comment, body, is_open=False
-                )
-        except Refused as refusal:
-            log.warning("The comment on %s was not retired. %s", self.commit[:7], refusal)
-
-    def _text(self, report: Report) -> str:
-        forge, revisions = self.job.forge, report.revisions
-
-        def link(at: Location) -> str:
-            shown = revisions.base if at.side == "base" else revisions.head
-            return forge.line_url(self.job.home.url, shown, at.file, at.line)
-
-        commit, branch = code(self.commit[:12]), code(self.branch)
-        note = f"Commit {commit} is on {branch} already, where Flux takes it."
-        if revisions.head != self.commit:
-            note += f" This is what still fails at {code(revisions.head[:7])}."
-            report = replace(report, changes=(), versions=())  # other commits made those too
-        limit = forge.comment_limit - MARKER_ROOM
-        return markdown.render(report, limit=limit, link=link, notes=[note])
-
-    def _mark(self, text: str, **fields: str) -> str:
-        name, place = self.job.settings.status_name, {"commit": self.commit, "branch": self.branch}
-        return mark("commit", text, name=name, **place, **fields)
-
-    def _existing(self) -> Marked | None:
-        forge, name = self.job.forge, self.job.settings.status_name
-        own = find_marked(forge.commit_comments(self.commit), "commit", name, forge.me)
-        wanted = {"commit": self.commit, "branch": self.branch}.items()
-        return next((each for each in own if each.fields.items() >= wanted), None)
 
 
 def followed(job: JobContext) -> list[str]:

@@ -29,10 +29,14 @@ def new_report_id() -> str:
     return secrets.token_urlsafe(24)
 
 
-def put_page(valkey: Redis, report_id: str, html: str, policy: str, days: int) -> None:
-    gzipped = gzip.compress(html.encode(errors="replace"), compresslevel=6)
+def put_page(
+    valkey: Redis, report_id: str, html: str, policy: str, days: int, **other_formats: str
+) -> None:
     with valkey.pipeline() as steps:
-        steps.hset(_page_key(report_id), mapping={"version": 1, "gzip": gzipped, "policy": policy})
+        steps.hset(_page_key(report_id), mapping={"version": 1, "policy": policy})
+        for extension, text in {"": html, **other_formats}.items():
+            gzipped = gzip.compress(text.encode(errors="replace"), compresslevel=6)
+            steps.hset(_page_key(report_id), mapping={_field(extension): gzipped})
         steps.hdel(_page_key(report_id), "banner")
         steps.expire(_page_key(report_id), days * 24 * 3600)
         steps.execute()
@@ -46,11 +50,16 @@ def put_banner(valkey: Redis, report_id: str, message: str) -> None:
             steps.execute()
 
 
-def get_page(valkey: Redis, report_id: str) -> Page | None:
-    gzipped, policy, banner = valkey.hmget(_page_key(report_id), ["gzip", "policy", "banner"])
+def get_page(valkey: Redis, report_id: str, extension: str = "") -> Page | None:
+    fields = [_field(extension), "policy", "banner"]
+    gzipped, policy, banner = valkey.hmget(_page_key(report_id), fields)
     if isinstance(gzipped, bytes) and isinstance(policy, bytes):
         return Page(gzipped, policy.decode(), banner.decode() if isinstance(banner, bytes) else "")
     return None
+
+
+def _field(extension: str) -> str:
+    return f"{extension}.gzip" if extension else "gzip"
 
 
 def _page_key(report_id: str) -> str:
@@ -206,6 +215,16 @@ class Records:
             self._valkey.srem(self._head_key(record.head), number)
         self._valkey.delete(self._key(number))
 
+    def keep_override(self, number: int, override: Override) -> None:
+        """Of a request that has ended, for the comment on a branch that it breaks."""
+        self._valkey.set(self._override_key(number), override.model_dump_json(), ex=_KEPT)
+
+    def last_override(self, number: int) -> Override | None:
+        if record := self.get(number):
+            return record.override
+        stored = self._valkey.get(self._override_key(number))
+        return Override.model_validate_json(stored) if stored else None
+
     def holds(self, number: int) -> Holds:
         stored = self._valkey.get(self._holds_key(number))
         return Holds.model_validate_json(stored) if stored else Holds()
@@ -257,6 +276,9 @@ class Records:
 
     def _head_key(self, commit: str) -> str:
         return f"ci-bot:head:{self._scope}:{commit}"
+
+    def _override_key(self, number: int) -> str:
+        return f"ci-bot:override:v1:{self._scope}:{number}"
 
     def _holds_key(self, number: int) -> str:
         return f"ci-bot:holds:{self._scope}:{number}"

@@ -124,6 +124,15 @@ class Tasks:
         if task.waiting_key:
             self._valkey.set(task.waiting_key, job.id, ex=_DAY)
 
+    def rehearse(self) -> None:
+        """Raises if a webhook could not be queued. A replica and a cluster answer a ping too."""
+        queue = Queue("ci-bot-rehearsal", self._valkey, serializer=JSONSerializer)
+        with self._valkey.pipeline() as steps:
+            job = queue.enqueue(JOB, pipeline=steps)
+            steps.delete(job.key, queue.key)
+            steps.srem(queue.redis_queues_keys, queue.key)
+            steps.execute()
+
     def _joins_another(self, task: Task) -> bool:
         """The time goes in first: a job that has not started by the next step will see it."""
         asked = f"{task.waiting_key}:asked"

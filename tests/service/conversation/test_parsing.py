@@ -1,6 +1,6 @@
 import pytest
 
-from ci_bot.service.conversation.command_syntax import Call, parse
+from ci_bot.service.conversation.command_syntax import Call, parse, subject
 
 
 @pytest.mark.parametrize(
@@ -43,3 +43,22 @@ def test_not_a_command(text):
 
 def test_arguments_may_be_pasted_from_the_summary():
     assert Call("why", "`dev` `Secret shop/login`").arguments == ["dev", "Secret", "shop/login"]
+
+
+@pytest.mark.parametrize(
+    ("words", "clusters", "but"),
+    [
+        ("", [], []),
+        (" on `dev`", ["dev"], []),
+        (" on dev and staging", ["dev", "staging"], []),
+        (" on `dev`, `eu/prod` and `staging`.", ["dev", "eu/prod", "staging"], []),
+        (" on cluster `main`", ["main"], []),
+        (" on `hub` → `east/kubeconfig`", ["hub"], []),
+        (" on all 3 reviewed clusters", ["*"], []),
+        (" on all clusters but `dev` and `test`", ["*"], ["dev", "test"]),
+        (" on 7 clusters (`a`, `b`, `c` and 4 more)", ["*"], []),
+    ],
+)
+def test_clusters_may_be_named_as_the_summary_names_them(words, clusters, but):
+    about = subject(Call("diff", f"`Deployment shop/web`{words}").arguments)
+    assert list(map(list, about)) == [["Deployment", "shop/web"], clusters, but]

@@ -67,6 +67,7 @@ class GitHub(github.GitHub):
         return write_hook(self.projects[f"team/{name}"].hooks, id)
 
     def add_ruleset(self, name):
+        github.only_on_a_paid_plan(self.projects[f"team/{name}"])
         only_for_an_admin()
         self.rulesets.append(ruleset := request.json)
         [ref], [rule] = ruleset["conditions"]["ref_name"]["include"], ruleset["rules"]

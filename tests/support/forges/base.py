@@ -251,6 +251,9 @@ class Project:
     def delete(self):
         del self.forge.projects[self.path]
 
+    def requests_with(self, commit):
+        return [each for each in self.requests.values() if commit in (each.head, each.merge_commit)]
+
     def notes_on(self, commit):
         return self.commit_notes.setdefault(commit, [])
 
@@ -270,7 +273,7 @@ class Request:
         self.project, self.forge, self.number = project, project.forge, number
         self.fork, self.author = fork, author
         self.branch, self.target, self.is_open, self.head = f"change-{number}", "main", True, ""
-        self.notes, self.all_threads = [], []
+        self.notes, self.all_threads, self.merge_commit = [], [], ""
         self.draft, self.labels, self.updated = False, [], time.time()
 
     def touch(self):
@@ -296,6 +299,14 @@ class Request:
     def set_open(self, is_open):
         self.is_open = is_open
         self.announce("reopen" if is_open else "close")
+
+    def merge(self):
+        project, before = self.project, self.project.tip()
+        self.merge_commit = after = project.merged(before, self.head)
+        project.upload(after, "refs/heads/main")
+        self.set_open(False)
+        project.announce_push({"ref": "refs/heads/main", "before": before, "after": after})
+        return after
 
     def comments(self):
         return list(self.notes)

@@ -116,6 +116,10 @@ class PullRequest:
         assert answer == "merged" or "status checks" in answer or "is behind" in answer
         return answer == "merged"
 
+    def merge(self):
+        assert self.can_merge()
+        return self.project.tip()
+
     def comments(self):
         return [note(data) for data in self.call("GET", f"/issues/{self.number}/comments")]
 

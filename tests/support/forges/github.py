@@ -68,6 +68,7 @@ class PullRequest(base.Request):
             "number": self.number,
             "state": "open" if self.is_open else "closed",
             "user": user_json(self.author),
+            "merged_at": stamp(self.updated) if self.merge_commit else None,
             "draft": self.draft,
             "labels": [{"name": name} for name in self.labels],
             "updated_at": stamp(self.updated),
@@ -140,6 +141,11 @@ class Repository(base.Project):
         self.hooks, self.rules = [], []
         # The checks that each branch requires.
         self.required = {}
+        # The classic protection of main: `contexts`, `strict` and `queue`.
+        self.classic = {}
+        self.is_private_on_the_free_plan = False
+        # Beyond what the App's manifest asks for.
+        self.app_may_write_contents = False
 
     def status(self, commit, name="ci-bot/main"):
         if runs := [run for run in self.runs if (run["head_sha"], run["name"]) == (commit, name)]:
@@ -329,11 +335,35 @@ def hooks():
 
 @repo.get("/branches/<branch>")
 def branch(branch):
-    return {"protection": {"required_status_checks": {"contexts": []}}}
+    contexts = g.project.classic.get("contexts", []) if branch == "main" else []
+    return {"protection": {"required_status_checks": {"contexts": contexts}}}
+
+
+@repo.get("/branches/<branch>/protection/required_status_checks")
+def classic_checks(branch):
+    if not g.get("is_admin"):
+        refuse(*((403, "Resource not accessible by integration") if g.forge.key else (404, "No")))
+    return g.project.classic or refuse(404, "Branch not protected")
+
+
+def only_on_a_paid_plan(project):
+    if project.is_private_on_the_free_plan:
+        refuse(403, "Upgrade to GitHub Pro or make this repository public to enable this feature.")
+
+
+def only_with_write_access_to_contents():
+    if g.forge.key and not g.project.app_may_write_contents:
+        refuse(403, "Resource not accessible by integration")
+
+
+@repo.get("/commits/<commit>/pulls")
+def pulls_with(commit):
+    return g.forge.page([each.json() for each in g.project.requests_with(commit)], 30)
 
 
 @repo.get("/rules/branches/<branch>")
 def rules(branch):
+    only_on_a_paid_plan(g.project)
     required = [{"context": name} for name in g.project.required.get(branch, [])]
     checks = {"type": "required_status_checks", "parameters": {"required_status_checks": required}}
     return g.forge.page([checks, *g.project.rules], 30)
@@ -343,6 +373,7 @@ def rules(branch):
 def commit_comments(commit):
     notes = g.project.notes_on(commit)
     if request.method == "POST":
+        only_with_write_access_to_contents()
         notes.append(Note(next_id(), BOT, checked(g.body["body"])))
     author, page = {"login": g.forge.login}, f"{g.project.url}/commit/{commit}#commitcomment"
     listed = [
@@ -353,6 +384,7 @@ def commit_comments(commit):
 
 @repo.patch("/comments/<int:id>")
 def edit_commit_comment(id):
+    only_with_write_access_to_contents()
     [note] = [n for notes in g.project.commit_notes.values() for n in notes if n.id == id]
     note.body, note.edits = checked(g.body["body"]), note.edits + 1
     return {"id": id}
@@ -482,6 +514,9 @@ def graphql():
         thread.resolved = not mutation[1]
         return {"data": {mutation[0]: {"thread": {"id": variables["id"]}}}}
     project = g.forge.projects[f"{variables['owner']}/{variables['name']}"]
+    if "mergeQueue(branch: $branch)" in query:
+        queue = {"id": "MQ_1"} if project.classic.get("queue") else None
+        return {"data": {"repository": {"mergeQueue": queue}}}
     threads, at = project.requests[variables["number"]].all_threads, int(variables["after"] or 0)
     root = {"nodes": [{"fullDatabaseId": str(threads[at].id)}]}
     node = {"id": f"PRRT_{threads[at].id}", "isResolved": threads[at].resolved, "comments": root}

@@ -87,7 +87,7 @@ class MergeRequest(base.Request):
     def json(self, alone=True):
         listed = {
             "iid": self.number,
-            "state": "opened" if self.is_open else "closed",
+            "state": "opened" if self.is_open else "merged" if self.merge_commit else "closed",
             "sha": self.head,
             "author": user_json(self.author),
             "draft": self.draft,
@@ -334,6 +334,11 @@ def commit_comments(commit):
         notes.append(Note(next_id(), BOT, stored(g.body["note"])))
         return {}, 201
     return g.forge.page([{"note": n.body, "author": user_json(n.author)} for n in notes], 20)
+
+
+@api.get("/repository/commits/<commit>/merge_requests")
+def merge_requests_with(commit):
+    return g.forge.page([each.json(alone=False) for each in g.project.requests_with(commit)], 20)
 
 
 @api.get("/repository/commits/<commit>/discussions")
