@@ -13,6 +13,7 @@ import requests
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.text import code
 from ci_bot.forges.memory import FORGETFUL, Memory
+from ci_bot.forges.tls import LenientAdapter
 
 TIMEOUT = 30
 # How a server, or a proxy before it, turns down a read that the bot can do without.
@@ -100,6 +101,7 @@ class ForgeSession(requests.Session):
         super().__init__()
         self._verify, self._memory = verify, memory
         self.auth = lambda request: request  # or ~/.netrc would replace the token
+        self.mount("https://", LenientAdapter())
 
     def request(self, method: Any, url: Any, *args: Any, **options: Any) -> requests.Response:
         return retrying_reads(method, lambda: self._once(method, url, *args, **options))

@@ -11,7 +11,7 @@ from typing import Any
 
 import requests
 from github import Auth, Github, GithubException
-from github.Requester import Requester
+from github.Requester import HTTPSRequestsConnectionClass, Requester
 from jwt import PyJWTError
 
 from ci_bot.core.config.service import GitHubSettings
@@ -26,6 +26,7 @@ from ci_bot.forges.errors import (
 )
 from ci_bot.forges.memory import FORGETFUL, Memory
 from ci_bot.forges.protocol import moment
+from ci_bot.forges.tls import LenientAdapter
 
 _PAGE_SIZE = 100
 _HOUR, _DAY = 3600, 24 * 3600
@@ -184,7 +185,7 @@ class GitHubApi:
         return self._connect(Auth.Token(self.token))
 
     def _connect(self, auth: Auth.Auth) -> Requester:
-        return Github(
+        requester = Github(
             auth=auth,
             base_url=self._settings.api,
             verify=self._settings.verify_tls,
@@ -194,6 +195,16 @@ class GitHubApi:
             seconds_between_requests=None,
             seconds_between_writes=None,
         ).requester
+        if self._settings.api.startswith("https://"):
+            # PyGithub's public way to do this would open a connection for each request.
+            vars(requester)["_Requester__connectionClass"] = _Connection
+        return requester
+
+
+class _Connection(HTTPSRequestsConnectionClass):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.session.mount("https://", LenientAdapter())
 
 
 class _Installation(GitHubApi):
