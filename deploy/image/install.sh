@@ -10,14 +10,13 @@ CI_BOT_DATA_DIR="$prefix" "$prefix/bin/python" -I - <<'PYTHON'
 import sys
 from pathlib import Path
 
+from ci_bot.core.tools.nearest import helm_near
 from ci_bot.core.tools.programs import ETCD, HELM, KUBE_APISERVER, KUSTOMIZE, KYVERNO, VALKEY
 
 for program in (KUSTOMIZE, HELM, KUBE_APISERVER, ETCD, KYVERNO, VALKEY):
     program.path()
-# The package brings the rest of Kubernetes too, about 380 MB.
-for other in KUBE_APISERVER.path().parent.iterdir():
-    if other.name != KUBE_APISERVER.name:
-        other.unlink()
+# For Flux up to 2.7.
+assert helm_near((3, 19)) != HELM, "Helm 3 could not be installed."
 for name in ("valkey-server", "valkey-cli"):
     Path(sys.prefix, "bin", name).symlink_to(VALKEY.path().with_name(name))
 PYTHON

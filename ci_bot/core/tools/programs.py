@@ -20,8 +20,10 @@ class Program:
     name: str
     package: str
     version: str
-    # Where conda-forge has no build for ARM64: the makers' own, and their checksums.
-    arm64: tuple[str, str] | None = None
+    # The makers' own build for Linux and its checksums, and the processors on which it is taken
+    # in place of conda-forge's.
+    release: tuple[str, str] | None = None
+    release_for: tuple[str, ...] = ("arm64",)
 
     @property
     def setting(self) -> str:
@@ -42,6 +44,11 @@ class Program:
         return (self._prefix / _COMPLETE).exists()
 
     @property
+    def is_at_hand(self) -> bool:
+        """Whether to use it costs no download."""
+        return bool(os.environ.get(self.setting)) or self.is_installed
+
+    @property
     def _prefix(self) -> Path:
         return data_folder() / "programs" / f"{self.package}-{self.version}"
 
@@ -54,7 +61,8 @@ class Program:
         return f"{binary}:{status.st_size}:{status.st_mtime_ns}"
 
 
-_KUBERNETES = "https://dl.k8s.io/v{version}/bin/linux/arm64/kube-apiserver"
+KUBERNETES_RELEASES = "https://dl.k8s.io"
+_KUBERNETES = KUBERNETES_RELEASES + "/v{version}/bin/linux/{processor}/kube-apiserver"
 _ETCD = "https://github.com/etcd-io/etcd/releases/download/v{version}"
 
 KUSTOMIZE = Program("kustomize", "kustomize", "5.8.1")
@@ -63,7 +71,10 @@ KUBE_APISERVER = Program(
     "kube-apiserver", "kubernetes-server", "1.34.3", (_KUBERNETES, f"{_KUBERNETES}.sha256")
 )
 ETCD = Program(
-    "etcd", "etcd", "3.4.16", (_ETCD + "/etcd-v{version}-linux-arm64.tar.gz", f"{_ETCD}/SHA256SUMS")
+    "etcd",
+    "etcd",
+    "3.4.16",
+    (_ETCD + "/etcd-v{version}-linux-{processor}.tar.gz", f"{_ETCD}/SHA256SUMS"),
 )
 FLUX = Program("flux", "flux", "2.8.8")
 KYVERNO = Program("kyverno", "kyverno-cli", "1.17.1")
@@ -72,9 +83,19 @@ VALKEY = Program("valkey-server", "valkey-server", "9.1.0")
 GITEA = Program("gitea", "gitea", "1.25.5")
 
 _COMPLETE = ".complete"
+# As Go calls them.
+_PROCESSORS = {"x86_64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
+
+
+def processor() -> str:
+    return _PROCESSORS.get(os.uname().machine, "")
 
 
 def _install(program: Program, prefix: Path) -> None:
+    if program == ETCD and (sys.platform, processor()) == ("darwin", "arm64"):
+        raise ProgramUnavailable(
+            f"conda-forge has no etcd for this Mac. Install one, and name it in {ETCD.setting}."
+        )
     private_folder(prefix.parent)
     with prefix.with_name(f"{prefix.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -82,14 +103,15 @@ def _install(program: Program, prefix: Path) -> None:
             return
         print(f"Installing {program.name} {program.version} into {prefix}", file=sys.stderr)
         shutil.rmtree(prefix, ignore_errors=True)
-        release = (
-            program.arm64 if (sys.platform, os.uname().machine) == ("linux", "aarch64") else None
-        )
+        is_released = sys.platform == "linux" and processor() in program.release_for
+        release = program.release if is_released else None
         try:
             if release:
                 from ci_bot.core.tools import releases  # slow to import
 
-                url, checksums = (each.format(version=program.version) for each in release)
+                url, checksums = (
+                    each.format(version=program.version, processor=processor()) for each in release
+                )
                 releases.download(url, checksums, prefix / "bin" / program.name)
             else:
                 _download(program, prefix)
@@ -116,9 +138,15 @@ def _download(program: Program, prefix: Path) -> None:
             gateway=rattler.Gateway(cache_dir=downloads),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
-        await rattler.install(records, prefix, cache_dir=downloads, show_progress=False)
+        # The server's package would bring the kubelet along.
+        needed = [each for each in records if each.name.normalized != "kubernetes-node"]
+        await rattler.install(needed, prefix, cache_dir=downloads, show_progress=False)
 
     try:
         asyncio.run(solve_and_install())
     finally:
         shutil.rmtree(downloads, ignore_errors=True)
+    # It also holds the rest of the control plane, which would fill a CI job's cache.
+    for other in prefix.glob("bin/kube-*"):
+        if other.name != program.name:
+            other.unlink()

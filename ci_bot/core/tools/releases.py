@@ -1,4 +1,4 @@
-"""Downloads a program from its makers, for a platform on which conda-forge has no build."""
+"""Downloads a program from its makers, where conda-forge has no build of it."""
 
 import hashlib
 import shutil
@@ -9,7 +9,7 @@ from typing import IO
 
 import requests
 
-_SECONDS = 60
+_SECONDS = (5, 60)  # to connect, and of silence
 
 
 def download(url: str, checksums_url: str, target: Path) -> None:

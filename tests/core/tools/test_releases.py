@@ -33,8 +33,10 @@ def archive(version):
 def release(request, tmp_path, monkeypatch):
     """The program, pointed at loopback, with its published file and checksums."""
     program, site = request.param, tmp_path / "site"
-    paths = [urlsplit(url).path for url in program.arm64]
-    file, sums = (site / path.format(version=program.version).lstrip("/") for path in paths)
+    paths = [urlsplit(url).path for url in program.release]
+    file, sums = (
+        site / path.format(version=program.version, processor="arm64").lstrip("/") for path in paths
+    )
     file.parent.mkdir(parents=True)
     file.write_bytes(archive(program.version) if program is ETCD else SCRIPT)
     digest = hashlib.sha256(file.read_bytes()).hexdigest()
@@ -47,7 +49,7 @@ def release(request, tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         urls = tuple(f"http://127.0.0.1:{server.server_port}{path}" for path in paths)
-        yield replace(program, arm64=urls), file, sums
+        yield replace(program, release=urls), file, sums
         server.shutdown()
 
 
