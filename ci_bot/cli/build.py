@@ -14,8 +14,8 @@ from ci_bot.core.text import printable
 from ci_bot.core.yaml.printing import as_yaml
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.faults import NotChecked
-from ci_bot.engine.objects.manifest import HELM_RELEASE
 from ci_bot.engine.objects.rendering import Release, Rendering
+from ci_bot.flux.kinds import HELM_RELEASE
 from ci_bot.flux.metadata import is_ignored
 from ci_bot.review.runner import failures_of
 

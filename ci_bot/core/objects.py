@@ -8,6 +8,20 @@ FieldPath = tuple[str | int, ...]
 
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 NAMESPACE = ("", "Namespace")
+# In an id that is a pattern.
+ANY = "*"
+# Where each kind of workload has its pod.
+PODS: dict[tuple[str, str], tuple[str, ...]] = {
+    ("", "Pod"): (),
+    ("", "ReplicationController"): ("spec", "template"),
+    ("batch", "Job"): ("spec", "template"),
+    ("batch", "CronJob"): ("spec", "jobTemplate", "spec", "template"),
+    ("argoproj.io", "Rollout"): ("spec", "template"),
+    **{
+        ("apps", kind): ("spec", "template")
+        for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")
+    },
+}
 _NESTED = (dict, list)
 
 
@@ -56,9 +70,16 @@ class ObjectId(NamedTuple):
     def group_kind(self) -> tuple[str, str]:
         return self.group, self.kind
 
-    def is_named_by(self, reference: "ObjectId") -> bool:
-        """A reference may leave the group open with `*`."""
-        return reference in (self, self._replace(group="*"))
+    def fits(self, pattern: "ObjectId") -> bool:
+        """A part of the pattern may be `*`, and its name may start with one."""
+        group, kind, namespace, name, destination = pattern
+        return (
+            (name == self.name or (name[:1] == ANY and self.name.endswith(name[1:])))
+            and namespace in (ANY, self.namespace)
+            and kind in (ANY, self.kind)
+            and (ANY in (group, self.group) or group == self.group)
+            and destination in (ANY, self.destination)
+        )
 
     def __str__(self) -> str:
         return f"{self.kind}/{self.qualified_name}"
@@ -131,8 +152,15 @@ def map_scalars(value: Any, change: Callable[[Any], Any]) -> Any:
     return change(value)
 
 
+def is_global(kind: str) -> bool:
+    """Whether its name says that it has no namespace."""
+    return (kind.startswith("Cluster") and kind != "Cluster") or kind.endswith(
+        ("Class", "Namespace")
+    )
+
+
 def is_workload(kind: str) -> bool:
-    return kind in ("Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "Pod")
+    return any(kind == each for _, each in PODS)
 
 
 def containers_in(data: Any) -> Iterator[tuple[FieldPath, Json]]:

@@ -4,6 +4,7 @@ from typing import Any
 
 from ci_bot.core.matching import labels_match, name_matches
 from ci_bot.core.objects import Json, list_at, map_at, text_at
+from ci_bot.flux.metadata import has_switch
 
 
 def ignored_paths(spec: Json, data: Json) -> list[str]:
@@ -41,3 +42,10 @@ def _selects(target: Json, data: Json) -> bool:
         labels_match(text_at(target, f"{name}Selector"), map_at(data, "metadata", f"{name}s"))
         for name in ("label", "annotation")
     )
+
+
+def leaves_alone(spec: Json, data: Json, field: tuple[str, ...]) -> bool:
+    """Whether Flux sets a field only when it creates the object."""
+    pointers = ("/" + "/".join(field[: n + 1]) for n in range(len(field)))
+    is_ignored = not set(ignored_paths(spec, data)).isdisjoint(pointers)
+    return is_ignored or has_switch(data, "ssa", "IfNotPresent")

@@ -1,6 +1,8 @@
 """The labels, annotations and fields that steer how Flux applies and prunes an object."""
 
-from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
+from collections.abc import Iterator
+
+from ci_bot.core.objects import FieldPath, Json, ObjectId, list_at, map_at, text_at
 
 GROUP = "kustomize.toolkit.fluxcd.io"
 OWNER_NAME, OWNER_NAMESPACE = f"{GROUP}/name", f"{GROUP}/namespace"
@@ -56,3 +58,15 @@ def dependencies_of(own: ObjectId, data: Json) -> list[ObjectId]:
         own._replace(namespace=text_at(e, "namespace") or own.namespace, name=text_at(e, "name"))
         for e in list_at(data, "spec", "dependsOn")
     ]
+
+
+def health_checks(spec: Json, destination: str) -> Iterator[tuple[FieldPath, ObjectId]]:
+    """Flux gives an entry no default namespace, and ignores them all under `wait: true`."""
+    for index, entry in enumerate(
+        [] if spec.get("wait") is True else list_at(spec, "healthChecks")
+    ):
+        group = (text_at(entry, "apiVersion") or "apps/v1").rpartition("/")[0]
+        kind, namespace, name = (text_at(entry, key) for key in ("kind", "namespace", "name"))
+        if kind and name:
+            field = ("spec", "healthChecks", index, "name")
+            yield field, ObjectId(group, kind, namespace, name, destination)

@@ -6,7 +6,18 @@ from functools import cache
 from typing import Any
 
 from ci_bot.core.config.settings import ReferenceSetting
-from ci_bot.core.objects import FieldPath, Json, ObjectId, list_at, map_at, text_at, value_at
+from ci_bot.core.objects import (
+    PODS,
+    FieldPath,
+    Json,
+    ObjectId,
+    is_global,
+    list_at,
+    map_at,
+    text_at,
+    value_at,
+)
+from ci_bot.flux.conventions import TRAEFIK_PROVIDER
 
 IMAGES = "image.toolkit.fluxcd.io"
 GATEWAYS = "gateway.networking.k8s.io"
@@ -15,23 +26,14 @@ MONITORING = "monitoring.coreos.com"
 EXTERNAL_SECRETS = "external-secrets.io"
 _ALERTS = "notification.toolkit.fluxcd.io"
 _SOURCES = "source.toolkit.fluxcd.io"
+_KUSTOMIZATION = "Kustomization.kustomize.toolkit.fluxcd.io"
+_RELEASE = "HelmRelease.helm.toolkit.fluxcd.io"
 _CERTIFICATES = "cert-manager.io"
 _ADMISSION, _RBAC = "admissionregistration.k8s.io", "rbac.authorization.k8s.io"
 _WEBHOOKS_SERVICE = "webhooks[].clientConfig.service.name"
 _STORAGE_CLASS = "StorageClass.storage.k8s.io"
 
 ROUTES = tuple(f"{protocol}Route" for protocol in ("HTTP", "GRPC", "TLS", "TCP", "UDP"))
-# Where each kind of workload has its pod.
-PODS: dict[tuple[str, str], tuple[str, ...]] = {
-    ("", "Pod"): (),
-    ("batch", "Job"): ("spec", "template"),
-    ("batch", "CronJob"): ("spec", "jobTemplate", "spec", "template"),
-    ("argoproj.io", "Rollout"): ("spec", "template"),
-    **{
-        ("apps", kind): ("spec", "template")
-        for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")
-    },
-}
 _IN_A_CONTAINER = {
     "env[].valueFrom.configMapKeyRef.name": "ConfigMap",
     "env[].valueFrom.secretKeyRef.name": "Secret",
@@ -61,13 +63,9 @@ _NAMES = (
     ),
     *(
         (kind, "spec.serviceAccountName", "ServiceAccount")
-        for kind in (
-            "Kustomization.kustomize.toolkit.fluxcd.io",
-            "HelmRelease.helm.toolkit.fluxcd.io",
-            "ResourceSet.fluxcd.controlplane.io",
-        )
+        for kind in (_KUSTOMIZATION, _RELEASE, "ResourceSet.fluxcd.controlplane.io")
     ),
-    ("Kustomization.kustomize.toolkit.fluxcd.io", "spec.decryption.secretRef.name", "Secret"),
+    (_KUSTOMIZATION, "spec.decryption.secretRef.name", "Secret"),
     *(
         (f"{kind}.{_SOURCES}", f"spec.{field}.name", "Secret")
         for kind in ("GitRepository", "OCIRepository", "HelmRepository", "Bucket")
@@ -116,6 +114,10 @@ _NAMES = (
     ),
     ("PersistentVolumeClaim", "spec.storageClassName", _STORAGE_CLASS),
     ("StatefulSet.apps", "spec.volumeClaimTemplates[].spec.storageClassName", _STORAGE_CLASS),
+    ("IngressRoute.traefik.io", "spec.routes[].middlewares[].name", "Middleware.traefik.io"),
+    ("IngressRoute.traefik.io", "spec.routes[].services[].name", "Service"),
+    ("ScaledObject.keda.sh", "spec.scaleTargetRef.name", "Deployment.apps"),
+    ("ScaledObject.keda.sh", "spec.scaleTargetRef.name", "StatefulSet.apps"),
     ("ReplicationSource.volsync.backube", "spec.sourcePVC", "PersistentVolumeClaim"),
 )
 _SELECTS = (
@@ -125,6 +127,22 @@ _SELECTS = (
     (f"PodMonitor.{MONITORING}", "spec.selector", "Pod"),
     (f"ServiceMonitor.{MONITORING}", "spec.selector", "Service"),
 )
+# Flux itself waits for, or reads, these. `*` takes the `kind` beside the name.
+_DEPENDS = [(each, "spec.dependsOn[].name", each) for each in (_KUSTOMIZATION, _RELEASE)]
+_TAKES_FILES = [
+    (kind, f"spec.{field}.name", f"*.{_SOURCES}")
+    for kind, field in (
+        (_KUSTOMIZATION, "sourceRef"),
+        (_RELEASE, "chartRef"),
+        (_RELEASE, "chart.spec.sourceRef"),
+        (f"HelmChart.{_SOURCES}", "sourceRef"),
+        ("ArtifactGenerator.source.extensions.fluxcd.io", "sources[]"),
+    )
+]
+_TAKES_VALUES = [
+    (_KUSTOMIZATION, "spec.postBuild.substituteFrom[].name", "*"),
+    (_RELEASE, "spec.valuesFrom[].name", "*"),
+]
 # Where the field is not set, what is made takes the name of its maker.
 _MAKES = (
     (f"ExternalSecret.{EXTERNAL_SECRETS}", "spec.target.name", "Secret"),
@@ -141,21 +159,36 @@ _MAKES = (
     ("Bundle.trust.cert-manager.io", "metadata.name", "Secret"),
     ("Terraform.infra.contrib.fluxcd.io", "spec.writeOutputsToSecret.name", "Secret"),
     ("StatefulSet.apps", "spec.volumeClaimTemplates[].metadata.name", "PersistentVolumeClaim"),
+    ("Middleware.traefik.io", "metadata.name", f"Middleware.{TRAEFIK_PROVIDER}"),
+    ("Middleware.traefik.containo.us", "metadata.name", f"Middleware.{TRAEFIK_PROVIDER}"),
+    (_RELEASE, "spec.install.createNamespace", "Namespace"),
 )
 # These make their object in other namespaces than their own.
-_MAKING_ELSEWHERE = ("ClusterExternalSecret", "Bundle", "DopplerSecret", "InfisicalSecret")
+_MAKING_ELSEWHERE = (
+    "ClusterExternalSecret",
+    "Bundle",
+    "DopplerSecret",
+    "InfisicalSecret",
+    "Middleware",
+)
 
 
 def _rows(relation: Any, rows: Iterable[tuple[str, str, str]]) -> Iterator[ReferenceSetting]:
     for source, field, target in rows:
         kind, _, group = source.partition(".")
         target_kind, _, target_group = target.partition(".")
-        is_global = target_kind.startswith("Cluster") or target_kind.endswith("Class")
-        anywhere = is_global or kind in _MAKING_ELSEWHERE
+        anywhere = is_global(target_kind) or kind in _MAKING_ELSEWHERE
         yield ReferenceSetting(kind, field, target_kind, group, target_group, anywhere, relation)
 
 
-BUILT_IN = (*_rows("names", _NAMES), *_rows("selects", _SELECTS), *_rows("makes", _MAKES))
+BUILT_IN = (
+    *_rows("names", _NAMES),
+    *_rows("selects", _SELECTS),
+    *_rows("makes", _MAKES),
+    *_rows("depends", _DEPENDS),
+    *_rows("source", _TAKES_FILES),
+    *_rows("values", _TAKES_VALUES),
+)
 
 
 def fields_of(data: object, field: str) -> Iterator[FieldPath]:
@@ -182,6 +215,11 @@ def made_by(row: ReferenceSetting, maker: ObjectId, data: Json) -> dict[ObjectId
     if maker.group_kind == ("apps", "StatefulSet"):
         # The first replica's claim stands for all of them.
         names = {f"{name}-{maker.name}-0": field for name, field in names.items()}
+    elif maker.kind == "Middleware":
+        names = {f"{maker.namespace}-{name}": field for name, field in names.items()}
+    elif maker.kind == "HelmRelease":
+        target = text_at(data, "spec", "targetNamespace") or maker.namespace
+        names = {target: next(iter(names.values()))} if names else {}
     elif not names:
         names = {maker.name: ("metadata", "name")}
     namespace = "" if row.cluster_wide else maker.namespace

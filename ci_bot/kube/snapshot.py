@@ -156,6 +156,11 @@ class Snapshot:
             if name.endswith(".json") and name.partition("/")[0] in OWN_ENTRIES:
                 self._open(name)
 
+    @property
+    def blobs(self) -> list[str]:
+        """Stands for all of its content."""
+        return [self._tree.files[each] for each in self._tree.files_under(self.folder)]
+
     def opened(self) -> list[Json]:
         return [each for each in self._parsed.values() if each]
 

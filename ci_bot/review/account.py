@@ -122,7 +122,9 @@ def _read_by(cluster: Inventory) -> Iterator[str]:
         if plan is None:
             continue
         # A build that was not needed matters only if it starts to read other files.
-        needed = cluster.was_rendered(kustomization)
+        needed = (
+            cluster.was_rendered(kustomization) or kustomization.key in cluster.summaries.consulted
+        )
         files = plan.inputs if needed else [*plan.reads.kustomizations, *filter(None, [plan.file])]
         yield from filter(None, map(plan.artifact.origin, files))
         if needed:

@@ -14,6 +14,7 @@ from ci_bot.engine.builds.reads import Reference
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.releases import ReleaseChange
 from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.engine.objects.rendering import Release, Rendering
 from ci_bot.engine.trace.locate import locate_reference, locate_spec
 from ci_bot.rules.api import Draft
@@ -49,6 +50,25 @@ class Baseline:
             before = [
                 replace(e, key=e.key.replace(former.label, new.manifest.label)) for e in before
             ]
+        return _marked(findings(head, after), findings(head, before))
+
+    def of_object(
+        self,
+        manifest: Manifest,
+        checked: Callable[[Manifest, Inventory], Iterable[Draft]],
+        findings: Callable[[Inventory, list[Draft]], list[Finding]],
+    ) -> list[Finding]:
+        head, base = self.change.head, self.change.base
+        if not (after := list(checked(manifest, head))):
+            return []
+        former = self.change.predecessor(manifest)
+        if base and former is manifest:
+            former = base.get(manifest.id)
+        drafts = checked(former, base) if base and former and former.is_applied else ()
+        # It may have had another name.
+        before = [
+            replace(e, key=e.key.replace(former.label, manifest.label)) for e in drafts if former
+        ]
         return _marked(findings(head, after), findings(head, before))
 
     def unless_uncovered(self, finding: Finding) -> Finding:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from ci_bot.core.findings import Finding, RuleText
-from ci_bot.core.report import PROSE
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.validation.validator import Validator
 from ci_bot.review.redactor import Redactor
@@ -58,5 +57,4 @@ def run_checks(
 
 def _is_only_prose(change: FleetChange) -> bool:
     reached = any(each.before or each.after or each.releases for each in change.clusters)
-    paths = change.comparison.changed_paths
-    return not (reached or change.everything) and all(path.endswith(PROSE) for path in paths)
+    return not (reached or change.everything) and change.comparison.is_only_prose

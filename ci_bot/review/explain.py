@@ -17,7 +17,7 @@ from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.diff.hunks import readable
 from ci_bot.engine.diff.masking import shown
 from ci_bot.engine.inventory.inventory import Inventory
-from ci_bot.engine.objects.manifest import HELM_RELEASE, FromChart, Kustomization, Manifest, named
+from ci_bot.engine.objects.manifest import FromChart, Kustomization, Manifest, named
 from ci_bot.engine.objects.rendering import Rendering
 from ci_bot.engine.substitution.variables import sources_of
 from ci_bot.engine.trace.locate import (
@@ -31,6 +31,7 @@ from ci_bot.engine.trace.locate import (
 )
 from ci_bot.engine.trace.removal import locate_removal
 from ci_bot.engine.trace.writers import Writer
+from ci_bot.flux.kinds import HELM_RELEASE
 from ci_bot.flux.secrets import without_hash
 from ci_bot.flux.substitution import Resolved, Use
 from ci_bot.review.pipeline import Options
@@ -81,7 +82,7 @@ def _found(
         charts = (each.after for each in change.clusters[0].releases if each.after)
         found = _object(change, name, [m for each in charts for m in each.manifests.values()])
         built = [view.render(k) for k in view.kustomizations.values() if view.was_rendered(k)]
-        fed = (each for each in view.of_kind(*HELM_RELEASE) if _feeds(found, each, view))
+        fed = (each for each in view.applied_of_kind(*HELM_RELEASE) if _feeds(found, each, view))
         yield view, found, Redactor(change, built, view.releases.render_all(fed))
 
 

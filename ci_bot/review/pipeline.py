@@ -55,6 +55,8 @@ class Options:
     settings_file: SettingsFile | None = None
     # Told how many builds are done, and of how many known so far.
     on_progress: Callable[[int, int], None] | None = None
+    # For tests: without them, everything is built, rendered and sent to the server.
+    shortcuts: bool = True
     # Entered with the name of each stage.
     stage: Callable[[str], AbstractContextManager[object]] = nullcontext
 
@@ -64,6 +66,7 @@ class Options:
             repository=comparison.repository if comparison else None,
             base=comparison.base if comparison else None,
             on_progress=self.on_progress,
+            shortcuts=self.shortcuts,
         )
 
 

@@ -7,15 +7,17 @@ from dataclasses import replace
 
 from ci_bot.core import markers
 from ci_bot.core.findings import Finding, stake_id
+from ci_bot.core.objects import value_at
 from ci_bot.core.text import printable
 from ci_bot.engine.discovery.clusters import side_by_side
 from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.engine.objects.rendering import Release, Rendering
 from ci_bot.engine.objects.secret_values import scrubbed
 from ci_bot.engine.trace.edited import edited_child
 from ci_bot.engine.validation.validator import Validator, kubernetes_version
 from ci_bot.review.baseline import Baseline
-from ci_bot.rules.api import Change, Draft, FleetChange, all_rules, check, location_of
+from ci_bot.rules.api import Change, Draft, FleetChange, ObjectCheck, all_rules, check, location_of
 
 
 def everything_found(fleet: FleetChange, validator: Validator) -> Iterator[Finding]:
@@ -99,7 +101,23 @@ def _on_cluster(change: Change) -> list[Finding]:
     for each in change.releases:
         if each.after:
             found += baseline.of_release(each, check.release.run, _findings)
+    for one in sorted(check.objects, key=lambda each: each.run.__module__):
+        for manifest in _subjects(change, one):
+            found += baseline.of_object(manifest, one.run, _findings)
     return found + _findings(change.head, check.cluster.run(change))
+
+
+def _subjects(change: Change, one: ObjectCheck) -> list[Manifest]:
+    head, base = change.head, change.base
+    found = [manifest for manifest, _ in change.applied]
+    # Flux's own flags bear on objects that the change does not touch.
+    if not head.cluster.context.shortcuts or (base and base.cluster.flux != head.cluster.flux):
+        found += (each for each in change.reached if each.is_applied)
+    for each in change.objects if one.reads else ():
+        old, new = (side and value_at(side.data, *one.reads) for side in (each.before, each.after))
+        if old != new:
+            found += (link.manifest for link in head.referring_to(each.id))
+    return [e for e in dict.fromkeys(found) if not one.kinds or e.id.kind in one.kinds]
 
 
 def _of_kustomization(view: Inventory, rendering: Rendering) -> list[Finding]:

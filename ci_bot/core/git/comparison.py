@@ -7,7 +7,7 @@ from ci_bot.core.frozen import frozen
 from ci_bot.core.git.command import GitError, git_failure
 from ci_bot.core.git.repository import Repository
 from ci_bot.core.git.tree import Tree, same_line
-from ci_bot.core.report import Revisions
+from ci_bot.core.report import PROSE, Revisions
 
 _CONFLICT, _BAD_USAGE = 1, 129
 
@@ -41,6 +41,10 @@ class Comparison:
     @cached_property
     def changed_paths(self) -> set[str]:
         return self.base.changed_paths(self.head)
+
+    @property
+    def is_only_prose(self) -> bool:
+        return all(path.endswith(PROSE) for path in self.changed_paths)
 
     def lacks_branch(self, name: str) -> bool:
         if self.is_absent:

@@ -35,7 +35,7 @@ CONTENT_FIELDS = (
     *("url", "type", "ref", "layerSelector", "insecure", "ignore", "include"),
     *("recurseSubmodules", "sparseCheckout"),
 )
-_LOGIN_FIELDS = ("secretRef", "certSecretRef", "serviceAccountName", "proxySecretRef")
+LOGIN_FIELDS = ("secretRef", "certSecretRef", "serviceAccountName", "proxySecretRef")
 
 
 @frozen_unique
@@ -139,7 +139,7 @@ def unfetched(cause: str) -> str:
 
 
 def logs_in(spec: Json) -> bool:
-    return any(map(spec.get, _LOGIN_FIELDS)) or spec.get("provider") not in (None, "generic")
+    return any(map(spec.get, LOGIN_FIELDS)) or spec.get("provider") not in (None, "generic")
 
 
 class NamedCrds:

@@ -18,9 +18,10 @@ from ci_bot.engine.artifacts.generators import Generator
 from ci_bot.engine.artifacts.tenancy import Tenancy
 from ci_bot.engine.inventory.index import ObjectIndex
 from ci_bot.engine.objects.faults import NotChecked, SourceNotFound
-from ci_bot.engine.objects.manifest import GENERATOR, Fault, Manifest
+from ci_bot.engine.objects.manifest import Fault, Manifest
 from ci_bot.flux.artifact import Artifact, archive_folder
 from ci_bot.flux.fetching.failures import FetchFailed
+from ci_bot.flux.kinds import GENERATOR
 from ci_bot.flux.sources import GitRef, Ref, ref_of, repository_key
 
 _MAP_IT = "If it holds a folder of this repository, say so under `sources` in `.ci-bot.yaml`."
@@ -62,8 +63,8 @@ class Sources:
         cluster = self._cluster
         if wanted in self._resolved or wanted.kind not in DOWNLOADS or self.may_be_local(wanted):
             return
-        source = self.index.find(wanted)
-        if isinstance(source, Manifest) and not _unknown_place(source):
+        source = self.index.applied(wanted)
+        if source and not _unknown_place(source):
             downloader = cluster.context.downloader
             downloader.start(partial(download, downloader, cluster.tree.blobs, source))
 
@@ -71,10 +72,8 @@ class Sources:
         """Whether its files can be this repository's. Fetches nothing."""
         if self._is_the_roots(wanted) or self._mapped(wanted) is not None:
             return True
-        found = self.index.find(wanted) if wanted.kind == "GitRepository" else None
-        is_own = isinstance(found, Manifest) and (
-            self._is_this_repository(found) or self.tenancy.names_the_tenant(found)
-        )
+        found = self.index.applied(wanted) if wanted.kind == "GitRepository" else None
+        is_own = found and (self._is_this_repository(found) or self.tenancy.names_the_tenant(found))
         return is_own or wanted.kind == "ExternalArtifact"
 
     def _resolve(self, wanted: ObjectId) -> Artifact | Fault:
@@ -89,8 +88,8 @@ class Sources:
             )
         if wanted.kind == "ExternalArtifact":
             return self._generated(wanted)
-        source = self.index.find(wanted)
-        if not isinstance(source, Manifest):
+        source = self.index.applied(wanted)
+        if not source:
             return _not_found(wanted)
         if wanted.kind not in DOWNLOADS:
             reason = f"ci-bot does not fetch a {code(wanted.kind)}."
@@ -109,7 +108,7 @@ class Sources:
         """A spoke's own Flux is taken to be bootstrapped as the hub's is, unless git differs."""
         if wanted.on("") != self._cluster.own_source.id:
             return False
-        return not wanted.destination or not isinstance(self.index.find(wanted), Manifest)
+        return not wanted.destination or not self.index.applied(wanted)
 
     def _mapped(self, wanted: ObjectId) -> str | None:
         for mapped in self._cluster.settings.sources:
@@ -171,7 +170,7 @@ class Sources:
         return self._generators.setdefault(manifest, fresh)
 
     def _generated(self, wanted: ObjectId) -> Artifact | Fault:
-        for generator in map(self.generator, self.index.of_kind(*GENERATOR)):
+        for generator in map(self.generator, self.index.applied_of_kind(*GENERATOR)):
             if generator.may_make(wanted) and (made := generator.artifact(wanted.name)):
                 return made
         return _not_found(wanted)

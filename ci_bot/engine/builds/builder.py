@@ -27,9 +27,9 @@ from ci_bot.engine.builds.contents import count_objects
 from ci_bot.engine.builds.documents import Document, document, split_output
 from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.builds.reads import FileRole
-from ci_bot.engine.objects.manifest import RESOURCE_SET
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import join
+from ci_bot.flux.kinds import RESOURCE_SET
 
 # kustomize's time grows with the square of their number, and for these nears its limit.
 MOST_OBJECTS = 5_000

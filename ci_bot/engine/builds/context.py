@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -38,7 +39,11 @@ class BuildContext:
         repository: Repository | None = None,
         base: Tree | None = None,
         on_progress: Callable[[int, int], None] | None = None,
+        shortcuts: bool = True,
     ) -> None:
+        # Without them, everything is built, rendered and sent to the server. Tests compare the two.
+        self.shortcuts = shortcuts
+        self._at_the_end = ExitStack()
         self.builder = Builder(on_progress)
         self.downloader = Downloader(sources, repository, base)
         # Apart from the builder's threads, which a chart's post-renderers wait for. One more than
@@ -55,6 +60,7 @@ class BuildContext:
         self.templating.shutdown(cancel_futures=True)
         self.downloader.close()
         self.builder.close()
+        self._at_the_end.close()
 
     def once(self, key: Hashable, make: Callable[[], _Made]) -> _Made:
         """For quick work only: other threads wait meanwhile."""
@@ -64,6 +70,17 @@ class BuildContext:
                     self._made[key] = make()
         made: _Made = self._made[key]
         return made
+
+    def closing(
+        self, key: Hashable, make: Callable[[], _Made], close: Callable[[_Made], None]
+    ) -> _Made:
+        """As `once`, for what has work to do when the review ends."""
+
+        def opened() -> _Made:
+            self._at_the_end.callback(close, made := make())
+            return made
+
+        return self.once(key, opened)
 
     def artifact(self, tree: Tree, ignore: str = "", sparse: tuple[str, ...] = ()) -> Artifact:
         return self.once(
@@ -104,6 +121,11 @@ class Downloader:
             if blobs not in self._fetchers:
                 self._fetchers[blobs] = Fetcher(self.settings, blobs)
             return self._fetchers[blobs]
+
+    def last_resolved(self, blobs: Blobs) -> "Fetcher":
+        from ci_bot.flux.fetching.last_resolved import LastResolved
+
+        return self.once(("last resolved", blobs), lambda: LastResolved(self.settings, blobs))
 
     @property
     def denied_hosts(self) -> set[str]:

@@ -177,15 +177,10 @@ class Plan:
         )
         return None if open_ended else texts
 
-    def has_word(self, word: str) -> bool:
-        """In any file that is read."""
-        if word not in self._words:
-            self._words[word] = any(self.artifact.tree.containing(word, self.inputs))
-        return self._words[word]
-
-    @cached_property
-    def _words(self) -> dict[str, bool]:
-        return {}
+    def spells(self, group: str) -> bool:
+        """Whether an object of the output could be of this API group."""
+        texts = (*self._resources, *self.written.values())
+        return contents.ANY_KIND in self.kinds or any(group.encode() in each for each in texts)
 
     def mentions(self, kind: str, word: str) -> bool:
         """Whether a file that defines an object of this kind has the word in it."""

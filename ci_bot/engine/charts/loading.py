@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,12 +11,12 @@ from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import FieldPath, ObjectId, list_at, map_at, text_at
 from ci_bot.core.report import is_among
 from ci_bot.core.text import code
-from ci_bot.engine.artifacts.fetching import fault_of, ref_field, unknown_place
+from ci_bot.engine.artifacts.fetching import DOWNLOADS, fault_of, ref_field, unknown_place
 from ci_bot.engine.artifacts.sources import Sources
 from ci_bot.engine.inventory.index import ObjectIndex
 from ci_bot.engine.objects.faults import ChartFileMissing, NotChecked, SourceFailed, SourceNotFound
 from ci_bot.engine.objects.manifest import ChartRequest, Fault, LoadedChart, Manifest, source_named
-from ci_bot.flux.artifact import Artifact, clean
+from ci_bot.flux.artifact import Artifact, archive, clean
 from ci_bot.flux.fetching.failures import Broken, FetchFailed, Unavailable, Unreachable
 from ci_bot.flux.fetching.semver import Range, SemVer
 from ci_bot.flux.helm.chart import Chart, Dependency, chart_in
@@ -42,8 +43,8 @@ def request_of(index: ObjectIndex, release: Manifest) -> ChartRequest | Fault:
     request = first_request(release)
     if request.source.kind != "HelmChart":
         return request
-    found = index.find(request.source)
-    return _request(found, ("spec",)) if isinstance(found, Manifest) else _undefined(request.source)
+    found = index.applied(request.source)
+    return _request(found, ("spec",)) if found else _undefined(request.source)
 
 
 def loader(sources: Sources, request: ChartRequest) -> Callable[[], LoadedChart | Fault]:
@@ -53,8 +54,8 @@ def loader(sources: Sources, request: ChartRequest) -> Callable[[], LoadedChart 
         return lambda: unknown
     fetcher = partial(cluster.context.downloader.fetcher, cluster.tree.blobs)
     if request.source.kind == "HelmRepository":
-        found = sources.index.find(request.source)
-        if not isinstance(found, Manifest):
+        found = sources.index.applied(request.source)
+        if not found:
             return lambda: _undefined(request.source)
         return partial(_from_repository, fetcher, request, found)
     artifact = sources.resolve(request.source)
@@ -69,9 +70,25 @@ def loader(sources: Sources, request: ChartRequest) -> Callable[[], LoadedChart 
         suffix = ""
     else:
         suffix = digest.rpartition(":")[2][: len(_REVISION)]
-    tagged = sources.index.find(request.source) if tag and request.is_whole_source else None
+    tagged = sources.index.applied(request.source) if tag and request.is_whole_source else None
     load = _InArtifact(fetcher, request, artifact, gaps, suffix).load
     return (lambda: _as_tagged(load(), tagged, tag)) if isinstance(tagged, Manifest) else load
+
+
+def last_resolved(sources: Sources, request: ChartRequest) -> LoadedChart | None:
+    """From the cache, for a chart in a Helm repository or a registry."""
+    cluster, source = sources.index.cluster, sources.index.applied(request.source)
+    fetcher = partial(cluster.context.downloader.last_resolved, cluster.tree.blobs)
+    loaded: LoadedChart | Fault | None = None
+    if source and source.id.kind == "HelmRepository":
+        loaded = _from_repository(fetcher, request, source)
+    elif source and source.id.kind in DOWNLOADS:
+        with suppress(FetchFailed):
+            files = DOWNLOADS[source.id.kind](fetcher(), map_at(source.data, "spec")).tree
+            loaded = _InArtifact(
+                fetcher, request, replace(archive(files), origins={}), {}, ""
+            ).load()
+    return loaded if isinstance(loaded, LoadedChart) else None
 
 
 def _as_tagged(loaded: LoadedChart | Fault, source: Manifest, tag: str) -> LoadedChart | Fault:

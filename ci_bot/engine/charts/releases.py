@@ -1,29 +1,26 @@
 """The HelmReleases of one cluster. Each is rendered when it, or a kind in it, is asked for."""
 
 import json
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple, Protocol
 
 from ci_bot.core.errors import OverLimit
 from ci_bot.core.memo import memoized
-from ci_bot.core.objects import CRD, Json, ObjectId, map_at, text_at
+from ci_bot.core.objects import Json, ObjectId, is_global, map_at, text_at
 from ci_bot.core.text import listing
 from ci_bot.core.yaml.printing import as_json, as_yaml
 from ci_bot.engine.artifacts.fetching import unknown_place
 from ci_bot.engine.artifacts.sources import Sources
 from ci_bot.engine.builds.documents import Document
 from ci_bot.engine.charts import upgrading
-from ci_bot.engine.charts.loading import loader, request_of
+from ci_bot.engine.charts.loading import last_resolved, loader, request_of
 from ci_bot.engine.charts.output import ChartObject
 from ci_bot.engine.charts.templating import Outcome, Templating
 from ci_bot.engine.charts.values import gather_values
-from ci_bot.engine.inventory.index import Missing, ObjectIndex, defines
-from ci_bot.engine.objects.faults import NotChecked
+from ci_bot.engine.objects.faults import NotChecked, first_transient
 from ci_bot.engine.objects.manifest import (
-    HELM_RELEASE,
     ChartRequest,
     Fault,
     FromChart,
@@ -35,17 +32,38 @@ from ci_bot.engine.objects.rendering import Release
 from ci_bot.engine.substitution.sources import VariableSources
 from ci_bot.flux import metadata
 from ci_bot.flux.helm import release as rules
-from ci_bot.flux.metadata import is_ignored
 from ci_bot.kube.schemas import catalog
 
-_COMMON_WORDS = {"io", "com", "org", "dev", "net", "k8s", "sigs", "networking"}
+# For more releases than this, finding the cluster's CRDs first is quicker than a trial of each.
+_FEW = 3
+
+
+class ChartCrd(NamedTuple):
+    release: ObjectId
+    data: Json
+    from_crds_folder: bool
+
+
+class OtherCharts(Protocol):
+    """What the inventory knows of them."""
+
+    def crds(self, groups: set[str], destination: str) -> list[ChartCrd]: ...
+
+    def knows_crds(self, groups: set[str]) -> bool: ...
+
+    def unfetched(self, destination: str) -> list[Manifest]: ...
 
 
 class Releases:
     def __init__(
-        self, sources: Sources, holders: VariableSources, base: "Callable[[], Releases] | None"
+        self,
+        sources: Sources,
+        holders: VariableSources,
+        base: "Callable[[], Releases] | None",
+        others: Callable[[], OtherCharts],
     ) -> None:
-        self._sources, self._holders, self._base = sources, holders, base
+        self._sources, self._holders, self._base, self._others = sources, holders, base, others
+        self._inputs: dict[Manifest, Release] = {}
         self.index, self._cluster = sources.index, sources.index.cluster
         self._charts: dict[Manifest, Future[LoadedChart | Fault]] = {}
         self._requests: dict[Manifest, ChartRequest | Fault] = {}
@@ -60,7 +78,7 @@ class Releases:
     def render_all(self, manifests: Iterable[Manifest]) -> list[Release]:
         """Downloads and templates run side by side."""
         manifests = list(manifests)
-        self._start_all(manifests)
+        self.start_all(manifests)
         for each in manifests:
             if each not in self._finished:
                 templating, outcome = self._started[each]
@@ -110,8 +128,39 @@ class Releases:
     def at_hand(self) -> list[Manifest]:
         return [m for each in list(self._finished.values()) for m in each.manifests.values()]
 
-    def _inputs(self, manifest: Manifest) -> Release:
-        loaded = self.chart(manifest)
+    def request(self, manifest: Manifest) -> ChartRequest | None:
+        found = request_of(self.index, manifest)
+        return found if isinstance(found, ChartRequest) else None
+
+    def chart_is_loaded(self, manifest: Manifest) -> bool:
+        return isinstance(self.chart(manifest), LoadedChart)
+
+    def chart_is_unseen(self, manifest: Manifest) -> bool:
+        return isinstance(self.chart(manifest), NotChecked)
+
+    def inputs(self, manifest: Manifest) -> Release:
+        """Its chart and its values, before Helm has run. Shared: do not change it."""
+        if manifest not in self._inputs:
+            self._inputs[manifest] = self._gathered(manifest, self.chart(manifest))
+        return self._inputs[manifest]
+
+    def first_runs(self, manifests: list[Manifest]) -> list[Outcome]:
+        """With only the APIs that git shows."""
+        fresh = (replace(self.inputs(each), actions=rules.ACTIONS) for each in manifests)
+        pool = self._cluster.context.templating
+        started = [pool.submit(Templating(self.index, each).run) for each in fresh]
+        return [Outcome() if isinstance(e.exception(), OverLimit) else e.result() for e in started]
+
+    def as_last_resolved(self, release: Release) -> Release | None:
+        """With the version that was fetched last, where an outage is in the way of its own."""
+        if not release.request or not first_transient(release.faults):
+            return None
+        if not (loaded := last_resolved(self._sources, release.request)):
+            return None
+        stand_in = replace(self._gathered(release.manifest, loaded), actions=rules.ACTIONS)
+        return self._trial(stand_in) if stand_in.ok else None
+
+    def _gathered(self, manifest: Manifest, loaded: LoadedChart | Fault) -> Release:
         request = self._requests[manifest]
         release = Release(manifest, self.values(manifest))
         release.request = request if isinstance(request, ChartRequest) else None
@@ -126,15 +175,29 @@ class Releases:
             release.faults.append(unknown)
         return release
 
-    def _start_all(self, manifests: list[Manifest]) -> None:
+    def start_all(self, manifests: list[Manifest]) -> None:
         self.start_charts(manifests)
-        for each in manifests:
-            if each not in self._started:
-                release = self._inputs(each)
-                self._choose_actions(release)
-                templating = Templating(self.index, release)
-                outcome = self._cluster.context.templating.submit(templating.run)
-                self._started[each] = templating, outcome
+        for each in (each for each in manifests if each not in self._started):
+            release = replace(self.inputs(each))
+            self._choose_actions(release)
+            templating = Templating(self.index, release)
+            groups = templating.open_groups()
+            if groups and (len(manifests) > _FEW or self._others().knows_crds(groups)):
+                self._tell_of_crds(release, groups)
+            crds = self._crds_in_reach.get(each.id, ())
+            outcome = self._cluster.context.templating.submit(templating.run, crds)
+            self._started[each] = templating, outcome
+
+    def _tell_of_crds(self, release: Release, groups: set[str]) -> list[Json]:
+        own = release.manifest
+        # Its own templates have been applied only if this is not the first time.
+        is_new = release.actions == (rules.INSTALL,)
+        self._crds_in_reach[own.id] = [
+            each.data
+            for each in self._others().crds(groups, own.sends_to)
+            if each.from_crds_folder or not (is_new and each.release == own.id)
+        ]
+        return self._crds_in_reach[own.id]
 
     def _choose_actions(self, release: Release) -> None:
         """The target branch is asked only where the answer makes a difference."""
@@ -144,11 +207,11 @@ class Releases:
         if not upgrading.may_differ(release):
             return
         base = self._base()
-        former = base.index.find(release.manifest.id)
-        if former is Missing.ABSENT:
+        former = base.index.applied(release.manifest.id)
+        if self._is_added(release.manifest):
             release.actions = (rules.INSTALL,)
-        elif isinstance(former, Manifest):
-            base._start_all([former])
+        elif former:
+            base.start_all([former])
             templating, outcome = base._started[former]
             upgrading.follow(release, templating.release, outcome.result().has_failed)
 
@@ -159,41 +222,32 @@ class Releases:
         return self._with_outcome(templating.release, outcome)
 
     def _finish(self, templating: Templating, outcome: Outcome) -> Release:
-        """To look for a CRD in other charts means to fetch them all, so only if it matters."""
-        release = templating.release
-        if groups := templating.groups_that_matter(outcome):
-            owner = release.manifest
-            every = [each for each in _applied(self.index) if each.sends_to == owner.sends_to]
-            crds = self._crds_in_reach[owner.id] = list(self._crds_of(every, groups, release))
+        """To look for a CRD in other charts can mean to run them, so only if it matters."""
+        release, own = templating.release, templating.release.manifest
+        crds = self._crds_in_reach.get(own.id)
+        if crds is None and templating.groups_that_matter(outcome):
+            crds = self._tell_of_crds(release, templating.open_groups())
             outcome = templating.run(crds)
-            unseen = [each for each in every if isinstance(self.chart(each), NotChecked)]
-            if self._cluster.snapshot and not owner.sends_to:
+        if crds is not None and not outcome.faults and templating.open_groups(crds):
+            unseen = self._others().unfetched(own.sends_to)
+            if self._cluster.snapshot and not own.sends_to:
                 unseen = list(filter(self._is_added, unseen))  # it shows what the others bring
-            if unseen and not outcome.faults and templating.groups_that_matter(outcome, crds):
+            if unseen and templating.groups_that_matter(outcome, crds):
                 outcome = replace(outcome, doubts=(*outcome.doubts, _unseen_apis(unseen)))
+        release = replace(release, asks_for_apis=bool(templating.open_groups()))
         return self._with_outcome(release, outcome)
 
     def _is_added(self, manifest: Manifest) -> bool:
-        return bool(self._base and self._base().index.find(manifest.id) is Missing.ABSENT)
+        base = self._base().index if self._base else None
+        if base is None or base.applied(manifest.id):
+            return False
+        return not any(base.blind_spots(manifest.id.kind, manifest.id.name))
 
     def _with_outcome(self, release: Release, outcome: Outcome) -> Release:
         faults = [*release.faults, *outcome.faults]
         finished = replace(release, manifests={}, faults=faults, doubts=list(outcome.doubts))
         finished.snapshot_fact = outcome.snapshot_fact
         return self._with_objects(finished, outcome.objects)
-
-    def _crds_of(self, every: list[Manifest], groups: set[str], asking: Release) -> Iterator[Json]:
-        """Those charts are told only what git shows, so that no two wait for each other."""
-        self.start_charts(every)
-        holders = [e for e in every if any(_has_a_file_with(self, e, CRD[1], g) for g in groups)]
-        self._start_all(holders)
-        for each in holders:
-            # Its own templates have been applied only if this is not the first time.
-            is_new = each.id == asking.manifest.id and asking.actions == (rules.INSTALL,)
-            with suppress(OverLimit):  # as in `_made_by`
-                for made in self._started[each][1].result().objects:
-                    if made.real.id.group_kind == CRD and (made.from_crds_folder or not is_new):
-                        yield made.real.data
 
     def _with_objects(self, release: Release, objects: list[ChartObject]) -> Release:
         owner = release.manifest
@@ -235,8 +289,7 @@ class Releases:
         scope = scopes.get((group, kind))
         if not scope and (crd := self.index.crd_in_git(made)):
             scope = text_at(crd.data, "spec", "scope")
-        looks_global = kind.startswith("Cluster") or kind.endswith(("Class", "PodSecurityPolicy"))
-        return scope != "Cluster" if scope else not looks_global
+        return scope != "Cluster" if scope else not is_global(kind) and kind != "PodSecurityPolicy"
 
 
 def _given(release: Release, values: Json) -> Release:
@@ -268,65 +321,3 @@ def _unseen_apis(releases: list[Manifest]) -> NotChecked:
 
 def _giving(fault: Fault) -> Callable[[], Fault]:
     return lambda: fault
-
-
-def crd_in_charts(releases: Releases, instance: ObjectId) -> Manifest | None:
-    """Asks the likeliest charts first."""
-    group, kind = instance.group_kind
-    cluster = releases.index.cluster
-    if cluster.context.downloader.has_nothing and not cluster.tree.ending_in("Chart.yaml", ".tgz"):
-        return None
-    for some in _by_likelihood(releases.index, group):
-        releases.start_charts(some)
-        for release in (e for e in some if _has_a_file_with(releases, e, CRD[1], group, kind)):
-            for each in _made_by(releases, release):
-                if defines(each, instance):
-                    return each
-    return None
-
-
-def made_by_charts(releases: Releases, kinds: set[tuple[str, str]]) -> Iterator[Manifest]:
-    """Fetches every chart, but renders only those that name one of the kinds."""
-    every = _applied(releases.index)
-    releases.start_charts(every)
-    for release in every:
-        values = ascii(releases.values(release).data)  # many charts take whole objects as values
-        if any(kind in values or _has_a_file_with(releases, release, kind) for _, kind in kinds):
-            yield from (each for each in _made_by(releases, release) if each.id.group_kind in kinds)
-
-
-def _applied(index: ObjectIndex) -> list[Manifest]:
-    return [
-        each
-        for each in index.of_kind(*HELM_RELEASE)
-        if index.render(each.owner).is_shown and not is_ignored(each.data)
-    ]
-
-
-def _by_likelihood(index: ObjectIndex, group: str) -> Iterator[list[Manifest]]:
-    words = [word for word in group.split(".") if word not in _COMMON_WORDS] + ["crd"]
-    named = re.compile("|".join(map(re.escape, words)))
-    holders = index.candidates(HELM_RELEASE[1])
-    plans = ((each, index.prepared(each).plan) for each in holders)
-    likely = [each for each, plan in plans if plan and any(map(named.search, plan.inputs))]
-    for kustomizations in (likely, holders):
-        releases = index.of_kind(*HELM_RELEASE, within=kustomizations)
-        yield [each for each in releases if named.search(each.id.name)]
-    yield releases
-
-
-def _has_a_file_with(releases: Releases, release: Manifest, *words: str) -> bool:
-    loaded = releases.chart(release)
-    if not isinstance(loaded, LoadedChart):
-        return False
-    paths = list(loaded.chart.tree.files)
-    for word in words:
-        paths = list(loaded.chart.tree.containing(word, paths))
-    return bool(paths)
-
-
-def _made_by(releases: Releases, release: Manifest) -> list[Manifest]:
-    try:
-        return list(releases.render(release).manifests.values())
-    except OverLimit:  # a chart that the change does not reach must not stop its review
-        return []

@@ -30,7 +30,9 @@ class ServedApis:
         groups = {each.group for each in asked}
         plans = ((each, index.prepared(each).plan) for each in index.candidates(CRD[1]))
         holders = [each for each, plan in plans if plan and groups & plan.api_groups]
-        crds = (m.data for m in index.of_kind(*CRD, holders) if m.id.destination == destination)
+        crds = (
+            m.data for m in index.applied_of_kind(*CRD, holders) if m.id.destination == destination
+        )
         versions = {(each.group, each.version) for each in asked}
         in_use = {each for each in versions if index.uses_api("/".join(each), destination)}
         used = (each for each in asked if (each.group, each.version) in in_use)

@@ -22,7 +22,7 @@ from ci_bot.flux.helm.capabilities import Api, CapabilityQueries
 from ci_bot.flux.helm.template import TemplateJob, as_upgrade, tells_upgrades_apart, without_schema
 from ci_bot.flux.substitution import Resolved
 from ci_bot.kube.schemas import catalog
-from ci_bot.kube.schemas.served import parse_version
+from ci_bot.kube.schemas.catalog import parse_version
 from ci_bot.kube.snapshot import APIS_FILE, CLUSTER_FILE
 
 # Many charts ask about these. They come with the platform, so no chart is searched for them.
@@ -89,15 +89,18 @@ class Templating:
             return snapshot.place(CLUSTER_FILE, "kubernetes")
         return None
 
-    def groups_that_matter(self, outcome: Outcome, crds: Iterable[Json] = ()) -> set[str]:
-        """Those asked about and not seen, if the output would differ with them."""
-        apis = self._apis.with_crds(crds)
-        asked = {each for each in apis.open if not each.group.endswith(_PLATFORM_GROUPS)}
-        if not asked:
-            return set()
+    def open_groups(self, crds: Iterable[Json] = ()) -> set[str]:
+        """Those that the chart asks about, and that are not seen."""
+        groups = {each.group for each in self._apis.with_crds(crds).open}
+        return {each for each in groups if not each.endswith(_PLATFORM_GROUPS)}
+
+    def groups_that_matter(self, outcome: Outcome, crds: Iterable[Json] = ()) -> bool:
+        """Whether the output would differ with them."""
+        apis, groups = self._apis.with_crds(crds), self.open_groups(crds)
+        if not (asked := {each for each in apis.open if each.group in groups}):
+            return False
         other = self._any_action(apis.served | asked, crds_folder=False)  # it can be megabytes
-        matters = outcome.assumes_apis or other.essence != outcome.essence
-        return {each.group for each in asked} if matters else set()
+        return outcome.assumes_apis or other.essence != outcome.essence
 
     def _any_action(self, apis: set[Api], crds_folder: bool = True) -> Outcome:
         failures = []

@@ -18,7 +18,7 @@ from ci_bot.flux.helm.release import BadValues, ValuesEntry, compose, path_of
 from ci_bot.flux.helm.template import HelmFailure, ValuesViolation
 from ci_bot.flux.secrets import as_value, secret_values
 from ci_bot.flux.substitution import Resolved
-from ci_bot.kube.schemas.served import parse_version
+from ci_bot.kube.schemas.catalog import parse_version
 
 
 def value_sources(release: Manifest) -> list[ObjectId]:

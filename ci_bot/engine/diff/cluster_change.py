@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from ci_bot.core.frozen import frozen_unique
-from ci_bot.core.objects import CRD, NAMESPACE
+from ci_bot.core.objects import ANY, CRD, NAMESPACE, ObjectId
 from ci_bot.core.report import Action
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.engine.diff import reach
@@ -19,6 +19,7 @@ from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.faults import SourceNotFound
 from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.engine.objects.rendering import Rendering
+from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
 from ci_bot.flux.metadata import is_ignored
 from ci_bot.flux.secrets import without_hash
 
@@ -122,6 +123,33 @@ class Change:
         made = ((r, m) for r in self.releases if r.after for m in r.after.manifests.values())
         return {manifest for release, manifest in made if release.passes_over(manifest)}
 
+    @cached_property
+    def by_id(self) -> dict[ObjectId, ObjectChange]:
+        return {each.id: each for each in self.objects}
+
+    @cached_property
+    def applied(self) -> list[tuple[Manifest, Manifest | None]]:
+        """Each object that is applied anew, with what the cluster holds now."""
+        pairs = {each.after: each.before for each in self.objects if each.after}
+        for manifest in self.reached if self.everything else ():
+            pairs.setdefault(manifest, manifest)
+        return [pair for pair in pairs.items() if pair[0].is_applied]
+
+    def uses_source(self, source: ObjectId) -> bool:
+        """Whether anything takes files from it, or may."""
+        head = self.head
+        if source == head.cluster.own_source.id or head.referring_to(source):
+            return True
+        # Other controllers read Flux's sources too, by fields that no row knows.
+        for each in head.of_kind(ANY, ANY, source.home):
+            is_custom = "." in each.id.group and each.id.group_kind not in (
+                HELM_RELEASE,
+                KUSTOMIZATION,
+            )
+            if is_custom and each.id != source and source.name in repr(each.data.get("spec")):
+                return True
+        return any(head.blind_spots(HELM_RELEASE[1]))
+
     def with_action(self, *actions: Action) -> Iterator[ObjectChange]:
         return (change for change in self.objects if change.action in actions)
 
@@ -137,12 +165,14 @@ def _body(manifest: Manifest) -> object:
 def compare_cluster(
     base: Inventory | None, head: Inventory, everything: bool, history: History | None
 ) -> Change:
-    keys = reach.all_keys(base, head) if everything else reach.reached(base, head)
+    is_all = everything or not head.cluster.context.shortcuts
+    keys = reach.all_keys(base, head) if is_all else reach.reached(base, head)
     for side in filter(None, (base, head)):
         side.prefetch(side.kustomizations[key] for key in keys if key in side.kustomizations)
     before, after = _renderings(base, keys), _renderings(head, keys)
     own = list(_changes(before, after, head))
-    releases = compare_releases(base, head, (before, after), own, everything, history)
+    is_only_prose = not (keys or head.cluster.follows_charts)
+    releases = () if is_only_prose else compare_releases(base, head, everything, history)
     objects = _with_dependants([*own, *chart_changes(releases)])
     return Change(base, head, before, after, tuple(objects), everything, releases, history)
 
@@ -185,7 +215,7 @@ def _changes(
     for identity, manifest in left.items():
         action = None if identity in arrived else prune_outcome(manifest, head)
         # Another Kustomization that has it too puts it back.
-        if action and not head.owners(identity):
+        if action and not head.copies(identity):
             yield ObjectChange(action, manifest, None)
 
 

@@ -30,7 +30,7 @@ from ci_bot.engine.discovery.clusters import (
 )
 from ci_bot.engine.discovery.walk import walk
 from ci_bot.engine.inventory.inventory import Inventory
-from ci_bot.engine.objects.manifest import GIT_REPOSITORY
+from ci_bot.flux.kinds import GIT_REPOSITORY
 from ci_bot.flux.sources import Ref, ref_of
 
 
@@ -175,7 +175,9 @@ class _Sides:
         base = self._walked(name, None, is_base=True) if name in self.before else None
         if base and base.cluster.host:
             base = self._on_its_own_branch(base, base.cluster.host)
-            sources = filter(base.sources.tenancy.names_the_tenant, base.of_kind(*GIT_REPOSITORY))
+            sources = filter(
+                base.sources.tenancy.names_the_tenant, base.applied_of_kind(*GIT_REPOSITORY)
+            )
             refs = [ref_of(map_at(each.data, "spec")) for each in sources]
             if Ref("branch", base.cluster.target_branch) not in refs:
                 return UnaffectedCluster(name, str(refs[0])) if refs else None
@@ -232,6 +234,7 @@ class _Sides:
             host=previous.cluster.host if previous else self.comparison.host,
             target_tree=self.comparison.base,
             lacks_branch=self.lacks_branch,
+            follows_charts=self.everything or not self.comparison.is_only_prose,
         )
         return walk(Inventory(cluster, previous))
 

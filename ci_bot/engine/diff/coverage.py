@@ -91,8 +91,8 @@ def _inputs_differ(change: Change, rendering: Rendering) -> bool:
 
 
 def _source(view: Inventory, kustomization: Kustomization) -> object:
-    found = view.find(kustomization.source)
-    spec = map_at(found.data, "spec") if isinstance(found, Manifest) else {}
+    found = view.applied(kustomization.source)
+    spec = map_at(found.data, "spec") if found else {}
     return kustomization.source, [spec.get(name) for name in CONTENT_FIELDS]
 
 
@@ -118,14 +118,14 @@ def _files_of(view: Inventory, manifest: Manifest) -> Iterator[str]:
 def _files_of_release(view: Inventory, release: ReleaseInputs) -> Iterator[str]:
     holders = [release.manifest, *(each.holder for each in release.values.layers)]
     if request := release.request:
-        source = view.find(request.source)
-        holders += [request.holder, *([source] if isinstance(source, Manifest) else [])]
+        source = view.applied(request.source)
+        holders += [request.holder, *([source] if source else [])]
     yield from (file for each in dict.fromkeys(holders) for file in _files_of(view, each))
     yield from release.loaded.inputs if release.loaded else ()
 
 
 def _files_of_kustomization(view: Inventory, kustomization: Kustomization) -> Iterator[str]:
     variables = view.variables(kustomization).by_name.values()
-    holders = [kustomization.manifest, view.find(kustomization.source)]
+    holders = [kustomization.manifest, view.applied(kustomization.source)]
     for each in dict.fromkeys([*holders, *(variable.holder for variable in variables)]):
         yield from _files_of(view, each) if isinstance(each, Manifest) else ()

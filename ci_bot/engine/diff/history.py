@@ -81,14 +81,14 @@ class History:
         manifest = failed.manifest
         holders = [manifest, *(layer.holder for layer in failed.values.layers)]
         if failed.request and isinstance(
-            source := self._base.find(failed.request.source), Manifest
+            source := self._base.applied(failed.request.source), Manifest
         ):
             holders.append(source)
         paths = {path for each in holders for path in self._inputs(each.owner)}
         paths.update(failed.loaded.inputs if failed.loaded else ())
         for earlier in self._before_edits_of(paths):
-            found = earlier.find(manifest.id)
-            if not isinstance(found, Manifest):
+            found = earlier.applied(manifest.id)
+            if not found:
                 return None
             if (release := earlier.releases.render(found)).status != "failed":
                 return release

@@ -3,8 +3,10 @@
 from ci_bot.core.objects import Json, map_at, text_at
 from ci_bot.core.report import Action
 from ci_bot.engine.inventory.index import ObjectIndex
-from ci_bot.engine.objects.manifest import RESOURCE_SET, FromSet, Kustomization, Manifest
+from ci_bot.engine.objects.manifest import FromSet, Kustomization, Manifest
+from ci_bot.flux.helm.release import is_kept
 from ci_bot.flux.helm.resource_sets import is_disabled
+from ci_bot.flux.kinds import RESOURCE_SET
 from ci_bot.flux.metadata import deletes_its_objects, is_protected, prunes
 from ci_bot.kube.schemas.catalog import built_in_schema
 
@@ -13,6 +15,10 @@ def prune_outcome(live: Manifest, head: ObjectIndex) -> Action | None:
     """REMOVED or ORPHANED; None if a failure, or something not checked, hides the answer."""
     if isinstance(live.made, FromSet):
         return _fate_in_a_set(live, live.made.resource_set, head)
+    if live.release:  # a Kustomization or a release that a chart makes
+        is_there = head.applied(live.release.id)
+        is_deleted = is_there or prune_outcome(live.release, head) is Action.REMOVED
+        return Action.REMOVED if is_deleted and not is_kept(live.data) else Action.ORPHANED
     owner = live.owner
     if successor := head.kustomizations.get(owner.key):
         if head.is_rendering(successor) or not head.render(successor).shows_removals:
@@ -39,8 +45,8 @@ def _spec_in_force(kustomization: Kustomization, head: ObjectIndex) -> Json:
 
 def _fate_in_a_set(live: Manifest, resource_set: Manifest, head: ObjectIndex) -> Action | None:
     """The operator always prunes. What a set that stays behind has made stays with it."""
-    successor = head.find(resource_set.id)
-    if isinstance(successor, Manifest):
+    successor = head.applied(resource_set.id)
+    if successor:
         rendering = head.render(successor.owner)
         was = head.previous.render(resource_set.owner).set_faults if head.previous else []
         old = {each.message for each in was if each.resource_set is resource_set}

@@ -3,9 +3,10 @@
 from ci_bot.core.objects import ObjectId
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.faults import NotChecked, RemoteFailed, SourceFailed
-from ci_bot.engine.objects.manifest import RESOURCE_SET, Kustomization, Manifest
+from ci_bot.engine.objects.manifest import Kustomization, Manifest
 from ci_bot.engine.objects.rendering import Prepared
 from ci_bot.engine.substitution.variables import sources_of
+from ci_bot.flux.kinds import RESOURCE_SET
 from ci_bot.flux.secrets import without_hash
 
 _VARIABLE_KINDS = ("ConfigMap", "Secret")
@@ -81,7 +82,7 @@ def _moved(base: Inventory, head: Inventory, kustomization: Kustomization) -> bo
     """Whether a source that is not rendered has changed, with effects that are unknown."""
     if head.prepared(kustomization).plan:
         return False
-    before, after = (side.find(kustomization.source) for side in (base, head))
+    before, after = (side.applied(kustomization.source) for side in (base, head))
     return getattr(before, "document", None) is not getattr(after, "document", None)
 
 

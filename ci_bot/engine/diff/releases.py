@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Iterable, Iterator
 
@@ -14,9 +15,10 @@ from ci_bot.engine.diff.masking import are_applied_alike
 from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.diff.pruning import prune_outcome
 from ci_bot.engine.inventory.inventory import Inventory
-from ci_bot.engine.objects.manifest import HELM_RELEASE, FromChart, Manifest
-from ci_bot.engine.objects.rendering import Release, Rendering
+from ci_bot.engine.objects.manifest import LoadedChart, Manifest
+from ci_bot.engine.objects.rendering import Release
 from ci_bot.flux.helm import release as rules
+from ci_bot.flux.installation import HELM
 
 _WORKING_PARTS = ("templates/", "crds/", "charts/", "values.yaml", "Chart.yaml")
 _COMMENT_LINE = re.compile(rb"^[ \t]*(#.*|\{\{-? ?/\*.*\*/ ?-?\}\}[ \t]*)?\r?\n", re.M)
@@ -87,8 +89,8 @@ class ReleaseChange:
         policy = rules.crd_policy(new.manifest.data, rules.UPGRADE)
         return [
             each
-            for each in filter(is_from_crds_folder, new.manifests.values())
-            if not self.deletes_although_present(each)
+            for each in new.manifests.values()
+            if each.is_from_crds_folder and not self.deletes_although_present(each)
             if (
                 differ(old.manifests[each.id], each)
                 if each.id in old.manifests
@@ -98,18 +100,11 @@ class ReleaseChange:
 
 
 def compare_releases(
-    base: Inventory | None,
-    head: Inventory,
-    sides: tuple[dict[str, Rendering], dict[str, Rendering]],
-    objects: Iterable[ObjectChange],
-    everything: bool,
-    history: History | None,
+    base: Inventory | None, head: Inventory, everything: bool, history: History | None
 ) -> tuple[ReleaseChange, ...]:
-    if not any(side.candidates(HELM_RELEASE[1]) for side in (base, head) if side):
+    if not any(side.has_releases for side in (base, head) if side):
         return ()
-    from ci_bot.engine.diff.release_reach import reached_releases
-
-    pairs = reached_releases(base, head, sides, list(objects), everything)
+    pairs = _reached(base, head, everything)
     # What becomes of one that is gone from git decides whether its chart matters.
     pairs = [(old, new) for old, new in pairs if new or (old and _is_deleted(old, head))]
     if base:
@@ -125,6 +120,47 @@ def compare_releases(
         )
         for old, new in pairs
     )
+
+
+def _reached(
+    base: Inventory | None, head: Inventory, everything: bool
+) -> list[tuple[Manifest | None, Manifest | None]]:
+    """Those whose spec, values, source or chart differs. No other is rendered for the diff."""
+    old, new = ({e.id: e for e in s.charts.list.releases} if s else {} for s in (base, head))
+    is_all = everything or not head.cluster.context.shortcuts
+    is_all = is_all or base is None or _for_helm(base) != _for_helm(head)
+    pairs = []
+    for identity in new | old:
+        was, now = old.get(identity), new.get(identity)
+        is_same = was and now and was.inputs == now.inputs and not is_all
+        if is_same and was and now and was.own_charts == now.own_charts:
+            continue
+        before = base.charts.list.manifest(was) if base and was else None
+        after = head.charts.list.manifest(now) if now else None
+        if not is_same or (
+            base and before and after and _own_chart_differs(base, head, before, after)
+        ):
+            pairs.append((before, after))
+    return pairs
+
+
+def _for_helm(view: Inventory) -> object:
+    flux = view.cluster.flux
+    tracks_digests = not flux[HELM].gates.get("DisableChartDigestTracking")
+    return view.cluster.settings, tracks_digests, rules.post_render_strategy({}, flux)
+
+
+def _own_chart_differs(base: Inventory, head: Inventory, before: Manifest, after: Manifest) -> bool:
+    request = head.releases.request(after)
+    if not request or not head.sources.may_be_local(request.source):
+        return False
+    old, new = base.releases.chart(before), head.releases.chart(after)
+    if isinstance(old, LoadedChart) and isinstance(new, LoadedChart):
+        return old.chart.tree.files != new.chart.tree.files
+    # Without a chart to compare, the files that it would be made of decide.
+    folder = posixpath.normpath(str(request.spec.get("chart") or "."))
+    touched = (p for p in base.tree.changed_paths(head.tree) if p.startswith(f"{folder}/"))
+    return type(old) is not type(new) or any(touched)
 
 
 def _as_installed(
@@ -170,12 +206,8 @@ def differ(before: Manifest, after: Manifest) -> bool:
     return before.document.text != after.document.text and not are_applied_alike(before, after)
 
 
-def is_from_crds_folder(manifest: Manifest) -> bool:
-    return isinstance(manifest.made, FromChart) and manifest.made.from_crds_folder
-
-
 def _is_tracked(manifest: Manifest) -> bool:
-    return not is_from_crds_folder(manifest) and not rules.is_hook(manifest.data)
+    return not manifest.is_from_crds_folder and not rules.is_hook(manifest.data)
 
 
 def _matters(before: Release, after: Release, paths: set[str]) -> bool:
@@ -196,7 +228,7 @@ def _without_comments(release: Release, path: str) -> bytes | None:
 def _is_skipped(change: ReleaseChange, manifest: Manifest) -> bool:
     assert change.after
     policy = rules.crd_policy(change.after.manifest.data, "install")
-    return change.before is None and policy == "Skip" and is_from_crds_folder(manifest)
+    return change.before is None and policy == "Skip" and manifest.is_from_crds_folder
 
 
 def _is_deleted(release: Manifest, head: Inventory) -> bool:
@@ -213,5 +245,5 @@ def _shows_removals(before: Release, after: Release | None) -> bool:
 
 
 def _removal(manifest: Manifest, abandoned: bool) -> ObjectChange:
-    stays = abandoned or is_from_crds_folder(manifest) or rules.is_kept(manifest.data)
+    stays = abandoned or manifest.is_from_crds_folder or rules.is_kept(manifest.data)
     return ObjectChange(Action.ORPHANED if stays else Action.REMOVED, manifest, None)

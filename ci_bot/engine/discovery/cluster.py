@@ -137,6 +137,8 @@ class Cluster:
     target_tree: Tree | None = None
     # Says whether a branch is surely missing. A cluster that follows none is checked all the same.
     lacks_branch: Callable[[str], bool] = lambda _: False
+    # Whether to look into every chart for Kustomizations. A change of prose alone reaches none.
+    follows_charts: bool = True
     # The walk learns these three from what the cluster renders.
     flux: Installation = field(default_factory=Installation)
     own_source: OwnSource = field(default_factory=lambda: OwnSource(ObjectId("", "", "", ""), {}))

@@ -21,8 +21,9 @@ from ci_bot.engine.discovery.survey import (
     is_below_clusters,
     is_shared,
 )
-from ci_bot.engine.objects.manifest import KUSTOMIZATION, source_named
+from ci_bot.engine.objects.manifest import source_named
 from ci_bot.flux.artifact import clean, join
+from ci_bot.flux.kinds import KUSTOMIZATION
 
 # Whatever makes the root may give it variables too. With this, their values are unknown.
 _UNSEEN_VARIABLES = {"substituteFrom": [{"kind": "ConfigMap", "name": "root", "optional": True}]}

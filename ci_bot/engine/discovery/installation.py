@@ -8,10 +8,11 @@ from dataclasses import replace
 from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.engine.discovery.cluster import chart_values, instance_spec
 from ci_bot.engine.inventory.index import ObjectIndex
-from ci_bot.engine.objects.manifest import HELM_RELEASE, KUSTOMIZATION, Manifest, source_named
+from ci_bot.engine.objects.manifest import Manifest, source_named
 from ci_bot.flux import installers
 from ci_bot.flux.helm.release import BadValues, merge, read_values
 from ci_bot.flux.installation import CONTROLLERS, KUSTOMIZE, Installation
+from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
 
 _COMPONENTS_FILE = "gotk-components.yaml"
 _OWN_CRD = ObjectId(*CRD, "", f"kustomizations.{KUSTOMIZATION[0]}")
@@ -82,7 +83,7 @@ def _of_deployments(index: ObjectIndex, own: Manifest) -> Installation | None:
     likely = [
         k for k, plan in plans if plan and plan.mentions("Deployment", "watch-all-namespaces")
     ]
-    deployments = index.of_kind("apps", "Deployment", within=[own.owner, *likely])
+    deployments = index.applied_of_kind("apps", "Deployment", within=[own.owner, *likely])
     found = installers.of_deployments(
         each.data
         for each in deployments
@@ -96,8 +97,8 @@ def _of_chart(index: ObjectIndex, release: Manifest) -> Installation | None:
     chart = map_at(release.data, "spec", "chart", "spec")
     name, version = text_at(chart, "chart"), text_at(chart, "version") or "*"
     if reference := map_at(release.data, "spec", "chartRef"):
-        source = index.find(source_named(release.id, reference))
-        spec = map_at(source.data, "spec") if isinstance(source, Manifest) else {}
+        source = index.applied(source_named(release.id, reference))
+        spec = map_at(source.data, "spec") if source else {}
         name = posixpath.basename(text_at(spec, "url"))
         version = text_at(spec, "ref", "semver") or text_at(spec, "ref", "tag")
     if name == "flux-instance" and (spec := map_at(_values(index, release), "instance")):
@@ -110,8 +111,10 @@ def _of_chart(index: ObjectIndex, release: Manifest) -> Installation | None:
 def _values(index: ObjectIndex, release: Manifest) -> Json:
     values: Json = {}
     for entry in list_at(release.data, "spec", "valuesFrom"):
-        holder = index.find(release.id.beside("", text_at(entry, "kind"), text_at(entry, "name")))
-        if isinstance(holder, Manifest) and holder.id.kind == "ConfigMap":
+        holder = index.applied(
+            release.id.beside("", text_at(entry, "kind"), text_at(entry, "name"))
+        )
+        if holder and holder.id.kind == "ConfigMap":
             text = text_at(holder.data, "data", text_at(entry, "valuesKey") or "values.yaml")
             with suppress(BadValues):  # the release's own check reports it
                 values = merge(values, read_values(text))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ci_bot.core.config.settings import FILE_NAME
 from ci_bot.core.errors import OverLimit
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import Json, list_at, map_at, text_at
+from ci_bot.core.objects import ANY, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.text import code
 from ci_bot.engine.artifacts.preparation import prepare, start_downloads
 from ci_bot.engine.builds.context import PatchFailed, patched
@@ -15,16 +15,44 @@ from ci_bot.engine.discovery.cluster import OwnSource, Root, instance_root, inst
 from ci_bot.engine.discovery.installation import installation_of
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.faults import SourceNotFound
-from ci_bot.engine.objects.manifest import KUSTOMIZATION, Kustomization, Manifest
+from ci_bot.engine.objects.manifest import Kustomization, Manifest
+from ci_bot.engine.substitution.variables import sources_of
 from ci_bot.flux.artifact import clean, join
+from ci_bot.flux.helm.release import is_hook
+from ci_bot.flux.kinds import GENERATOR, GIT_REPOSITORY, HELM_RELEASE, KUSTOMIZATION
 
 # A root settles in three passes: without its variables, with them, and once more to confirm.
 _MOST_PASSES = 12
 _MOST_DEPTH = 100
+_STEERING = (KUSTOMIZATION[0], HELM_RELEASE[0], GIT_REPOSITORY[0], GENERATOR[0])
 _MOST_KUSTOMIZATIONS = 10_000
 
 
 def walk(view: Inventory) -> Inventory:
+    """Through git, and then again with whatever charts make for Flux, until there is no more."""
+    for _ in range(_MOST_PASSES):
+        _through_git(view)
+        made = _made_for_flux(view) if view.cluster.follows_charts and view.has_releases else {}
+        if _texts(made) == _texts(view.followed):
+            break
+        view.followed = made
+    return view
+
+
+def _made_for_flux(view: Inventory) -> dict[ObjectId, Manifest]:
+    patterns = [ObjectId(group, ANY, ANY, ANY, ANY) for group in _STEERING]
+    wanted = [source for each in view.kustomizations.values() for source in sources_of(each)]
+    wanted += view.charts.values_outside_git()
+    patterns += (each for each in dict.fromkeys(wanted) if not view.has_from_git(each))
+    made = (each for pattern in patterns for each in view.charts.holding(pattern))
+    return {each.id: each for each in made if not is_hook(each.data)}
+
+
+def _texts(manifests: dict[ObjectId, Manifest]) -> dict[ObjectId, str]:
+    return {identity: each.document.text for identity, each in manifests.items()}
+
+
+def _through_git(view: Inventory) -> None:
     """The root, its source, the controller and variable sources are all defined by the output
     that depends on them. So start from a guess, and repeat until the output confirms it."""
     state = _Walk(view)
@@ -38,7 +66,6 @@ def walk(view: Inventory) -> Inventory:
         settled = view.variable_sources.settle()
         if not passes_left or (not state.learn(is_walked=True) and settled):
             break
-    return view
 
 
 class _Walk:
@@ -85,7 +112,9 @@ class _Walk:
         opened: set[str] = set()
         waiting: list[Kustomization] = []
         for _ in range(_MOST_DEPTH):
-            parents = [k for k in view.candidates(KUSTOMIZATION[1]) if k.key not in opened]
+            by_charts = (view.kustomizations.get(e.owner.key) for e in view.followed.values())
+            possible = dict.fromkeys([*view.candidates(KUSTOMIZATION[1]), *filter(None, by_charts)])
+            parents = [each for each in possible if each.key not in opened]
             view.prefetch(parents)
             opened.update(parent.key for parent in parents)
             for child in (child for parent in parents for child in self._children(parent)):
@@ -109,9 +138,9 @@ class _Walk:
 
     def _children(self, parent: Kustomization) -> Iterator[Kustomization]:
         view = self._view
-        if not view.has_built(parent, KUSTOMIZATION[1]):
-            return
-        rendered = view.render(parent).manifests.values()
+        rendered = [each for each in view.followed.values() if each.owner.key == parent.key]
+        if view.has_built(parent, KUSTOMIZATION[1]):
+            rendered += view.render(parent).manifests.values()
         manifests = [each for each in rendered if each.id.group_kind == KUSTOMIZATION]
         parse_together([each.document for each in manifests])
         admitted = self._admitted([each.with_common_metadata(each.data) for each in manifests])
@@ -178,8 +207,8 @@ class _Walk:
 
     def _learn_source(self) -> bool:
         view, known = self._view, self._view.cluster.own_source
-        found = view.find(self.root.source)
-        if isinstance(found, Manifest):
+        found = view.applied(self.root.source)
+        if found:
             view.cluster.own_source = OwnSource(found.id, map_at(found.data, "spec"), found)
         elif known.id != self.root.source:
             view.cluster.own_source = OwnSource(self.root.source, {})

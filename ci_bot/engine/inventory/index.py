@@ -1,26 +1,19 @@
-"""The objects of one cluster. It builds only those that it is asked about."""
+"""What the Kustomizations of one cluster apply. It builds only those that it is asked about."""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from enum import Enum, auto
 from typing import NamedTuple, Self
 
-from ci_bot.core.objects import CRD, ObjectId, text_at
+from ci_bot.core.objects import ANY, CRD, ObjectId, text_at
 from ci_bot.engine.builds.builder import Build
 from ci_bot.engine.builds.contents import ANY_KIND
 from ci_bot.engine.builds.salvage import Salvage
 from ci_bot.engine.discovery.cluster import Cluster
 from ci_bot.engine.objects.faults import PathNotFound
-from ci_bot.engine.objects.manifest import KUSTOMIZATION, Fault, Kustomization, Manifest
+from ci_bot.engine.objects.manifest import Fault, Kustomization, Manifest
 from ci_bot.engine.objects.rendering import Prepared, Rendering
-
-
-class Missing(Enum):
-    # No Kustomization that could hold it does. It may still be made outside git, or by a chart.
-    ABSENT = auto()
-    # Something that could hold it failed, or was not checked.
-    UNKNOWN = auto()
+from ci_bot.flux.kinds import KUSTOMIZATION
 
 
 class Built(NamedTuple):
@@ -48,6 +41,8 @@ class ObjectIndex(ABC):
         self.failing: Collection[str] = ()
         # Those to take from the last commit that built, as the change repairs them.
         self.repaired: Collection[str] = ()
+        # What charts make for Flux itself to read: Kustomizations, releases, sources, variables.
+        self.followed: dict[ObjectId, Manifest] = {}
         self.clear()
 
     @abstractmethod
@@ -120,14 +115,11 @@ class ObjectIndex(ABC):
     def is_rendering(self, kustomization: Kustomization) -> bool:
         return kustomization.key in self._in_progress
 
-    def find(self, wanted: ObjectId) -> Manifest | Missing:
+    def applied(self, wanted: ObjectId) -> Manifest | None:
         """The object, from the Kustomization nearest to the root that has it."""
-        found = next(self._holding(wanted), None)
-        if found:
-            return found
-        return Missing.ABSENT if self.sees_all(wanted.kind, wanted.name) else Missing.UNKNOWN
+        return next(self._holding(wanted), None) or self.followed.get(wanted)
 
-    def owners(self, wanted: ObjectId) -> list[Manifest]:
+    def copies(self, wanted: ObjectId) -> list[Manifest]:
         """The object as each Kustomization that has it renders it."""
         waiting = self._unrendered[wanted.kind] | self._unrendered[ANY_KIND]
         possible = self._able_to_hold(waiting.values(), wanted.kind, wanted.name)
@@ -137,10 +129,9 @@ class ObjectIndex(ABC):
                 self.render(each)
         return sorted(self._holders.get(wanted, ()), key=lambda each: self._order[each.owner.key])
 
-    def of_kind(
+    def applied_of_kind(
         self, group: str, kind: str, within: list[Kustomization] | None = None
     ) -> list[Manifest]:
-        """Without what charts make."""
         candidates = self.candidates(kind) if within is None else within
         self.prefetch(candidates)
         return [
@@ -148,11 +139,11 @@ class ObjectIndex(ABC):
             for each in candidates
             if not self.is_rendering(each) and self.has_built(each, kind)
             for manifest in self.render(each).manifests.values()
-            if manifest.id.kind == kind and group in ("*", manifest.id.group)
-        ]
+            if manifest.id.kind == kind and group in (ANY, manifest.id.group)
+        ] + [each for each in self.followed.values() if each.id.group_kind == (group, kind)]
 
     def crd_in_git(self, instance: ObjectId) -> Manifest | None:
-        return next((crd for crd in self.of_kind(*CRD) if defines(crd, instance)), None)
+        return next((crd for crd in self.applied_of_kind(*CRD) if defines(crd, instance)), None)
 
     def uses_api(self, api_version: str, destination: str | None = None) -> bool:
         """On one destination, or on any."""
@@ -160,8 +151,13 @@ class ObjectIndex(ABC):
         plans = (self.prepared(each).plan for each in there)
         return any(api_version in plan.api_groups for plan in plans if plan)
 
-    def candidates(self, kind: str, name: str = "") -> list[Kustomization]:
+    def candidates(self, kind: str, name: str = "", group: str = ANY) -> list[Kustomization]:
         """The Kustomizations whose files could give such an object. Builds nothing."""
+        if not self.cluster.context.shortcuts:
+            return list(self.kustomizations.values())
+        if kind == ANY:
+            plans = ((each, self._prepared[key].plan) for key, each in self.kustomizations.items())
+            return [e for e, plan in plans if plan and (group == ANY or plan.spells(group))]
         if (kind, name) not in self._candidates:
             possible = dict.fromkeys([*self._by_kind[kind], *self._by_kind[ANY_KIND]])
             self._candidates[kind, name] = self._able_to_hold(possible, kind, name)
@@ -177,16 +173,13 @@ class ObjectIndex(ABC):
             if each.key in self._broken or (plan and plan.may_hold(kind, name))
         ]
 
-    def sees_all(self, kind: str, name: str = "", *, apart_from: Collection[str] = ()) -> bool:
-        """Whether everything that could hold such an object is rendered."""
-        return all(each.key in apart_from for each in self.blind_spots(kind, name))
-
     def blind_spots(self, kind: str, name: str = "") -> Iterator[Kustomization]:
         """The Kustomizations that may have such an object, or a child with one, out of sight."""
         for key, prepared in self._prepared.items():
             if any(not isinstance(fault, PathNotFound) for fault in prepared.faults):
                 yield self.kustomizations[key]
         for wanted, named in ((kind, name), (KUSTOMIZATION[1], "")):
+            self.prefetch(self.candidates(wanted, named))
             for each in self.candidates(wanted, named):
                 if self.is_rendering(each) or self.render(each).may_hide(wanted):
                     yield each

@@ -8,7 +8,7 @@ from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.builds.reads import Reads
 from ci_bot.engine.inventory.index import ObjectIndex
 from ci_bot.engine.objects.manifest import FromSnapshot, Kustomization, Manifest
-from ci_bot.kube.snapshot import KINDS, group_of
+from ci_bot.kube.snapshot import KINDS
 
 _NO_FILES = Tree.of({})
 
@@ -31,21 +31,10 @@ def in_snapshot(index: ObjectIndex, wanted: ObjectId) -> Manifest | None:
     return cluster.context.once(("in snapshot", snapshot, wanted), manifest)
 
 
-def outside_git(index: ObjectIndex, wanted: ObjectId) -> Manifest | None:
-    """What the target branch has counts as git's too: the snapshot must not undo a deletion."""
-    found = in_snapshot(index, wanted)
-    sides = filter(None, (index, index.previous)) if found else ()
-    return None if any(isinstance(each.find(wanted), Manifest) for each in sides) else found
-
-
-def all_outside_git(
-    index: ObjectIndex, group: str, kind: str, namespace: str | None = None
-) -> list[Manifest]:
+def all_in_snapshot(index: ObjectIndex, pattern: ObjectId) -> list[Manifest]:
     snapshot = index.cluster.snapshot
-    if not snapshot or kind not in KINDS or group != group_of(kind):
-        return []
-    near = (each for each in snapshot.ids(kind) if namespace in (None, each.namespace))
-    return [found for each in near if (found := outside_git(index, each))]
+    ids = snapshot.ids(pattern.kind) if snapshot and pattern.kind in KINDS else ()
+    return [found for each in ids if each.fits(pattern) and (found := in_snapshot(index, each))]
 
 
 def _with_unknown_values(secret: Json) -> Json:

@@ -10,10 +10,11 @@ from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.engine.discovery.cluster import path_in_source
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.faults import first_transient
-from ci_bot.engine.objects.manifest import HELM_RELEASE, KUSTOMIZATION, Manifest, source_named
+from ci_bot.engine.objects.manifest import source_named
 from ci_bot.flux import installers
 from ci_bot.flux.artifact import clean
 from ci_bot.flux.installation import CONTROLLERS
+from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
 from ci_bot.flux.metadata import OWNER_NAME, OWNER_NAMESPACE
 from ci_bot.flux.secrets import without_hash
 from ci_bot.kube import snapshot
@@ -43,7 +44,7 @@ def take(view: Inventory, connection: Connection) -> Taken:
     files = {
         snapshot.objects_file(kind): each for kind, each in _objects(view, facts, users).items()
     }
-    in_git = {each.id.name for each in view.of_kind(*CRD) if not each.id.destination}
+    in_git = {each.id.name for each in view.applied_of_kind(*CRD) if not each.id.destination}
     for crd in facts.crds():
         group, kind = defined_kind(crd)
         # These become a path. Kubernetes allows no others.
@@ -68,15 +69,17 @@ def _objects(view: Inventory, facts: Facts, users: list[Json]) -> dict[str, Json
         *users,
         *(each.data for each in view.kustomizations.values() if not each.id.destination),
     ]
-    users += (each.data for each in view.of_kind(*HELM_RELEASE) if not each.id.destination)
+    users += (each.data for each in view.applied_of_kind(*HELM_RELEASE) if not each.id.destination)
     for wanted in sorted({each for user in users for each in _named_by(user)}):
         is_valid = _NAME.fullmatch(wanted.name) and _NAME.fullmatch(wanted.namespace)
-        is_outside_git = is_valid and not isinstance(view.find(wanted), Manifest)
+        is_outside_git = is_valid and not view.applied(wanted)
         if is_outside_git and (content := facts.config_map(wanted)):
             found.setdefault("ConfigMap", {})[wanted.qualified_name] = content
     # What git generates gets another name with each edit, which is no news of the cluster.
     for kind in found.keys() & {"ConfigMap", "Secret"}:
-        generated = {_unhashed(each.id.qualified_name) for each in view.of_kind("", kind)} - {""}
+        generated = {
+            _unhashed(each.id.qualified_name) for each in view.applied_of_kind("", kind)
+        } - {""}
         found[kind] = {key: e for key, e in found[kind].items() if _unhashed(key) not in generated}
     return found
 

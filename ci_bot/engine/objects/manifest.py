@@ -15,14 +15,9 @@ from ci_bot.engine.builds.plan import Plan
 from ci_bot.flux import metadata
 from ci_bot.flux.helm import release as helm_release
 from ci_bot.flux.helm.chart import Chart
+from ci_bot.flux.kinds import GIT_REPOSITORY, RESOURCE_SET
 from ci_bot.flux.kustomization_file import BUILD_FIELDS
 from ci_bot.flux.substitution import Resolved, Use
-
-KUSTOMIZATION = (metadata.GROUP, "Kustomization")
-GIT_REPOSITORY = ("source.toolkit.fluxcd.io", "GitRepository")
-GENERATOR = ("source.extensions.fluxcd.io", "ArtifactGenerator")
-HELM_RELEASE = (helm_release.GROUP, "HelmRelease")
-RESOURCE_SET = ("fluxcd.controlplane.io", "ResourceSet")
 
 
 @frozen_unique
@@ -37,7 +32,9 @@ class Kustomization:
 
     @cached_property
     def id(self) -> ObjectId:
-        return ObjectId.of(self.data, self.parent.destination if self.parent else "")
+        return ObjectId.of(
+            self.data, self.manifest.id.destination if self.parent and self.manifest else ""
+        )
 
     @cached_property
     def key(self) -> str:
@@ -140,6 +137,23 @@ class Manifest:
     @property
     def resource_set(self) -> "Manifest | None":
         return self.made.resource_set if isinstance(self.made, FromSet) else None
+
+    @property
+    def is_applied(self) -> bool:
+        """Not one that Flux ignores, nor a chart's hook for a test, a rollback or an uninstall."""
+        if not self.release:
+            return not metadata.is_ignored(self.data)
+        events = text_at(self.data, "metadata", "annotations", "helm.sh/hook")
+        return not events or "install" in events or "upgrade" in events
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """A chart made it without some of its values, so the real one may differ."""
+        return isinstance(self.made, FromChart) and bool(self.made.release.values.absent)
+
+    @property
+    def is_from_crds_folder(self) -> bool:
+        return isinstance(self.made, FromChart) and self.made.from_crds_folder
 
     @property
     def snapshot_at(self) -> Location | None:

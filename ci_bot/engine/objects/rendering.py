@@ -11,14 +11,9 @@ from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.builds.salvage import Salvage
 from ci_bot.engine.objects import faults
 from ci_bot.engine.objects.faults import NotChecked, SetNotRendered
-from ci_bot.engine.objects.manifest import (
-    RESOURCE_SET,
-    Fault,
-    Kustomization,
-    Manifest,
-    ReleaseInputs,
-)
+from ci_bot.engine.objects.manifest import Fault, Kustomization, Manifest, ReleaseInputs
 from ci_bot.engine.substitution.variables import Variables
+from ci_bot.flux.kinds import RESOURCE_SET
 from ci_bot.flux.kustomization_file import BUILD_FIELDS
 
 
@@ -87,15 +82,16 @@ class Rendering:
         """The objects that this commit is seen to give."""
         return [m for i, m in self.manifests.items() if self.is_shown and i not in self.kept]
 
-    def of_kinds(self, kinds: frozenset[str]) -> list[Manifest]:
+    def of_kind(self, kind: str) -> list[Manifest]:
         """Once it is finished. Each object of a large build may ask about its neighbours."""
-        if kinds not in self._by_kinds:
-            self._by_kinds[kinds] = [m for i, m in self.manifests.items() if i.kind in kinds]
-        return self._by_kinds[kinds]
+        return self._by_kind.get(kind, [])
 
     @cached_property
-    def _by_kinds(self) -> dict[frozenset[str], list[Manifest]]:
-        return {}
+    def _by_kind(self) -> dict[str, list[Manifest]]:
+        found: dict[str, list[Manifest]] = {}
+        for identity, manifest in self.manifests.items():
+            found.setdefault(identity.kind, []).append(manifest)
+        return found
 
     @property
     def needs_outside_files(self) -> bool:
@@ -151,6 +147,8 @@ class Release(ReleaseInputs):
     updates_crds: bool | None = False
     # A line of the cluster's snapshot without which it might not fail.
     snapshot_fact: Location | None = None
+    # Its chart asks whether the cluster has APIs that a CRD would bring.
+    asks_for_apis: bool = False
 
     @property
     def ok(self) -> bool:

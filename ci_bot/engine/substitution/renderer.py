@@ -14,13 +14,14 @@ from ci_bot.engine.builds.salvage import salvage
 from ci_bot.engine.inventory.index import Built, ObjectIndex
 from ci_bot.engine.objects import faults
 from ci_bot.engine.objects.faults import BuildFailed, NotChecked
-from ci_bot.engine.objects.manifest import RESOURCE_SET, Fault, Kustomization, Manifest
+from ci_bot.engine.objects.manifest import Fault, Kustomization, Manifest
 from ci_bot.engine.objects.rendering import Rendering
 from ci_bot.engine.substitution.not_updated import hold_back
 from ci_bot.engine.substitution.sources import VariableSources
 from ci_bot.engine.substitution.variables import Variables, gather
 from ci_bot.flux.expressions import DEFAULTS, ExpressionError, errors_in
 from ci_bot.flux.installation import Installation
+from ci_bot.flux.kinds import RESOURCE_SET
 from ci_bot.flux.secrets import secret_values
 from ci_bot.flux.substitution import OPT_OUT, Resolved, Scope, opts_out, substitute
 

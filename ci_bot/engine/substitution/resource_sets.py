@@ -13,11 +13,12 @@ from ci_bot.core.yaml.values import load_all
 from ci_bot.engine.builds.documents import Document
 from ci_bot.engine.inventory.index import ObjectIndex
 from ci_bot.engine.objects.faults import SetNotRendered
-from ci_bot.engine.objects.manifest import RESOURCE_SET, FromSet, Manifest
+from ci_bot.engine.objects.manifest import FromSet, Manifest
 from ci_bot.engine.objects.rendering import Rendering
 from ci_bot.flux import metadata
 from ci_bot.flux.helm import resource_sets
 from ci_bot.flux.helm.resource_sets import GROUP, RenderedTemplate, TemplateFailure
+from ci_bot.flux.kinds import RESOURCE_SET
 
 PROVIDER = (GROUP, "ResourceSetInputProvider")
 _MOST_NESTING = 5
@@ -97,7 +98,7 @@ class _Expansion:
         name, selector = text_at(entry, "name"), map_at(entry, "selector")
         if not name and not any(selector.values()):
             return
-        for each in (*own, *self.index.of_kind(*PROVIDER)):
+        for each in (*own, *self.index.applied_of_kind(*PROVIDER)):
             labels = map_at(each.data, "metadata", "labels")
             chosen = each.id.name == name if name else labels_match(selector, labels)
             if chosen and each.id == self.resource_set.id.beside(*PROVIDER, each.id.name):

@@ -9,9 +9,10 @@ from ci_bot.engine.builds.documents import document
 from ci_bot.engine.diff.pruning import prune_outcome
 from ci_bot.engine.inventory.index import ObjectIndex
 from ci_bot.engine.inventory.snapshot import in_snapshot
-from ci_bot.engine.objects.manifest import RESOURCE_SET, Manifest
+from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.engine.substitution.variables import Answer, Gone, NotInSnapshot
 from ci_bot.flux.expressions import ExpressionError
+from ci_bot.flux.kinds import RESOURCE_SET
 from ci_bot.flux.relations import BUILT_IN, made_by
 from ci_bot.flux.secrets import without_hash
 from ci_bot.flux.substitution import Scope, substitute
@@ -91,7 +92,7 @@ class VariableSources:
             for built in documents:
                 if plan and built.id.on(each.destination) == wanted:
                     return _with_unknown_values(Manifest(each, plan, built, built))
-        return None
+        return index.followed.get(wanted)
 
     def _as_filled(self, found: Manifest) -> Manifest | None:
         """The operator fills what a ResourceSet makes from another object, if it is told to."""
@@ -100,7 +101,7 @@ class VariableSources:
         notes = map_at(found.data, "metadata", "annotations") if found.made else {}
         if copied := found.copied_from:
             namespace, _, name = copied.partition("/")
-            original = self._index.find(found.id._replace(namespace=namespace, name=name))
+            original = self._index.applied(found.id._replace(namespace=namespace, name=name))
             return original if isinstance(original, Manifest) and not original.made else None
         return None if f"{RESOURCE_SET[0]}/convertKubeConfigFrom" in notes else found
 
@@ -130,7 +131,7 @@ class VariableSources:
         def of_kind(group: str, kind: str) -> list[Manifest]:
             plans = ((each, index.prepared(each).plan) for each in index.candidates(kind))
             naming = (each for each, plan in plans if plan and plan.mentions(kind, wanted.name))
-            return index.of_kind(group, kind, list(naming) if by_its_name else None)
+            return index.applied_of_kind(group, kind, list(naming) if by_its_name else None)
 
         for row in (*BUILT_IN, *index.cluster.settings.references):
             if row.relation != "makes" or row.target_kind not in ("ConfigMap", "Secret"):

@@ -23,9 +23,9 @@ def bump_location(view: Inventory, before: Manifest, after: Manifest) -> Locatio
         lines = chart.tree.text("Chart.yaml").split("\n")
         numbers = (n for n, line in enumerate(lines, 1) if line.startswith("version:"))
         return template_location(new, "chart/Chart.yaml", next(numbers, 1))
-    source = view.find(new.request.source)
-    former = view.previous.find(old.request.source) if view.previous else None
-    if isinstance(source, Manifest) and isinstance(former, Manifest):
+    source = view.applied(new.request.source)
+    former = view.previous.applied(old.request.source) if view.previous else None
+    if source and former:
         specs = map_at(former.data, "spec"), map_at(source.data, "spec")
         if edits := sorted(differences(*specs), key=lambda path: path[0] != "ref"):
             return locate(source, "spec", *edits[0])

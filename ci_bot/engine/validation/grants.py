@@ -6,9 +6,9 @@ from typing import NamedTuple
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
 from ci_bot.engine.inventory.inventory import Inventory
-from ci_bot.engine.objects.manifest import HELM_RELEASE, RESOURCE_SET, Manifest
-from ci_bot.engine.validation.surroundings import Surroundings
+from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.flux.installation import HELM, KUSTOMIZE
+from ci_bot.flux.kinds import HELM_RELEASE, RESOURCE_SET
 from ci_bot.kube.apiserver.trials import RBAC, Grant
 
 _BINDINGS = ("RoleBinding", "ClusterRoleBinding")
@@ -54,9 +54,8 @@ class Rights:
         return Grant("", "cluster-admin", []) in self.grants
 
 
-def rights_of(side: Surroundings, account: Account) -> Rights:
-    words = (account.name, "system:serviceaccounts", "system:authenticated")
-    found = (e for kind in _BINDINGS for word in words for e in side.of_kind(RBAC, kind, word))
+def rights_of(side: Inventory, account: Account) -> Rights:
+    found = side.of_kinds(_BINDINGS)
     rights = Rights()
     for binding in dict.fromkeys(found):
         if binding.id.destination == account.destination and _binds(binding, account):
@@ -85,7 +84,7 @@ def _binds(binding: Manifest, account: Account) -> bool:
     return False
 
 
-def _add(side: Surroundings, binding: Manifest, rights: Rights) -> None:
+def _add(side: Inventory, binding: Manifest, rights: Rights) -> None:
     rights.bindings.append(binding)
     reference = map_at(binding.data, "roleRef")
     name = text_at(reference, "name")
@@ -95,7 +94,7 @@ def _add(side: Surroundings, binding: Manifest, rights: Rights) -> None:
     elif text_at(reference, "kind") == "ClusterRole":
         rights.grants.append(Grant(namespace, name, []))
     else:
-        roles = side.in_namespace(RBAC, "Role", binding.id.home)
+        roles = side.of_kind(RBAC, "Role", binding.id.home)
         role = next((each for each in roles if each.id.name == name), None)
         rights.is_partial |= role is None or is_unknown(str(role.data.get("rules")))
         if role:

@@ -10,7 +10,6 @@ from ci_bot.core.redaction import SHORTEST, looks_like_a_password
 from ci_bot.core.report import Action
 from ci_bot.core.text import code
 from ci_bot.engine.diff.cluster_change import Change
-from ci_bot.engine.diff.releases import is_from_crds_folder
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.manifest import FromChart, Manifest
 from ci_bot.engine.validation.subjects import Kinds, version_of
@@ -76,7 +75,7 @@ def as_flux_sends(kinds: Kinds, manifest: Manifest) -> DryRun | None:
     is_hook = manifest.release and "helm.sh/hook" in map_at(
         manifest.data, "metadata", "annotations"
     )
-    if is_hook or is_from_crds_folder(manifest):
+    if is_hook or manifest.is_from_crds_folder:
         return None
     schema = kinds.schema(manifest)
     if isinstance(schema, KindSchema):

@@ -12,7 +12,6 @@ from ci_bot.core.matching import labels_match
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.manifest import Manifest
-from ci_bot.engine.validation.surroundings import Surroundings
 from ci_bot.kube.apiserver.questions import BoundPolicy
 from ci_bot.kube.dry_runs import DRY_RUN_ONLY
 
@@ -94,11 +93,10 @@ class Enforced:
         )
 
 
-def enforced_in(side: Surroundings) -> list[Enforced]:
+def enforced_in(side: Inventory) -> list[Enforced]:
     def of_kind(kind: str) -> list[Manifest]:
-        found = (*side.of_kind(GROUP, kind), *side.outside_git(GROUP, kind))
         # Our own policy never meets Flux.
-        return [each for each in found if each.id.name != DRY_RUN_ONLY]
+        return [each for each in side.of_kind(GROUP, kind) if each.id.name != DRY_RUN_ONLY]
 
     bindings = of_kind(BINDING)
     policies = {(e.id.name, e.id.destination): e for e in of_kind(POLICY)} if bindings else {}
@@ -111,7 +109,7 @@ def enforced_in(side: Surroundings) -> list[Enforced]:
             )
         )
         and any(a in ("Deny", "Warn") for a in list_at(binding.data, "spec", "validationActions"))
-        for enforced in _with_params(side.view, policy, binding)
+        for enforced in _with_params(side, policy, binding)
     ]
 
 

@@ -17,22 +17,15 @@ from ci_bot.engine.builds.documents import Document
 from ci_bot.engine.charts.upgrading import reinstalls
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.inventory.inventory import Inventory
-from ci_bot.engine.objects.manifest import HELM_RELEASE, FromChart, Manifest
+from ci_bot.engine.objects.manifest import FromChart, Manifest
 from ci_bot.engine.validation.judge import Candidate
 from ci_bot.flux.artifact import clean
 from ci_bot.flux.helm.release import is_kept
 from ci_bot.flux.installation import CONTROLLERS, controller_of
 from ci_bot.flux.metadata import has_switch, is_encrypted, is_ignored
-from ci_bot.kube.schemas.catalog import KindSchema, defined_kind, flux_crds
+from ci_bot.kube.schemas.catalog import KindSchema, defined_kind, flux_crds, parse_version
 from ci_bot.kube.schemas.flux_releases import REMOVED_IN
-from ci_bot.kube.schemas.served import (
-    NoSchema,
-    Unserved,
-    Versions,
-    find_schema,
-    is_built_in,
-    parse_version,
-)
+from ci_bot.kube.schemas.served import NoSchema, Unserved, Versions, find_schema, is_built_in
 from ci_bot.kube.schemas.validation import validate, with_needed_keys
 from ci_bot.kube.schemas.violations import Applier, Flaw, Violation
 from ci_bot.kube.snapshot import crd_file
@@ -126,9 +119,8 @@ class Kinds:
     def _applied(self, kind: ObjectId) -> Manifest | None:
         if shipped := flux_crds(kind.group).get(kind.kind):
             # Nearly every change has a Flux object. Knowing the name spares most builds.
-            return next(iter(self.view.owners(ObjectId.of(shipped, kind.destination))), None)
-        found = self.view.crd(kind)
-        return found if isinstance(found, Manifest) else None
+            return next(iter(self.view.copies(ObjectId.of(shipped, kind.destination))), None)
+        return self.view.crd(kind)
 
     def _in_folders(self, group: str, kind: str) -> Json | None:
         words = (group.encode(), kind.encode())
@@ -264,9 +256,8 @@ def _of_redefined_kinds(change: Change) -> Iterator[Manifest]:
             base.cluster.settings_tree, head.cluster.settings_tree, folders
         )
     for kind in sorted(touched | altered):
-        yield from (each for each in head.of_kind(*kind) if head.render(each.owner).is_shown)
-    if altered and head.candidates(HELM_RELEASE[1]):
-        yield from head.made_by_charts(altered)
+        instances = head.of_kind(*kind) if kind in altered else head.applied_of_kind(*kind)
+        yield from (each for each in instances if head.render(each.owner).is_shown)
 
 
 def _is_sent(subject: Subject) -> bool:

@@ -20,6 +20,7 @@ class CurrentFile:
         self._content: bytes | None = None
         # Apart from the content, which may be large and is often not needed.
         kept = downloads.read(("file state", str(url)))
+        self.digest: str
         self.digest, conditions = json.loads(kept) if kept else ("", {})
         if not (kept and http.settings.offline):
             self._ask(conditions)

@@ -11,7 +11,8 @@ from ci_bot.core.objects import Json, list_at
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.flux.helm.actions import in_actions, templates_of
 from ci_bot.kube.schemas import catalog
-from ci_bot.kube.schemas.served import Version, not_yet_removed
+from ci_bot.kube.schemas.catalog import Version
+from ci_bot.kube.schemas.served import not_yet_removed
 
 _GROUP = r"[a-z0-9-]+(?:\.[a-z0-9-]+)+"
 _VERSION = r"v\d+(?:(?:alpha|beta)\d+)?"

@@ -10,19 +10,24 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any, Generic, ParamSpec
+from typing import Any, ClassVar, Generic, NamedTuple, ParamSpec, TypeVar
 
 from ci_bot.core.findings import Fix, Location, RuleText, Severity
 from ci_bot.core.frozen import frozen, frozen_unique
+from ci_bot.core.objects import FieldPath
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.fleet_change import FleetChange
-from ci_bot.engine.inventory.inventory import Inventory
-from ci_bot.engine.objects.manifest import Field, Kustomization, Manifest
+from ci_bot.engine.inventory.inventory import Absent, Found, Inventory, Unknown
+from ci_bot.engine.inventory.relations import Link, Relations
+from ci_bot.engine.inventory.workloads import Workload, is_watched
+from ci_bot.engine.objects import faults
+from ci_bot.engine.objects.manifest import Field, Kustomization, Manifest, named, spaced
 from ci_bot.engine.objects.rendering import Release, Rendering
 from ci_bot.engine.trace.locate import locate
 from ci_bot.engine.validation.validator import Validator
 
 _Asked = ParamSpec("_Asked")
+_Function = TypeVar("_Function", bound=Callable[[Manifest, Inventory], Iterable["Draft"]])
 Place = Field | Location | None
 
 _rules: dict[str, "Rule"] = {}
@@ -107,6 +112,12 @@ class Draft:
         """Flux will probably fail, but that is not certain."""
         return self.as_warning().holding()
 
+    def if_awaited(self, is_awaited: bool, *, is_sure: bool = True) -> "Draft":
+        """Pods that never run fail Flux only if it waits for them."""
+        if not is_awaited:
+            return self.as_warning()
+        return self if is_sure else self.as_hold()
+
     def staking(self, things: Iterable[str]) -> "Draft":
         """It holds if there are any."""
         stakes = tuple(things)
@@ -133,13 +144,34 @@ class Checks(Generic[_Asked]):
         self._functions.append(function)
         return function
 
-    def run(self, *asked: _Asked.args, **named: _Asked.kwargs) -> list[Draft]:
+    def run(self, *asked: _Asked.args, **more: _Asked.kwargs) -> list[Draft]:
         all_rules()
         functions = sorted(self._functions, key=lambda each: each.__module__)
-        return [draft for each in functions for draft in each(*asked, **named)]
+        return [draft for each in functions for draft in each(*asked, **more)]
+
+
+class ObjectCheck(NamedTuple):
+    kinds: tuple[str, ...]
+    reads: FieldPath
+    run: Callable[[Manifest, Inventory], Iterable[Draft]]
 
 
 class check:  # noqa: N801
+    objects: ClassVar[list[ObjectCheck]] = []
+
+    @classmethod
+    def each(cls, *kinds: str, reads: FieldPath = ()) -> Callable[[_Function], _Function]:
+        """For each object of these kinds, or of any, on both sides. What the base gives is old.
+
+        It also runs when an object that this one names changes in the field that it `reads`.
+        """
+
+        def register(function: _Function) -> _Function:
+            cls.objects.append(ObjectCheck(kinds, reads, function))
+            return function
+
+        return register
+
     # Once for each cluster, and once for all of them.
     cluster: Checks[[Change]] = Checks()
     fleet: Checks[[FleetChange]] = Checks()

@@ -8,7 +8,6 @@ from ci_bot.engine.trace.definitions import lead_for, quoted_setting_of, setting
 from ci_bot.engine.trace.edited import changed_fields, likeliest_line, reads_unknown
 from ci_bot.engine.trace.locate import (
     entry_spot,
-    locate,
     locate_file,
     locate_offset,
     locate_reference,

@@ -1,7 +1,6 @@
 """Clusters, Kustomizations, releases and their objects, as a rule sees them."""
 
 from ci_bot.engine.artifacts.fetching import CONTENT_FIELDS, address_of, logs_in
-from ci_bot.engine.charts.search import Search, is_in_doubt
 from ci_bot.engine.diff.coverage import (
     behind_faults,
     behind_object,
@@ -13,11 +12,8 @@ from ci_bot.engine.diff.fleet_change import Reader, builds_of
 from ci_bot.engine.diff.masking import shown
 from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.diff.pruning import is_namespaced, prune_outcome
-from ci_bot.engine.diff.releases import ReleaseChange, is_from_crds_folder
+from ci_bot.engine.diff.releases import ReleaseChange
 from ci_bot.engine.discovery.clusters import settings_of
-from ci_bot.engine.inventory.index import Missing
-from ci_bot.engine.inventory.inventory import Inventory
-from ci_bot.engine.objects import faults
 from ci_bot.engine.objects.faults import (
     BuildFailed,
     NoApiVersion,
@@ -30,21 +26,6 @@ from ci_bot.engine.objects.faults import (
     SourceNotFound,
     first_transient,
 )
-from ci_bot.engine.objects.manifest import (
-    GENERATOR,
-    HELM_RELEASE,
-    KUSTOMIZATION,
-    RESOURCE_SET,
-    Fault,
-    FromChart,
-    FromSet,
-    Kustomization,
-    Manifest,
-    Variable,
-    named,
-    source_named,
-    spaced,
-)
-from ci_bot.engine.objects.rendering import Release, Rendering
+from ci_bot.engine.objects.manifest import Fault, FromChart, FromSet, Variable, source_named
 from ci_bot.engine.objects.secret_values import is_password, put_into_secrets
 from ci_bot.engine.substitution.variables import Gone

@@ -4,10 +4,15 @@ from ci_bot.engine.validation.blame import Blame, FieldValue
 from ci_bot.engine.validation.judge import Candidate, Judgement, Problem, judge
 from ci_bot.engine.validation.policies import Enforced, enforced_in
 from ci_bot.engine.validation.subjects import Kinds, Subject, subjects, version_of
-from ci_bot.engine.validation.validator import Validator
 from ci_bot.kube.apiserver.questions import Cause, PolicyTrial, Question, When
 from ci_bot.kube.apiserver.server import normally_runs
-from ci_bot.kube.schemas.catalog import KindSchema, defined_kind, flux_crds, shipped_version
+from ci_bot.kube.schemas.catalog import (
+    KindSchema,
+    built_in_kinds,
+    defined_kind,
+    flux_crds,
+    shipped_version,
+)
 from ci_bot.kube.schemas.flux_releases import NEWEST, brought_by
 from ci_bot.kube.schemas.served import NoSchema, Unserved, is_built_in
 from ci_bot.kube.schemas.violations import Flaw, Violation, overlap, type_name

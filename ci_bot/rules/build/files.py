@@ -11,10 +11,10 @@ from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rename_key, set_value, start_document
 from ci_bot.core.yaml.parser import Node, YamlError, likely_cause, parse
 from ci_bot.flux.kustomization_file import FIELDS, misfits
-from ci_bot.rules.api import Draft, check, error, warning
+from ci_bot.rules.api import Draft, Inventory, Rendering, check, error, locate, named, warning
 from ci_bot.rules.api.builds import FileRole, Plan
-from ci_bot.rules.api.lines import locate, locate_file
-from ci_bot.rules.api.objects import Inventory, NoApiVersion, Rendering, SameObjectTwice, named
+from ci_bot.rules.api.lines import locate_file
+from ci_bot.rules.api.objects import NoApiVersion, SameObjectTwice
 
 INVALID_YAML = error(
     "invalid-yaml",

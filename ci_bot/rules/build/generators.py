@@ -4,16 +4,10 @@ from collections.abc import Iterator
 
 from ci_bot.core.objects import text_at
 from ci_bot.core.text import code
-from ci_bot.rules.api import Change, Draft, check
-from ci_bot.rules.api.lines import locate, locate_spec
-from ci_bot.rules.api.objects import (
-    GENERATOR,
-    Inventory,
-    Manifest,
-    SourceFailed,
-    SourceNotFound,
-    named,
-)
+from ci_bot.flux.kinds import GENERATOR
+from ci_bot.rules.api import Change, Draft, Inventory, Manifest, check, locate, named
+from ci_bot.rules.api.lines import locate_spec
+from ci_bot.rules.api.objects import SourceFailed, SourceNotFound
 from ci_bot.rules.build.paths import SOURCE_FAILS
 from ci_bot.rules.references.sources import SOURCE_MISSING
 
@@ -24,7 +18,7 @@ def failing_generators(change: Change) -> Iterator[Draft]:
     if change.head.cluster.host:
         return
     said = [fault for each in change.after.values() for fault in each.faults]
-    for manifest in change.head.of_kind(*GENERATOR):
+    for manifest in change.head.applied_of_kind(*GENERATOR):
         fault = _failure(change.head, manifest)
         if not fault or fault.source is not manifest or fault in said:
             continue
@@ -36,8 +30,8 @@ def failing_generators(change: Change) -> Iterator[Draft]:
 
 
 def _failure(view: Inventory, generator: Manifest) -> SourceFailed | None:
-    found = view.find(generator.id)
-    return view.sources.generator(found).failure() if isinstance(found, Manifest) else None
+    found = view.applied(generator.id)
+    return view.sources.generator(found).failure() if found else None
 
 
 @check.cluster
@@ -49,7 +43,7 @@ def folders_gone_from_a_pattern(change: Change) -> Iterator[Draft]:
         had_it = before and before.plan and before.kustomization.source == owner.source
         if owner.source.kind != "ExternalArtifact" or owner.source not in lost or not had_it:
             continue
-        for manifest in head.of_kind(*GENERATOR):
+        for manifest in head.applied_of_kind(*GENERATOR):
             pattern = text_at(manifest.data, "spec", "pathPattern")
             if pattern and head.sources.generator(manifest).may_make(owner.source):
                 yield SOURCE_MISSING.at(

@@ -11,7 +11,7 @@ from ci_bot.core.objects import text_at
 from ci_bot.core.report import is_among
 from ci_bot.core.text import code
 from ci_bot.core.yaml.parser import parse
-from ci_bot.rules.api import Draft, check, error
+from ci_bot.rules.api import Draft, Inventory, Kustomization, Rendering, check, error
 from ci_bot.rules.api.builds import Culprit, Entry, Plan, find_culprit
 from ci_bot.rules.api.lines import (
     AppliedPatch,
@@ -24,7 +24,7 @@ from ci_bot.rules.api.lines import (
     replay,
     without_secrets_of,
 )
-from ci_bot.rules.api.objects import BuildFailed, Inventory, Kustomization, NotChecked, Rendering
+from ci_bot.rules.api.objects import BuildFailed, NotChecked
 from ci_bot.rules.build.files import DUPLICATE_OBJECT, broken_files, syntax_finding
 from ci_bot.rules.build.paths import broken_references
 

@@ -10,10 +10,10 @@ from ci_bot.core.yaml.edits import set_value
 from ci_bot.core.yaml.parser import parse
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import clean
-from ci_bot.rules.api import Draft, check, error
+from ci_bot.rules.api import Draft, Inventory, Rendering, check, error, locate
 from ci_bot.rules.api.builds import FileRole, Plan, Reference
-from ci_bot.rules.api.lines import locate, locate_file, locate_reference, locate_spec, why_absent
-from ci_bot.rules.api.objects import Inventory, PathNotFound, Rendering, SourceFailed
+from ci_bot.rules.api.lines import locate_file, locate_reference, locate_spec, why_absent
+from ci_bot.rules.api.objects import PathNotFound, SourceFailed
 
 PATH_NOT_FOUND = error(
     "path-not-found",

@@ -9,8 +9,17 @@ from ci_bot.core.objects import text_at
 from ci_bot.core.report import PROSE, is_among
 from ci_bot.core.text import code, listing
 from ci_bot.flux.artifact import clean
-from ci_bot.rules.api import Change, Draft, FleetChange, check, not_checked
-from ci_bot.rules.api.objects import KUSTOMIZATION, Inventory, Kustomization, read_by
+from ci_bot.flux.kinds import KUSTOMIZATION
+from ci_bot.rules.api import (
+    Change,
+    Draft,
+    FleetChange,
+    Inventory,
+    Kustomization,
+    check,
+    not_checked,
+)
+from ci_bot.rules.api.objects import read_by
 from ci_bot.rules.coverage.hindrances import Hindrance, first_hindrance, hindered
 from ci_bot.rules.files.unread import could_be_read
 

@@ -5,15 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ci_bot.core.text import code
-from ci_bot.rules.api import Draft, unfinished
-from ci_bot.rules.api.objects import (
-    Inventory,
-    Kustomization,
-    NotChecked,
-    SourceFailed,
-    SourceNotFound,
-    first_transient,
-)
+from ci_bot.rules.api import Draft, Inventory, Kustomization, unfinished
+from ci_bot.rules.api.objects import NotChecked, SourceFailed, SourceNotFound, first_transient
 
 UNFINISHED = unfinished(
     "could-not-check",

@@ -7,18 +7,25 @@ from ci_bot.core import markers
 from ci_bot.core.findings import Location
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
-from ci_bot.rules.api import Change, Draft, check, not_checked, notice
-from ci_bot.rules.api.builds import Reference
-from ci_bot.rules.api.lines import locate, locate_reference, locate_spec
-from ci_bot.rules.api.objects import (
+from ci_bot.rules.api import (
+    Change,
+    Draft,
     Manifest,
-    NotChecked,
     Rendering,
+    check,
+    locate,
+    named,
+    not_checked,
+    notice,
+)
+from ci_bot.rules.api.builds import Reference
+from ci_bot.rules.api.lines import locate_reference, locate_spec
+from ci_bot.rules.api.objects import (
+    NotChecked,
     behind_faults,
     behind_release,
     changed_files,
     first_transient,
-    named,
 )
 from ci_bot.rules.coverage.hindrances import (
     REPAIR_FIRST,

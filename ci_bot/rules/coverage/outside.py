@@ -13,24 +13,25 @@ from ci_bot.rules.api import (
     Change,
     Draft,
     FleetChange,
+    Inventory,
+    Release,
+    Rendering,
     Rule,
     check,
     error,
+    locate,
+    named,
     not_checked,
     notice,
 )
-from ci_bot.rules.api.lines import chart_location, locate, locate_reference, spot
+from ci_bot.rules.api.lines import chart_location, locate_reference, spot
 from ci_bot.rules.api.objects import (
-    Inventory,
     NotChecked,
-    Release,
     ReleaseChange,
     RemoteFailed,
-    Rendering,
     SetNotRendered,
     behind_object,
     behind_release,
-    named,
 )
 from ci_bot.rules.build.paths import SOURCE_FAILS
 from ci_bot.rules.coverage.kustomizations import BY_CAUSE, not_checked_at

@@ -4,16 +4,12 @@ from dataclasses import replace
 
 from ci_bot.core.objects import list_at, text_at, value_at
 from ci_bot.flux.helm.release import is_suspended
+from ci_bot.flux.kinds import HELM_RELEASE
 from ci_bot.flux.sources import GROUP, REF_FIELDS
-from ci_bot.rules.api import Change, Draft
+from ci_bot.rules.api import Change, Draft, Inventory, Manifest, Release, Rendering
 from ci_bot.rules.api.objects import (
     CONTENT_FIELDS,
-    HELM_RELEASE,
-    Inventory,
-    Manifest,
     NotChecked,
-    Release,
-    Rendering,
     address_of,
     first_transient,
     logs_in,
@@ -76,10 +72,8 @@ def _spec_holder(subject: Subject) -> dict[str, object]:
 
 def _source(view: Inventory, subject: Subject) -> Manifest | None:
     if isinstance(subject, Rendering):
-        found = view.find(subject.kustomization.source)
-    else:
-        found = view.find(subject.request.source) if subject.request else subject.manifest
-    return found if isinstance(found, Manifest) else None
+        return view.applied(subject.kustomization.source)
+    return view.applied(subject.request.source) if subject.request else subject.manifest
 
 
 def _wanted(view: Inventory, subject: Subject) -> object:

@@ -1,41 +1,17 @@
 """Says what could not be checked, once for each kind and not for each object."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ci_bot.core import markers
-from ci_bot.core.matching import ALIKE_FIELDS, nearest
-from ci_bot.core.objects import CRD, text_at
+from ci_bot.core.objects import CRD, ObjectId, text_at
 from ci_bot.core.text import code, listing
 from ci_bot.flux.artifact import clean
-from ci_bot.rules.api import Change, Draft, Rule
-from ci_bot.rules.api.admission import will_have_namespace
-from ci_bot.rules.api.lines import locate
-from ci_bot.rules.api.objects import (
-    Inventory,
-    Missing,
-    behind_object,
-    first_transient,
-    is_namespaced,
-)
-from ci_bot.rules.api.snapshots import Snapshot
-from ci_bot.rules.api.validation import (
-    FieldValue,
-    Kinds,
-    NoSchema,
-    Subject,
-    Validator,
-    normally_runs,
-)
+from ci_bot.rules.api import Change, Draft, Inventory, Rule, Validator
+from ci_bot.rules.api.objects import behind_object, first_transient
+from ci_bot.rules.api.validation import Kinds, NoSchema, Subject, normally_runs
 from ci_bot.rules.coverage.hindrances import Hindrance, hindered, hindrance_to
-from ci_bot.rules.validation.absent_apis import may_bring_anything
-from ci_bot.rules.validation.schema import (
-    APISERVER_NOT_CHECKED,
-    NAMESPACE_NOT_IN_GIT,
-    SCHEMA_NOT_CHECKED,
-)
-
-_ALWAYS_THERE = ("", "default", "flux-system", "kube-node-lease", "kube-public", "kube-system")
+from ci_bot.rules.validation.schema import APISERVER_NOT_CHECKED, SCHEMA_NOT_CHECKED
 
 
 def without_schema(
@@ -57,15 +33,26 @@ def without_schema(
         unseen = {
             path for each in some if each.affected for path in behind_object(change, each.manifest)
         }
-        hindrance = _hindrance_to_crds(kinds.view) if draft.new and not reason.product else None
+        hindrance = (
+            _hindrance_to_crds(kinds.view, some[0].manifest.id)
+            if draft.new and not reason.product
+            else None
+        )
         yield hindered(replace(draft, unseen=tuple(unseen)), hindrance)
 
 
-def _hindrance_to_crds(view: Inventory) -> Hindrance | None:
+def _hindrance_to_crds(view: Inventory, instance: ObjectId) -> Hindrance | None:
+    """Any chart could hold it, but one host that is down must not stop every custom resource."""
     if view.named_crds.transient:
         return Hindrance(True, view.named_crds.failure)
-    if outage := first_transient(view.charts):
-        return Hindrance(True, f"A chart may hold it. {outage.message}")
+    doubt = view.doubt(ObjectId(*CRD, "", f"*.{instance.group}", instance.destination))
+    words = set(re.findall("[a-z]{4,}", instance.group)) | {"crd"}
+    for release in doubt.releases if doubt else ():
+        chart = repr(
+            release.request and (release.request.source.name, release.request.spec.get("chart"))
+        )
+        if (outage := first_transient(release.faults)) and any(each in chart for each in words):
+            return Hindrance(True, f"A chart may hold it. {outage.message}")
     return hindrance_to(view, CRD[1])
 
 
@@ -106,53 +93,3 @@ def _by_kind(
             yield rule.at(only.at("kind"), message, hint).about(), [first]
         else:
             yield rule.at(None, message, hint).new_if(affected), [first, *others]
-
-
-def unknown_namespaces(change: Change, subjects: list[Subject]) -> Iterator[Draft]:
-    """Only a notice, since a namespace can be made outside git. Most often it is a typo."""
-    added = {s.manifest.id.home: s.manifest for s in reversed(subjects) if not s.before}
-    in_use = {each.home for old in change.before.values() for each in old.manifests}
-    for wanted, manifest in added.items():
-        name = wanted.name
-        if (
-            name in _ALWAYS_THERE
-            or wanted in in_use
-            or markers.is_unknown(name)
-            or manifest.release
-        ):
-            continue
-        field = FieldValue(manifest, ("metadata", "namespace"))
-        snapshot = change.head.cluster.snapshot
-        if snapshot and field.shown and snapshot.has(wanted) is not None:
-            yield from _absent_namespace(change, snapshot, field)
-            continue
-        if not field.shown or not change.head.candidates("Namespace"):
-            continue
-        if change.head.find(wanted) is Missing.ABSENT:
-            known = change.head.of_kind("", "Namespace")
-            close = nearest(
-                name, [each.id.name for each in known if not each.secrets], ALIKE_FIELDS
-            )
-            yield NAMESPACE_NOT_IN_GIT.at(
-                locate(manifest, *field.path),
-                f"No manifest of this cluster creates the namespace {field.shown}. Flux fails "
-                "until it exists.",
-                f"Did you mean {code(close)}?" if close else "Add it, unless it is made elsewhere.",
-            ).about(manifest.owner)
-
-
-def _absent_namespace(change: Change, snapshot: Snapshot, field: FieldValue) -> Iterator[Draft]:
-    manifest = field.manifest
-    wanted = manifest.id.home
-    if snapshot.has(wanted) or is_namespaced(manifest, change.head) is False:
-        return
-    if will_have_namespace(change, wanted):
-        return
-    close = nearest(wanted.name, [each.name for each in snapshot.ids("Namespace")], ALIKE_FIELDS)
-    draft = NAMESPACE_NOT_IN_GIT.at(
-        locate(manifest, *field.path),
-        f"Neither git nor the cluster has the namespace {field.shown}. Flux fails until it exists.",
-        f"Did you mean {code(close)}?" if close else "Add it.",
-        related={"the snapshot": snapshot.place_of(wanted)},
-    ).about(manifest.owner)
-    yield draft if may_bring_anything(change) else draft.as_hold()

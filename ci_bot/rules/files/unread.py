@@ -14,9 +14,10 @@ from ci_bot.core.yaml.parser import parse
 from ci_bot.core.yaml.values import load_maps
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import clean
-from ci_bot.rules.api import Draft, FleetChange, check, warning
+from ci_bot.flux.kinds import KUSTOMIZATION
+from ci_bot.rules.api import Draft, FleetChange, Inventory, check, warning
 from ci_bot.rules.api.builds import of_kustomization
-from ci_bot.rules.api.objects import KUSTOMIZATION, Inventory, builds_of
+from ci_bot.rules.api.objects import builds_of
 from ci_bot.rules.files.listing import advice_for
 
 FILE_NOT_READ = warning(

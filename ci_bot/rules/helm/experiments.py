@@ -6,9 +6,8 @@ from typing import Any
 
 from ci_bot.core.objects import FieldPath, Json, ObjectId, value_at
 from ci_bot.core.yaml.printing import as_json
-from ci_bot.rules.api import Draft, notice
+from ci_bot.rules.api import Draft, Inventory, Release, named, notice
 from ci_bot.rules.api.lines import chart_location, spot
-from ci_bot.rules.api.objects import Inventory, Release, named
 
 VALUES_NOT_TRIED = notice(
     "helm-values-not-tried",

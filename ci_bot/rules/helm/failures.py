@@ -14,9 +14,9 @@ from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rename_key
 from ci_bot.flux.helm.keys import ChartKeys
 from ci_bot.flux.helm.template import HelmFailure, ValuesViolation, values_in
-from ci_bot.rules.api import Draft, check, error
-from ci_bot.rules.api.lines import locate, made, spot, why_absent
-from ci_bot.rules.api.objects import Fault, Inventory, Release, faults, named
+from ci_bot.rules.api import Draft, Inventory, Release, check, error, faults, locate, named
+from ci_bot.rules.api.lines import made, spot, why_absent
+from ci_bot.rules.api.objects import Fault
 from ci_bot.rules.build.paths import SOURCE_FAILS
 
 CHART_NOT_FOUND = error(

@@ -8,7 +8,8 @@ from ci_bot.core import markers
 from ci_bot.core.objects import CRD, ObjectId, text_at
 from ci_bot.core.text import code
 from ci_bot.flux.helm.chart import VERSION_LABELS
-from ci_bot.rules.api.objects import Manifest, Release, shown
+from ci_bot.rules.api import Manifest, Release
+from ci_bot.rules.api.objects import shown
 
 _MOST_TOLD = 3
 _LONGEST_VALUE = 60

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from ci_bot.core.objects import text_at, value_at
 from ci_bot.core.text import code
-from ci_bot.rules.api import Change, Draft, check, hold
-from ci_bot.rules.api.objects import HELM_RELEASE, Manifest, named
+from ci_bot.flux.kinds import HELM_RELEASE
+from ci_bot.rules.api import Change, Draft, Manifest, check, hold, named
 
 REMOTE_STORAGE_NAMESPACE = hold(
     "remote-storage-namespace",
@@ -28,7 +28,7 @@ def storage_namespaces(change: Change) -> Iterator[Draft]:
             continue
         home = release.id.home.on(release.sends_to)
         running = change.base.of_kind(*HELM_RELEASE) if change.base else []
-        if change.head.owners(home) or any(
+        if change.head.has(home) or any(
             e.id.home.on(e.sends_to) == home and _stores_apart(e) for e in running
         ):
             continue

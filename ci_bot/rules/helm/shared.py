@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import text_at
 from ci_bot.core.text import code
 from ci_bot.flux.helm.release import Identity, is_suspended
+from ci_bot.flux.kinds import HELM_RELEASE
 from ci_bot.flux.metadata import is_ignored
-from ci_bot.rules.api import Change, Draft, check, warning
-from ci_bot.rules.api.lines import locate
-from ci_bot.rules.api.objects import HELM_RELEASE, Manifest, named
+from ci_bot.rules.api import Change, Draft, Manifest, check, locate, named, warning
 
 RELEASE_SHARED = warning(
     "helm-release-shared",
@@ -27,8 +25,7 @@ def shared_releases(change: Change) -> Iterator[Draft]:
             continue
         if each.before and _stored_as(each.before) == stored:
             continue
-        word = text_at(new.data, "spec", "releaseName") or new.id.name
-        others = (e for e in change.head.mentioning([HELM_RELEASE[1]], word) if e.id != new.id)
+        others = (each for each in change.head.of_kind(*HELM_RELEASE) if each.id != new.id)
         if other := next((e for e in others if _stored_as(e) == stored), None):
             yield RELEASE_SHARED.at(
                 new.at("spec", "releaseName"),

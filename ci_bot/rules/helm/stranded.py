@@ -14,9 +14,8 @@ from ci_bot.core.objects import FieldPath, dotted, value_at, walk
 from ci_bot.core.text import code
 from ci_bot.flux.helm.chart import Chart
 from ci_bot.flux.helm.keys import ChartKeys
-from ci_bot.rules.api import Change, Draft, check, warning
+from ci_bot.rules.api import Change, Draft, Release, check, named, warning
 from ci_bot.rules.api.lines import spot, value_location
-from ci_bot.rules.api.objects import Release, named
 from ci_bot.rules.helm.experiments import (
     Experiments,
     TooManyRuns,

@@ -10,9 +10,9 @@ from ci_bot.core.objects import FieldPath, text_at
 from ci_bot.core.text import code, count, listing
 from ci_bot.core.yaml.parser import parse
 from ci_bot.flux.helm import release as rules
-from ci_bot.rules.api import Change, Draft, check, notice, warning
+from ci_bot.rules.api import Change, Draft, Release, check, named, notice, warning
 from ci_bot.rules.api.lines import chart_location, spot
-from ci_bot.rules.api.objects import Release, ReleaseChange, named
+from ci_bot.rules.api.objects import ReleaseChange
 from ci_bot.rules.pruning.data import lost_with, outlives_its_release
 
 CHART_NOT_BUMPED = warning(

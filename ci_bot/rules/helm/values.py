@@ -10,9 +10,9 @@ from ci_bot.core.objects import FieldPath, dotted, value_at, walk
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import has_anchor, rename_key
 from ci_bot.flux.helm.keys import ChartKeys, paths_in
-from ci_bot.rules.api import Change, Draft, FleetChange, check, warning
+from ci_bot.flux.kinds import HELM_RELEASE
+from ci_bot.rules.api import Change, Draft, FleetChange, Inventory, Release, check, named, warning
 from ci_bot.rules.api.lines import spot, value_location
-from ci_bot.rules.api.objects import HELM_RELEASE, Inventory, Release, named
 from ci_bot.rules.helm.experiments import (
     Experiments,
     TooManyRuns,

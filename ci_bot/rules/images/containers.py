@@ -6,8 +6,7 @@ from typing import NamedTuple
 from ci_bot.core import markers
 from ci_bot.core.objects import FieldPath, containers_in, text_at
 from ci_bot.core.report import Action
-from ci_bot.rules.api import Change
-from ci_bot.rules.api.objects import Manifest
+from ci_bot.rules.api import Change, Manifest
 
 # An operator may read the `image` of its own kinds in any way.
 _WORKLOADS = {

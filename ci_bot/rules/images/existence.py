@@ -8,9 +8,8 @@ from ci_bot.core.images import Image, InvalidImage
 from ci_bot.core.objects import list_at, text_at, value_at
 from ci_bot.core.text import code, listing
 from ci_bot.flux.fetching.failures import FetchFailed, MissingOrHidden, NotFound, Unavailable
-from ci_bot.rules.api import Change, Draft, check, error, not_checked
+from ci_bot.rules.api import Change, Draft, Workload, check, error, not_checked
 from ci_bot.rules.images.containers import Container, containers_of, newly_named
-from ci_bot.rules.policy.workloads import if_awaited, is_waited_for, makes_pods
 
 IMAGE_NOT_FOUND = error(
     "image-not-found",
@@ -96,5 +95,7 @@ def _not_found(change: Change, container: Container, failure: NotFound) -> Draft
         key=container.image,
     )
     users = (each.manifest for each in newly_named(change)[container.image])
-    running = (each for each in users if makes_pods(each) and each not in change.idle_hooks)
-    return if_awaited(draft, any(map(is_waited_for, running)))
+    running = (
+        each for each in users if Workload(each).makes_pods and each not in change.idle_hooks
+    )
+    return draft.if_awaited(any(Workload(each).is_waited_for for each in running))

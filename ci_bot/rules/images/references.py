@@ -10,11 +10,19 @@ from ci_bot.core.objects import dotted, walk
 from ci_bot.core.text import code, listing
 from ci_bot.core.yaml.edits import rewrite_value
 from ci_bot.core.yaml.scalars import typed
-from ci_bot.rules.api import Change, Draft, check, error, warning
+from ci_bot.rules.api import (
+    Change,
+    Draft,
+    Inventory,
+    Release,
+    Workload,
+    check,
+    error,
+    spaced,
+    warning,
+)
 from ci_bot.rules.api.lines import spot, value_location
-from ci_bot.rules.api.objects import Inventory, Release, spaced
 from ci_bot.rules.images.containers import Container, containers_of, newly_named
-from ci_bot.rules.policy.workloads import if_awaited, is_waited_for, makes_pods
 
 INVALID_IMAGE = error(
     "invalid-image",
@@ -49,7 +57,11 @@ def invalid_images(change: Change) -> Iterator[Draft]:
         if not (reason := _why_invalid(image)):
             continue
         running = (each for each in containers if each.manifest not in change.idle_hooks)
-        awaited = [e for e in running if makes_pods(e.manifest) and is_waited_for(e.manifest)]
+        awaited = [
+            e
+            for e in running
+            if Workload(e.manifest).makes_pods and Workload(e.manifest).is_waited_for
+        ]
         first = (awaited or containers)[0]
         release = releases.get(first.manifest.release) if first.manifest.release else None
         tag = _retyped_tag(change.head, release, first) if release else None
@@ -66,7 +78,7 @@ def invalid_images(change: Change) -> Iterator[Draft]:
             object=first.manifest,
             fix=tag.fix if tag else None,
         )
-        yield if_awaited(draft, bool(awaited), is_sure=not first.manifest.guesses(image))
+        yield draft.if_awaited(bool(awaited), is_sure=not first.manifest.guesses(image))
 
 
 @check.release

@@ -7,8 +7,7 @@ from ci_bot.core.matching import nearest
 from ci_bot.core.objects import walk
 from ci_bot.core.text import code
 from ci_bot.flux.installation import GATES, controller_of
-from ci_bot.rules.api import Change, Draft, check, hold, warning
-from ci_bot.rules.api.objects import Manifest, named
+from ci_bot.rules.api import Change, Draft, Inventory, Manifest, check, hold, named, warning
 from ci_bot.rules.api.validation import NEWEST
 
 UNKNOWN_FEATURE_GATE = hold(
@@ -53,22 +52,17 @@ def unknown_gates(change: Change) -> Iterator[Draft]:
         ).new_if((controller, gate) not in old)
 
 
-@check.cluster
-def unwatched_objects(change: Change) -> Iterator[Draft]:
-    flux = change.head.cluster.flux
-    was = change.base.cluster.flux if change.base else flux
-    edited = (each.after for each in change.objects if each.after)
-    for each in change.reached if change.everything or flux != was else edited:
-        if not _has_a_controller(each) or not (flag := flux.passes_over(each.id, _labelled(each))):
-            continue
-        before = change.predecessor(each)
+@check.each()
+def unwatched_objects(manifest: Manifest, cluster: Inventory) -> Iterator[Draft]:
+    flux = cluster.cluster.flux
+    if _has_a_controller(manifest) and (flag := flux.passes_over(manifest.id, _labelled(manifest))):
         yield NOT_WATCHED.at(
-            each.at("metadata", "labels" if "label" in flag else "namespace"),
-            f"{named(each)} is never reconciled: {controller_of(each.id)} runs with {code(flag)}, "
-            "and no shard takes it.",
+            manifest.at("metadata", "labels" if "label" in flag else "namespace"),
+            f"{named(manifest)} is never reconciled: {controller_of(manifest.id)} runs with "
+            f"{code(flag)}, and no shard takes it.",
             "Correct its labels or its namespace, or add a controller that watches it.",
-            key=each.label,
-        ).new_if(not (before and was.passes_over(before.id, _labelled(before))))
+            key=manifest.label,
+        )
 
 
 def _has_a_controller(manifest: Manifest) -> bool:

@@ -4,12 +4,21 @@ from collections.abc import Iterator
 
 from ci_bot.core.report import Action
 from ci_bot.core.text import code
-from ci_bot.rules.api import Change, Draft, check, error, hold, not_checked
-from ci_bot.rules.api.lines import locate
-from ci_bot.rules.api.objects import HELM_RELEASE, KUSTOMIZATION, Manifest, named
+from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
+from ci_bot.rules.api import (
+    Change,
+    Draft,
+    Link,
+    Manifest,
+    check,
+    error,
+    hold,
+    locate,
+    named,
+    not_checked,
+)
 from ci_bot.rules.coverage.hindrances import hindered
-from ci_bot.rules.references.table import DEPENDENCIES, Link
-from ci_bot.rules.references.targets import MissingTarget, deleted, judge
+from ci_bot.rules.references.targets import MissingTarget, concerned, judge, leaving
 
 DEPENDENCY_MISSING = error(
     "dependency-missing",
@@ -36,13 +45,12 @@ _KINDS = (KUSTOMIZATION, HELM_RELEASE)
 @check.cluster
 def unmet_dependencies(change: Change) -> Iterator[Draft]:
     orphans = {each.id: each.manifest for each in change.with_action(Action.ORPHANED)}
-    for kind in _KINDS:
-        gone = deleted(change, [kind]) | {each for each in orphans if each.group_kind == kind}
-        for link in DEPENDENCIES.concerned(change, kind, gone):
-            if verdict := judge(change, link, DEPENDENCIES, other_kinds=_KINDS):
-                yield _missing(link, verdict)
-            elif link.target in orphans:
-                yield _left_behind(link, orphans[link.target])
+    gone = leaving(change, _KINDS, Action.REMOVED, Action.ORPHANED)
+    for link, is_new in concerned(change, "depends", gone).items():
+        if verdict := judge(change, link, is_new, _KINDS):
+            yield _missing(link, verdict)
+        elif link.target in orphans:
+            yield _left_behind(link, orphans[link.target])
 
 
 def _left_behind(link: Link, orphan: Manifest) -> Draft:

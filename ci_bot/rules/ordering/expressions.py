@@ -10,9 +10,10 @@ from ci_bot.core.tools import cel
 from ci_bot.core.tools.cel_evaluator import TOO_COSTLY
 from ci_bot.flux.helm.release import ACTIONS
 from ci_bot.flux.installation import HELM
-from ci_bot.rules.api import Change, Draft, FleetChange, check, error, warning
-from ci_bot.rules.api.objects import HELM_RELEASE, Inventory, Manifest, named
-from ci_bot.rules.ordering.needs import health_checks, is_applier
+from ci_bot.flux.kinds import HELM_RELEASE
+from ci_bot.flux.metadata import health_checks
+from ci_bot.rules.api import Draft, FleetChange, Inventory, Manifest, check, error, named, warning
+from ci_bot.rules.ordering.needs import is_applier
 
 INVALID_EXPRESSION = error(
     "invalid-expression",
@@ -40,7 +41,7 @@ def invalid_expressions(fleet: FleetChange) -> Iterator[Draft]:
     """For the whole fleet at once, since the compiler is a process of its own."""
     found = []
     for change in fleet.clusters:
-        for manifest in _appliers(change):
+        for manifest in (each for each, _ in change.applied if is_applier(each.id)):
             before = change.predecessor(manifest)
             old = [each.job for each in _expressions(before)] if before else []
             for each in _expressions(manifest):
@@ -66,53 +67,33 @@ def invalid_expressions(fleet: FleetChange) -> Iterator[Draft]:
         yield draft.new_if(is_new).on(cluster)
 
 
-@check.cluster
-def repeated_kinds(change: Change) -> Iterator[Draft]:
-    for manifest in _appliers(change):
-        before, kinds = change.predecessor(manifest), _kinds(manifest)
-        for index, kind in enumerate(kinds):
-            if kind in kinds[:index] and not is_unknown(str(kind)):
-                yield INVALID_EXPRESSION.at(
-                    manifest.at("spec", "healthCheckExprs", index, "kind"),
-                    f"{named(manifest)} has two `healthCheckExprs` for {_shown(manifest, index)}, "
-                    f"and the version does not tell them apart. {_STALLS}",
-                    "Join them into one entry.",
-                ).new_if(not before or _kinds(before).count(kind) < 2)
-
-
-@check.cluster
-def empty_expressions(change: Change) -> Iterator[Draft]:
-    """The schema asks only that `current` is there."""
-
-    def empty(manifest: Manifest | None) -> list[int]:
-        entries = list_at(manifest.data, "spec", "healthCheckExprs") if manifest else []
-        return [index for index, each in enumerate(entries) if value_at(each, "current") == ""]
-
-    for manifest in _appliers(change):
-        for index in empty(manifest):
+@check.each("Kustomization", "HelmRelease")
+def unusable_entries(manifest: Manifest, cluster: Inventory) -> Iterator[Draft]:
+    kinds, entries = _kinds(manifest), ("spec", "healthCheckExprs")
+    for index, kind in enumerate(kinds):
+        if kind in kinds[:index] and not is_unknown(str(kind)):
             yield INVALID_EXPRESSION.at(
-                manifest.at("spec", "healthCheckExprs", index, "current"),
+                manifest.at(*entries, index, "kind"),
+                f"{named(manifest)} has two `healthCheckExprs` for {_shown(manifest, index)}, "
+                f"and the version does not tell them apart. {_STALLS}",
+                "Join them into one entry.",
+            )
+        # The schema asks only that `current` is there.
+        if value_at(manifest.data, *entries, index, "current") == "":
+            yield INVALID_EXPRESSION.at(
+                manifest.at(*entries, index, "current"),
                 f"`current` is empty for {_shown(manifest, index)} in {named(manifest)}. {_STALLS}",
                 "Write when the object is ready, or remove the entry.",
-            ).new_if(not empty(change.predecessor(manifest)))
-
-
-@check.cluster
-def idle_expressions(change: Change) -> Iterator[Draft]:
-    for manifest in _appliers(change):
-        if not (idle := _idle(change.head, manifest)):
-            continue
-        before = change.predecessor(manifest)
-        old = _idle(change.base, before) if change.base and before else None
+            )
+    if idle := _idle(cluster, manifest):
         index, reason, hint = idle
-        is_old = old and before and _kinds(before)[old[0]] == _kinds(manifest)[index]
         yield EXPRESSION_NEVER_EVALUATED.at(
-            manifest.at("spec", "healthCheckExprs", index),
+            manifest.at(*entries, index),
             f"{named(manifest)} never evaluates its `healthCheckExprs` for "
             f"{_shown(manifest, index)}: {reason}.",
             hint,
             key=manifest.label,
-        ).new_if(not is_old)
+        )
 
 
 def _idle(view: Inventory, manifest: Manifest) -> tuple[int, str, str] | None:
@@ -147,11 +128,6 @@ def _idle(view: Inventory, manifest: Manifest) -> tuple[int, str, str] | None:
     if not slips and "healthCheckExprs" in str(manifest.owner.spec.get("patches")):
         return None
     return (slips or idle)[0], reason, hint
-
-
-def _appliers(change: Change) -> Iterator[Manifest]:
-    written = (each.after for each in change.objects if each.after)
-    return (e for e in (change.reached if change.everything else written) if is_applier(e.id))
 
 
 def _expressions(manifest: Manifest) -> Iterator[_Expression]:

@@ -8,25 +8,24 @@ change reaches: anything else is on the target branch, and keeps nobody waiting.
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
-from ci_bot.core.objects import CRD, NAMESPACE, Json, ObjectId, map_at, text_at, value_at
+from ci_bot.core.objects import CRD, NAMESPACE, Json, ObjectId, map_at, text_at
 from ci_bot.flux.helm.release import is_hook, is_switched_off
-from ci_bot.flux.metadata import dependencies_of, is_encrypted
-from ci_bot.rules.api.admission import Surroundings
-from ci_bot.rules.api.objects import (
-    HELM_RELEASE,
-    KUSTOMIZATION,
+from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
+from ci_bot.flux.metadata import dependencies_of, health_checks, is_encrypted
+from ci_bot.rules.api import (
     Inventory,
     Kustomization,
+    Link,
     Manifest,
     Release,
     Rendering,
-    is_from_crds_folder,
+    is_watched,
 )
 from ci_bot.rules.ordering import needs, webhooks
 from ci_bot.rules.ordering.needs import Need, Why
-from ci_bot.rules.references.table import Link, Table
 
 
 class Step(NamedTuple):
@@ -62,13 +61,12 @@ class Graph:
     def __init__(
         self,
         view: Inventory,
-        table: Table,
         renderings: Iterable[Rendering],
         releases: Iterable[Release],
         edited: Collection[ObjectId] = (),
         added: Collection[ObjectId] = (),
     ) -> None:
-        self.view, self.table, self._edited, self._added = view, table, edited, added
+        self.view, self.table, self._edited, self._added = view, view.relations, edited, added
         self.objects: dict[ObjectId, list[Manifest]] = {
             **{each.kustomization.id: each.current for each in renderings},
             **{each.manifest.id: list(each.manifests.values()) for each in releases},
@@ -79,8 +77,8 @@ class Graph:
         if identity.group_kind == KUSTOMIZATION and identity.key in self.view.kustomizations:
             known = self.view.kustomizations[identity.key]
             return Applier(identity, known.data, known.manifest)
-        found = self._by_id.get(identity) or self.view.find(identity)
-        return Applier(identity, found.data, found) if isinstance(found, Manifest) else None
+        found = self._by_id.get(identity) or self.view.applied(identity)
+        return Applier(identity, found.data, found) if found else None
 
     def waits(self, step: Step) -> list[Wait]:
         if step not in self._waits:
@@ -103,7 +101,7 @@ class Graph:
     @cached_property
     def providers(self) -> dict[ObjectId, list[Manifest]]:
         found = defaultdict(list)
-        for manifest in filter(needs.is_applied, self._all()):
+        for manifest in (each for each in self._all() if each.is_applied):
             for each in needs.brings(self.table, manifest):
                 found[each].append(manifest)
         return dict(found)
@@ -142,7 +140,7 @@ class Graph:
         return found
 
     def _applied_by(self, applier: ObjectId) -> list[Manifest]:
-        return list(filter(needs.is_applied, self.objects.get(applier, ())))
+        return [each for each in self.objects.get(applier, ()) if each.is_applied]
 
     def _before_applying(self, applier: Applier) -> Iterator[Wait]:
         own, data, manifest = applier
@@ -174,15 +172,17 @@ class Graph:
         own, data, manifest = applier
         step, spec = Step(own, True), map_at(data, "spec")
         yield Wait(step, Step(own), Need(Why.APPLIES_FIRST, own, manifest, ()))
-        watched = [each for each in self._applied_by(own) if _is_waited_for(each, data)]
+        watched = [
+            each for each in self._applied_by(own) if is_watched(each) and not each.resource_set
+        ]
         if spec.get("wait") is True:
             children = (each.manifest for each in self._children[own] if each.manifest)
             for each in dict.fromkeys((*watched, *children)):
-                if needs.is_applier(each.id) and each.id != own and _is_waited_for(each, data):
+                if needs.is_applier(each.id) and each.id != own and is_watched(each):
                     need = Need(Why.WAIT, each.id, manifest, ("spec", "wait"))
                     yield Wait(step, Step(each.id, True), need)
         known = self.view.kustomizations.get(own.key) if own.group_kind == KUSTOMIZATION else None
-        for field, target in needs.health_checks(spec, known.destination) if known else ():
+        for field, target in health_checks(spec, known.destination) if known else ():
             if not needs.is_applier(target):
                 yield from self._for(step, Need(Why.CHECKED_OBJECT, target, manifest, field))
                 watched += filter(None, [self._by_id.get(target)])
@@ -204,11 +204,14 @@ class Graph:
         own = self._applied_by(step.applier)
         early = [each for each in own if needs.runs_at(each, f"pre-{action}")]
         if step.ready:
-            users = [e for e in own if not is_hook(e.data) and _is_waited_for(e, release)]
+            users = [e for e in own if not is_hook(e.data) and is_watched(e)]
             late = [e for e in own if needs.runs_at(e, f"post-{action}") and e not in early]
         else:
             users = [each for each in early if each.id.kind in ("Job", "Pod")]
             late = [each for each in own if not is_hook(each.data)]
+        for user, hook in (each for each in product(users, late) if step.ready):
+            if field := needs.waits_for_job(user, hook):
+                yield Wait(step, step, Need(Why.HOOK, hook.id, user, field), hook)
         for need in (e for user in users if late for e in needs.to_run(self.table, user)):
             providers = self.providers.get(need.target, [])
             if need.why is Why.POD and len(providers) == 1 and providers[0] in late:
@@ -216,7 +219,6 @@ class Graph:
 
     def _for_webhooks(self, step: Step) -> Iterator[Wait]:
         """Only for the applier of a webhook's Service: any other gets through once that runs."""
-        side = Surroundings(self.view, [])
         for server in self._webhooks:
             service = self._by_id.get(server.target)
             if not service or applier_of(service) != step.applier:
@@ -225,7 +227,7 @@ class Graph:
             if not step.ready and applier_of(server.manifest) == step.applier:
                 continue
             is_held_up = webhooks.intercepts_own_pods if step.ready else webhooks.intercepts
-            if any(is_held_up(side, server, each) for each in self._applied_by(step.applier)):
+            if any(is_held_up(self.view, server, each) for each in self._applied_by(step.applier)):
                 need = Need(Why.WEBHOOK, server.target, server.manifest, server.field)
                 yield Wait(step, step, need, service)
 
@@ -255,18 +257,8 @@ class Graph:
                     yield Wait(step, Step(applier_of(edited)), need, provider)
 
 
-def _is_waited_for(manifest: Manifest, applier: Json) -> bool:
-    if not manifest.release:
-        is_direct = not manifest.resource_set and needs.is_applied(manifest)
-        return is_direct and value_at(applier, "spec", "wait") is True
-    if is_hook(manifest.data):
-        return True
-    skips_jobs = manifest.id.kind == "Job" and is_switched_off(applier, "disableWaitForJobs")
-    return not skips_jobs and not is_switched_off(applier, "disableWait")
-
-
 def _comes_first(provider: Manifest, need: Need) -> bool:
     """Whether an applier sends this before its other objects. The rest is checked all at once."""
     if need.why is Why.CRD and provider.release and need.holder:
-        return is_from_crds_folder(provider) or is_hook(provider.data) or is_hook(need.holder.data)
+        return provider.is_from_crds_folder or is_hook(provider.data) or is_hook(need.holder.data)
     return provider.id.group_kind in (CRD, NAMESPACE) and not provider.resource_set

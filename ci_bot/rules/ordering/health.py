@@ -3,27 +3,30 @@
 from collections.abc import Iterator
 
 from ci_bot.core.markers import for_people, is_unknown
-from ci_bot.core.matching import nearest
-from ci_bot.core.objects import FieldPath, ObjectId, map_at
+from ci_bot.core.objects import ANY, FieldPath, ObjectId, is_workload, map_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
-from ci_bot.flux.helm.release import Identity
-from ci_bot.flux.metadata import dependencies_of
-from ci_bot.rules.api import Change, Draft, check, error, hold, not_checked
-from ci_bot.rules.api.lines import locate, locate_spec
-from ci_bot.rules.api.objects import (
-    HELM_RELEASE,
+from ci_bot.flux.metadata import dependencies_of, health_checks
+from ci_bot.rules.api import (
+    Change,
+    Draft,
+    Found,
     Inventory,
     Kustomization,
+    Link,
     Manifest,
-    is_namespaced,
+    Unknown,
+    check,
+    error,
+    hold,
+    locate,
     named,
+    not_checked,
 )
-from ci_bot.rules.ordering.needs import WORKLOADS, brings, health_checks, is_applier
-from ci_bot.rules.ordering.running import is_in_snapshot
-from ci_bot.rules.references.makers import may_be_made_by
-from ci_bot.rules.references.table import Table
-from ci_bot.rules.references.targets import is_root
+from ci_bot.rules.api.lines import locate_spec
+from ci_bot.rules.ordering.needs import is_applier
+from ci_bot.rules.policy.gates import resource_of
+from ci_bot.rules.references.near import advice, meant_by
 
 HEALTH_CHECK_TARGET_DELETED = error(
     "health-check-target-deleted",
@@ -68,9 +71,7 @@ def health_checks_of_nothing(change: Change) -> Iterator[Draft]:
 def _deleted(
     change: Change, owner: Kustomization, field: FieldPath, gone: Manifest
 ) -> Iterator[Draft]:
-    table = Table.of(change)
-    written = [each.after for each in change.objects if each.after]
-    if any(gone.id in brings(table, each) for each in written):
+    if isinstance(answer := change.head.find(gone.id), Found):
         return
     added = (each.manifest for each in change.with_action(Action.ADDED))
     alike = [each for each in added if each.id.group_kind == gone.id.group_kind]
@@ -82,49 +83,43 @@ def _deleted(
         key=f"{owner.label} {gone.label}",
         related={"where it was defined": locate(gone, "metadata", "name")},
     ).about(owner)
-    unseen = (each.after for each in change.releases if each.after and not each.after.ok)
-    is_unsure = may_be_made_by(table, gone.id, written) or any(
-        Identity.of(each.manifest.data).namespace == gone.id.namespace for each in unseen
+    makers = (
+        [answer.operator, *(e.manifest for e in answer.releases)]
+        if isinstance(answer, Unknown)
+        else []
     )
+    is_unsure = any(each and each.id in change.by_id for each in makers)
     yield draft.as_hold() if is_unsure else draft
 
 
 def _absent(
     change: Change, owner: Kustomization, field: FieldPath, target: ObjectId
 ) -> Iterator[Draft]:
-    view, table = change.head, Table.of(change)
-    if is_root(view, target) or view.owners(target) or is_in_snapshot(view, target):
-        return
-    if change.base and change.base.owners(target):  # it is left behind, and still there
+    view = change.head
+    if view.has(target) or (change.base and change.base.has(target)):  # or it is left behind
         return
     own = view.render(owner)
-    near = [*own.manifests.values(), *view.around(target.namespace)] if target.namespace else []
-    near = near or list(own.manifests.values())
-    releases = view.releases.render_all(
-        each
-        for each in dict.fromkeys(near)
-        if each.id.group_kind == HELM_RELEASE and not is_applier(target)
-        if target.namespace in ("", Identity.of(each.data).namespace) or each.owner is owner
-    )
-    near += (each for release in releases for each in release.manifests.values())
-    near += view.mentioning([target.kind], target.name)
-    near = [each for each in near if each.id.destination == target.destination]
-    if any(target in brings(table, each) or _is_the_same(view, each, target) for each in near):
-        return
+    namesakes = [
+        e for e in view.of_kind(*target.group_kind) if e.id.fits(target._replace(namespace=ANY))
+    ]
+    if any(
+        not e.id.namespace or not (target.namespace or view.is_namespaced(e)) for e in namesakes
+    ):
+        return  # kustomize and authors give namespaces to objects that have none
     at, wanted = locate_spec(owner, *field[1:]), _shown(owner, field)
     subject = f"Kustomization {code(owner.label)} has a health check on {wanted}"
     key = f"{owner.label} {wanted}"
-    namesakes = (e for e in near if e.id._replace(namespace="") == target)
-    if not target.namespace and (target.kind in WORKLOADS or is_applier(target) or any(namesakes)):
+    if not target.namespace and (is_workload(target.kind) or is_applier(target) or namesakes):
         yield HEALTH_CHECK_NAMES_NOTHING.at(
             at,
             f"{subject} without a namespace, and Flux has no default. {_outcome(view, owner)}",
-            _advice(target, [e for e in near if e.id.name == target.name]) or "Add `namespace`.",
+            _advice(target, namesakes) or "Add `namespace`.",
             key=key,
         ).about(owner)
         return
-    is_hidden = not all(each.ok and each.values.is_certain for each in releases)
-    if is_hidden or not own.ok or view.could_hide(target):
+    near = [*own.manifests.values(), *view.of_kind(ANY, ANY, target.home), *namesakes]
+    answer = view.find(target)
+    if not own.ok or (isinstance(answer, Unknown) and _could_have_it(view, answer, target)):
         yield HEALTH_CHECK_NOT_CHECKED.at(
             at,
             f"{subject}, which is not among what could be rendered.",
@@ -136,7 +131,7 @@ def _absent(
     is_of_git = is_applier(target) or any(
         each.id.kind == target.kind or _is_mistaken_for(each.id, target) for each in near
     )
-    if is_of_git and target.namespace and not may_be_made_by(table, target, near):
+    if is_of_git and target.namespace and not (isinstance(answer, Unknown) and answer.operator):
         alike = [each for each in near if each.owner is owner or each.id.name == target.name]
         yield HEALTH_CHECK_NAMES_NOTHING.at(
             at,
@@ -146,19 +141,17 @@ def _absent(
         ).about(owner)
 
 
+def _could_have_it(view: Inventory, unknown: Unknown, target: ObjectId) -> bool:
+    holders = view.candidates(target.kind, target.name)
+    return bool(unknown.releases) or any(each in holders for each in unknown.kustomizations)
+
+
 def _is_mistaken_for(known: ObjectId, target: ObjectId) -> bool:
-    """A Deployment for a StatefulSet, or `deployment`."""
-    is_alike = {known.kind, target.kind} <= {
-        *WORKLOADS
-    } or known.kind.lower() == target.kind.lower()
+    """A Deployment for a StatefulSet, or `deployment`, or `deployments.apps`."""
+    written = target.kind.lower().partition(".")[0]
+    is_alike = written in (known.kind.lower(), resource_of(known.kind))
+    is_alike |= is_workload(known.kind) and is_workload(target.kind)
     return is_alike and known.qualified_name == target.qualified_name
-
-
-def _is_the_same(view: Inventory, manifest: Manifest, target: ObjectId) -> bool:
-    """kustomize and authors give namespaces to objects that have none."""
-    if manifest.id._replace(namespace=target.namespace) != target:
-        return False
-    return not manifest.id.namespace or (not is_namespaced(manifest, view) and not target.namespace)
 
 
 def _shown(owner: Kustomization, field: FieldPath) -> str:
@@ -177,11 +170,7 @@ def _outcome(view: Inventory, owner: Kustomization) -> str:
 
 
 def _advice(target: ObjectId, others: list[Manifest]) -> str:
-    alike = {each.id.name: each for each in others if each.id.kind == target.kind}
-    if (same := alike.get(target.name)) and same.id.group != target.group:
-        return f"There is {named(same)}, with `apiVersion` {code(same.masked.get('apiVersion'))}."
-    close = target.name if same else nearest(target.name, alike)
-    if close or len(alike) == 1:
-        return f"Did you mean {named(alike[close or next(iter(alike))])}?"
-    namesake = next((each for each in others if each.id.name == target.name), None)
-    return f"Did you mean {named(namesake)}?" if namesake else ""
+    alike = [Link(each, (), each.id) for each in others if each.id.kind == target.kind]
+    meant = meant_by(target, (Link(each, (), each.id) for each in others), loosely=True)
+    meant = meant or (alike[0] if len({each.target for each in alike}) == 1 else None)
+    return advice(target, meant) if meant else ""

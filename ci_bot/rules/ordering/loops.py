@@ -5,9 +5,8 @@ from functools import cache
 
 from ci_bot.core.objects import CRD, ObjectId, dotted, list_at
 from ci_bot.core.text import code
-from ci_bot.rules.api import Change, Draft, Place, check, error, warning
-from ci_bot.rules.api.lines import locate
-from ci_bot.rules.api.objects import HELM_RELEASE, Manifest, named
+from ci_bot.flux.kinds import HELM_RELEASE
+from ci_bot.rules.api import Change, Draft, Manifest, Place, check, error, locate, named, warning
 from ci_bot.rules.ordering.graph import Graph, Step, Wait, applier_of
 from ci_bot.rules.ordering.needs import Need, Why
 from ci_bot.rules.ordering.running import HARMLESS_NOW, Running

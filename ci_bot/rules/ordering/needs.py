@@ -1,5 +1,6 @@
 """What must be in the cluster before an object can be applied or can run, and what brings it."""
 
+import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
@@ -15,19 +16,12 @@ from ci_bot.core.objects import (
     text_at,
     value_at,
 )
-from ci_bot.flux.helm.release import Identity
-from ci_bot.flux.metadata import is_ignored
+from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
 from ci_bot.flux.sources import GROUP as SOURCES
+from ci_bot.rules.api import Link, Manifest, Relations, Workload
 from ci_bot.rules.api.admission import RBAC
-from ci_bot.rules.api.objects import (
-    HELM_RELEASE,
-    KUSTOMIZATION,
-    Manifest,
-    source_named,
-)
+from ci_bot.rules.api.objects import source_named
 from ci_bot.rules.api.validation import defined_kind, is_built_in
-from ci_bot.rules.policy.workloads import is_always_ready
-from ci_bot.rules.references.table import Link, Table
 
 
 class Why(Enum):
@@ -73,8 +67,6 @@ _DEFINERS = (
 )
 _ACCOUNT = ("spec", "serviceAccountName")
 _ALWAYS_THERE = ("", "default", "kube-system", "kube-public", "kube-node-lease")
-# Flux and Helm wait for the pods of these, and not for those of a CronJob.
-WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "Pod")
 # These are not ready, and make nothing, without what they name.
 _DEPENDANT_KINDS = ("PersistentVolumeClaim", "ExternalSecret", "Certificate")
 # No object: it stands for whichever binding gives a service account its rights.
@@ -85,21 +77,13 @@ def kind_of(instance: ObjectId) -> ObjectId:
     return instance._replace(namespace="", name="")
 
 
-def is_applied(manifest: Manifest) -> bool:
-    hook = text_at(manifest.data, "metadata", "annotations", "helm.sh/hook")
-    runs = not hook or "install" in hook or "upgrade" in hook
-    return runs if manifest.release else not is_ignored(manifest.data)
-
-
-def brings(table: Table, manifest: Manifest) -> Iterator[ObjectId]:
+def brings(table: Relations, manifest: Manifest) -> Iterator[ObjectId]:
     """The object itself, and what a controller makes of it."""
     own, data = manifest.id, manifest.data
     yield own._replace(namespace="") if own.group_kind == NAMESPACE else own
     yield from (each.target for each in table.products(manifest))
     if own.group_kind == CRD:
         yield ObjectId(*defined_kind(data), "", "", own.destination)
-    if own.group_kind == HELM_RELEASE and value_at(data, "spec", "install", "createNamespace"):
-        yield ObjectId(*NAMESPACE, "", Identity.of(data).namespace, manifest.sends_to)
     for subject in list_at(data, "subjects") if own.group == RBAC else ():
         if text_at(subject, "kind") == "ServiceAccount":
             yield own.beside(*RIGHTS, text_at(subject, "name"), text_at(subject, "namespace"))
@@ -121,10 +105,10 @@ def to_be_applied(manifest: Manifest) -> Iterator[Need]:
         yield Need(Why.ADMISSION, own.beside("", "ServiceAccount", account), manifest, _ACCOUNT)
 
 
-def to_run(table: Table, manifest: Manifest) -> Iterator[Need]:
+def to_run(table: Relations, manifest: Manifest) -> Iterator[Need]:
     if manifest.id.kind in _DEPENDANT_KINDS or manifest.id.group == SOURCES:
         yield from (Need(Why.READINESS, e.target, manifest, e.field) for e in table.links(manifest))
-    elif manifest.id.kind in WORKLOADS and not is_always_ready(manifest):
+    elif Workload(manifest).needs_its_pods:
         used = (each for each in table.links(manifest) if not _starts_without(each))
         yield from (Need(Why.POD, each.target, manifest, each.field) for each in used)
 
@@ -137,6 +121,16 @@ def _starts_without(link: Link) -> bool:
     name = text_at(data, *link.field[: link.field.index("volumes") + 2], "name")
     mounts = (m for _, each in containers_in(data) for m in list_at(each, "volumeMounts"))
     return all(text_at(each, "name") != name for each in mounts)
+
+
+def waits_for_job(workload: Manifest, job: Manifest) -> FieldPath:
+    """The init container that names a Job in its command, as `kubectl wait` does."""
+    name = re.compile(rf"(?<![\w-]){re.escape(job.id.name)}(?![\w-])")
+    for path, container in containers_in(workload.data) if job.id.kind == "Job" else ():
+        words = str([container.get("command"), container.get("args")])
+        if "initContainers" in path and "job" in words.lower() and name.search(words):
+            return path
+    return ()
 
 
 def runs_at(manifest: Manifest, event: str) -> bool:
@@ -161,18 +155,6 @@ def of_spec(own: ObjectId, data: Json, holder: Manifest | None) -> Iterator[Need
             yield Need(Why.SPEC, own.beside("", "Secret", name), holder, field)
     if (name := text_at(data, *_ACCOUNT)) and not value_at(data, "spec", "kubeConfig"):
         yield Need(Why.SPEC, own.beside(*RIGHTS, name), holder, _ACCOUNT)
-
-
-def health_checks(spec: Json, destination: str) -> Iterator[tuple[FieldPath, ObjectId]]:
-    """Flux gives an entry no default namespace, and ignores them all under `wait: true`."""
-    for index, entry in enumerate(
-        [] if spec.get("wait") is True else list_at(spec, "healthChecks")
-    ):
-        group = (text_at(entry, "apiVersion") or "apps/v1").rpartition("/")[0]
-        kind, namespace, name = (text_at(entry, key) for key in ("kind", "namespace", "name"))
-        if kind and name:
-            field = ("spec", "healthChecks", index, "name")
-            yield field, ObjectId(group, kind, namespace, name, destination)
 
 
 def is_applier(identity: ObjectId) -> bool:

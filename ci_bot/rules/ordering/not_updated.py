@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from ci_bot.core.objects import differences
 from ci_bot.flux.metadata import has_switch, is_ignored
-from ci_bot.rules.api import Change, Draft, check, notice
-from ci_bot.rules.api.objects import named
+from ci_bot.rules.api import Change, Draft, check, named, notice
 
 NOT_UPDATED = notice(
     "not-updated",

@@ -1,17 +1,16 @@
 """Which waits are over before they begin, since the target branch already runs."""
 
-from ci_bot.core.objects import ObjectId, value_at
+from ci_bot.core.objects import ANY, ObjectId, value_at
 from ci_bot.flux.installation import KUSTOMIZE, controller_of
+from ci_bot.flux.kinds import KUSTOMIZATION
 from ci_bot.flux.metadata import is_encrypted
 from ci_bot.flux.sources import GROUP as SOURCES
-from ci_bot.rules.api import Change
-from ci_bot.rules.api.admission import Surroundings, account_of, rights_of
-from ci_bot.rules.api.objects import KUSTOMIZATION, FromChart, Inventory, Manifest, is_namespaced
+from ci_bot.rules.api import Change, Inventory, Manifest
+from ci_bot.rules.api.admission import account_of, rights_of
+from ci_bot.rules.api.objects import FromChart
 from ci_bot.rules.ordering import needs
 from ci_bot.rules.ordering.graph import Graph, Step, Wait, applier_of
 from ci_bot.rules.ordering.needs import Why
-from ci_bot.rules.references.makers import makes
-from ci_bot.rules.references.table import Table
 
 _ONLY_ON_A_REBUILD = "It works while the cluster has what it has now, but could not be rebuilt."
 _ONLY_AFTER_A_FAULT = "It works while they are ready, and stops for good once one of them is not."
@@ -21,16 +20,14 @@ HARMLESS_NOW = (_ONLY_ON_A_REBUILD, _ONLY_AFTER_A_FAULT)
 
 class Running:
     def __init__(self, change: Change) -> None:
-        self._change, table = change, Table.of(change)
+        self._change = change
         written = [each for each in change.objects if each.after]
         edited = {each.id for each in written if each.before}
         releases = [each.after for each in change.releases if each.after]
         self._added = {each.id for each in written if not each.before}
-        self.head = Graph(change.head, table, change.after.values(), releases, edited, self._added)
+        self.head = Graph(change.head, change.after.values(), releases, edited, self._added)
         earlier = [each.before for each in change.releases if each.before]
-        self._base = (
-            Graph(change.base, table, change.before.values(), earlier) if change.base else None
-        )
+        self._base = Graph(change.base, change.before.values(), earlier) if change.base else None
         # These are not ready until they have applied the change.
         self._busy = {i for each in written for i in (each.id, applier_of(each.manifest))}
         self._exists: dict[ObjectId, bool] = {}
@@ -84,12 +81,12 @@ class Running:
                 return False
         if need.why is Why.NAMESPACE and need.holder:
             is_of_flux = need.target == view.cluster.own_source.id.home
-            if is_of_flux or is_namespaced(need.holder, view) is False:
+            if is_of_flux or view.is_namespaced(need.holder) is False:
                 return False
         if need.why is Why.CRD and need.holder and _asks_for_the_api(need.holder):
             return False
         same = need.target if need.target.name else provider.id
-        return all(each is provider for each in view.owners(same))
+        return all(each is provider or each.id != same for each in view.owners(same))
 
     def doubt(self, wait: Wait) -> str:
         """Why this wait may not hold the merge up. Empty if it will."""
@@ -163,7 +160,7 @@ class Running:
         before = base.rendered(provider.owner.key)
         if before and before.status == "not-checked":
             return True
-        releases = base.owners(provider.release.id) if provider.release else []
+        releases = base.copies(provider.release.id) if provider.release else []
         return not all(base.releases.render(each).ok for each in releases)
 
 
@@ -182,7 +179,7 @@ def _staged_first(view: Inventory) -> str:
 def _has_only_that_binding(view: Inventory, wait: Wait) -> bool:
     applier = wait.need.holder
     account = account_of(view, applier.data, applier.id.destination) if applier else None
-    bindings = rights_of(Surroundings(view, []), account).bindings if account else None
+    bindings = rights_of(view, account).bindings if account else None
     return bindings is not None and all(each is wait.provider for each in bindings)
 
 
@@ -190,23 +187,17 @@ def _shows(base: Graph, wait: Wait) -> bool:
     """Whether the target branch has a thing, or relies on it, beyond what the change reaches."""
     view, target = base.view, wait.need.target
     if wait.need.why is Why.CRD:
-        near = (e for e in view.of_kind(*target.group_kind) if needs.kind_of(e.id) == target)
         definers = view.owners(wait.provider.id) if wait.provider else []
         is_defined = any(target in needs.brings(base.table, each) for each in definers)
-        return is_defined or any(near) or isinstance(view.crd(target), Manifest)
-    if view.owners(target):
-        return True
+        in_use = (each.id.destination for each in view.of_kind(*target.group_kind))
+        return is_defined or target.destination in in_use or bool(view.crd(target))
     if wait.need.why is Why.OWNER:
-        return False
-    for each in view.around(target.namespace or target.name):
-        used = (need.target for need in needs.of_spec(each.id, each.data, None))
-        if target in (each.id.home, *needs.brings(base.table, each), *used) or makes(
-            base.table, each, target
-        ):
-            return True
-        if any(link.names(target) for link in base.table.links(each)):
-            return True
-    return False
+        return bool(view.owners(target))
+    if target.group_kind == needs.RIGHTS:
+        account = target._replace(group="", kind="ServiceAccount")
+        return bool(view.referring_to(account))
+    is_inhabited = target.kind == "Namespace" and view.of_kind(ANY, ANY, target)
+    return bool(view.has(target) or is_inhabited or view.referring_to(target))
 
 
 def _asks_for_the_api(manifest: Manifest) -> bool:

@@ -8,18 +8,22 @@ from ci_bot.core.text import code, listing
 from ci_bot.flux import sources
 from ci_bot.flux.helm.release import is_suspended
 from ci_bot.flux.helm.resource_sets import is_disabled
+from ci_bot.flux.kinds import GENERATOR
 from ci_bot.flux.metadata import dependencies_of
-from ci_bot.rules.api import Change, Draft, check, warning
-from ci_bot.rules.api.lines import locate, locate_spec
-from ci_bot.rules.api.objects import (
-    GENERATOR,
+from ci_bot.rules.api import (
+    Change,
+    Draft,
     Inventory,
     Kustomization,
     Manifest,
-    changed_files,
+    check,
+    locate,
     named,
     spaced,
+    warning,
 )
+from ci_bot.rules.api.lines import locate_spec
+from ci_bot.rules.api.objects import changed_files
 
 SUSPENDED = warning(
     "suspended",
@@ -166,11 +170,11 @@ def _asleep(change: Change, source: ObjectId, way: tuple[ObjectId, ...]) -> Iter
             for inner in each.sources_of(source.name):
                 yield from _asleep(change, inner, (*way, source))
         return
-    found = head.find(source)
+    found = head.applied(source)
     # The root's source has to fetch this very commit before it learns what the commit says of it.
     is_the_roots = source == head.cluster.own_source.id
-    live = change.base.find(source) if change.base and is_the_roots else found
-    if isinstance(found, Manifest) and isinstance(live, Manifest) and is_suspended(live.data):
+    live = change.base.applied(source) if change.base and is_the_roots else found
+    if found and live and is_suspended(live.data):
         yield found
 
 
@@ -181,9 +185,9 @@ def disabled_sets(change: Change) -> Iterator[Draft]:
         if maker := each.manifest.resource_set:
             waiting.setdefault(maker.id, []).append(each.manifest)
     for identity, manifests in waiting.items():
-        now = change.head.find(identity)
-        is_old = change.base and isinstance(change.base.find(identity), Manifest)
-        if is_old and isinstance(now, Manifest) and is_disabled(now.data):
+        now = change.head.applied(identity)
+        is_old = change.base and change.base.applied(identity)
+        if is_old and now and is_disabled(now.data):
             yield SUSPENDED.at(
                 now.at(*_switch(identity.group)),
                 f"{named(now)} is suspended, so the change to {listing(map(spaced, manifests))} "

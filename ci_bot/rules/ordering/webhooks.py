@@ -3,32 +3,29 @@
 from collections.abc import Iterator
 
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
-from ci_bot.rules.api.admission import Surroundings, rules_match
-from ci_bot.rules.api.objects import Manifest
-from ci_bot.rules.policy.gates import ADMISSION, selects_namespace, webhook_matches
-from ci_bot.rules.policy.workloads import makes_pods
-from ci_bot.rules.references.table import Link, Table
+from ci_bot.rules.api import Inventory, Link, Manifest, Relations, Workload
+from ci_bot.rules.policy.gates import ADMISSION, rules_match, selects_namespace, webhook_matches
 
 
-def servers(table: Table, manifest: Manifest) -> Iterator[Link]:
+def servers(table: Relations, manifest: Manifest) -> Iterator[Link]:
     """The Services of those of its webhooks that fail closed."""
     for link in table.links(manifest) if manifest.id.group == ADMISSION else ():
         if text_at(manifest.data, *link.field[:2], "failurePolicy") in ("", "Fail"):
             yield link
 
 
-def intercepts(side: Surroundings, server: Link, manifest: Manifest) -> bool:
+def intercepts(side: Inventory, server: Link, manifest: Manifest) -> bool:
     """False where git leaves a doubt."""
     webhook = _on_creation(server)
     return bool(manifest.id.namespace) and webhook_matches(side, webhook, manifest) is True
 
 
-def intercepts_own_pods(side: Surroundings, server: Link, workload: Manifest) -> bool:
+def intercepts_own_pods(side: Inventory, server: Link, workload: Manifest) -> bool:
     webhook = _on_creation(server)
     pod = ObjectId("", "Pod", workload.id.namespace, "", workload.id.destination)
     is_narrowed = webhook.get("objectSelector") or webhook.get("matchConditions")
     return (
-        makes_pods(workload)
+        Workload(workload).makes_pods
         and workload.id.home == server.target.home
         and not is_narrowed
         and rules_match(webhook["rules"], pod)

@@ -8,10 +8,9 @@ from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import same_line
 from ci_bot.core.objects import list_at, text_at
 from ci_bot.core.yaml.parser import parse
-from ci_bot.rules.api import Draft, FleetChange, check, warning
+from ci_bot.rules.api import Draft, FleetChange, Inventory, Rendering, check, warning
 from ci_bot.rules.api.builds import Entry, FileRole, Plan, kinds_in
 from ci_bot.rules.api.lines import AppliedPatch, Lineage, entry_spot, replay
-from ci_bot.rules.api.objects import Inventory, Rendering
 from ci_bot.rules.patches.targets import overwritten, unmatched
 
 PATCH_CHANGES_NOTHING = warning(

@@ -10,10 +10,9 @@ from ci_bot.core.matching import nearest
 from ci_bot.core.objects import Json, images_in, list_at, text_at
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import set_value
-from ci_bot.rules.api import Draft, FleetChange, check, warning
+from ci_bot.rules.api import Draft, FleetChange, Rendering, check, warning
 from ci_bot.rules.api.builds import Entry
 from ci_bot.rules.api.lines import Spot, entry_spot
-from ci_bot.rules.api.objects import Rendering
 
 IMAGE_MATCHES_NOTHING = warning(
     "image-matches-nothing",

@@ -11,31 +11,32 @@ from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
 from ci_bot.flux.helm.release import Identity
 from ci_bot.flux.installation import KUSTOMIZE
+from ci_bot.flux.kinds import HELM_RELEASE, RESOURCE_SET
 from ci_bot.flux.metadata import is_ignored
-from ci_bot.rules.api import Change, Draft, Place, check, error
+from ci_bot.rules.api import (
+    Change,
+    Draft,
+    Inventory,
+    Kustomization,
+    Manifest,
+    Place,
+    Validator,
+    check,
+    error,
+    spaced,
+)
 from ci_bot.rules.api.admission import (
     RBAC,
     Access,
     AccessTrial,
     Account,
     Rights,
-    Surroundings,
     account_of,
-    resource_of,
     rights_of,
 )
 from ci_bot.rules.api.lines import locate_spec
-from ci_bot.rules.api.objects import (
-    HELM_RELEASE,
-    RESOURCE_SET,
-    Inventory,
-    Kustomization,
-    Manifest,
-    spaced,
-)
-from ci_bot.rules.api.validation import Kinds, KindSchema, Validator, version_of
-from ci_bot.rules.policy.gates import NEEDS_SERVER, judged, not_tried, without_server
-from ci_bot.rules.policy.workloads import is_applied
+from ci_bot.rules.api.validation import Kinds, KindSchema, version_of
+from ci_bot.rules.policy.gates import NEEDS_SERVER, not_tried, resource_of, without_server
 
 ACCOUNT_LACKS_RIGHTS = error(
     "account-lacks-rights",
@@ -74,10 +75,10 @@ class _Refusal:
 
 @check.with_server
 def missing_rights(change: Change, validator: Validator) -> Iterator[Draft]:
-    head, base = Surroundings.after(change), Surroundings.before(change)
+    head, base = change.head, change.base
     known: dict[Account, Rights] = {}
     for applier, work in _work(change, head, base).items():
-        if account := _account(head.view, applier):
+        if account := _account(head, applier):
             if account not in known:
                 known[account] = rights_of(head, account)
             if work.verbs and not known[account].is_admin:
@@ -99,29 +100,28 @@ def _objects(view: Inventory, applier: Applier) -> list[Manifest]:
         near = view.render(applier.owner).current
         return [each for each in near if each.resource_set and each.resource_set.id == applier.id]
     if isinstance(applier, Manifest):
-        return [e for e in view.releases.render(applier).manifests.values() if is_applied(e)]
+        return [e for e in view.releases.render(applier).manifests.values() if e.is_applied]
     return [e for e in view.render(applier).current if not e.made and not is_ignored(e.data)]
 
 
 def _counterpart(view: Inventory, applier: Applier) -> Applier | None:
     if isinstance(applier, Kustomization):
         return view.kustomizations.get(applier.key)
-    found = view.find(applier.id)
-    return found if isinstance(found, Manifest) else None
+    return view.applied(applier.id)
 
 
 def _appliers(view: Inventory) -> list[Applier]:
-    has_default = view.cluster.flux["helm-controller"].value("default-service-account")
-    releases = view.mentioning([HELM_RELEASE[1]], "" if has_default else "serviceAccountName")
-    sets = view.mentioning([RESOURCE_SET[1]], "serviceAccountName")
-    every: list[Applier] = [*view.kustomizations.values(), *releases, *sets]
+    every: list[Applier] = [
+        *view.kustomizations.values(),
+        *view.of_kinds([HELM_RELEASE[1], RESOURCE_SET[1]]),
+    ]
     return [each for each in every if _account(view, each)]
 
 
-def _work(change: Change, head: Surroundings, base: Surroundings | None) -> dict[Applier, _Work]:
+def _work(change: Change, head: Inventory, base: Inventory | None) -> dict[Applier, _Work]:
     found: dict[Applier, _Work] = defaultdict(_Work)
-    view = head.view
-    for manifest, before in judged(change):
+    view = head
+    for manifest, before in change.applied:
         create = _HELM_CREATE if manifest.release else _CREATE
         maker = manifest.release or manifest.resource_set
         applier = maker or view.kustomizations[manifest.owner.key]
@@ -140,16 +140,16 @@ def _work(change: Change, head: Surroundings, base: Surroundings | None) -> dict
     return found
 
 
-def _with_other_rights(change: Change, head: Surroundings, base: Surroundings) -> Iterator[Applier]:
+def _with_other_rights(change: Change, head: Inventory, base: Inventory) -> Iterator[Applier]:
     """The appliers that get another account, or whose account loses a role."""
     edits_roles = any(each.before and each.id.group == RBAC for each in change.objects)
     reached: list[Applier] = [each.kustomization for each in change.after.values()]
     reached += [each.after.manifest for each in change.releases if each.after]
     reached += [e.after for e in change.objects if e.after and e.id.group_kind == RESOURCE_SET]
     altered: dict[Account, bool] = {}
-    for applier in dict.fromkeys([*reached, *(_appliers(head.view) if edits_roles else ())]):
-        account = _account(head.view, applier)
-        old = _counterpart(base.view, applier) if account else None
+    for applier in dict.fromkeys([*reached, *(_appliers(head) if edits_roles else ())]):
+        account = _account(head, applier)
+        old = _counterpart(base, applier) if account else None
         if not account or not old:
             continue
         if edits_roles and account not in altered:
@@ -157,20 +157,20 @@ def _with_other_rights(change: Change, head: Surroundings, base: Surroundings) -
             lost = any(each not in now.grants for each in then.grants)
             lost |= any(each not in now.cluster_roles for each in then.cluster_roles)
             altered[account] = lost and not now.is_admin
-        if altered.get(account) or _account(base.view, old) != account:
+        if altered.get(account) or _account(base, old) != account:
             yield applier
 
 
 @frozen
 class _Trial:
-    side: Surroundings
+    side: Inventory
     account: Account
     rights: Rights
     validator: Validator
 
     def refusals(self, applier: Applier, work: _Work) -> list[_Refusal] | None:
         """None without a server."""
-        view = self.side.view
+        view = self.side
         kinds = Kinds(view, self.validator.crd_folders)
         asked: list[tuple[Manifest | None, Access]] = [
             (each, access)
@@ -202,12 +202,12 @@ class _Trial:
     @property
     def is_in_git(self) -> bool:
         """Whether git is where this account gets its rights."""
-        view, account = self.side.view, self.account
-        if account.destination or not view.sees_all("RoleBinding"):
+        view, account = self.side, self.account
+        if account.destination or any(view.blind_spots("RoleBinding")):
             return False
         if self.rights.bindings or (account.is_default and account.name == "default"):
             return True
-        return isinstance(view.find(account.id), Manifest)
+        return view.get(account.id) is not None
 
 
 def _comes_with_its_role(view: Inventory, binding: Manifest | None, work: _Work) -> bool:
@@ -250,9 +250,7 @@ def _needs_custom_rights(manifest: Manifest | None, verb: str, kinds: Kinds) -> 
     return is_custom and not kinds.view.crd_in_git(manifest.id)
 
 
-def _judge(
-    now: _Trial, applier: Applier, work: _Work, base: Surroundings | None
-) -> Iterator[Draft]:
+def _judge(now: _Trial, applier: Applier, work: _Work, base: Inventory | None) -> Iterator[Draft]:
     account = now.account
     what = f"The service account {code(account.id.qualified_name)}"
     place = _place(applier)
@@ -263,12 +261,12 @@ def _judge(
     if not refusals:
         return
     then = _Trial(base, account, rights_of(base, account), now.validator) if base else None
-    witness = _witness(base.view, applier, account) if base else None
+    witness = _witness(base, applier, account) if base else None
     sure = [each for each in refusals if not each.is_doubtful]
     is_in_git = now.is_in_git or bool(then and then.rights.bindings and not account.destination)
     if then and witness and sure:
         # If the branch already does what git does not allow, the rights come from elsewhere.
-        running = _Work(dict.fromkeys(_objects(then.side.view, witness), _UPDATE))
+        running = _Work(dict.fromkeys(_objects(then.side, witness), _UPDATE))
         if not is_in_git or any(not e.is_doubtful for e in then.refusals(witness, running) or ()):
             sure = []
     if not sure:

@@ -6,19 +6,20 @@ from ci_bot.core.frozen import frozen
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import NAMESPACE, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.text import code, listing
-from ci_bot.flux.metadata import is_ignored
 from ci_bot.rules.api import (
     Change,
     Draft,
+    Inventory,
+    Manifest,
+    Validator,
     check,
     error,
-    not_checked,
+    locate,
+    named,
+    spaced,
     warning,
 )
-from ci_bot.rules.api.admission import Surroundings
-from ci_bot.rules.api.lines import changed_fields, likeliest_line, locate, reads_unknown, secrets_of
-from ci_bot.rules.api.objects import Manifest, named, spaced
-from ci_bot.rules.api.snapshots import outside_git
+from ci_bot.rules.api.lines import changed_fields, likeliest_line, reads_unknown, secrets_of
 from ci_bot.rules.api.validation import (
     Enforced,
     Kinds,
@@ -26,13 +27,13 @@ from ci_bot.rules.api.validation import (
     PolicyTrial,
     Question,
     Subject,
-    Validator,
     enforced_in,
     normally_runs,
     subjects,
     version_of,
 )
 from ci_bot.rules.coverage.hindrances import Hindrance, hindered
+from ci_bot.rules.policy.gates import ADMISSION_NOT_CHECKED, reconciled
 
 ADMISSION_DENIED = error(
     "admission-denied",
@@ -45,12 +46,6 @@ ADMISSION_WARNS = warning(
     summary="An admission policy of the cluster warns of an object",
     example="a binding has `validationActions: [Warn]`",
     remedy="meet the policy, or narrow its binding",
-)
-ADMISSION_NOT_CHECKED = not_checked(
-    "admission-not-checked",
-    summary="A policy, webhook, namespace's limits or account's rights could not be tried",
-    example="a webhook matches a changed object; a policy's parameters are not in git",
-    remedy="keep parameters and bindings in git",
 )
 
 
@@ -67,7 +62,7 @@ class _Answer:
 def denials(change: Change, validator: Validator) -> Iterator[Draft]:
     if not change.objects and not change.everything:
         return
-    head = _Admission(Surroundings.after(change), validator)
+    head = _Admission(change.head, validator)
     if not head.policies:
         return
     said = list(head.hear(_subjects(change, head, validator)))
@@ -93,24 +88,22 @@ def denials(change: Change, validator: Validator) -> Iterator[Draft]:
 
 def _subjects(change: Change, head: "_Admission", validator: Validator) -> list[Subject]:
     base = Kinds(change.base, validator.crd_folders) if change.base else None
-    found = {each.manifest.id: each for each in subjects(change, head.kinds, base)}
+    found = {each.manifest: each for each in subjects(change, head.kinds, base)}
     edited = {each.id for each in change.objects}
     fresh = [each for each in head.policies if any(part.id in edited for part in each.parts)]
     relabelled = {each.name for each in edited if each.group_kind == NAMESPACE}
     by_namespace = [each for each in head.policies if relabelled and each.reads_namespace]
-    # Flux dry-runs every object on every pass, so a new policy also meets those that are there.
-    for rendering in change.head.render_all() if fresh or by_namespace else ():
-        for each in rendering.current:
-            meets = [*fresh, *(by_namespace if each.id.namespace in relabelled else ())]
-            if any(policy.may_match(each.id) for policy in meets) and not is_ignored(each.data):
-                found.setdefault(each.id, Subject(each, each))
+    for each in reconciled(change.head) if fresh or by_namespace else ():
+        meets = [*fresh, *(by_namespace if each.id.namespace in relabelled else ())]
+        if any(policy.may_match(each.id) for policy in meets):
+            found.setdefault(each, Subject(each, each))
     return list(found.values())
 
 
 def _earlier(change: Change, validator: Validator, objections: list[_Answer]) -> set[object]:
     """What the base's policies already say against the base's objects."""
     existing = dict.fromkeys(each.subject.before for each in objections)
-    if not any(existing) or not (side := Surroundings.before(change)):
+    if not any(existing) or not (side := change.base):
         return set()
     base = _Admission(side, validator)
     return {
@@ -123,9 +116,9 @@ def _earlier(change: Change, validator: Validator, objections: list[_Answer]) ->
 class _Admission:
     """One cluster on one side of the change."""
 
-    def __init__(self, side: Surroundings, validator: Validator) -> None:
-        self.side, self._view, self._validator = side, side.view, validator
-        self.kinds = Kinds(side.view, validator.crd_folders)
+    def __init__(self, side: Inventory, validator: Validator) -> None:
+        self.side, self._validator = side, validator
+        self.kinds = Kinds(side, validator.crd_folders)
         self.policies = enforced_in(side)
 
     def hear(self, candidates: list[Subject]) -> Iterator[_Answer]:
@@ -150,7 +143,7 @@ class _Admission:
         }
         namespaces = {name: metadata or {} for name, metadata in known.items()}
         trial = PolicyTrial([each.bound for each in tried], namespaces, list(questions.values()))
-        outcome = self._validator.try_policies(self._view, trial) if tried else None
+        outcome = self._validator.try_policies(self.side, trial) if tried else None
         answers = dict(zip(questions, outcome.objections, strict=True)) if outcome else {}
         for subject, policies in cases.items():
             manifest, objections = subject.manifest, answers.get(subject)
@@ -185,8 +178,7 @@ class _Admission:
 
     def _namespace(self, name: str, destination: str) -> Json | None:
         wanted = ObjectId(*NAMESPACE, "", name, destination)
-        found = outside_git(self._view, wanted) or self._view.find(wanted)
-        if isinstance(found, Manifest):
+        if found := self.side.get(wanted):
             metadata = map_at(found.applied(), "metadata")
             return None if is_unknown(str(metadata)) else metadata
         return None
@@ -211,7 +203,7 @@ def _validation(said: _Answer) -> tuple[int | None, str]:
     return index, "\n".join([own, *variables]) if "variables" in own else own
 
 
-def _objection(said: _Answer, side: Surroundings) -> Draft:
+def _objection(said: _Answer, side: Inventory) -> Draft:
     manifest, before, policy = said.subject.manifest, said.subject.before, said.by.policy
     index, expression = _validation(said)
     entry = map_at(policy.data, "spec", "validations", index) if index is not None else {}
@@ -223,7 +215,7 @@ def _objection(said: _Answer, side: Surroundings) -> Draft:
         words = "failed expression: " + " ".join(text_at(entry, "expression").split())
     rule, verb = (ADMISSION_DENIED, "denies") if said.by.denies else (ADMISSION_WARNS, "warns of")
     field = ("spec",) if index is None else ("spec", "validations", index)
-    labels_at = side.snapshot_at(manifest.id.home) if said.by.reads_namespace else None
+    home = side.get(manifest.id.home) if said.by.reads_namespace else None
     return rule.at(
         likeliest_line(expression, manifest, before),
         f"The admission policy {code(policy.id.name)} {verb} {named(manifest)}"
@@ -234,7 +226,7 @@ def _objection(said: _Answer, side: Surroundings) -> Draft:
         related={
             "the policy": locate(policy, *field),
             "its binding": locate(said.by.binding, "spec"),
-            "the namespace's labels": labels_at,
+            "the namespace's labels": home.snapshot_at if home else None,
         },
     )
 

@@ -4,10 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ci_bot.core.objects import FieldPath, ObjectId, text_at, value_at
-from ci_bot.rules.api import Change, Draft, check, error
-from ci_bot.rules.api.objects import Manifest, named
-from ci_bot.rules.api.snapshots import outside_git
-from ci_bot.rules.policy.gates import has_unseen_values, judged
+from ci_bot.rules.api import Change, Draft, Manifest, check, error, named
 from ci_bot.rules.policy.quotas import quantity
 from ci_bot.rules.validation.schema import IMMUTABLE_FIELD
 
@@ -24,7 +21,7 @@ _SIZE, _CLASS = ("spec", "resources", "requests", "storage"), ("spec", "storageC
 
 @check.cluster
 def claims_that_cannot_grow(change: Change) -> Iterator[Draft]:
-    for claim, before in judged(change):
+    for claim, before in change.applied:
         if claim.id.group_kind != _CLAIM or not before:
             continue
         old, new = (quantity(value_at(each.data, *_SIZE)) for each in (before, claim))
@@ -42,7 +39,7 @@ def claims_that_cannot_grow(change: Change) -> Iterator[Draft]:
         )
         # Flux does not undo a field that git leaves out, and that was set by hand.
         is_sure = allows is False and not found.snapshot_at
-        is_guess = has_unseen_values(claim) or any(
+        is_guess = claim.is_in_doubt or any(
             each.guesses(value_at(each.data, *_SIZE)) for each in (before, claim)
         )
         yield draft if is_sure and not is_guess else draft.as_hold()
@@ -69,5 +66,4 @@ def unless_never_grown(change: Change, claim: Manifest, path: FieldPath, refusal
 def _class_of(change: Change, claim: Manifest) -> Manifest | None:
     name = text_at(claim.data, *_CLASS)
     wanted = ObjectId("storage.k8s.io", "StorageClass", "", name, claim.id.destination)
-    found = name and (outside_git(change.head, wanted) or change.head.find(wanted))
-    return found if isinstance(found, Manifest) else None
+    return change.head.get(wanted) if name else None

@@ -11,9 +11,18 @@ from ci_bot.core.report import Action
 from ci_bot.core.text import code, printable
 from ci_bot.core.tools import cel
 from ci_bot.core.tools.cel_evaluator import TOO_COSTLY
-from ci_bot.rules.api import Change, Draft, FleetChange, Rule, check, not_checked
-from ci_bot.rules.api.lines import changed_fields, likeliest_line, locate, reads_unknown, secrets_of
-from ci_bot.rules.api.objects import Manifest, named
+from ci_bot.rules.api import (
+    Change,
+    Draft,
+    FleetChange,
+    Manifest,
+    Rule,
+    check,
+    locate,
+    named,
+    not_checked,
+)
+from ci_bot.rules.api.lines import changed_fields, likeliest_line, reads_unknown, secrets_of
 
 HOUSE_RULE_NOT_CHECKED = not_checked(
     "house-rule-not-checked",

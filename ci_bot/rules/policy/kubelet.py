@@ -2,19 +2,10 @@
 
 from collections.abc import Iterator
 
-from ci_bot.core.objects import FieldPath, containers_in, map_at, text_at
+from ci_bot.core.objects import PODS, FieldPath, containers_in, map_at, text_at
 from ci_bot.core.text import code
-from ci_bot.rules.api import Change, Draft, check, error
-from ci_bot.rules.api.objects import Manifest, named
-from ci_bot.rules.policy.gates import has_unseen_values, judged, may_be_mutated
-from ci_bot.rules.policy.workloads import (
-    TEMPLATES,
-    consequence,
-    if_awaited,
-    is_waited_for,
-    makes_pods,
-    template_of,
-)
+from ci_bot.rules.api import Draft, Inventory, Manifest, Workload, check, error, named
+from ci_bot.rules.policy.gates import may_be_mutated
 
 CONTAINER_CANNOT_START = error(
     "container-cannot-start",
@@ -24,26 +15,23 @@ CONTAINER_CANNOT_START = error(
 )
 
 
-@check.cluster
-def refused_containers(change: Change) -> Iterator[Draft]:
-    for manifest, before in judged(change):
-        if not makes_pods(manifest):
-            continue
-        known = {key for key, *_ in _refusals(before)} if before and makes_pods(before) else set()
-        for key, path, reason, hint in _refusals(manifest):
-            draft = CONTAINER_CANNOT_START.at(
-                manifest.at(*TEMPLATES[manifest.id.group_kind], *path),
-                f"The kubelet will not start the container {code(key[0])} of {named(manifest)}: "
-                f"{reason}. {consequence(manifest)}",
-                hint,
-                key=f"{manifest.label} {' '.join(key)}",
-            ).new_if(key not in known)
-            is_sure = not has_unseen_values(manifest) and not may_be_mutated(change, manifest)
-            yield if_awaited(draft, draft.new and is_waited_for(manifest), is_sure=is_sure)
+@check.each(*{kind for _, kind in PODS})
+def refused_containers(manifest: Manifest, cluster: Inventory) -> Iterator[Draft]:
+    workload = Workload(manifest)
+    for key, path, reason, hint in _refusals(manifest) if workload.makes_pods else ():
+        draft = CONTAINER_CANNOT_START.at(
+            manifest.at(*workload.path, *path),
+            f"The kubelet will not start the container {code(key[0])} of {named(manifest)}: "
+            f"{reason}. {workload.consequence}",
+            hint,
+            key=f"{manifest.label} {' '.join(key)}",
+        )
+        is_sure = not manifest.is_in_doubt and not may_be_mutated(cluster, manifest)
+        yield draft.if_awaited(workload.is_waited_for, is_sure=is_sure)
 
 
 def _refusals(manifest: Manifest) -> Iterator[tuple[tuple[str, str], FieldPath, str, str]]:
-    template = template_of(manifest)
+    template = Workload(manifest).template
     shared = map_at(template, "spec", "securityContext")
     for path, container in containers_in(template):
         name, own = text_at(container, "name"), map_at(container, "securityContext")

@@ -10,15 +10,13 @@ from ci_bot.core.objects import NAMESPACE, Json, ObjectId, text_at
 from ci_bot.core.text import code
 from ci_bot.core.tools.programs import ProgramUnavailable
 from ci_bot.core.tools.runner import ToolStopped
-from ci_bot.flux.metadata import is_ignored
-from ci_bot.rules.api import Change, Draft, check
-from ci_bot.rules.api.admission import KyvernoTrial, Surroundings, run_kyverno
-from ci_bot.rules.api.lines import likeliest_line, locate, reads_unknown, secrets_of
-from ci_bot.rules.api.objects import Manifest, named
-from ci_bot.rules.api.validation import Kinds, KindSchema, Validator, normally_runs, version_of
+from ci_bot.rules.api import Change, Draft, Inventory, Manifest, Validator, check, locate, named
+from ci_bot.rules.api.admission import KyvernoTrial, run_kyverno
+from ci_bot.rules.api.lines import likeliest_line, reads_unknown, secrets_of
+from ci_bot.rules.api.validation import Kinds, KindSchema, normally_runs, version_of
 from ci_bot.rules.coverage.hindrances import Hindrance, hindered
 from ci_bot.rules.policy.admission import ADMISSION_DENIED
-from ci_bot.rules.policy.gates import has_unseen_values, judged, not_tried
+from ci_bot.rules.policy.gates import not_tried, reconciled
 from ci_bot.rules.policy.kyverno_policies import CLASSIC, PolicyRule, reduced, rules_in
 
 _NO_PROGRAM = "needs the `kyverno` program"
@@ -42,15 +40,15 @@ class _Answer:
 def kyverno_denials(change: Change, validator: Validator) -> Iterator[Draft]:
     if not change.objects and not change.everything:
         return
-    head = _Kyverno(Surroundings.after(change), validator)
+    head = _Kyverno(change.head, validator)
     if not head.enforcing:
         return
-    befores = {each: each for each in _met_anew(change, head)} | dict(judged(change))
+    befores = {each: each for each in _met_anew(change, head)} | dict(change.applied)
     answers = head.hear([each for each in befores if not befores[each]], "CREATE")
     answers += head.hear([each for each in befores if befores[each]], "UPDATE")
     denials = [each for each in answers if not each.doubt]
     existing = list(dict.fromkeys(old for each in denials if (old := befores[each.manifest])))
-    base = Surroundings.before(change)
+    base = change.base
     earlier = _Kyverno(base, validator).hear(existing, "UPDATE") if base and existing else []
     known = {each.key for each in earlier if not each.doubt}
     # What the cluster holds may break a new rule as well.
@@ -73,25 +71,23 @@ def kyverno_denials(change: Change, validator: Validator) -> Iterator[Draft]:
 
 
 def _met_anew(change: Change, head: "_Kyverno") -> Iterator[Manifest]:
-    """Flux dry-runs every object on every pass, so a new rule also meets those that are there."""
     edited = {each.id for each in change.objects}
     relabelled = {each for each in edited if each.group_kind == NAMESPACE}
     loses_exception = any(e.before and e.id.kind == "PolicyException" for e in change.objects)
     fresh = [each for each in head.enforcing if each.policy.id in edited or loses_exception]
     by_namespace = [e for e in head.enforcing if relabelled and "namespaceSelector" in e.text]
-    for rendering in change.head.render_all() if fresh or by_namespace else ():
-        for each in rendering.current:
-            rules = [*fresh, *(by_namespace if each.id.home in relabelled else ())]
-            if any(rule.may_match(each) for rule in rules) and not is_ignored(each.data):
-                yield each
+    for each in reconciled(change.head) if fresh or by_namespace else ():
+        rules = [*fresh, *(by_namespace if each.id.home in relabelled else ())]
+        if any(rule.may_match(each) for rule in rules):
+            yield each
 
 
 class _Kyverno:
     """One cluster on one side of the change."""
 
-    def __init__(self, side: Surroundings, validator: Validator) -> None:
+    def __init__(self, side: Inventory, validator: Validator) -> None:
         self._side, self._validator = side, validator
-        self._kinds = Kinds(side.view, validator.crd_folders)
+        self._kinds = Kinds(side, validator.crd_folders)
         self.rules = rules_in(side)
         self.enforcing = [each for each in self.rules if each.enforces]
         self.failure = ""
@@ -113,7 +109,7 @@ class _Kyverno:
         if rule.is_cel and not self._is_built_in(manifest):
             return "the `kyverno` program runs only on built-in kinds"
         reads_namespace = re.search("namespace(Selector|Object)", rule.policy.document.text)
-        if reads_namespace and manifest.id.namespace and not self._side.namespace(manifest.id.home):
+        if reads_namespace and manifest.id.namespace and not self._side.get(manifest.id.home):
             return "reads a Namespace that git does not show"
         if reads_unknown(f"spec jobTemplate template {rule.text}", manifest):
             return "reads a value that is encrypted, or set outside git"
@@ -164,17 +160,20 @@ class _Kyverno:
             if any(map(each.may_match, cases))
         ]
         sent = [self._sent(each) for each in cases]
-        objects = self._validator.with_defaults(self._side.view, sent) or [e[0] for e in sent]
+        objects = self._validator.with_defaults(self._side, sent) or [e[0] for e in sent]
         homes = {each.id.home for each in cases if each.id.namespace}
         needs_labels = any("namespaceSelector" in each.policy.document.text for each in rules)
-        labels = {e.name: self._side.labels_of(e) or {} for e in sorted(homes) if needs_labels}
-        exceptions = [e.data for e in self._side.of_group(group) if e.id.kind == "PolicyException"]
+        labels = {
+            e.name: self._side.labels_of_namespace(e) or {} for e in sorted(homes) if needs_labels
+        }
+        exceptions = [each.data for each in self._side.of_kind(group, "PolicyException")]
         return KyvernoTrial(reduced(rules), exceptions, objects, labels, operation)
 
     def labels_at(self, denial: _Answer) -> Location | None:
         """The snapshot's line for the Namespace, if the policy goes by that."""
         reads_it = "namespaceSelector" in denial.rule.policy.document.text
-        return self._side.snapshot_at(denial.manifest.id.home) if reads_it else None
+        home = self._side.get(denial.manifest.id.home) if reads_it else None
+        return home.snapshot_at if home else None
 
     def may_mend(self, denial: _Answer) -> bool:
         """Whether a mutation that the program was not given could come first."""
@@ -215,7 +214,7 @@ def _denial(said: _Answer, before: Manifest | None, is_excused: bool, head: _Kyv
             "the namespace's labels": head.labels_at(said),
         },
     )
-    is_unsure = has_unseen_values(manifest) or head.may_mend(said)
+    is_unsure = manifest.is_in_doubt or head.may_mend(said)
     if is_excused:
         return draft.as_warning()
     return draft.as_hold() if is_unsure else draft

@@ -7,10 +7,9 @@ from functools import cached_property
 from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.matching import matches
-from ci_bot.core.objects import Json, list_at, map_at, text_at, value_at, walk
-from ci_bot.rules.api.admission import Surroundings, rules_match
-from ci_bot.rules.api.objects import Manifest
-from ci_bot.rules.policy.workloads import TEMPLATES
+from ci_bot.core.objects import ANY, PODS, Json, list_at, map_at, text_at, value_at, walk
+from ci_bot.rules.api import Inventory, Manifest
+from ci_bot.rules.policy.gates import rules_match
 
 CLASSIC, CEL = "kyverno.io", "policies.kyverno.io"
 
@@ -98,7 +97,7 @@ class PolicyRule:
             return False
         # Kyverno extends a rule for pods to the workloads that make them.
         pod = identity._replace(group="", kind="Pod")
-        identities = [identity, pod] if identity.group_kind in TEMPLATES else [identity]
+        identities = [identity, pod] if identity.group_kind in PODS else [identity]
         if self.is_cel:
             rules = list_at(self.body, "matchConstraints", "resourceRules")
             return any(rules_match(rules, each) for each in identities)
@@ -114,18 +113,18 @@ class PolicyRule:
         )
 
 
-def rules_in(side: Surroundings) -> list[PolicyRule]:
+def rules_in(side: Inventory) -> list[PolicyRule]:
     """Those that can refuse an object, or alter it first."""
     found = [
         PolicyRule(policy, map_at(rule), ("spec", "rules", position))
-        for policy in side.of_group(CLASSIC)
+        for policy in side.of_kind(CLASSIC, ANY)
         if policy.id.kind in ("ClusterPolicy", "Policy")
         and value_at(policy.data, "spec", "admission") is not False
         for position, rule in enumerate(list_at(policy.data, "spec", "rules"))
     ]
     found += [
         PolicyRule(policy, map_at(policy.data, "spec"), ("spec",))
-        for policy in side.of_group(CEL)
+        for policy in side.of_kind(CEL, ANY)
         if value_at(policy.data, "spec", "evaluation", "admission", "enabled") is not False
     ]
     return [each for each in found if each.enforces or each.mutates]

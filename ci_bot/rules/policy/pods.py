@@ -8,32 +8,26 @@ from decimal import Decimal
 from functools import cached_property
 
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import NAMESPACE, Json, ObjectId, list_at, map_at, text_at, walk
+from ci_bot.core.objects import NAMESPACE, PODS, Json, ObjectId, list_at, map_at, text_at, walk
 from ci_bot.core.text import code, listing
 from ci_bot.flux.metadata import is_ignored
-from ci_bot.rules.api import Change, Draft, check, error
-from ci_bot.rules.api.admission import PodTrial, PodVerdict, Surroundings
+from ci_bot.rules.api import (
+    Change,
+    Draft,
+    Inventory,
+    Manifest,
+    Validator,
+    Workload,
+    check,
+    error,
+    named,
+    spaced,
+)
+from ci_bot.rules.api.admission import PodTrial, PodVerdict
 from ci_bot.rules.api.lines import likeliest_line
-from ci_bot.rules.api.objects import Manifest, named, spaced
-from ci_bot.rules.api.validation import Kinds, KindSchema, Validator, version_of
-from ci_bot.rules.policy.gates import (
-    NEEDS_SERVER,
-    has_unseen_values,
-    judged,
-    may_be_mutated,
-    not_tried,
-    without_server,
-)
+from ci_bot.rules.api.validation import Kinds, KindSchema, version_of
+from ci_bot.rules.policy.gates import NEEDS_SERVER, may_be_mutated, not_tried, without_server
 from ci_bot.rules.policy.quotas import Demand, demands
-from ci_bot.rules.policy.workloads import (
-    POD,
-    TEMPLATES,
-    consequence,
-    is_waited_for,
-    makes_new_pods,
-    makes_pods,
-    template_of,
-)
 
 POD_REFUSED = error(
     "pod-refused",
@@ -49,6 +43,7 @@ QUOTA_EXCEEDED = error(
 )
 
 _ENFORCE = "pod-security.kubernetes.io/enforce"
+POD = ("", "Pod")
 _CLAIM, _LIMIT_RANGE, _QUOTA = (
     ("", "PersistentVolumeClaim"),
     ("", "LimitRange"),
@@ -64,14 +59,14 @@ _OFTEN_EXEMPT = "kube-system"
 class _Namespace:
     """On one side of the change."""
 
-    def __init__(self, side: Surroundings, identity: ObjectId, validator: Validator) -> None:
+    def __init__(self, side: Inventory, identity: ObjectId, validator: Validator) -> None:
         self.side, self.id, self._validator = side, identity, validator
-        self.manifest = side.namespace(identity, having=_ENFORCE)
+        self.manifest = side.get(identity)
         labels = map_at(self.manifest.applied(), "metadata", "labels") if self.manifest else {}
         is_open = labels.get(_ENFORCE, "privileged") == "privileged"
         self.labels = {k: v for k, v in labels.items() if k.startswith(_ENFORCE) and not is_open}
-        self.limit_ranges = side.in_namespace(*_LIMIT_RANGE, identity)
-        quotas = side.in_namespace(*_QUOTA, identity)
+        self.limit_ranges = side.of_kind(*_LIMIT_RANGE, identity)
+        quotas = side.of_kind(*_QUOTA, identity)
         self.quotas = [each for each in quotas if map_at(each.data, "spec", "hard") != _FLUXS_OWN]
         # The releases that could not be rendered, once `contents` has been asked for.
         self.unseen: list[Manifest] = []
@@ -88,20 +83,19 @@ class _Namespace:
 
     @cached_property
     def contents(self) -> list[Manifest]:
-        releases = self.side.releases_into(self.id)
+        releases = self.side.releases.render_all(self.side.releases_into(self.id))
         self.unseen = [each.manifest for each in releases if not each.ok]
-        found = [m for kind in (*TEMPLATES, _CLAIM) for m in self.side.in_namespace(*kind, self.id)]
-        found += [m for each in releases for m in each.manifests.values() if m.id.home == self.id]
+        found = [m for kind in (*PODS, _CLAIM) for m in self.side.of_kind(*kind, self.id)]
         return list({e.id: e for e in found if _is_limited(e) and not is_ignored(e.data)}.values())
 
     def verdicts(self, manifests: list[Manifest]) -> dict[Manifest, PodVerdict] | None:
         """None without a server. What is invalid anywhere is left to the rules for that."""
-        kinds = Kinds(self.side.view, self._validator.crd_folders)
+        kinds = Kinds(self.side, self._validator.crd_folders)
         sent = {e: data for e in manifests if not _is_unknown(e) and (data := _created(e, kinds))}
         if not sent or not self.setters:
             return {}
         trial = self.limits._replace(objects=list(sent.values()))
-        verdicts = self._validator.try_pods(self.side.view, trial)
+        verdicts = self._validator.try_pods(self.side, trial)
         if verdicts is None:
             return None
         return {each: verdict for each, verdict in zip(sent, verdicts, strict=True) if verdict}
@@ -110,7 +104,7 @@ class _Namespace:
 @check.with_server
 def refused_pods(change: Change, validator: Validator) -> Iterator[Draft]:
     applied: dict[ObjectId, dict[Manifest, Manifest | None]] = defaultdict(dict)
-    for manifest, before in judged(change):
+    for manifest, before in change.applied:
         if _is_limited(manifest) and manifest.id.namespace:
             applied[manifest.id.home][manifest] = before
     edited = {
@@ -118,7 +112,7 @@ def refused_pods(change: Change, validator: Validator) -> Iterator[Draft]:
         for each in change.objects
         if each.id.group_kind in (NAMESPACE, _LIMIT_RANGE, _QUOTA)
     }
-    head, base = Surroundings.after(change), Surroundings.before(change)
+    head, base = change.head, change.base
     for identity in sorted(applied.keys() | edited):
         now = _Namespace(head, identity, validator)
         if now.setters:
@@ -171,11 +165,11 @@ def _in_namespace(
 
 
 def _is_limited(manifest: Manifest) -> bool:
-    return makes_pods(manifest) or manifest.id.group_kind == _CLAIM
+    return Workload(manifest).makes_pods or manifest.id.group_kind == _CLAIM
 
 
 def _is_unknown(manifest: Manifest) -> bool:
-    values = walk(template_of(manifest))
+    values = walk(Workload(manifest).template)
     return any(is_unknown(value) and not _DECISIVE.isdisjoint(path) for path, value in values)
 
 
@@ -185,7 +179,7 @@ def _created(manifest: Manifest, kinds: Kinds) -> Json | None:
     if not isinstance(schema, KindSchema):
         return None
     data = version_of(manifest, schema).validation.sent
-    template = map_at(data, *TEMPLATES.get(manifest.id.group_kind, ()))
+    template = map_at(data, *PODS.get(manifest.id.group_kind, ()))
     spec = map_at(template, "spec")
     if claims := [
         text_at(e, "metadata", "name") for e in list_at(data, "spec", "volumeClaimTemplates")
@@ -205,9 +199,11 @@ def _reasons(verdict: PodVerdict) -> set[str]:
 
 def _fails_flux(manifest: Manifest, before: Manifest | None) -> bool:
     if manifest.id.group_kind in (POD, _CLAIM) and before is None:
-        return not has_unseen_values(manifest)
-    is_sure = makes_pods(manifest) and not has_unseen_values(manifest)
-    return is_sure and makes_new_pods(manifest, before) and is_waited_for(manifest)
+        return not manifest.is_in_doubt
+    is_sure = Workload(manifest).makes_pods and not manifest.is_in_doubt
+    return (
+        is_sure and Workload(manifest).makes_new_pods(before) and Workload(manifest).is_waited_for
+    )
 
 
 def _refusal(
@@ -228,10 +224,10 @@ def _refusal(
         setter, field = now.limit_ranges[0], now.limit_ranges[0].at("spec", "limits")
         hint = "Bring its `resources` within the limits, or widen them."
     is_own = manifest.id.group_kind in (POD, _CLAIM)
-    if before and (is_own or not makes_new_pods(manifest, before)):
+    if before and (is_own or not Workload(manifest).makes_new_pods(before)):
         outcome = "What runs now stays, but cannot be replaced."
     else:
-        outcome = "Flux cannot create it." if is_own else consequence(manifest)
+        outcome = "Flux cannot create it." if is_own else Workload(manifest).consequence
     line = likeliest_line(
         f"spec jobTemplate template containers resources {verdict.refusal}", manifest, before
     )
@@ -246,8 +242,8 @@ def _refusal(
     )
     is_exempt = is_security and now.id.name == _OFTEN_EXEMPT
     if not _fails_flux(manifest, before) or is_exempt:
-        return draft.as_warning().holding(has_unseen_values(manifest) and is_waited_for(manifest))
-    if may_be_mutated(change, manifest):
+        return draft.as_warning().holding(manifest.is_in_doubt and Workload(manifest).is_waited_for)
+    if may_be_mutated(change.head, manifest):
         unless = "This holds unless a mutating webhook or policy in git mends it first."
         return replace(draft, message=f"{draft.message} {unless}").as_hold()
     return draft

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from ci_bot.core.objects import FieldPath, Json, ObjectId, containers_in, list_at, text_at, value_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
-from ci_bot.rules.api import Change, Draft, check, warning
-from ci_bot.rules.api.objects import named
+from ci_bot.rules.api import Change, Draft, check, named, warning
 
 PRIVILEGED_CONTAINER = warning(
     "privileged-container",

@@ -8,10 +8,8 @@ from ci_bot.core.markers import is_unknown
 from ci_bot.core.matching import matcher
 from ci_bot.core.objects import FieldPath, Json, list_at, text_at
 from ci_bot.core.text import code
-from ci_bot.rules.api import Change, Draft, check, error
-from ci_bot.rules.api.admission import Surroundings
-from ci_bot.rules.api.objects import HELM_RELEASE, Manifest, named
-from ci_bot.rules.policy.gates import ADMISSION, judged, not_tried, webhook_matches
+from ci_bot.rules.api import Change, Draft, Inventory, Manifest, check, error, named
+from ci_bot.rules.policy.gates import ADMISSION, not_tried, webhook_matches
 
 INVALID_PROMQL = error(
     "invalid-promql",
@@ -47,7 +45,7 @@ def checks_rules(webhook: Json) -> bool:
 
 @check.cluster
 def invalid_expressions(change: Change) -> Iterator[Draft]:
-    for manifest, before in judged(change):
+    for manifest, before in change.applied:
         if manifest.id.group_kind != _RULE:
             continue
         texts = [text for _, _, text in _expressions(manifest)]
@@ -56,7 +54,7 @@ def invalid_expressions(change: Change) -> Iterator[Draft]:
             yield not_tried(manifest.at("spec"), "The parser of PromQL", why, [manifest])
         faults = list(_faults(manifest))
         known = {each[1:] for each in _faults(before)} if before and faults else set()
-        webhook = _webhook(Surroundings.after(change), manifest) if faults else None
+        webhook = _webhook(change.head, manifest) if faults else None
         for fault in faults:
             outcome = "Prometheus will load none of this object's rules."
             if webhook:
@@ -104,16 +102,9 @@ def parse_error(text: str) -> str:
     return ""
 
 
-def _webhook(side: Surroundings, manifest: Manifest) -> Manifest | None:
-    def configurations() -> Iterator[Manifest]:
-        yield from side.of_kind(*_WEBHOOKS)
-        for each in side.of_kind(*HELM_RELEASE, "prometheus"):
-            chart = f"{each.id.name} {each.data.get('spec', {})}"
-            if "prometheus-stack" in chart or "prometheus-operator" in chart:
-                yield from side.view.releases.render(each).manifests.values()
-
-    for each in configurations():
-        if each.id.group_kind == _WEBHOOKS and each.id.destination == manifest.id.destination:
+def _webhook(side: Inventory, manifest: Manifest) -> Manifest | None:
+    for each in side.of_kind(*_WEBHOOKS):
+        if each.id.destination == manifest.id.destination and not each.snapshot_at:
             hooks = filter(checks_rules, list_at(each.data, "webhooks"))
             if any(webhook_matches(side, hook, manifest) for hook in hooks):
                 return each

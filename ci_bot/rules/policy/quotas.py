@@ -6,9 +6,8 @@ from decimal import Decimal
 
 from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import map_at
+from ci_bot.rules.api import Manifest, Workload
 from ci_bot.rules.api.admission import PodVerdict
-from ci_bot.rules.api.objects import Manifest
-from ci_bot.rules.policy.workloads import CRON_JOB, JOB, replicas
 
 _QUANTITY = re.compile(r"\+?(\d+\.?\d*|\.\d+)(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?\d{1,2}))?")
 _EXPONENTS = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
@@ -40,9 +39,9 @@ def demands(quotas: list[Manifest], verdicts: dict[Manifest, PodVerdict]) -> Ite
     for position, quota in enumerate(quotas):
         for resource, written in map_at(quota.data, "spec", "hard").items():
             shares = {
-                manifest: taken * replicas(manifest)
+                manifest: taken * Workload(manifest).replicas
                 for manifest, verdict in verdicts.items()
-                if verdict.usage and manifest.id.group_kind not in (JOB, CRON_JOB)
+                if verdict.usage and manifest.id.group != "batch"
                 if (taken := quantity(verdict.usage[position].get(resource)))
             }
             if (hard := quantity(written)) is not None:

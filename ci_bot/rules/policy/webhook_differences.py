@@ -5,13 +5,10 @@ from typing import NamedTuple
 
 from ci_bot.core.objects import Json, ObjectId, list_at, text_at
 from ci_bot.core.text import code, listing
-from ci_bot.rules.api import Change, Draft, FleetChange, check
-from ci_bot.rules.api.admission import Surroundings, rules_match
-from ci_bot.rules.api.objects import Manifest
+from ci_bot.rules.api import Change, Draft, FleetChange, Manifest, check
 from ci_bot.rules.api.snapshots import Snapshot
 from ci_bot.rules.coverage.snapshots import WEBHOOKS_DIFFER
-from ci_bot.rules.policy.gates import ADMISSION, webhook_matches
-from ci_bot.rules.policy.workloads import is_applied
+from ci_bot.rules.policy.gates import ADMISSION, rules_match, webhook_matches
 
 _KINDS = ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
 
@@ -73,7 +70,7 @@ def _has(webhooks: list[_Webhook], wanted: _Webhook, manifest: Manifest) -> bool
 def _changed_kinds(change: Change) -> dict[tuple[str, str], list[Manifest]]:
     found: dict[tuple[str, str], list[Manifest]] = {}
     for each in (each.after for each in change.objects if each.after):
-        if is_applied(each) and not each.id.destination and each.id.group != ADMISSION:
+        if each.is_applied and not each.id.destination and each.id.group != ADMISSION:
             found.setdefault(each.id.group_kind, []).append(each)
     return found
 
@@ -81,5 +78,5 @@ def _changed_kinds(change: Change) -> dict[tuple[str, str], list[Manifest]]:
 def _first_met(change: Change, webhook: _Webhook, manifests: list[Manifest]) -> Manifest | None:
     if any(each.id == webhook.configuration and not each.after for each in change.objects):
         return None
-    side = Surroundings.after(change)
+    side = change.head
     return next((e for e in manifests if webhook_matches(side, webhook.spec, e) is not False), None)

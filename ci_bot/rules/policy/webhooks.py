@@ -3,14 +3,10 @@
 from collections.abc import Iterator
 
 from ci_bot.core.matching import matches
-from ci_bot.core.objects import list_at, map_at, text_at
-from ci_bot.rules.api import Change, Draft, check
-from ci_bot.rules.api.admission import Surroundings
-from ci_bot.rules.api.objects import Manifest, named
-from ci_bot.rules.api.validation import Validator
+from ci_bot.core.objects import ANY, list_at, map_at, text_at
+from ci_bot.rules.api import Change, Draft, Inventory, Manifest, Validator, Workload, check, named
 from ci_bot.rules.policy.gates import ADMISSION, not_tried, selects_namespace, webhook_matches
 from ci_bot.rules.policy.promql import checks_rules
-from ci_bot.rules.policy.workloads import is_applied, makes_pods
 
 _VALIDATING = (ADMISSION, "ValidatingWebhookConfiguration")
 _ONLY_THERE = "only the cluster can run"
@@ -20,12 +16,12 @@ _GATEKEEPER = "gatekeeper.sh"
 
 @check.with_server
 def other_gates(change: Change, validator: Validator) -> Iterator[Draft]:
-    changed = [each.after for each in change.objects if each.after and is_applied(each.after)]
+    changed = [each.after for each in change.objects if each.after and each.after.is_applied]
     if not changed:
         return
-    side = Surroundings.after(change)
-    webhooks = (*side.of_kind(*_VALIDATING), *side.outside_git(*_VALIDATING))
-    for gate in dict.fromkeys([*webhooks, *side.of_group(f"constraints.{_GATEKEEPER}")]):
+    side = change.head
+    webhooks = side.of_kind(*_VALIDATING)
+    for gate in dict.fromkeys([*webhooks, *side.of_kind(f"constraints.{_GATEKEEPER}", ANY)]):
         applies = _calls if gate.id.group == ADMISSION else _constrains
         near = (each for each in changed if each.id.destination == gate.id.destination)
         if gate.id.group == ADMISSION and gate not in changed:
@@ -36,7 +32,7 @@ def other_gates(change: Change, validator: Validator) -> Iterator[Draft]:
             yield not_tried(gate.at("metadata", "name"), named(gate), _ONLY_THERE, met)
 
 
-def _calls(side: Surroundings, configuration: Manifest, manifest: Manifest) -> bool:
+def _calls(side: Inventory, configuration: Manifest, manifest: Manifest) -> bool:
     return any(
         webhook_matches(side, each, manifest) is not False
         for each in list_at(configuration.data, "webhooks")
@@ -44,11 +40,11 @@ def _calls(side: Surroundings, configuration: Manifest, manifest: Manifest) -> b
     )
 
 
-def _constrains(side: Surroundings, constraint: Manifest, manifest: Manifest) -> bool:
+def _constrains(side: Inventory, constraint: Manifest, manifest: Manifest) -> bool:
     spec, identity = map_at(constraint.data, "spec"), manifest.id
     if text_at(spec, "enforcementAction") in ("dryrun", "warn"):
         return False
-    kinds = [identity.group_kind, *([("", "Pod")] if makes_pods(manifest) else [])]
+    kinds = [identity.group_kind, *([("", "Pod")] if Workload(manifest).makes_pods else [])]
     entries = list_at(spec, "match", "kinds")
     has_kind = not entries or any(
         _lists(entry, "apiGroups", group) and _lists(entry, "kinds", kind)

@@ -8,16 +8,18 @@ from ci_bot.core.report import Action
 from ci_bot.core.text import code, count, listing
 from ci_bot.flux.helm.release import is_hook, is_kept, is_suspended
 from ci_bot.flux.storage import data_of, storage_in
-from ci_bot.rules.api import Change, Draft, check, hold
-from ci_bot.rules.api.lines import locate_removal
-from ci_bot.rules.api.objects import (
+from ci_bot.rules.api import (
+    Change,
+    Draft,
     Inventory,
     Kustomization,
     Manifest,
     Release,
-    is_from_crds_folder,
+    check,
+    hold,
     named,
 )
+from ci_bot.rules.api.lines import locate_removal
 from ci_bot.rules.api.validation import defined_kind
 
 PRUNES_DATA = hold(
@@ -47,10 +49,10 @@ def loss(view: Inventory, live: Manifest) -> str:
     lost = data_of(live.data, view.cluster.settings.data_kinds)
     if live.id.group_kind == CRD:
         kind = defined_kind(live.data)
-        return lost if any(view.of_kind(*kind)) or any(view.made_by_charts({kind})) else ""
+        return lost if view.of_kind(*kind) else ""
     if volume := text_at(live.data, "spec", "volumeName"):
-        found = view.find(live.id._replace(kind="PersistentVolume", namespace="", name=volume))
-        return "" if isinstance(found, Manifest) and not data_of(found.data) else lost
+        found = view.get(live.id._replace(kind="PersistentVolume", namespace="", name=volume))
+        return "" if found and not data_of(found.data) else lost
     return lost
 
 
@@ -64,7 +66,7 @@ def lost_with(view: Inventory, release: Release) -> list[str]:
 
 
 def outlives_its_release(manifest: Manifest) -> bool:
-    return is_from_crds_folder(manifest) or is_kept(manifest.data) or is_hook(manifest.data)
+    return manifest.is_from_crds_folder or is_kept(manifest.data) or is_hook(manifest.data)
 
 
 @check.cluster

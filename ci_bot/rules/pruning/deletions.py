@@ -4,35 +4,34 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ci_bot.core.objects import CRD, NAMESPACE, value_at
+from ci_bot.core.objects import ANY, CRD, NAMESPACE
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, count, listing
-from ci_bot.flux.helm.release import Identity, is_suspended
+from ci_bot.flux.helm.release import is_suspended
+from ci_bot.flux.kinds import KUSTOMIZATION
 from ci_bot.flux.metadata import deletes_its_objects, is_ignored, is_protected, prunes
 from ci_bot.flux.secrets import without_hash
 from ci_bot.rules.api import (
+    Absent,
     Change,
     Draft,
-    check,
-    error,
-    notice,
-    warning,
-)
-from ci_bot.rules.api.lines import locate, locate_removal, locate_spec
-from ci_bot.rules.api.objects import (
-    HELM_RELEASE,
-    KUSTOMIZATION,
+    Found,
     Inventory,
     Kustomization,
     Manifest,
-    Missing,
-    NotChecked,
-    is_namespaced,
+    Unknown,
+    check,
+    error,
+    locate,
     named,
+    notice,
     spaced,
+    warning,
 )
+from ci_bot.rules.api.lines import locate_removal, locate_spec
+from ci_bot.rules.api.objects import NotChecked
 from ci_bot.rules.api.validation import defined_kind
-from ci_bot.rules.coverage.hindrances import hindered, hindrance_to
+from ci_bot.rules.coverage.hindrances import first_hindrance, hindered
 from ci_bot.rules.coverage.unseen import is_barred
 from ci_bot.rules.pruning.data import loss
 
@@ -66,8 +65,6 @@ _NO_LONGER_TRACKED = (
     "The chart now has it in `crds/` or as a hook, and Helm deletes whatever leaves the release's "
     "manifest. First merge a change that gives it the annotation `helm.sh/resource-policy: keep`."
 )
-# Kubernetes, or whatever installs Flux, keeps these.
-_KEPT = ("default", "flux-system", "kube-node-lease", "kube-public", "kube-system")
 
 
 @check.cluster
@@ -172,27 +169,38 @@ def _orphaned(change: Change, owner: Kustomization, manifests: list[Manifest]) -
 
 @check.cluster
 def deleted_while_used(change: Change) -> Iterator[Draft]:
-    removed = [e.manifest for e in change.with_action(Action.REMOVED)]
-    removed = [each for each in removed if each.id.group_kind in (NAMESPACE, CRD)]
-    # A chart that was not rendered may be the new home of any of them.
-    if not removed or not all(each.after.ok for each in change.releases if each.after):
-        return
-    arrivals = {each.id for each in change.objects if each.after}
-    for gone in (each for each in removed if each.id not in arrivals):
-        is_namespace = gone.id.group_kind == NAMESPACE
-        users = (_residents if is_namespace else _instances)(change.head, gone)
-        if not (applied := _applied_beside(gone, users)):
+    head = change.head
+    for gone in (each.manifest for each in change.with_action(Action.REMOVED)):
+        if gone.id.group_kind not in (NAMESPACE, CRD):
             continue
-        draft = _finding(change, gone, applied, "in it" if is_namespace else "of its kind")
+        is_namespace = gone.id.group_kind == NAMESPACE
+        users = _applied_beside(gone, (_residents if is_namespace else _instances)(head, gone))
+        if not users:
+            continue
+        draft = _finding(change, gone, users, "in it" if is_namespace else "of its kind")
         if _is_still_in_its_chart(change, gone):
             yield replace(draft, hint=_NO_LONGER_TRACKED)
-        elif _stays_away(change.head, gone):
-            yield draft
-        elif hindrance := hindrance_to(change.head, gone.id.kind, gone.id.name):
-            message = (
-                f"Deletes {named(gone)}, which is in use, and may or may not have another home."
-            )
-            yield hindered(replace(draft, message=message), hindrance)
+        elif not isinstance(answer := head.find(gone.id), Found):
+            # Helm does not notice until the next upgrade.
+            is_sure = any(not each.release and each.id.home == gone.id for each in users)
+            yield from _unless_taken_over(change, draft, answer, is_sure or not is_namespace)
+
+
+def _unless_taken_over(
+    change: Change, draft: Draft, answer: Absent | Unknown, is_sure: bool
+) -> Iterator[Draft]:
+    """A build or a chart that is not seen may be its new home."""
+    blind, charts = (
+        (answer.kustomizations, answer.releases) if isinstance(answer, Unknown) else ([], [])
+    )
+    assert draft.object
+    if hindrance := first_hindrance(change.head, blind, draft.object.id.kind):
+        message = (
+            f"Deletes {named(draft.object)}, which is in use, and may or may not have another home."
+        )
+        yield hindered(replace(draft, message=message), hindrance)
+    elif not blind and not any(each.manifest.id in change.by_id for each in charts):
+        yield draft if is_sure else draft.as_hold()
 
 
 def _is_still_in_its_chart(change: Change, gone: Manifest) -> bool:
@@ -201,17 +209,10 @@ def _is_still_in_its_chart(change: Change, gone: Manifest) -> bool:
 
 
 def _residents(view: Inventory, namespace: Manifest) -> list[Manifest]:
-    name = namespace.id.name
-    if name in _KEPT:
+    if namespace.id.name == "flux-system":  # whatever installs Flux keeps it
         return []
-    around = list(view.around(name))
-    releases = (each.data for each in around if each.id.group_kind == HELM_RELEASE)
-    if any(
-        value_at(each, "spec", "install", "createNamespace") and Identity.of(each).namespace == name
-        for each in releases
-    ):
-        return []
-    return [each for each in around if each.id.namespace == name and is_namespaced(each, view)]
+    there = (each for each in view.of_kind(ANY, ANY, namespace.id) if not each.snapshot_at)
+    return [*filter(view.is_namespaced, there), *view.releases_into(namespace.id)]
 
 
 def _instances(view: Inventory, crd: Manifest) -> list[Manifest]:
@@ -222,17 +223,11 @@ def _instances(view: Inventory, crd: Manifest) -> list[Manifest]:
 def _applied_beside(gone: Manifest, users: Iterable[Manifest]) -> list[Manifest]:
     return [
         each
-        for each in users
+        for each in dict.fromkeys(users)
         if each.id.destination == gone.id.destination
         and not is_suspended(each.owner.data)
         and not is_ignored(each.data)
     ]
-
-
-def _stays_away(view: Inventory, gone: Manifest) -> bool:
-    is_crd = gone.id.group_kind == CRD
-    found = view.crd(gone.id.beside(*defined_kind(gone.data), "")) if is_crd else view.find(gone.id)
-    return found is Missing.ABSENT
 
 
 def _finding(change: Change, gone: Manifest, users: list[Manifest], relation: str) -> Draft:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 
-from ci_bot.core.objects import ObjectId
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
 from ci_bot.flux.helm.release import is_hook
@@ -14,18 +13,20 @@ from ci_bot.flux.metadata import (
     is_protected,
     prunes,
 )
-from ci_bot.rules.api import Change, Draft, check, warning
-from ci_bot.rules.api.lines import locate, locate_spec
-from ci_bot.rules.api.objects import (
+from ci_bot.rules.api import (
+    Change,
+    Draft,
     Inventory,
     Kustomization,
     Manifest,
-    ObjectChange,
-    is_from_crds_folder,
+    check,
+    locate,
     named,
-    prune_outcome,
     spaced,
+    warning,
 )
+from ci_bot.rules.api.lines import locate_spec
+from ci_bot.rules.api.objects import ObjectChange
 from ci_bot.rules.pruning.data import loss, protection
 
 UNPROTECTED_MOVE = warning(
@@ -98,8 +99,8 @@ def moves_of_resource_sets(change: Change) -> Iterator[Draft]:
         new = now.get(old.id)
         if not new or not (old.made or new.made) or _applier(old) == _applier(new):
             continue
-        is_kept = _applier(old) in map(_applier, change.head.owners(old.id))
-        if not is_kept and prune_outcome(old, change.head) is Action.REMOVED:
+        is_kept = _applier(old) in map(_applier, change.head.copies(old.id))
+        if not is_kept and change.head.prune_outcome(old) is Action.REMOVED:
             groups.setdefault((_applier(old), _applier(new)), []).append((old, new))
     for (source, destination), pairs in groups.items():
         at_stake = _with_data(change, (old for old, _ in pairs))
@@ -126,12 +127,8 @@ def removals_from_one_owner(change: Change) -> Iterator[Draft]:
         for old in rendering.current:
             if old.id in kept or old in moved or not (change.base and loss(change.base, old)):
                 continue
-            others = change.head.owners(old.id)
-            if (
-                others
-                and _contends(others[0])
-                and prune_outcome(old, change.head) is Action.REMOVED
-            ):
+            others = change.head.copies(old.id)
+            if others and _contends(others[0]) and change.head.prune_outcome(old) is Action.REMOVED:
                 yield UNPROTECTED_MOVE.at(
                     old.at(),
                     f"Flux may delete {named(old)}, with {loss(change.base, old)}. "
@@ -148,7 +145,7 @@ def _may_be_deleted(head: Inventory, move: ObjectChange) -> bool:
         return False
     successor = head.kustomizations.get(old.key)
     if successor is None:
-        removed = old.manifest is not None and prune_outcome(old.manifest, head) is Action.REMOVED
+        removed = old.manifest is not None and head.prune_outcome(old.manifest) is Action.REMOVED
         return removed and deletes_its_objects(old.spec)
     # It may see the commit with the spec that it has now, so that one must wait for the new owner.
     waits = all(new.id in dependencies_of(each.id, each.data) for each in (old, successor))
@@ -158,38 +155,34 @@ def _may_be_deleted(head: Inventory, move: ObjectChange) -> bool:
 
 @check.cluster
 def two_owners(change: Change) -> Iterator[Draft]:
-    """Of the charts, only those that the change reaches are looked into."""
-    charted = _by_id(m for e in change.releases if e.after for m in e.after.manifests.values())
-    was_charted = _by_id(
-        m for e in change.releases if e.before for m in e.before.manifests.values()
-    )
     arrivals = (e.manifest for e in change.objects if e.action is Action.ADDED or e.moved)
     everything = (m for each in change.after.values() for m in each.manifests.values())
     manifests = {each.id: each for each in (everything if change.everything else arrivals)}
     for identity, manifest in manifests.items():
-        copies = [*change.head.owners(identity), *charted.get(identity, ())]
+        copies = change.head.owners(identity)
         if len(copies) < 2 or len(copies := [e for e in copies if _contends(e)]) < 2:
             continue
         former = (change.predecessor(manifest) or manifest).id
-        old = [*change.base.owners(former), *was_charted.get(former, ())] if change.base else []
+        old = change.base.owners(former) if change.base else []
         known = set(map(_applier, old))
+        if (
+            len(known) > 1
+            and len({each.document.text for each in copies}) == 1
+            and not change.everything
+        ):
+            continue  # one more owner of what is shared already, and equal
         copies.sort(key=lambda each: _applier(each) not in known)
         draft = TWO_OWNERS.at(
             locate(copies[-1]),
             f"{named(manifest)} is applied by {listing(sorted(map(_applier, copies)))}. Each pass "
             "overwrites the other's labels and fields, and removing it from one can delete it.",
-            "Keep it in one place." if identity in charted else "Keep it in one Kustomization.",
+            "Keep it in one place."
+            if any(e.release for e in copies)
+            else "Keep it in one Kustomization.",
             object=manifest,
             related={"where else it is applied": [locate(each) for each in copies[:-1]]},
         )
         yield draft.about(copies[-1].owner).new_if(len(copies) > len(known))
-
-
-def _by_id(from_charts: Iterable[Manifest]) -> dict[ObjectId, list[Manifest]]:
-    found: dict[ObjectId, list[Manifest]] = {}
-    for each in from_charts:
-        found.setdefault(each.id, []).append(each)
-    return found
 
 
 def _applier(manifest: Manifest) -> str:
@@ -199,7 +192,7 @@ def _applier(manifest: Manifest) -> str:
 
 def _contends(one: Manifest) -> bool:
     if one.release:
-        yields = is_from_crds_folder(one) or is_hook(one.data)
+        yields = one.is_from_crds_folder or is_hook(one.data)
     else:
         written = (one.in_git or one).data
         yields = is_ignored(written) or has_switch(written, "ssa", "IfNotPresent")

@@ -10,10 +10,20 @@ from ci_bot.flux.helm.release import is_suspended
 from ci_bot.flux.installation import CONTROLLERS, KUSTOMIZE, SOURCE
 from ci_bot.flux.metadata import deletes_its_objects
 from ci_bot.flux.sources import repository_key, without_user
-from ci_bot.rules.api import Change, Draft, FleetChange, Place, check, error, hold
+from ci_bot.rules.api import (
+    Change,
+    Draft,
+    FleetChange,
+    Inventory,
+    Kustomization,
+    Manifest,
+    Place,
+    check,
+    error,
+    hold,
+    named,
+)
 from ci_bot.rules.api.lines import locate_removal, locate_spec
-from ci_bot.rules.api.objects import Inventory, Kustomization, Manifest, named
-from ci_bot.rules.references.table import Table
 
 CUTS_OFF_CLUSTER = error(
     "cuts-off-cluster",
@@ -59,19 +69,15 @@ _SYNCING_CRDS = ("kustomizations.kustomize.toolkit", "gitrepositories.source.too
 _INSTALLERS = ("flux-operator", "flux-instance", "flux2", "flux2-sync")
 
 
-def _root(view: Inventory) -> Kustomization:
-    return next(iter(view.kustomizations.values()))
-
-
 @check.cluster
 def deleted_foundations(change: Change) -> Iterator[Draft]:
     """One finding, for the surest of them."""
     base, head = change.base, change.head
     if base is None:
         return
-    root = _root(base)
+    root = base.root
     removed = [e.manifest for e in change.with_action(Action.REMOVED) if not e.id.destination]
-    found = [(gone, *role) for gone in removed if (role := _role(change, base, gone))]
+    found = [(gone, *part) for gone in removed if (part := _role(change, base, gone))]
     if not found:
         return
     gone, role, is_sure = min(found, key=lambda each: (not each[2], each[0].id != root.id))
@@ -103,7 +109,7 @@ def deleted_foundations(change: Change) -> Iterator[Draft]:
 
 def _role(change: Change, base: Inventory, gone: Manifest) -> tuple[str, bool] | None:
     """What an object is to the root, and whether Flux surely stops without it."""
-    root, identity, table = _root(base), gone.id, Table.of(change)
+    root, identity, table = base.root, gone.id, base.relations
     source, now = base.cluster.own_source, change.head.cluster.own_source
     homes = {base.cluster.flux.namespace, root.id.namespace, source.id.namespace}
     logins = {e.target for e in table.links(now.manifest)} if now.manifest else set()
@@ -154,7 +160,7 @@ def _has_a_successor(change: Change, root: Kustomization) -> bool:
 
 @check.cluster
 def stopped_foundations(change: Change) -> Iterator[Draft]:
-    root = _root(change.head)
+    root = change.head.root
     for each in change.with_action(Action.CHANGED):
         old, new = each.before, each.manifest
         assert old
@@ -206,7 +212,7 @@ def redirected_roots(change: Change) -> Iterator[Draft]:
             "Make sure that the cluster has what the new login needs.",
             key=f"login {[new.spec.get(name) for name in logins]}",
         )
-    before, after = _root(change.base), _root(change.head)
+    before, after = change.base.root, change.head.root
     for name in ("sourceRef", "path", "kubeConfig", "serviceAccountName"):
         if (
             _setting(before, name) != _setting(after, name)
@@ -231,7 +237,7 @@ def _setting(root: Kustomization, name: str) -> object:
 def lost_clusters(fleet: FleetChange) -> Iterator[Draft]:
     for cluster in fleet.abandoned:
         yield CLUSTER_ABANDONED.at(
-            locate_spec(_root(cluster), "path"),
+            locate_spec(cluster.root, "path"),
             f"This change removes {code(cluster.cluster.root.path)}. If that cluster still runs, "
             "Flux fails there with `path not found`, deletes nothing, and takes no later change.",
             "Before moving the folder, change the root's `path` while the old folder still exists.",
@@ -263,4 +269,4 @@ def lost_clusters(fleet: FleetChange) -> Iterator[Draft]:
 
 def _in_source(view: Inventory, field: str) -> Place:
     source = view.cluster.own_source.manifest
-    return source.at("spec", field) if source else locate_spec(_root(view), "path")
+    return source.at("spec", field) if source else locate_spec(view.root, "path")

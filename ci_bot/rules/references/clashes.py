@@ -9,8 +9,7 @@ from ci_bot.core.report import Action
 from ci_bot.core.text import code
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.flux.relations import GATEWAYS, NETWORKING
-from ci_bot.rules.api import Change, Draft, check, error, warning
-from ci_bot.rules.api.objects import Manifest, Search, is_in_doubt, named
+from ci_bot.rules.api import Change, Draft, Inventory, Manifest, check, error, named, warning
 from ci_bot.rules.references.wiring import has_unknown, items_at
 
 CLAIMED_TWICE = warning(
@@ -44,44 +43,53 @@ class _Claim(NamedTuple):
     # Equal for two objects that cannot both have it.
     identity: object
     shown: str
-    # What any file or values that claim the same must spell.
-    word: str
     field: FieldPath
+
+
+_Claimants = dict[tuple[str, object], list[tuple[Manifest, _Claim]]]
 
 
 @check.cluster
 def double_claims(change: Change) -> Iterator[Draft]:
-    head, told = Search(change.head, change.reached), set()
-    for each in change.objects:
-        claims_of, manifest = _CLAIMS.get(each.id.group_kind), each.after
-        if not claims_of or not manifest or change.was_hidden(manifest.owner.key):
+    head, told = change.head, set()
+    claimants: dict[tuple[str, str], _Claimants] = {}
+    for manifest, before in change.applied:
+        kind = manifest.id.group_kind
+        if not (claims_of := _CLAIMS.get(kind)) or manifest.is_in_doubt:
             continue
-        old = {claim.identity for claim in claims_of(each.before)} if each.before else set()
-        for claim in (claim for claim in claims_of(manifest) if claim.identity not in old):
-            for rival, theirs in _rivals(change, head, manifest, claim):
-                if (pair := frozenset((manifest.id, rival.id))) in told:
+        old = {claim.identity for claim in claims_of(before)} if before else set()
+        fresh = [claim for claim in claims_of(manifest) if claim.identity not in old]
+        for claim in () if change.was_hidden(manifest.owner.key) else fresh:
+            if kind not in claimants:
+                claimants[kind] = _claimants(change, kind)
+            for rival, theirs in claimants[kind].get((manifest.id.destination, claim.identity), ()):
+                if rival.id == manifest.id or (pair := frozenset((manifest.id, rival.id))) in told:
                     continue
                 if draft := _clash(change, head, manifest, claim, rival, theirs):
                     told.add(pair)
                     yield draft
 
 
-def _rivals(
-    change: Change, head: Search, manifest: Manifest, claim: _Claim
-) -> Iterator[tuple[Manifest, _Claim]]:
-    own = manifest.id
+def _claimants(change: Change, kind: tuple[str, str]) -> _Claimants:
     leaving = (each.manifest for each in change.with_action(Action.REMOVED, Action.ORPHANED))
-    for other in (*head.mentioning([own.kind], claim.word), *leaving):
-        is_peer = (other.id.group_kind, other.id.destination) == (own.group_kind, own.destination)
-        if is_peer and other.id != own and not is_in_doubt(other) and not is_in_doubt(manifest):
-            claims = _CLAIMS[own.group_kind](other)
-            yield from ((other, each) for each in claims if each.identity == claim.identity)
+    found: _Claimants = {}
+    for each in (*change.head.of_kind(*kind), *leaving):
+        for claim in (
+            _CLAIMS[kind](each) if each.id.group_kind == kind and not each.is_in_doubt else ()
+        ):
+            found.setdefault((each.id.destination, claim.identity), []).append((each, claim))
+    return found
 
 
 def _clash(
-    change: Change, head: Search, manifest: Manifest, claim: _Claim, rival: Manifest, theirs: _Claim
+    change: Change,
+    head: Inventory,
+    manifest: Manifest,
+    claim: _Claim,
+    rival: Manifest,
+    theirs: _Claim,
 ) -> Draft | None:
-    fate = next((each for each in change.objects if each.id == rival.id), None)
+    fate = change.by_id.get(rival.id)
     is_pruned = fate is not None and fate.action is Action.REMOVED
     was = fate.before if fate else rival
     both = f"{named(manifest)} claims {claim.shown}, which {named(rival)} has too."
@@ -133,7 +141,7 @@ def _ports(service: Manifest) -> set[str]:
     return {f"{each.get('port')}/{each.get('protocol') or 'TCP'}" for each in ports}
 
 
-def _is_refused(head: Search, ingress: Manifest, rival: Manifest, claim: _Claim) -> bool:
+def _is_refused(head: Inventory, ingress: Manifest, rival: Manifest, claim: _Claim) -> bool:
     if ingress.id.kind != "Ingress" or unknown_names(str(claim.identity)):
         return False
     if any(each.guesses(claim.shown) for each in (ingress, rival)):
@@ -141,9 +149,8 @@ def _is_refused(head: Search, ingress: Manifest, rival: Manifest, claim: _Claim)
     canaries = [_notes(each, _CANARY).get(_CANARY) for each in (ingress, rival)]
     if canaries not in ([None, None], ["true", "true"]):
         return False
-    kinds = ("IngressClass", _WEBHOOKS)
-    found = (*head.in_git(kinds), *head.made_by(head.releases_of("nginx", ingress.id), kinds))
-    near = [e for e in found if e.id.destination == ingress.id.destination and not is_in_doubt(e)]
+    found = head.of_kinds(("IngressClass", _WEBHOOKS))
+    near = [e for e in found if e.id.destination == ingress.id.destination and not e.is_in_doubt]
     # Each installation judges only its own class.
     installations = {
         _maker(each)
@@ -171,7 +178,7 @@ def _host_claim(scope: object, host: str, path: str, field: FieldPath) -> Iterat
     """A domain from outside git is taken to be the same everywhere; the part before it is not."""
     word = host.removeprefix("*.").partition(".")[0]
     if word and not has_unknown([word, path, scope]):
-        yield _Claim((as_json(scope), host, path), code(for_people(host + path)), word, field)
+        yield _Claim((as_json(scope), host, path), code(for_people(host + path)), field)
 
 
 def _of_ingress(ingress: Manifest) -> Iterator[_Claim]:
@@ -200,10 +207,10 @@ def _of_service(service: Manifest) -> Iterator[_Claim]:
         if isinstance(number := port.get("nodePort"), int) and number:
             identity = number, port.get("protocol") or "TCP"
             shown = f"the node port {code(number)}"
-            yield _Claim(identity, shown, str(number), (*field, "nodePort"))
+            yield _Claim(identity, shown, (*field, "nodePort"))
     own = text_at(service.masked, "spec", "clusterIP")
     if own not in ("", "None") and not has_unknown(own):
-        yield _Claim(own, f"the address {code(own)}", own, ("spec", "clusterIP"))
+        yield _Claim(own, f"the address {code(own)}", ("spec", "clusterIP"))
     if text_at(service.masked, "spec", "type") != "LoadBalancer":
         return
     notes = (("metadata", "annotations", each) for each in _ADDRESSES)
@@ -211,7 +218,7 @@ def _of_service(service: Manifest) -> Iterator[_Claim]:
         for address in map(str.strip, text_at(service.masked, *field).split(",")):
             # kube-vip takes the last for a request to ask DHCP.
             if address and not has_unknown(address) and address != "0.0.0.0":
-                yield _Claim(address, f"the address {code(address)}", address, field)
+                yield _Claim(address, f"the address {code(address)}", field)
 
 
 _CLAIMS: dict[tuple[str, str], Callable[[Manifest], Iterator[_Claim]]] = {

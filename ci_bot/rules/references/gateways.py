@@ -1,18 +1,15 @@
 """A route that its Gateway does not take, and a reference across namespaces without a grant."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from ci_bot.core.matching import nearest
-from ci_bot.core.objects import Json, list_at, map_at, text_at, value_at
+from ci_bot.core.objects import ANY, Json, list_at, map_at, text_at, value_at
 from ci_bot.core.text import code, listing
 from ci_bot.core.yaml.edits import set_value
 from ci_bot.flux.relations import GATEWAYS, ROUTES
-from ci_bot.rules.api import Change, Draft, check, warning
-from ci_bot.rules.api.lines import locate
-from ci_bot.rules.api.objects import Manifest, Search, named
+from ci_bot.rules.api import Change, Draft, Inventory, Link, Manifest, check, locate, named, warning
+from ci_bot.rules.references.ports import names
 from ci_bot.rules.references.selectors import may_match
-from ci_bot.rules.references.table import Link, Table
 from ci_bot.rules.references.wiring import Wire, Wiring, has_unknown, items_at, labels_of
 
 ROUTE_NOT_ATTACHED = warning(
@@ -40,30 +37,26 @@ _KINDS_BY_PROTOCOL = {
 
 @check.cluster
 def detached_routes(change: Change) -> Iterator[Draft]:
-    table = Table.of(change)
+    def attaches_through(side: Inventory, route: Manifest, end: Manifest) -> bool:
+        return route.id.home == end.id or names(side, route, end)
 
-    def attaches_through(route: Manifest, end: Manifest) -> bool:
-        return route.id.home == end.id or any(each.names(end.id) for each in table.links(route))
+    def needs(side: Inventory, subject: Manifest, grant: Manifest) -> bool:
+        return any(each.target.home == grant.id.home for each in _crossing(side, subject))
 
-    def needs(subject: Manifest, grant: Manifest) -> bool:
-        return any(each.target.home == grant.id.home for each in _crossing(table, subject))
-
-    parents = Wiring(ROUTES, partial(_parents, table), ("Gateway", "Namespace"), attaches_through)
-    grants = Wiring((*ROUTES, "Gateway"), partial(_grants, table), ["ReferenceGrant"], needs)
-    yield from parents.drafts(change)
-    yield from grants.drafts(change)
+    yield from Wiring(ROUTES, _parents, ("Gateway", "Namespace"), attaches_through).drafts(change)
+    yield from Wiring((*ROUTES, "Gateway"), _grants, ["ReferenceGrant"], needs).drafts(change)
 
 
-def _parents(table: Table, side: Search, route: Manifest) -> Iterator[Wire]:
-    for link in (each for each in table.links(route) if each.target.kind == "Gateway"):
+def _parents(side: Inventory, route: Manifest) -> Iterator[Wire]:
+    for link in (each for each in side.relations.links(route) if each.target.kind == "Gateway"):
         reference = map_at(route.masked, *link.field[:-1])
-        if has_unknown(reference) or not (gateway := side.find(link.target)):
+        if has_unknown(reference) or not (gateway := side.get(link.target)):
             continue
         key = f"{gateway.label} {text_at(reference, 'sectionName')}"
         yield Wire(key, _refusal(side, link, gateway), gateway.at("spec", "listeners"))
 
 
-def _refusal(side: Search, link: Link, gateway: Manifest) -> Draft | None:
+def _refusal(side: Inventory, link: Link, gateway: Manifest) -> Draft | None:
     """Narrows the listeners as a controller does, and says at which step none is left."""
     route, parent = link.manifest, link.field[:-1]
     listeners = [each for _, each in items_at(gateway, "spec", "listeners")]
@@ -83,7 +76,7 @@ def _refusal(side: Search, link: Link, gateway: Manifest) -> Draft | None:
                 _serves_nothing(route, gateway, f"has no listener {words} {code(wanted)}"),
                 f"Did you mean {code(close)}?" if close else f"It has {listing(offered)}.",
                 object=route,
-                fix=set_value(side.view.tree, at, str(wanted), close) if close else None,
+                fix=set_value(side.tree, at, str(wanted), close) if close else None,
             )
     if not (listeners := [each for each in listeners if _takes_kind(each, route.id.kind)]):
         why = f"has no such listener that takes a {route.id.kind}"
@@ -109,12 +102,12 @@ def _takes_kind(listener: Json, kind: str) -> bool:
     return kind in kinds or has_unknown(listed)
 
 
-def _admits(side: Search, gateway: Manifest, listener: Json, route: Manifest) -> bool:
+def _admits(side: Inventory, gateway: Manifest, listener: Json, route: Manifest) -> bool:
     allowed = map_at(listener, "allowedRoutes", "namespaces")
     source = allowed.get("from") or "Same"
     if source == "Same":
         return route.id.namespace == gateway.id.namespace
-    namespace = side.view.named(route.id.home) if source == "Selector" else None
+    namespace = side.get(route.id.home) if source == "Selector" else None
     return namespace is None or may_match(map_at(allowed, "selector"), labels_of(namespace))
 
 
@@ -129,20 +122,22 @@ def _covers(pattern: str, host: str) -> bool:
     return pattern == host or (pattern.startswith("*.") and host.endswith(pattern[1:]))
 
 
-def _crossing(table: Table, manifest: Manifest) -> Iterator[Link]:
-    for link in table.links(manifest) if manifest.id.group == GATEWAYS else ():
+def _crossing(side: Inventory, manifest: Manifest) -> Iterator[Link]:
+    for link in side.relations.links(manifest) if manifest.id.group == GATEWAYS else ():
         if has_unknown(map_at(manifest.masked, *link.field[:-1])):
             continue
         if link.target.kind in ("Service", "Secret") and link.target.home != manifest.id.home:
             yield link
 
 
-def _grants(table: Table, side: Search, manifest: Manifest) -> Iterator[Wire]:
-    for link in _crossing(table, manifest):
-        target, view = link.target, side.view
-        if any(_allows(each, link) for each in side.within(target, ["ReferenceGrant"])):
+def _grants(side: Inventory, manifest: Manifest) -> Iterator[Wire]:
+    for link in _crossing(side, manifest):
+        target = link.target
+        if any(
+            _allows(each, link) for each in side.of_kind(GATEWAYS, "ReferenceGrant", target.home)
+        ):
             yield Wire(str(target))
-        elif view.sees_all("ReferenceGrant") and side.shows_all_of(side.releases_for(target)):
+        elif not side.doubt(target.beside(GATEWAYS, "ReferenceGrant", ANY)):
             draft = REFERENCE_NOT_GRANTED.at(
                 manifest.at(*link.field[:-1], "namespace"),
                 f"{named(manifest)} names {code(f'{target.kind} {target.qualified_name}')}, and no "
@@ -151,7 +146,7 @@ def _grants(table: Table, side: Search, manifest: Manifest) -> Iterator[Wire]:
                 f"{target.kind}s.",
             )
             # Whoever makes the namespace outside git may make the grant too.
-            is_in_git = view.named(target.home) or side.find(target)
+            is_in_git = side.get(target.home) or side.get(target)
             yield Wire(str(target), draft, is_weak=not is_in_git)
 
 

@@ -7,16 +7,24 @@ from typing import NamedTuple
 from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import ObjectId
-from ci_bot.core.report import Action
+from ci_bot.core.objects import ObjectId, text_at
+from ci_bot.core.report import Action, is_among
 from ci_bot.core.text import code, count, listing
 from ci_bot.core.yaml.edits import comments, edit_comment
 from ci_bot.core.yaml.values import load_maps
+from ci_bot.flux.artifact import clean
 from ci_bot.flux.relations import IMAGES
-from ci_bot.rules.api import Draft, FleetChange, check, location_of, warning
-from ci_bot.rules.api.lines import locate
-from ci_bot.rules.api.objects import Inventory
-from ci_bot.rules.references.targets import near_miss
+from ci_bot.rules.api import (
+    Draft,
+    FleetChange,
+    Inventory,
+    Link,
+    check,
+    locate,
+    location_of,
+    warning,
+)
+from ci_bot.rules.references.near import meant_by
 
 BROKEN_IMAGE_MARKER = warning(
     "broken-image-marker",
@@ -67,7 +75,11 @@ def _markers(tree: Tree, paths: Iterable[str]) -> Iterator[_Marker]:
 
 def _may_exist(clusters: list[Inventory], policy: ObjectId) -> bool:
     """Often one cluster runs the automation for all, so any cluster's policy will do."""
-    return any(each.named(policy) or each.could_hide(policy) for each in clusters)
+    return any(each.get(policy) or _may_hide(each, policy) for each in clusters)
+
+
+def _may_hide(view: Inventory, policy: ObjectId) -> bool:
+    return not all(view.render(each).ok for each in view.candidates(policy.kind, policy.name))
 
 
 def _of_deleted_policies(fleet: FleetChange) -> Iterator[Draft]:
@@ -121,18 +133,29 @@ def _newly_written(fleet: FleetChange) -> Iterator[Draft]:
 
 
 def _out_of_reach(clusters: list[Inventory], marker: _Marker, policy: ObjectId) -> Iterator[Draft]:
-    """An automation applies only the policies of its own namespace."""
-    homes = {e.id.namespace for view in clusters for e in view.of_kind(IMAGES, _AUTOMATION)}
-    if not homes or policy.namespace in homes or any(map(is_unknown, homes)):
+    """An automation applies only the policies of its own namespace, and only below its path."""
+    automations = [each for view in clusters for each in view.of_kind(IMAGES, _AUTOMATION)]
+    homes = {each.id.namespace for each in automations}
+    paths = [
+        text_at(e.data, "spec", "update", "path") for e in automations if e.id.home == policy.home
+    ]
+    if not homes or any(map(is_unknown, (*homes, *paths))):
         return
-    if all(each.sees_all(_AUTOMATION) for each in clusters):
-        yield BROKEN_IMAGE_MARKER.at(
-            marker.at,
-            f"This marker names {_named(policy)}, and no {_AUTOMATION} is in that namespace, so "
-            f"{_EFFECT}.",
-            f"Move the policy to {listing(sorted(homes))}, or add an automation beside it.",
-            key=f"{policy} {_AUTOMATION}",
-        )
+    if is_among(marker.at.file, list(map(clean, paths))):
+        return
+    if any(any(each.blind_spots(_AUTOMATION)) for each in clusters):
+        return
+    why = f"no {_AUTOMATION} is in that namespace"
+    hint = f"Move the policy to {listing(sorted(homes))}, or add an automation beside it."
+    if paths:
+        why = f"its {_AUTOMATION} looks only into {listing(sorted(set(paths)))}"
+        hint = "Widen `update.path` of the automation."
+    yield BROKEN_IMAGE_MARKER.at(
+        marker.at,
+        f"This marker names {_named(policy)}, and {why}, so {_EFFECT}.",
+        hint,
+        key=f"{policy} {_AUTOMATION}",
+    )
 
 
 def _is_explained(fleet: FleetChange, policy: ObjectId) -> bool:
@@ -151,10 +174,10 @@ def _unknown_policy(
     tree: Tree, clusters: list[Inventory], marker: _Marker, policy: ObjectId
 ) -> Iterator[Draft]:
     policies = [each for cluster in clusters for each in cluster.of_kind(IMAGES, _KIND)]
-    meant = near_miss(policy, policies)
+    meant = meant_by(policy, (Link(each, (), each.id) for each in policies))
     # Policies in that namespace may all come from somewhere else.
     if meant or any(each.id.namespace == policy.namespace for each in policies):
-        right = f"{meant.id.namespace}:{meant.id.name}" if meant else ""
+        right = f"{meant.target.namespace}:{meant.target.name}" if meant else ""
         wrong = f"{policy.namespace}:{policy.name}"
         yield BROKEN_IMAGE_MARKER.at(
             marker.at,

@@ -7,8 +7,7 @@ from ci_bot.core.matching import group_names, nearest
 from ci_bot.core.objects import list_at, map_at, text_at
 from ci_bot.core.text import code, listing
 from ci_bot.flux.relations import EXTERNAL_SECRETS, IMAGES
-from ci_bot.rules.api import Change, Draft, check, warning
-from ci_bot.rules.api.objects import Manifest, Search, named
+from ci_bot.rules.api import Change, Draft, Inventory, Manifest, check, named, warning
 from ci_bot.rules.references.wiring import Wire, Wiring, has_unknown, items_at
 
 EXTERNAL_SECRET_KEY = warning(
@@ -39,7 +38,7 @@ def undefined_names(change: Change) -> Iterator[Draft]:
     yield from Wiring(["ImagePolicy"], _tag_groups).drafts(change)
 
 
-def _fetched_keys(side: Search, secret: Manifest) -> Iterator[Wire]:
+def _fetched_keys(side: Inventory, secret: Manifest) -> Iterator[Wire]:
     if secret.id.group != EXTERNAL_SECRETS:
         return
     entries = list(items_at(secret, "spec", "data"))
@@ -71,7 +70,7 @@ def _fetched_keys(side: Search, secret: Manifest) -> Iterator[Wire]:
             yield Wire(key, draft)
 
 
-def _tag_groups(side: Search, policy: Manifest) -> Iterator[Wire]:
+def _tag_groups(side: Inventory, policy: Manifest) -> Iterator[Wire]:
     field = ("spec", "filterTags")
     pattern, extract = (text_at(policy.masked, *field, each) for each in ("pattern", "extract"))
     if policy.id.group != IMAGES or not pattern or has_unknown(pattern):

@@ -4,19 +4,26 @@ from collections.abc import Iterator
 
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.matching import nearest
-from ci_bot.core.objects import ObjectId, list_at, map_at, text_at
+from ci_bot.core.objects import PODS, ObjectId, list_at, map_at, text_at
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import set_value
+from ci_bot.flux.kinds import RESOURCE_SET
 from ci_bot.flux.metadata import has_switch, is_ignored
 from ci_bot.flux.relations import keys_made_by
 from ci_bot.flux.secrets import without_hash
-from ci_bot.rules.api import Change, Draft, check
-from ci_bot.rules.api.lines import locate
-from ci_bot.rules.api.objects import RESOURCE_SET, Manifest, Search, is_in_doubt, named
+from ci_bot.rules.api import (
+    Change,
+    Draft,
+    Inventory,
+    Link,
+    Manifest,
+    Relations,
+    check,
+    locate,
+    named,
+)
 from ci_bot.rules.api.snapshots import in_snapshot
-from ci_bot.rules.references.makers import makers_of, makes
 from ci_bot.rules.references.objects import BROKEN_REFERENCE
-from ci_bot.rules.references.table import Link, Table
 
 _HOLDERS = (("", "ConfigMap"), ("", "Secret"))
 _FILLED_BY = ("copyFrom", "convertKubeConfigFrom")
@@ -25,19 +32,18 @@ _FIELDS = ("data", "stringData", "binaryData")
 
 @check.cluster
 def missing_keys(change: Change) -> Iterator[Draft]:
-    table, head = Table.of(change), Search(change.head, change.reached)
+    table, head = change.head.relations, change.head
     links = (*_written(change, table), *_to_removed(change, table, head))
     for link in {(each.manifest.id, each.field): each for each in links}.values():
-        if is_in_doubt(link.manifest):
+        if link.manifest.is_in_doubt:
             continue
-        holder = _holder(table, head, link.target)
-        if not (holder and _is_whole(holder)):
-            holder = _as_in_snapshot(change, table, link.target)
+        holder = _holder(head, link.target)
+        holder = holder if holder and _is_whole(holder) else _as_in_snapshot(change, link.target)
         if holder and _key(link) not in _keys(holder):
             yield _missing_key(change, link, holder)
 
 
-def _written(change: Change, table: Table) -> Iterator[Link]:
+def _written(change: Change, table: Relations) -> Iterator[Link]:
     """New references, and old ones that follow a generated object to its next name."""
     holders = {each.id: each.before for each in change.objects if each.before}
     for each in change.objects:
@@ -50,18 +56,18 @@ def _written(change: Change, table: Table) -> Iterator[Link]:
                 yield link
 
 
-def _to_removed(change: Change, table: Table, head: Search) -> Iterator[Link]:
+def _to_removed(change: Change, table: Relations, head: Inventory) -> Iterator[Link]:
     for each in change.objects:
         if not each.before or not each.after:
             continue
         if lost := _keys(each.before) - _keys(each.after):
             for held in [made.target for made in table.products(each.after)] or [each.id]:
-                users = head.mentioning(table.kinds_that("names", held.kind), held.name)
+                users = dict.fromkeys(each.manifest for each in head.referring_to(held))
                 links = (link for user in users for link in _key_links(table, user))
                 yield from (link for link in links if link.names(held) and _key(link) in lost)
 
 
-def _key_links(table: Table, manifest: Manifest | None) -> Iterator[Link]:
+def _key_links(table: Relations, manifest: Manifest | None) -> Iterator[Link]:
     if manifest is None:
         return
     for link in (each for each in table.links(manifest) if each.target.group_kind in _HOLDERS):
@@ -80,18 +86,19 @@ def _meaning(link: Link) -> tuple[str, str, str]:
     return link.target.kind, without_hash(link.target.name), _key(link)
 
 
-def _holder(table: Table, head: Search, target: ObjectId) -> Manifest | None:
+def _holder(head: Inventory, target: ObjectId) -> Manifest | None:
     """The object itself, or the one that has it made. With several, any may add keys."""
-    itself = head.find(target, thorough=False)
-    holders = {*filter(None, [itself]), *makers_of(table, head, target)}
+    found = head.has(target)
+    holders = {*filter(None, [found.manifest]), *found.makers} if found else set()
+    holders.update(head.makers_of(target) if found and found.manifest else ())
     return holders.pop() if len(holders) == 1 else None
 
 
-def _as_in_snapshot(change: Change, table: Table, target: ObjectId) -> Manifest | None:
+def _as_in_snapshot(change: Change, target: ObjectId) -> Manifest | None:
     """Unless the change touches it or what makes it, so that it may gain keys."""
     found = in_snapshot(change.head, target)
-    touched = (each.manifest for each in change.objects if found)
-    return None if any(e.id == target or makes(table, e, target) for e in touched) else found
+    makers = change.head.makers_of(target) if found else []
+    return None if any(e in change.by_id for e in (target, *(m.id for m in makers))) else found
 
 
 def _keys(holder: Manifest) -> set[str]:
@@ -108,18 +115,16 @@ def _is_whole(holder: Manifest) -> bool:
     is_filled |= any(f"{RESOURCE_SET[0]}/{each}" in holder.document.text for each in _FILLED_BY)
     # A chart's Secret often takes keys from the live one, or from a hook.
     is_charts_secret = holder.release is not None and holder.id.kind == "Secret"
-    is_unsure = is_charts_secret or is_in_doubt(holder) or any(map(is_unknown, keys))
+    is_unsure = is_charts_secret or holder.is_in_doubt or any(map(is_unknown, keys))
     return bool(keys) and not (is_seed or is_filled or is_unsure)
 
 
 def _missing_key(change: Change, link: Link, holder: Manifest) -> Draft:
     user, key = link.manifest, _key(link)
     at, close = locate(user, *link.field[:-1], "key"), nearest(key, _keys(holder))
+    outcome = ", so its container cannot start" if user.id.group_kind in PODS else ""
     lacks = "does not have" if holder.id.group_kind in _HOLDERS else "does not make"
-    message = (
-        f"{named(user)} reads the key {code(key)}, which {named(holder)} {lacks}, so its "
-        "container cannot start."
-    )
+    message = f"{named(user)} reads the key {code(key)}, which {named(holder)} {lacks}{outcome}."
     hint = f"Did you mean {code(close)}?" if close else "Add the key, or stop reading it."
     return BROKEN_REFERENCE.at(
         at,

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from ci_bot.core.objects import map_at, value_at
+from ci_bot.core.objects import ANY, ObjectId, map_at, value_at
 from ci_bot.core.text import code
 from ci_bot.flux.relations import MONITORING
-from ci_bot.rules.api import Change, Draft, check, warning
-from ci_bot.rules.api.objects import Manifest, Search, is_in_doubt, named
+from ci_bot.rules.api import Change, Draft, Inventory, Manifest, check, named, warning
 from ci_bot.rules.references.selectors import may_match, shown_labels
 from ci_bot.rules.references.wiring import Wire, Wiring, labels_of
 
@@ -32,46 +31,50 @@ _OTHER_READERS = ("victoria-metrics", "prometheus.operator.", ".rules.kubernetes
 
 @check.cluster
 def unselected_monitors(change: Change) -> Iterator[Draft]:
-    return Wiring(_SELECTED_BY, _wires, _SERVERS, lambda monitor, server: True).drafts(change)
+    return Wiring(_SELECTED_BY, _wires, _SERVERS, lambda *_: True).drafts(change)
 
 
-def _wires(side: Search, monitor: Manifest) -> Iterator[Wire]:
+def _wires(side: Inventory, monitor: Manifest) -> Iterator[Wire]:
     if monitor.id.group != MONITORING:
         return
-    # Exporters and adapters carry the name too, so only the stack has to be seen.
-    stacks = side.releases_of("kube-prometheus", monitor.id)
-    releases = dict.fromkeys([*stacks, *side.releases_of("prometheus", monitor.id)])
-    refusals: dict[Manifest, Wire] = {}
-    for found in (side.at_hand(_SERVERS), side.in_git(_SERVERS), side.made_by(releases, _SERVERS)):
-        for server in found:
-            if (server.id.group, server.id.destination) != (MONITORING, monitor.id.destination):
-                continue
-            refusal = _refusal(side, server, monitor)
-            if refusal is None:
-                yield Wire("selected")
+    refusals = []
+    for server in side.of_kinds(_SERVERS):
+        if (server.id.group, server.id.destination) != (MONITORING, monitor.id.destination):
+            continue
+        refusal = _refusal(side, server, monitor)
+        if refusal is None:
+            yield Wire("selected")
+            return
+        if server.is_in_doubt:
+            if not _is_heeded_by_others(side, server, monitor):
                 return
-            if is_in_doubt(server):
-                if not _is_heeded_by_others(side, server, monitor):
-                    return
-                refusal = refusal._replace(other_end=None)
-            refusals[server] = refusal
-    serverless = (each for each in stacks if each not in {server.release for server in refusals})
-    if not refusals or not side.shows_all_of(serverless):
+            refusal = refusal._replace(other_end=None)
+        refusals.append(refusal)
+    if not refusals:
         return
-    holders = ("HelmRelease", "ConfigMap", "OpenTelemetryCollector")
-    if not any(any(side.in_git(holders, word)) for word in _OTHER_READERS):
-        yield next(iter(refusals.values()))
+    holders = side.of_kinds(("HelmRelease", "OpenTelemetryCollector", "VMAgent", "VMAlert"))
+    configs = side.applied_of_kind("", "ConfigMap")
+    if any(word in each.document.text for each in (*holders, *configs) for word in _OTHER_READERS):
+        return
+    # A chart that is not seen may have a further Prometheus, if its values speak of one.
+    doubt = side.doubt(ObjectId(MONITORING, "Prometheus", ANY, ANY, monitor.id.destination))
+    unseen = (each for each in doubt.releases if not each.loaded) if doubt else ()
+    if not any("kube-prometheus" in repr(each.manifest.data.get("spec")) for each in unseen):
+        yield refusals[0]
 
 
-def _is_heeded_by_others(side: Search, server: Manifest, monitor: Manifest) -> bool:
+def _is_heeded_by_others(side: Inventory, server: Manifest, monitor: Manifest) -> bool:
     """Values outside git could lift a selector. Not so if git's other monitors carry its labels."""
     selector = map_at(server.masked, "spec", f"{_SELECTED_BY[monitor.id.kind]}Selector")
     if may_match(selector, labels_of(monitor)):
         return False
-    return any(may_match(selector, labels_of(each)) for each in side.in_git([monitor.id.kind]))
+    return any(
+        may_match(selector, labels_of(each))
+        for each in side.applied_of_kind(MONITORING, monitor.id.kind)
+    )
 
 
-def _refusal(side: Search, server: Manifest, monitor: Manifest) -> Wire | None:
+def _refusal(side: Inventory, server: Manifest, monitor: Manifest) -> Wire | None:
     stem = _SELECTED_BY[monitor.id.kind]
     field, scope = f"{stem}Selector", f"{stem}NamespaceSelector"
     spec = map_at(server.masked, "spec")
@@ -91,8 +94,8 @@ def _refusal(side: Search, server: Manifest, monitor: Manifest) -> Wire | None:
     return Wire("selected", draft, server.at("spec", field))
 
 
-def _looks_into(side: Search, server: Manifest, selector: object, monitor: Manifest) -> bool:
+def _looks_into(side: Inventory, server: Manifest, selector: object, monitor: Manifest) -> bool:
     if selector is None:
         return server.id.namespace == monitor.id.namespace
-    namespace = side.view.named(monitor.id.home) if selector else None
+    namespace = side.get(monitor.id.home) if selector else None
     return namespace is None or may_match(map_at(selector), labels_of(namespace))

@@ -5,14 +5,23 @@ from collections.abc import Iterator
 from ci_bot.core.objects import ObjectId
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, count
-from ci_bot.flux.helm.release import Identity
 from ci_bot.flux.secrets import without_hash
-from ci_bot.rules.api import Change, Draft, FleetChange, check, hold
-from ci_bot.rules.api.lines import locate
-from ci_bot.rules.api.objects import Manifest, ObjectChange, Search, is_in_doubt, named
-from ci_bot.rules.references.makers import is_made_by_kubernetes, makers_of, may_be_made_by
-from ci_bot.rules.references.table import SOURCE_REFS, Link, Table
-from ci_bot.rules.references.targets import is_root, near_miss
+from ci_bot.rules.api import (
+    Change,
+    Draft,
+    FleetChange,
+    Found,
+    Inventory,
+    Link,
+    Manifest,
+    Unknown,
+    check,
+    hold,
+    locate,
+    named,
+)
+from ci_bot.rules.api.objects import ObjectChange
+from ci_bot.rules.references.near import advice, meant_by
 
 BROKEN_REFERENCE = hold(
     "broken-reference",
@@ -31,55 +40,46 @@ def broken_links(fleet: FleetChange) -> Iterator[Draft]:
 
 
 def _to_lost(change: Change) -> Iterator[Draft]:
-    table, head = Table.of(change), Search(change.head, change.reached)
-    written = {each.id: each.after for each in change.objects if each.after}
+    head = change.head
     for each in change.objects:
-        for lost in _lost_with(table, each):
+        for lost in _lost_with(head, each):
             target = lost.target
             # kustomize renames the references to a generated object along with it.
-            is_generated = without_hash(target.name) != target.name
-            if is_generated or is_made_by_kubernetes(target) or target in written:
+            if without_hash(target.name) != target.name or target.kind == "Namespace":
                 continue
-            # A source that is really deleted stops its users, which is another rule's error.
-            tables = [table, SOURCE_REFS] if each.action is Action.ORPHANED else [table]
-            links = [link for one in tables for link in _links_to(one, head, target)]
-            if links and not _is_replaced(change, table, head, target):
-                yield _lost(change, each, lost, links)
+            # A source or values that are really deleted stop Flux, which is another rule's error.
+            relations = ["names", "calls"]
+            relations += ["source"] if each.action is Action.ORPHANED else []
+            relations += ["values"] if lost.relation == "makes" else []
+            users = (e for e in head.referring_to(target) if not e.manifest.is_in_doubt)
+            links = {
+                e.manifest.id: e for e in users if e.relation in relations and is_of_the_values(e)
+            }
+            if links and not _is_replaced(change, target):
+                yield _lost(change, each, lost, list(links.values()))
 
 
-def _lost_with(table: Table, change: ObjectChange) -> Iterator[Link]:
+def is_of_the_values(link: Link) -> bool:
+    """A chart's own defaults are full of addresses that it never calls."""
+    release = link.manifest.release
+    return link.relation != "calls" or not release or link.target.name in release.document.text
+
+
+def _lost_with(head: Inventory, change: ObjectChange) -> Iterator[Link]:
     """The object itself, and what its controller made of it."""
-    if change.before is None:
-        return
-    if change.after is None:
+    if change.before and not change.after:
         yield Link(change.before, ("metadata", "name"), change.id)
-    kept = {each.target for each in table.products(change.after)} if change.after else set()
-    yield from (each for each in table.products(change.before) if each.target not in kept)
+    kept = {each.target for each in head.relations.products(change.after)}
+    yield from (each for each in head.relations.products(change.before) if each.target not in kept)
 
 
-def _links_to(table: Table, head: Search, target: ObjectId) -> list[Link]:
-    kinds = table.kinds_that("names", target.kind)
-    if not kinds or (table is SOURCE_REFS and not target.group.endswith(".fluxcd.io")):
-        return []
-    users = (each for each in head.mentioning(kinds, target.name) if not is_in_doubt(each))
-    links = (link for each in users for link in table.links(each))
-    # The repository's rows may leave the group open at either end.
-    wanted = target._replace(group="") if target.group == "*" else target
-    return list({each.manifest.id: each for each in links if each.names(wanted)}.values())
-
-
-def _is_replaced(change: Change, table: Table, head: Search, target: ObjectId) -> bool:
-    if is_root(change.head, target) or head.find(target, thorough=False):
-        return True
-    # A release that the change reaches, and that is not seen in full, may take it over.
-    releases = (each.after.manifest for each in change.releases if each.after)
-    near = (e for e in releases if target.namespace in ("", Identity.of(e.data).namespace))
-    written = [each.after for each in change.objects if each.after]
-    return (
-        not head.shows_all_of(each for each in near if each in written)
-        or bool(makers_of(table, head, target))
-        or may_be_made_by(table, target, written)
-    )
+def _is_replaced(change: Change, target: ObjectId) -> bool:
+    """Something that the change writes, and that is not seen in full, may take it over."""
+    answer = change.head.find(target)
+    if not isinstance(answer, Unknown):
+        return isinstance(answer, Found)
+    makers = [answer.operator, *(each.manifest for each in answer.releases)]
+    return any(each and each.id in change.by_id for each in makers)
 
 
 def _lost(change: Change, cause: ObjectChange, lost: Link, links: list[Link]) -> Draft:
@@ -99,7 +99,7 @@ def _lost(change: Change, cause: ObjectChange, lost: Link, links: list[Link]) ->
         )
         hint = "Keep the old name, or change the reference too."
         if without_hash(successor.id.name) == target.name:
-            hint = hash_hint(successor)
+            hint = advice(target, Link(successor, (), successor.id))
     elif cause.action is Action.ORPHANED:
         what = f"{named(gone)} leaves git with this change"
     else:
@@ -121,11 +121,5 @@ def _successor(change: Change, gone: Manifest) -> Manifest | None:
     was_at = locate(gone, "metadata", "name")
     homes = ((each, locate(each, "metadata", "name")) for each in added)
     in_place = (each for each, at in homes if at and was_at and at.file == was_at.file)
-    return near_miss(gone.id, added) or next(in_place, None)
-
-
-def hash_hint(generated: Manifest) -> str:
-    return (
-        f"kustomize names it {code(generated.id.name)}, and cannot follow this reference. Set "
-        "`options: {disableNameSuffixHash: true}` on its generator."
-    )
+    meant = meant_by(gone.id, (Link(each, (), each.id) for each in added))
+    return meant.manifest if meant else next(in_place, None)

@@ -1,15 +1,14 @@
 """A port that the pod or Service at the other end does not have."""
 
 from collections.abc import Iterator
-from functools import partial
 
-from ci_bot.core.objects import FieldPath, Json, containers_in, list_at, text_at, value_at
+from ci_bot.core.objects import PODS, FieldPath, Json, containers_in, list_at, text_at, value_at
 from ci_bot.core.text import code, listing
-from ci_bot.flux.relations import PODS, ROUTES, fields_of
-from ci_bot.rules.api import Change, Draft, Field, check, warning
-from ci_bot.rules.api.objects import Manifest, Search, named
+from ci_bot.flux.conventions import ADDRESS
+from ci_bot.flux.relations import ROUTES, fields_of
+from ci_bot.rules.api import Change, Draft, Field, Inventory, Manifest, check, named, warning
+from ci_bot.rules.references.objects import is_of_the_values
 from ci_bot.rules.references.selectors import Selector, selectors_of, selects
-from ci_bot.rules.references.table import Table
 from ci_bot.rules.references.wiring import PROBES, WORKLOADS, Wire, Wiring, has_unknown, items_at
 
 WRONG_PORT = warning(
@@ -32,31 +31,48 @@ _INJECTED_PORTS = ("http-envoy-prom", "linkerd-admin", "dapr-metrics")
 
 @check.cluster
 def wrong_ports(change: Change) -> Iterator[Draft]:
-    table = Table.of(change)
     for wiring in (
-        Wiring((*ROUTES, "Ingress"), partial(_backends, table), ["Service"], partial(names, table)),
-        Wiring(
-            _PORT_FIELDS,
-            partial(_selected, table),
-            (*WORKLOADS, "Service"),
-            partial(selects, table),
-        ),
+        Wiring((*ROUTES, "Ingress"), _backends, ["Service"], names),
+        Wiring((*WORKLOADS, "ConfigMap"), _addresses, ["Service"], names),
+        Wiring(_PORT_FIELDS, _selected, (*WORKLOADS, "Service"), selects),
         Wiring(WORKLOADS, _probes),
     ):
         yield from wiring.drafts(change)
 
 
-def names(table: Table, subject: Manifest, other: Manifest) -> bool:
-    return any(each.names(other.id) for each in table.links(subject))
+def names(side: Inventory, subject: Manifest, other: Manifest) -> bool:
+    return any(each.names(other.id) for each in side.relations.all_links(subject))
 
 
-def _backends(table: Table, side: Search, route: Manifest) -> Iterator[Wire]:
-    for link in (each for each in table.links(route) if each.target.kind == "Service"):
+def _addresses(side: Inventory, caller: Manifest) -> Iterator[Wire]:
+    for link in filter(is_of_the_values, side.relations.links(caller, "calls")):
+        service = side.get(link.target)
+        ports = [each for _, each in items_at(service, "spec", "ports")] if service else []
+        offered = [each.get("port") for each in ports]
+        # The name of a headless Service leads to the pods, on any port.
+        if not service or not ports or value_at(service.data, "spec", "clusterIP") == "None":
+            continue
+        for found in ADDRESS.finditer(text_at(caller.masked, *link.field)):
+            is_it = (found["name"], found["namespace"]) == (service.id.name, service.id.namespace)
+            if not (is_it and (port := found["port"])) or has_unknown(offered):
+                continue
+            draft = WRONG_PORT.at(
+                caller.at(*link.field),
+                f"{named(caller)} calls port {code(port)} of {named(service)}, which does not "
+                "offer it.",
+                _it_has(offered),
+            )
+            fault = None if port in map(str, offered) else draft
+            yield Wire(f"{service.label} {port}", fault, service.at("spec", "ports"))
+
+
+def _backends(side: Inventory, route: Manifest) -> Iterator[Wire]:
+    for link in (each for each in side.relations.links(route) if each.target.kind == "Service"):
         field: FieldPath = (*link.field[:-1], "port")
         if isinstance(port := value_at(route.masked, *field), dict):
             field += ("number" if "number" in port else "name",)
         port = value_at(route.masked, *field)
-        service = side.find(link.target) if port else None
+        service = side.get(link.target) if port else None
         if not service or text_at(service.data, "spec", "type") == "ExternalName":
             continue
         ports = [each for _, each in items_at(service, "spec", "ports")]
@@ -77,16 +93,16 @@ def _backends(table: Table, side: Search, route: Manifest) -> Iterator[Wire]:
         yield Wire(key, WRONG_PORT.at(route.at(*field), message, hint), service.at("spec", "ports"))
 
 
-def _selected(table: Table, side: Search, manifest: Manifest) -> Iterator[Wire]:
+def _selected(side: Inventory, manifest: Manifest) -> Iterator[Wire]:
     fields = list(fields_of(manifest.masked, _PORT_FIELDS[manifest.id.kind]))
-    for selector in selectors_of(table, manifest) if fields else ():
+    for selector in selectors_of(side, manifest) if fields else ():
         if ends := selector.selected(side):
             for field in fields:
-                yield from _port_of_selected(table, side, selector, field, ends)
+                yield from _port_of_selected(side, selector, field, ends)
 
 
 def _port_of_selected(
-    table: Table, side: Search, selector: Selector, field: FieldPath, ends: list[Manifest]
+    side: Inventory, selector: Selector, field: FieldPath, ends: list[Manifest]
 ) -> Iterator[Wire]:
     manifest, end = selector.manifest, ends[0]
     port = value_at(manifest.masked, *field)
@@ -109,7 +125,7 @@ def _port_of_selected(
         # A pod can listen on a number that it does not declare.
         is_weak = True
         is_policy = manifest.id.kind == "NetworkPolicy"
-        if is_policy and (behind := _behind_service_port(table, side, selector, port, end)):
+        if is_policy and (behind := _behind_service_port(side, selector, port, end)):
             message += " A policy is matched against the pod's port, not the Service's."
             hint, is_weak = f"Write {code(behind)}.", False
         elif not declared:
@@ -118,16 +134,13 @@ def _port_of_selected(
     yield Wire(str(port), WRONG_PORT.at(manifest.at(*field), message, hint), at, is_weak)
 
 
-def _behind_service_port(
-    table: Table, side: Search, policy: Selector, port: object, pods: Manifest
-) -> object:
+def _behind_service_port(side: Inventory, policy: Selector, port: object, pods: Manifest) -> object:
     """The pod's port, if the policy allows only the Service's port in front of it."""
     data = policy.manifest.masked
     allowed = [value_at(data, *each) for each in fields_of(data, _PORT_FIELDS["NetworkPolicy"])]
     numbers = {text_at(e, "name"): e.get("containerPort") for _, e in _ports_of(pods)}
-    services = [*side.near(pods.id, ["Service"])]
-    services += side.made_by(filter(None, [pods.release]), ["Service"])
-    for service in (each for each in services if selects(table, each, pods)):
+    services = side.of_kind("", "Service", pods.id.home)
+    for service in (each for each in services if selects(side, each, pods)):
         for _, each in items_at(service, "spec", "ports"):
             target = each.get("targetPort") or port
             number = numbers.get(target) if isinstance(target, str) else target
@@ -145,7 +158,7 @@ def _ports_of(manifest: Manifest) -> Iterator[tuple[Field, Json]]:
             yield manifest.at(*path), port
 
 
-def _probes(side: Search, workload: Manifest) -> Iterator[Wire]:
+def _probes(side: Inventory, workload: Manifest) -> Iterator[Wire]:
     """The kubelet looks a port's name up in the probe's own container."""
     for path, container in containers_in(workload.masked):
         declared = list_at(container, "ports")

@@ -12,9 +12,8 @@ from ci_bot.flux.fetching.failures import Broken
 from ci_bot.flux.fetching.semver import Range
 from ci_bot.flux.metadata import is_ignored
 from ci_bot.flux.sources import winning_ref
-from ci_bot.rules.api import Draft, check, error
-from ci_bot.rules.api.lines import locate
-from ci_bot.rules.api.objects import Inventory, Manifest, Rendering, named, source_named
+from ci_bot.rules.api import Draft, Inventory, Manifest, Rendering, check, error, locate, named
+from ci_bot.rules.api.objects import source_named
 
 SOURCE_NEVER_RESOLVES = error(
     "source-never-resolves",
@@ -126,8 +125,8 @@ def _chart_version(view: Inventory, manifest: Manifest, place: FieldPath) -> Ite
         return
     for flaw in _range((*place, "version"), version := text_at(chart, "version")):
         if _TAG.fullmatch(version):  # a registry may have such a tag
-            source = view.find(source_named(manifest.id, chart["sourceRef"]))
-            if not isinstance(source, Manifest) or text_at(source.data, "spec", "type") == "oci":
+            source = view.get(source_named(manifest.id, chart["sourceRef"]))
+            if not source or text_at(source.data, "spec", "type") == "oci":
                 return
         yield flaw
 

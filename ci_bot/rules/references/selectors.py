@@ -1,17 +1,14 @@
 """A label selector that matches nothing."""
 
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 from ci_bot.core.matching import is_a_typo_of, labels_match
-from ci_bot.core.objects import FieldPath, Json, ObjectId, list_at, map_at, value_at
+from ci_bot.core.objects import ANY, FieldPath, Json, ObjectId, list_at, map_at, value_at
 from ci_bot.core.text import listing
 from ci_bot.flux.relations import fields_of
-from ci_bot.rules.api import Change, Draft, check, warning
-from ci_bot.rules.api.objects import Manifest, Search, named
-from ci_bot.rules.references.makers import operators_among
-from ci_bot.rules.references.table import Table
+from ci_bot.rules.api import Change, Draft, Inventory, Manifest, check, named, warning
 from ci_bot.rules.references.wiring import (
     WORKLOADS,
     Wire,
@@ -44,17 +41,10 @@ class Selector(NamedTuple):
         is_there = any(each.home == other.id.home for each in self.places)
         return is_there and other.id.kind in self.kinds and may_match(self.terms, labels_of(other))
 
-    def selected(self, side: Search) -> list[Manifest]:
-        """Further charts are rendered only while nothing matches."""
-        near = (each for place in self.places for each in side.near(place, self.kinds))
+    def selected(self, side: Inventory) -> list[Manifest]:
+        near = (each for place in self.places for each in side.of_kinds(self.kinds, place.home))
         wanted = {} if "matchExpressions" in self.terms else map_at(self.terms, "matchLabels")
-        found = [e for e in near if not _surely_lacks(wanted, labels_of(e)) and self.selects(e)]
-        if found:
-            return list(dict.fromkeys(found))
-        for release in (each for place in self.places for each in side.releases_for(place)):
-            if found := list(filter(self.selects, side.made_by([release]))):
-                break
-        return found
+        return [e for e in near if not _surely_lacks(wanted, labels_of(e)) and self.selects(e)]
 
 
 def _surely_lacks(wanted: Json, labels: Json) -> bool:
@@ -70,13 +60,13 @@ def may_match(terms: Json, labels: Json) -> bool:
     return has_unknown([terms, relevant]) or labels_match(terms, labels)
 
 
-def selectors_of(table: Table, manifest: Manifest) -> Iterator[Selector]:
+def selectors_of(side: Inventory, manifest: Manifest) -> Iterator[Selector]:
     data, own = manifest.masked, manifest.id
     scope = map_at(data, "spec", "namespaceSelector")
     if scope.get("any") or has_unknown(scope) or value_at(data, "spec", "type") == "ExternalName":
         return
     places = [own._replace(namespace=str(each)) for each in list_at(scope, "matchNames")] or [own]
-    for row in table.rows("selects", manifest.id):
+    for row in side.relations.rows("selects", manifest.id):
         kinds = WORKLOADS if row.target_kind == "Pod" else (row.target_kind,)
         for field in fields_of(data, row.field):
             terms = map_at(data, *field)
@@ -86,14 +76,14 @@ def selectors_of(table: Table, manifest: Manifest) -> Iterator[Selector]:
                 yield Selector(manifest, field, terms, kinds, places)
 
 
-def selects(table: Table, subject: Manifest, other: Manifest) -> bool:
-    return any(each.selects(other) for each in _remembered_selectors(table, subject))
+def selects(side: Inventory, subject: Manifest, other: Manifest) -> bool:
+    return any(each.selects(other) for each in _remembered_selectors(side, subject))
 
 
 @lru_cache(_MOST_REMEMBERED)
-def _remembered_selectors(table: Table, manifest: Manifest) -> list[Selector]:
+def _remembered_selectors(side: Inventory, manifest: Manifest) -> list[Selector]:
     """Each workload that changes is held against them."""
-    return list(selectors_of(table, manifest))
+    return list(selectors_of(side, manifest))
 
 
 def shown_labels(labels: Json) -> str:
@@ -102,49 +92,44 @@ def shown_labels(labels: Json) -> str:
 
 @check.cluster
 def idle_selectors(change: Change) -> Iterator[Draft]:
-    table = Table.of(change)
     rows = change.head.cluster.settings.references
     ends = (*WORKLOADS, "Service", *(e.target_kind for e in rows if e.relation == "selects"))
-    wiring = Wiring(
-        table.kinds_that("selects"), partial(_wires, table), ends, partial(selects, table)
-    )
-    return wiring.drafts(change)
+    kinds = change.head.relations.kinds_that("selects")
+    return Wiring(kinds, _wires, ends, selects).drafts(change)
 
 
-def _wires(table: Table, side: Search, manifest: Manifest) -> Iterator[Wire]:
-    for selector in selectors_of(table, manifest):
+def _wires(side: Inventory, manifest: Manifest) -> Iterator[Wire]:
+    for selector in selectors_of(side, manifest):
         key = ".".join(map(str, selector.field))
         if selector.selected(side):
             yield Wire(key)
             continue
         wire = _idle(side, selector, key)
-        if not any(_may_select_unseen(table, side, selector, e, wire) for e in selector.places):
+        if not any(_may_select_unseen(side, selector, e, wire) for e in selector.places):
             yield wire
 
 
-def _may_select_unseen(
-    table: Table, side: Search, selector: Selector, place: ObjectId, wire: Wire
-) -> bool:
-    releases = side.releases_for(place)
-    # Against a near match, only a chart of the selector's own name counts.
-    if not side.shows_all_of(releases if wire.is_weak else side.namesakes(place)):
-        return True
-    if wire.is_weak and not all(map(side.view.sees_all, selector.kinds)):
-        return True
-    # Operators label what they run with their object's name or kind, or as that object says.
+def _may_select_unseen(side: Inventory, selector: Selector, place: ObjectId, wire: Wire) -> bool:
     wanted = [str(each) for each in map_at(selector.terms, "matchLabels").values()]
-    around = (*side.view.around(place.namespace), *side.made_by(releases))
-    others = (e for e in around if e.id.home == place.home and e.id != selector.manifest.id)
+    for doubt in (side.doubt(place.beside(ANY, kind, ANY)) for kind in selector.kinds):
+        # Against a near match, only a release counts whose name the selector asks for.
+        names = (each.manifest.id.name for each in doubt.releases) if doubt else ()
+        if doubt and (wire.is_weak or any(e in f"{wanted} {place.name}" for e in names)):
+            return True
+    # Operators label what they run with their object's name or kind, or as that object says.
     return any(
         each.id.name in value or each.id.kind.lower() in value or value in each.document.text
-        for each in operators_among(table, others)
+        for each in side.with_operators(place.home)
+        if each.id != selector.manifest.id
         for value in wanted
     )
 
 
-def _idle(side: Search, selector: Selector, key: str) -> Wire:
+def _idle(side: Inventory, selector: Selector, key: str) -> Wire:
     manifest, wanted = selector.manifest, map_at(selector.terms, "matchLabels")
-    others = (each for place in selector.places for each in side.within(place, selector.kinds))
+    others = (
+        each for place in selector.places for each in side.of_kinds(selector.kinds, place.home)
+    )
     meant = next((each for each in others if _was_meant(manifest, wanted, each)), None)
     what = "pod" if selector.kinds == WORKLOADS else selector.kinds[0]
     terms = shown_labels(wanted) if wanted else "by an expression"

@@ -1,30 +1,19 @@
-"""Whether what a reference names will be in the cluster, and what was meant if not."""
+"""Whether what Flux itself waits for or reads will be in the cluster: a dependency, or a source."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterator
 
 from ci_bot.core.findings import Location
 from ci_bot.core.frozen import frozen
-from ci_bot.core.matching import LIKE_A_TYPO, nearest, typo_likeness
+from ci_bot.core.matching import nearest
 from ci_bot.core.objects import ObjectId
 from ci_bot.core.report import Action
 from ci_bot.core.text import code
-from ci_bot.flux.secrets import without_hash
-from ci_bot.rules.api import Change
-from ci_bot.rules.api.lines import locate
-from ci_bot.rules.api.objects import (
-    KUSTOMIZATION,
-    Inventory,
-    Manifest,
-    SourceNotFound,
-    named,
-    prune_outcome,
-)
+from ci_bot.flux.kinds import KUSTOMIZATION
+from ci_bot.rules.api import Change, Inventory, Link, faults, locate
 from ci_bot.rules.coverage.hindrances import Hindrance, first_hindrance
-from ci_bot.rules.references.table import Link, Table
+from ci_bot.rules.references.near import advice, meant_by, names_of
 
 GroupKind = tuple[str, str]
-
-COPIED = ("reflector.v1.k8s.emberstack.com", "replicator.v1.mittwald.de", "kubed.appscode.com")
 
 
 @frozen
@@ -34,117 +23,94 @@ class MissingTarget:
     new: bool
     # Follows "which" in a sentence.
     cause: str = "does not exist"
+    # Only if something by nearly that name exists, or the change deletes the target.
     advice: str = ""
     location: Location | None = None
-    # Something by nearly that name exists.
-    near_miss: bool = False
     # Others on the target branch name it too, which suggests that it is made outside git.
     relied_on: bool = False
     # What keeps it from being certain, and should not.
     hindrance: Hindrance | None = None
 
 
-def deleted(change: Change, kinds: Collection[GroupKind]) -> set[ObjectId]:
-    return {each.id for each in change.with_action(Action.REMOVED) if each.id.group_kind in kinds}
+def leaving(change: Change, kinds: Collection[GroupKind], *actions: Action) -> set[ObjectId]:
+    return {each.id for each in change.with_action(*actions) if each.id.group_kind in kinds}
+
+
+def concerned(change: Change, relation: str, gone: Collection[ObjectId]) -> dict[Link, bool]:
+    """The references that the change writes, and those whose target goes. True for the first."""
+    head, found = change.head, {}
+    for manifest, before in change.applied:
+        known = {each.target for each in head.relations.links(before, relation)}
+        for link in head.relations.links(manifest, relation):
+            if link.target not in known or change.everything:
+                found[link] = link.target not in known
+    users = (link for each in gone for link in head.referring_to(each))
+    return {each: False for each in users if each.relation == relation} | found
+
+
+def held_before(change: Change, link: Link) -> bool:
+    """Whether the same field named something that git has on the target branch."""
+    base = change.base
+    old = base.relations.links(change.predecessor(link.manifest), link.relation) if base else []
+    now = {each.target for each in change.head.relations.links(link.manifest, link.relation)}
+    replaced = (e.target for e in old if e.field == link.field and e.target not in now)
+    found = filter(None, (base.has(each) for each in replaced if base))
+    return any(each.makers or (each.manifest and not each.manifest.snapshot_at) for each in found)
+
+
+def is_relied_on(change: Change, link: Link) -> bool:
+    users = change.base.referring_to(link.target) if change.base else []
+    return any(each.manifest.id != link.manifest.id for each in users)
 
 
 def judge(
-    change: Change, link: Link, table: Table, other_kinds: Collection[GroupKind] = ()
+    change: Change, link: Link, is_new: bool, kinds: Collection[GroupKind]
 ) -> MissingTarget | None:
-    """None if the target will be there."""
-    head, base, target = change.head, change.base, link.target
-    found = head.find(target)
-    if isinstance(found, Manifest) or is_root(head, target):
+    """None if the target will be there. Any object of these kinds could have been meant."""
+    head, target = change.head, link.target
+    if head.has(target):
         return None
-    if base and isinstance(live := base.find(target), Manifest):
-        if prune_outcome(live, head) is not Action.REMOVED:
+    if change.base and (live := change.base.get(target)):
+        if head.prune_outcome(live) is not Action.REMOVED:
             return None
-        added = (
-            e.manifest
-            for e in change.with_action(Action.ADDED)
-            if e.id.group_kind == target.group_kind
+        added = (each.manifest for each in change.with_action(Action.ADDED))
+        alike = (each for each in added if each.id.group_kind == target.group_kind)
+        meant = meant_by(target, names_of(head, alike), loosely=True)
+        hint = (
+            advice(target, meant) if meant else "Remove the reference too, or keep what it names."
         )
-        advice = (
-            advice_for(target, _names(added)) or "Remove the reference too, or keep what it names."
-        )
-        return MissingTarget(
-            True, True, "this change deletes", advice, locate(live, "metadata", "name")
-        )
-    kinds = {target.group_kind, *other_kinds}
-    known = _names(
-        each
-        for kind in sorted(kinds)
-        for each in head.of_kind(*kind)
-        if each.id.destination == target.destination
-    )
-    if (own := head.cluster.own_source.id).group_kind in kinds:
-        known.setdefault(own, code(f"{own.kind} {own.qualified_name}"))
-    advice = advice_for(target, known)
-    relied_on = base is not None and any(
-        each.id != link.manifest.id and target in (other.target for other in table.links(each))
-        for each in base.of_kind(*link.manifest.id.group_kind)
-    )
+        at = locate(live, "metadata", "name")
+        return MissingTarget(True, True, "this change deletes", hint, at)
+    others = (each for kind in sorted(kinds) for each in head.of_kind(*kind))
+    meant = meant_by(target, names_of(head, others), loosely=True)
+    hint = advice(target, meant) if meant else _the_roots(head, target)
+    relied_on = is_relied_on(change, link)
     # A Kustomization without its source gives no output, but cannot hold that source itself.
     starved = {link.manifest.id.key} if link.manifest.id.group_kind == KUSTOMIZATION else set()
-    starved |= starved_of(head, target)
-    blind = [each for each in head.blind_spots(target.kind, target.name) if each.key not in starved]
-    hindrance = first_hindrance(head, blind, target.kind) if link.new and not relied_on else None
+    doubt = head.doubt(target, apart_from=starved | set(starved_of(head, target)))
+    blind = doubt.kustomizations if doubt and is_new and not relied_on else []
     # The name of a guessed root is unknown, and so are any that are made with it.
-    may_be_a_root = head.cluster.root.is_guess and target.group_kind == KUSTOMIZATION and not advice
+    may_be_a_root = head.cluster.root.is_guess and target.group_kind == KUSTOMIZATION and not hint
     return MissingTarget(
         # A spoke has a root of its own, which the hub does not show.
-        not (blind or relied_on or target.destination or may_be_a_root),
-        link.new,
-        advice=advice,
-        near_miss=bool(advice),
+        not (doubt or relied_on or target.destination or may_be_a_root),
+        is_new,
+        advice=hint,
         relied_on=relied_on,
-        hindrance=hindrance,
+        hindrance=first_hindrance(head, blind, target.kind),
     )
 
 
-def starved_of(view: Inventory, source: ObjectId) -> set[str]:
+def _the_roots(view: Inventory, target: ObjectId) -> str:
+    """The root's source exists even where git does not define it."""
+    own = view.cluster.own_source.id
+    is_meant = own.kind == target.kind and nearest(target.name, [own.name])
+    return f"Did you mean {code(f'{own.kind} {own.qualified_name}')}?" if is_meant else ""
+
+
+def starved_of(view: Inventory, source: ObjectId) -> Iterator[str]:
     """The Kustomizations that give no output for want of this source."""
-    return {
-        key
-        for key in view.kustomizations
-        for fault in view.prepared(view.kustomizations[key]).faults
-        if isinstance(fault, SourceNotFound) and fault.wanted == source
-    }
-
-
-def is_root(view: Inventory, target: ObjectId) -> bool:
-    """The root and its source exist even where git does not define them."""
-    return target.on("") in (
-        view.cluster.own_source.id,
-        next(iter(view.kustomizations.values())).id,
-    )
-
-
-def _names(manifests: Iterable[Manifest]) -> dict[ObjectId, str]:
-    return {each.id: named(each) for each in manifests}
-
-
-def advice_for(target: ObjectId, known: Mapping[ObjectId, str]) -> str:
-    """`known` has the objects that could be meant, with their names as they may be shown."""
-    for each in sorted(known, key=lambda each: each.kind != target.kind):
-        if each.name == target.name and each.kind == target.kind:
-            return f"There is {known[each]}: give the reference that `namespace`."
-        if each.name == target.name:
-            return f"There is {known[each]}, but this reference names a {target.kind}."
-    same_kind = {each.name: each for each in known if each.kind == target.kind}
-    close = nearest(target.name, same_kind)
-    return f"Did you mean {known[same_kind[close]]}?" if close else ""
-
-
-def near_miss(target: ObjectId, others: Iterable[Manifest]) -> Manifest | None:
-    """The object that was probably meant: a slip of a letter or two, or the wrong namespace."""
-    scores = {}
-    near = (each for each in others if each.id.destination == target.destination)
-    for each in (each for each in near if each.id.kind == target.kind):
-        name = without_hash(each.id.name)
-        if each.id.namespace == target.namespace or name == target.name:
-            scores[each] = 1.0 if name == target.name else typo_likeness(name, target.name)
-    best = max(scores, key=scores.__getitem__, default=None)
-    if best is None or scores[best] < LIKE_A_TYPO:
-        return None
-    return None if any(word in best.document.text for word in COPIED) else best
+    for key, each in view.kustomizations.items():
+        lacking = (e for e in view.prepared(each).faults if isinstance(e, faults.SourceNotFound))
+        if any(fault.wanted == source for fault in lacking):
+            yield key

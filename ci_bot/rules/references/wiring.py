@@ -7,13 +7,20 @@ from typing import NamedTuple
 
 from ci_bot.core.frozen import frozen
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import FieldPath, Json, ObjectId, containers_in, map_at, value_at
+from ci_bot.core.objects import (
+    ANY,
+    PODS,
+    FieldPath,
+    Json,
+    containers_in,
+    map_at,
+    value_at,
+)
 from ci_bot.core.text import count
+from ci_bot.flux.conventions import ADDRESS
 from ci_bot.flux.helm.chart import VERSION_LABELS
-from ci_bot.flux.relations import MONITORING, PODS
-from ci_bot.rules.api import Change, Draft, Field
-from ci_bot.rules.api.objects import Manifest, Search, is_in_doubt
-from ci_bot.rules.policy.workloads import is_waited_for, makes_pods
+from ci_bot.flux.relations import MONITORING
+from ci_bot.rules.api import Change, Draft, Field, Inventory, Manifest, Workload
 
 WORKLOADS = tuple(kind for _, kind in PODS)
 PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
@@ -36,10 +43,10 @@ class Wiring:
     """Checks read `masked`, so a value from a Secret is unknown to them and is never quoted."""
 
     kinds: Collection[str]
-    wires: Callable[[Search, Manifest], Iterable[Wire]]
+    wires: Callable[[Inventory, Manifest], Iterable[Wire]]
     # The kinds at the other end, and whether an object depended on one as the base has it.
     ends: Collection[str] = ()
-    depends_on: Callable[[Manifest, Manifest], bool] = lambda subject, end: False
+    depends_on: Callable[[Inventory, Manifest, Manifest], bool] = lambda *_: False
 
     def drafts(self, change: Change) -> Iterator[Draft]:
         kinds = {*self.kinds, *self.ends}
@@ -48,18 +55,15 @@ class Wiring:
             for each in change.objects
             if each.id.kind in kinds and _essence(each.before) != _essence(each.after)
         }
-        if not rewired and not change.everything:
-            return
-        head = Search(change.head, change.reached)
-        base = Search(change.base, _reached_on_base(change)) if change.base else None
+        head, base = change.head, change.base
         subjects = {i: e.after for i, e in rewired.items() if e.after and i.kind in self.kinds}
-        if change.everything:
-            subjects |= {each.id: each for each in head.at_hand(self.kinds)}
+        if change.everything or not head.cluster.context.shortcuts:
+            subjects |= {each.id: each for each in change.reached if each.id.kind in self.kinds}
         for old in (e.before for e in rewired.values() if e.before and e.id.kind in self.ends):
-            subjects |= {each.id: each for each in self._dependants(head, old, subjects)}
+            subjects |= {e.id: e for e in self._dependants(head, old) if e.id not in subjects}
         groups: dict[object, list[Draft]] = {}
         for subject in subjects.values():
-            if is_in_doubt(subject) or change.was_hidden(subject.owner.key):
+            if subject.is_in_doubt or change.was_hidden(subject.owner.key):
                 continue
             for wire, draft in self._faults(change, head, base, subject):
                 end, cause = wire.other_end, subject.release or subject
@@ -70,19 +74,23 @@ class Wiring:
                 groups.setdefault(group, []).append(draft)
         yield from map(_as_one, groups.values())
 
-    def _dependants(
-        self, head: Search, end: Manifest, known: Collection[ObjectId]
-    ) -> Iterator[Manifest]:
-        selects_everywhere = end.id.group == MONITORING
-        word = "" if selects_everywhere else end.id.namespace or end.id.name
-        # Charts reach a grant or a Namespace by the namespace, and the rest by name.
-        name = word if end.id.kind in ("ReferenceGrant", "Namespace") else end.id.name
-        found = (*head.in_git(self.kinds, word), *head.mentioning(self.kinds, name))
-        near = (each for each in found if each.id.destination == end.id.destination)
-        return (each for each in near if each.id not in known and self.depends_on(each, end))
+    def _dependants(self, head: Inventory, end: Manifest) -> Iterator[Manifest]:
+        home = end.id if end.id.kind == "Namespace" else end.id.home
+        found = head.of_kinds(self.kinds, None if end.id.group == MONITORING else home)
+        # From other namespaces: what names it, selects there, or names anything under a grant.
+        named = (
+            home.beside(ANY, "Service", ANY, home.name)
+            if end.id.kind == "ReferenceGrant"
+            else end.id
+        )
+        for target in (named, home):
+            found += (
+                e.manifest for e in head.referring_to(target) if e.manifest.id.kind in self.kinds
+            )
+        return (each for each in found if self.depends_on(head, each, end))
 
     def _faults(
-        self, change: Change, head: Search, base: Search | None, subject: Manifest
+        self, change: Change, head: Inventory, base: Inventory | None, subject: Manifest
     ) -> Iterator[tuple[Wire, Draft]]:
         now = {each.key: each for each in self.wires(head, subject)}
         faulty = {key: each for key, each in now.items() if each.fault}
@@ -91,7 +99,7 @@ class Wiring:
         for key, wire in faulty.items():
             old, end = earlier.get(key), wire.other_end
             held = old is not None and old.fault is None
-            if not wire.fault or (wire.is_weak and not held) or (end and is_in_doubt(end.manifest)):
+            if not wire.fault or (wire.is_weak and not held) or (end and end.manifest.is_in_doubt):
                 continue
             draft = replace(
                 wire.fault, key=f"{subject.label} {key}", related=((end, "what it refers to"),)
@@ -99,7 +107,7 @@ class Wiring:
             replaces_a_sound_one = old is None and any(
                 not each.fault for name, each in earlier.items() if name not in now
             )
-            stalls = makes_pods(subject) and is_waited_for(subject)
+            stalls = Workload(subject).is_waited_for
             holds = held or replaces_a_sound_one or stalls
             yield wire, draft.holding(holds).new_if(old is None or held)
 
@@ -116,11 +124,6 @@ def _as_one(drafts: list[Draft]) -> Draft:
     return replace(first, message=message, related=related[1:]).staking(at_stake)
 
 
-def _reached_on_base(change: Change) -> Iterator[Manifest]:
-    for each in (*change.before.values(), *(release.before for release in change.releases)):
-        yield from each.manifests.values() if each else ()
-
-
 def _essence(manifest: Manifest | None) -> object:
     """All that wiring depends on, so that a new image or chart version asks nothing."""
     if manifest is None:
@@ -128,13 +131,18 @@ def _essence(manifest: Manifest | None) -> object:
     labels = labels_of(manifest)
     if manifest.release:
         labels = {key: value for key, value in labels.items() if key not in VERSION_LABELS}
+    addresses = sorted(ADDRESS.findall(text)) if ".svc" in (text := manifest.document.text) else []
     if manifest.id.group_kind in PODS:
         containers = (each for _, each in containers_in(manifest.masked))
-        return labels, [[each.get(key) for key in ("ports", *PROBES)] for each in containers]
+        return (
+            labels,
+            addresses,
+            [[each.get(key) for key in ("ports", *PROBES)] for each in containers],
+        )
     spec = map_at(manifest.masked, "spec")
     if manifest.id.kind.startswith("Prometheus"):
         return labels, {key: value for key, value in spec.items() if str(key).endswith("Selector")}
-    return labels, spec
+    return (addresses,) if manifest.id.kind == "ConfigMap" else (labels, spec)
 
 
 def labels_path(manifest: Manifest) -> FieldPath:

@@ -17,21 +17,18 @@ from ci_bot.rules.api import (
     Change,
     Draft,
     FleetChange,
+    Inventory,
+    Manifest,
+    Rendering,
     check,
     error,
+    locate,
+    named,
     not_checked,
     warning,
 )
-from ci_bot.rules.api.lines import locate, locate_spec, spot, value_location
-from ci_bot.rules.api.objects import (
-    Inventory,
-    Manifest,
-    ObjectChange,
-    Rendering,
-    is_password,
-    named,
-    put_into_secrets,
-)
+from ci_bot.rules.api.lines import locate_spec, spot, value_location
+from ci_bot.rules.api.objects import ObjectChange, is_password, put_into_secrets
 
 PLAINTEXT_SECRET = warning(
     "plaintext-secret",

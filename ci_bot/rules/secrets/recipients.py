@@ -7,8 +7,8 @@ from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import text_at
 from ci_bot.core.text import code, count, listing
 from ci_bot.flux.sops import sops_files_in
-from ci_bot.rules.api import Change, Draft, check, hold
-from ci_bot.rules.api.objects import Inventory, Kustomization, builds_of
+from ci_bot.rules.api import Change, Draft, Inventory, Kustomization, check, hold
+from ci_bot.rules.api.objects import builds_of
 
 SOPS_OTHER_RECIPIENT = hold(
     "sops-other-recipient",

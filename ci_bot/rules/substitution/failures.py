@@ -15,17 +15,26 @@ from ci_bot.core.yaml.values import load
 from ci_bot.flux.expressions import ExpressionError, errors_in
 from ci_bot.flux.secrets import without_hash
 from ci_bot.flux.substitution import OPT_OUT, QUOTE, Resolved, Use, substitute
-from ci_bot.rules.api import Draft, check, error, warning
+from ci_bot.rules.api import (
+    Draft,
+    Inventory,
+    Manifest,
+    Rendering,
+    check,
+    error,
+    faults,
+    locate,
+    named,
+    warning,
+)
 from ci_bot.rules.api.lines import (
     lead_for,
-    locate,
     locate_offset,
     locate_spec,
     locate_use,
     locate_variable,
     spot,
 )
-from ci_bot.rules.api.objects import Inventory, Manifest, Rendering, faults, named
 
 SUBSTITUTION_SYNTAX = error(
     "substitution-syntax",

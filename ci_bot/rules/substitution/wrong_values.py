@@ -13,9 +13,20 @@ from ci_bot.core.text import code, listing
 from ci_bot.core.yaml.edits import rename_key, set_value
 from ci_bot.flux.secrets import without_hash
 from ci_bot.flux.substitution import OPT_OUT, Resolved, Use
-from ci_bot.rules.api import Draft, FleetChange, check, hold, warning
-from ci_bot.rules.api.lines import locate, locate_use, locate_variable, setting_of
-from ci_bot.rules.api.objects import Inventory, Manifest, Rendering, Variable, named
+from ci_bot.rules.api import (
+    Draft,
+    FleetChange,
+    Inventory,
+    Manifest,
+    Rendering,
+    check,
+    hold,
+    locate,
+    named,
+    warning,
+)
+from ci_bot.rules.api.lines import locate_use, locate_variable, setting_of
+from ci_bot.rules.api.objects import Variable
 from ci_bot.rules.substitution import failures
 
 VARIABLE_FALLS_BACK = warning(

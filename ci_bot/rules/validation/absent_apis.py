@@ -1,16 +1,16 @@
-"""An object of an API that the cluster's snapshot lacks, and that the change does not bring."""
+"""An object of an API that the cluster lacks: by its snapshot, or since the name is a slip."""
 
 from collections.abc import Iterator
 
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.matching import ALIKE_FIELDS, nearest
-from ci_bot.core.objects import list_at, text_at
+from ci_bot.core.matching import ALIKE_FIELDS, is_a_typo_of, nearest
+from ci_bot.core.objects import CRD, ObjectId, list_at, text_at
 from ci_bot.core.text import code, listing
+from ci_bot.core.yaml.edits import set_value
 from ci_bot.flux.installation import controller_of
-from ci_bot.rules.api import Change, Draft
-from ci_bot.rules.api.objects import Manifest
+from ci_bot.rules.api import Change, Draft, Manifest, locate
 from ci_bot.rules.api.snapshots import APIS_FILE
-from ci_bot.rules.api.validation import Kinds, Subject
+from ci_bot.rules.api.validation import Kinds, Subject, built_in_kinds, defined_kind
 from ci_bot.rules.validation.schema import API_NOT_SERVED
 
 
@@ -41,6 +41,38 @@ def absent_api(change: Change, kinds: Kinds, subject: Subject) -> Iterator[Draft
         related={"what the cluster serves": snapshot.place(APIS_FILE, api_version)},
     )
     yield draft.as_hold().new_if(not was_in_use)
+
+
+def mistyped(change: Change, subject: Subject) -> Draft | None:
+    """For an object without a schema. A typo must not turn what was checked into what is not."""
+    head, manifest, own = change.head, subject.manifest, subject.manifest.id
+    if subject.before:
+        return None
+    crds = ObjectId(*CRD, "", f"*.{own.group}", own.destination)
+    built_in = [(group, own.kind) for group, kinds in built_in_kinds().items() if own.kind in kinds]
+    in_group = [defined_kind(each.data) for each in head.matching(crds)]
+    gone = (each.id for each in change.objects if not each.after)
+    former = [each.group_kind for each in gone if each.qualified_name == own.qualified_name]
+    for group, kind in (*built_in, *in_group, *former):
+        path, written, meant = (
+            ("kind", own.kind, kind) if group == own.group else ("apiVersion", own.group, group)
+        )
+        is_slip = written.lower() == meant.lower() or is_a_typo_of(written, meant)
+        if not is_slip or (path == "apiVersion" and kind != own.kind):
+            continue
+        if change.base and change.base.of_kind(*own.group_kind):
+            return None
+        at, api_version = locate(manifest, path), text_at(manifest.data, "apiVersion")
+        draft = API_NOT_SERVED.at(
+            at,
+            f"The cluster does not serve {code(own.kind)} in {code(api_version)}.",
+            f"Did you mean {code(meant)}?",
+            object=manifest,
+            key=f"{manifest.label} {api_version}",
+            fix=set_value(head.tree, at, written, meant),
+        )
+        return draft if (group, kind) in (*built_in, *in_group) else draft.as_hold()
+    return None
 
 
 def may_bring_anything(change: Change) -> bool:

@@ -7,9 +7,8 @@ from ci_bot.core.findings import Location
 from ci_bot.core.objects import CRD, Json, list_at, text_at, value_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import listing
-from ci_bot.rules.api import Change, Draft, check, hold, warning
-from ci_bot.rules.api.lines import bump_location, locate
-from ci_bot.rules.api.objects import Manifest
+from ci_bot.rules.api import Change, Draft, Manifest, check, hold, locate, warning
+from ci_bot.rules.api.lines import bump_location
 
 CRD_VERSION_DROPPED = hold(
     "crd-version-dropped",

@@ -11,9 +11,21 @@ from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
 from ci_bot.flux.metadata import has_switch
 from ci_bot.flux.secrets import without_hash
-from ci_bot.rules.api import Change, Draft, FleetChange, check, error, not_checked, notice
-from ci_bot.rules.api.admission import will_have_namespace
-from ci_bot.rules.api.lines import likeliest_line, locate
+from ci_bot.rules.api import (
+    Change,
+    Draft,
+    FleetChange,
+    Manifest,
+    Validator,
+    check,
+    error,
+    locate,
+    named,
+    not_checked,
+    notice,
+    spaced,
+)
+from ci_bot.rules.api.lines import likeliest_line
 from ci_bot.rules.api.live import (
     MOST_OBJECTS,
     NEEDS_THE_CHANGE,
@@ -25,21 +37,19 @@ from ci_bot.rules.api.live import (
     retold,
     why_left_out,
 )
-from ci_bot.rules.api.objects import Manifest, behind_object, named, spaced
+from ci_bot.rules.api.objects import behind_object
 from ci_bot.rules.api.validation import (
     Blame,
     FieldValue,
     Kinds,
     Problem,
     Subject,
-    Validator,
     is_built_in,
     subjects,
 )
 from ci_bot.rules.coverage.hindrances import Hindrance, hindered
 from ci_bot.rules.ordering.graph import applier_of
 from ci_bot.rules.ordering.needs import brings, kind_of
-from ci_bot.rules.references.table import Table
 from ci_bot.rules.validation.absent_apis import may_bring_anything
 from ci_bot.rules.validation.problems import is_lenient
 from ci_bot.rules.validation.server import NEVER_CHANGES
@@ -116,7 +126,7 @@ class _Cluster:
     def own_version(self, other: Manifest) -> DryRun | None:
         """Of another cluster's object, also where the change does not reach this one."""
         changed = (each.after for each in self.change.objects if each.id == other.id)
-        own = next(changed, None) or self.change.head.find(other.id)
+        own = next(changed, None) or self.change.head.applied(other.id)
         if not isinstance(own, Manifest) or why_left_out(self.change, own):
             return None
         return as_flux_sends(self.head, own)
@@ -139,9 +149,9 @@ class _Cluster:
     def _is_yet_to_come(self, manifest: Manifest, reply: Reply) -> bool:
         """Git has it, or may have, and Flux has not applied it yet."""
         if reply.outcome is Outcome.NO_NAMESPACE:
-            is_in_git = will_have_namespace(self.change, manifest.id.home)
+            is_in_git = self.change.head.has(manifest.id.home) is not None
         elif reply.outcome is Outcome.NOT_SERVED:
-            table, kind = Table.of(self.change), kind_of(manifest.id)
+            table, kind = self.change.head.relations, kind_of(manifest.id)
             written = (each.after for each in self.change.objects if each.after)
             is_in_git = isinstance(self.head.definition(manifest.id), Manifest) or any(
                 kind in brings(table, each) for each in written

@@ -2,8 +2,7 @@
 
 from ci_bot.core.objects import FieldPath
 from ci_bot.core.text import code
-from ci_bot.rules.api import Draft, hold
-from ci_bot.rules.api.objects import Manifest, Release, named
+from ci_bot.rules.api import Draft, Manifest, Release, hold, named
 from ci_bot.rules.api.validation import KindSchema, version_of
 
 CRD_TOO_OLD = hold(

@@ -10,9 +10,7 @@ from ci_bot.core.objects import (
     value_at,
 )
 from ci_bot.flux.secrets import without_hash
-from ci_bot.rules.api import Draft
-from ci_bot.rules.api.lines import locate
-from ci_bot.rules.api.objects import Manifest
+from ci_bot.rules.api import Draft, Manifest, locate
 from ci_bot.rules.api.validation import (
     NEWEST,
     Blame,
@@ -144,7 +142,7 @@ def is_lenient(blame: Blame) -> bool:
     release, base = blame.subject.manifest.release, blame.view.previous
     if not release:
         return False
-    if base and any(each.sends_to == release.sends_to for each in base.owners(release.id)):
+    if base and any(each.sends_to == release.sends_to for each in base.copies(release.id)):
         return map_at(release.data, "spec", "upgrade").get("serverSideApply") != "enabled"
     chosen = value_at(release.data, "spec", "install", "serverSideApply")
     return not (blame.view.cluster.flux.helm_applies_on_server if chosen is None else chosen)

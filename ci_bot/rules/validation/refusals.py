@@ -16,9 +16,9 @@ from ci_bot.core.objects import (
 )
 from ci_bot.core.yaml.edits import set_value
 from ci_bot.flux.installation import controller_of
-from ci_bot.rules.api import Change, Draft, check
-from ci_bot.rules.api.lines import locate, locate_spec
-from ci_bot.rules.api.objects import FromSet, Manifest, Release
+from ci_bot.rules.api import Change, Draft, Manifest, Validator, check, locate
+from ci_bot.rules.api.lines import locate_spec
+from ci_bot.rules.api.objects import FromSet
 from ci_bot.rules.api.snapshots import CLUSTER_FILE
 from ci_bot.rules.api.validation import (
     Candidate,
@@ -30,7 +30,6 @@ from ci_bot.rules.api.validation import (
     Problem,
     Subject,
     Unserved,
-    Validator,
     When,
     judge,
     overlap,
@@ -41,7 +40,7 @@ from ci_bot.rules.coverage import unverified
 from ci_bot.rules.policy.claims import unless_never_grown
 from ci_bot.rules.validation import server_warnings
 from ci_bot.rules.validation import variables as variable_words
-from ci_bot.rules.validation.absent_apis import absent_api
+from ci_bot.rules.validation.absent_apis import absent_api, mistyped
 from ci_bot.rules.validation.old_crds import misfit, too_old
 from ci_bot.rules.validation.problems import fails_without, fault_in, finding
 from ci_bot.rules.validation.schema import (
@@ -75,24 +74,20 @@ class _ClusterCheck:
         for reason, some in self._without_schema.items():
             yield from unverified.without_schema(self._change, self._head, reason, some)
         yield from unverified.without_verdict(self._validator, self._without_verdict)
-        yield from unverified.unknown_namespaces(self._change, checked)
 
     def _of_object(self, subject: Subject) -> Iterator[Draft]:
         data, reported = subject.manifest.data, []
         if markers.is_unknown(data.get("apiVersion")) or markers.is_unknown(data.get("kind")):
             return
-        schema = self._head.schema(subject.manifest)
-        if self._base and (release := self._leaves_crd_of(subject.manifest)):
-            former = self._base.schema(subject.manifest)
-            if (field := misfit(subject.manifest, former)) is None:
-                schema = former
-            elif misfit(subject.manifest, schema) is None and not subject.manifest.release:
-                yield too_old(subject.manifest, field, release)
+        schema, for_a_newer_crd = self._schema_in_force(subject.manifest)
+        yield from for_a_newer_crd
         was_tried = subject.manifest in self._validator.judged_live
         if not isinstance(schema, Unserved) and not was_tried:
             yield from absent_api(self._change, self._head, subject)
         if isinstance(schema, NoSchema):
-            if not was_tried:
+            if slip := mistyped(self._change, subject):
+                yield slip
+            elif not was_tried:
                 self._without_schema[schema].append(subject)
         elif isinstance(schema, Unserved):
             if not (schema.needs_controller and _waits_for_its_crd(subject.manifest)):
@@ -111,9 +106,19 @@ class _ClusterCheck:
                     yield found.new_if(new)
         yield from self._unused_defaults(subject, reported)
 
-    def _leaves_crd_of(self, manifest: Manifest) -> Release | None:
-        crd = self._head.definition(manifest.id)
-        return self._old_crds.get(crd) if isinstance(crd, Manifest) else None
+    def _schema_in_force(
+        self, manifest: Manifest
+    ) -> tuple[KindSchema | NoSchema | Unserved, list[Draft]]:
+        """A chart's upgrade may leave the old CRD in place."""
+        schema, crd = self._head.schema(manifest), self._head.definition(manifest.id)
+        release = self._old_crds.get(crd) if isinstance(crd, Manifest) else None
+        if not (self._base and release):
+            return schema, []
+        former = self._base.schema(manifest)
+        if (field := misfit(manifest, former)) is None:
+            return former, []
+        needs_the_new = misfit(manifest, schema) is None and not manifest.release
+        return schema, [too_old(manifest, field, release)] if needs_the_new else []
 
     def _warnings(self, subject: Subject, judgement: Judgement) -> Iterator[Draft]:
         if not judgement.warnings:

@@ -74,12 +74,6 @@ NAMESPACE_NOT_SPECIFIED = error(
     example="a ConfigMap without one, in a Kustomization without `targetNamespace`",
     remedy="set one: Flux has no default",
 )
-NAMESPACE_NOT_IN_GIT = notice(
-    "namespace-not-in-git",
-    summary="No manifest creates a new object's namespace",
-    example="a new object in `payment`, where git creates only `payments`",
-    remedy="correct the name, or add the Namespace",
-)
 LABELS_LOST = warning(
     "labels-lost",
     summary="Flux drops all labels of an object, since one is not a string",

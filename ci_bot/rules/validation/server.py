@@ -7,7 +7,7 @@ from ci_bot.core import markers
 from ci_bot.core.findings import Severity
 from ci_bot.core.objects import map_at, value_at
 from ci_bot.core.text import listing
-from ci_bot.rules.api.objects import named
+from ci_bot.rules.api import named
 from ci_bot.rules.api.validation import Blame, Cause, Subject, When
 from ci_bot.rules.pruning.data import loss
 from ci_bot.rules.validation.schema import (

@@ -6,8 +6,7 @@ from ci_bot.core import markers
 from ci_bot.core.objects import by_names
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rewrite_value
-from ci_bot.rules.api import Draft, notice, warning
-from ci_bot.rules.api.objects import Inventory, Manifest, named
+from ci_bot.rules.api import Draft, Inventory, Manifest, named, notice, warning
 from ci_bot.rules.api.validation import Blame, Cause, FieldValue, Problem, Subject
 
 APISERVER_WARNING = warning(

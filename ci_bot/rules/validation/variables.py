@@ -9,8 +9,8 @@ from ci_bot.core.objects import CRD
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rewrite_value
 from ci_bot.flux.substitution import QUOTE, Resolved, opts_out
+from ci_bot.rules.api import Manifest
 from ci_bot.rules.api.lines import quoted_setting_of, texts_in
-from ci_bot.rules.api.objects import Manifest
 from ci_bot.rules.api.validation import Blame, FieldValue, Flaw, Violation, type_name
 from ci_bot.rules.validation.schema import (
     LABELS_LOST,

@@ -1,12 +1,12 @@
 """Whether a controller makes, or may make, an object that no file and no chart holds."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import ObjectId, map_at
-from ci_bot.flux.relations import EXTERNAL_SECRETS, PODS
-from ci_bot.rules.api.objects import Manifest, Search
-from ci_bot.rules.references.table import Table
+from ci_bot.core.objects import ANY, PODS, ObjectId, map_at
+from ci_bot.engine.inventory.relations import Relations
+from ci_bot.engine.objects.manifest import Manifest
+from ci_bot.flux.relations import EXTERNAL_SECRETS
 
 _MADE_BY_KUBERNETES = {
     ("ServiceAccount", "default"),
@@ -15,6 +15,7 @@ _MADE_BY_KUBERNETES = {
     ("Service", "kube-dns"),
     ("PriorityClass", "system-cluster-critical"),
     ("PriorityClass", "system-node-critical"),
+    *(("Namespace", each) for each in ("default", "kube-system", "kube-public", "kube-node-lease")),
     ("Role", "extension-apiserver-authentication-reader"),
 }
 # Custom kinds that only describe: nothing that others name is made of them.
@@ -33,17 +34,12 @@ def is_made_by_kubernetes(target: ObjectId) -> bool:
     return (target.kind, target.name) in _MADE_BY_KUBERNETES
 
 
-def makers_of(table: Table, side: Search, target: ObjectId) -> list[Manifest]:
-    """Those that the table says make it, apart from charts that are not at hand."""
-    kinds = table.kinds_that("makes", target.kind)
-    every = {each.id: each for each in (*side.in_git(kinds, target.name), *side.at_hand(kinds))}
-    return [each for each in every.values() if makes(table, each, target)]
-
-
-def makes(table: Table, maker: Manifest, target: ObjectId) -> bool:
+def makes(table: Relations, maker: Manifest, target: ObjectId) -> bool:
     for made in (each.target for each in table.products(maker)):
         is_there = made.namespace in ("", target.namespace)
         if not is_there or (made.kind, made.destination) != (target.kind, target.destination):
+            continue
+        if made.group != target.group and ANY not in (made.group, target.group):
             continue
         if maker.id.kind == "StatefulSet":
             if made.name.removesuffix("0") == target.name.rstrip("0123456789"):
@@ -53,26 +49,19 @@ def makes(table: Table, maker: Manifest, target: ObjectId) -> bool:
     return False
 
 
-def operators_among(table: Table, manifests: Iterable[Manifest]) -> Iterator[Manifest]:
-    """Custom objects of which the table cannot tell what is made of them."""
-    for each in manifests:
-        group = each.id.group
-        is_custom = "." in group and not group.endswith((".k8s.io", ".toolkit.fluxcd.io"))
-        is_known = (
-            each.id.kind in _IDLE_KINDS
-            or group == EXTERNAL_SECRETS
-            or each.id.group_kind in PODS
-            or table.rows("makes", each.id)
-        )
-        if is_custom and not is_known:
-            yield each
+def has_an_operator(table: Relations, manifest: Manifest) -> bool:
+    """Whether it is a custom object, and the table cannot tell what is made of it."""
+    own = manifest.id
+    is_custom = "." in own.group and not own.group.endswith((".k8s.io", ".toolkit.fluxcd.io"))
+    is_idle = own.kind in _IDLE_KINDS or own.group == EXTERNAL_SECRETS or own.group_kind in PODS
+    return is_custom and not is_idle and not table.rows("makes", own)
 
 
-def may_be_made_by(table: Table, target: ObjectId, makers: Iterable[Manifest]) -> bool:
-    return any(_may_make(table, each, target) for each in makers)
+def likely_maker(table: Relations, target: ObjectId, others: Iterable[Manifest]) -> Manifest | None:
+    return next((each for each in others if _may_make(table, each, target)), None)
 
 
-def _may_make(table: Table, maker: Manifest, target: ObjectId) -> bool:
+def _may_make(table: Relations, maker: Manifest, target: ObjectId) -> bool:
     if makes(table, maker, target):
         return True
     if target.namespace and maker.id.namespace not in ("", target.namespace):
@@ -88,9 +77,9 @@ def _may_make(table: Table, maker: Manifest, target: ObjectId) -> bool:
         if target.kind == "Secret":
             return is_mentioned and any(each.startswith(_ASKS_FOR_A_CERTIFICATE) for each in notes)
         return maker.id.kind == "Gateway" and maker.id.name in target.name
-    if not any(operators_among(table, [maker])):
+    if not has_an_operator(table, maker):
         return False
-    if any(each.names(target) or each.target == target for each in table.links(maker)):
+    if any(each.names(target) for each in table.all_links(maker)):
         return False
     # An operator names what it makes after its own object or kind, or as that object says.
     return is_mentioned or maker.id.name in target.name or maker.id.kind.lower() in target.name

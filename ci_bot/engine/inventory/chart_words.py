@@ -1,0 +1,105 @@
+"""What a chart could make, told without running it. The answer may be too wide.
+
+A template can only write what it, its values or the release's own names spell, whole or in parts.
+"""
+
+import re
+from collections.abc import Iterator
+
+from ci_bot.core.memo import memoized
+from ci_bot.core.objects import ANY, CRD, ObjectId
+from ci_bot.engine.builds.contents import kinds_in
+from ci_bot.engine.objects.manifest import ReleaseInputs
+from ci_bot.flux.helm.release import Identity
+
+_UNREAD = (".md", "values.schema.json", "LICENSE", "Chart.lock")
+_COMMENT = re.compile(rb"^ *#.*", re.M)
+# Not a field, as in `.Release.Namespace`. It may follow a verb of `printf`.
+_CAPITALISED = re.compile(rb"(?:(?<![\w.$])|(?<=%[sv]))[A-Z][A-Za-z0-9]+")
+_COMPUTED_KIND = re.compile(rb"\bkind:[^\n]*\b(title|camelcase)\b")
+
+
+def could_make(release: ReleaseInputs, pattern: ObjectId) -> bool:
+    assert release.loaded
+    tree = release.loaded.chart.tree
+    paths = [each for each in tree.files if not each.endswith(_UNREAD)]
+    if any(each.endswith(".tgz") for each in paths):
+        return True
+    values = ascii(release.values.data).encode()
+    # Nothing in crds/ is a template, and its descriptions spell every word.
+    plain = [tree.read(each) for each in paths if "crds/" in each and "templates/" not in each]
+    texts = [values]
+    for path in (each for each in paths if "crds/" not in each or "templates/" in each):
+        text = tree.read(path)
+        texts.append(_without_comments(text) if path.endswith("values.yaml") else text)
+    if pattern.group_kind == CRD:
+        group = pattern.name.partition(".")[2].encode()
+        has_group = any(group in each for each in (*texts, *plain))
+        return has_group and (bool(plain) or _spells_kind(texts, CRD[1]))
+    if any(pattern.kind in kinds_in(each) for each in plain):
+        return True
+    own = Identity.of(release.manifest.data)
+    return (
+        _spells_kind(texts, pattern.kind)
+        and _spells_group(texts, pattern.group)
+        and _spells_namespace([*texts, f"{own.name} {own.namespace}".encode()], pattern.namespace)
+    )
+
+
+def could_make_unseen(release: ReleaseInputs, pattern: ObjectId) -> bool:
+    """For a chart that cannot be had. Only its values lead it out of its own namespace."""
+    values = ascii(release.values.data)
+    is_named = pattern.name != ANY and pattern.name in values
+    if pattern.kind == "Namespace":
+        return pattern.name == ANY
+    is_there = pattern.namespace in (ANY, "", Identity.of(release.manifest.data).namespace)
+    if pattern.group.endswith(".toolkit.fluxcd.io"):  # charts for these take the names as values
+        return is_there and is_named
+    return is_there or (is_named and pattern.namespace in values)
+
+
+def _spells_kind(texts: list[bytes], kind: str) -> bool:
+    def is_spelt(word: str) -> bool:
+        return any(word.encode() in _capitalised(each) for each in texts)
+
+    if kind == ANY or is_spelt(kind) or any(map(_computes_a_kind, texts)):
+        return True
+    return any(is_spelt(start) and is_spelt(end) for start, end in _halves(kind))
+
+
+def _halves(kind: str) -> Iterator[tuple[str, str]]:
+    """`{{ if .global }}Cluster{{ end }}Role`"""
+    for position in range(1, len(kind)):
+        if kind[position].isupper():
+            yield kind[:position], kind[position:]
+
+
+def _spells_group(texts: list[bytes], group: str) -> bool:
+    """As the start of an `apiVersion`."""
+    starts = [f"{group}/{start}".encode() for start in ("v", "%", "{{")]
+    return "." not in group or any(start in text for text in texts for start in starts)
+
+
+def _spells_namespace(texts: list[bytes], namespace: str) -> bool:
+    parts = [] if namespace == ANY else namespace.lower().encode().split(b"-")
+    return all(any(part in _lower(each) for each in texts) for part in parts)
+
+
+@memoized
+def _capitalised(text: bytes) -> frozenset[bytes]:
+    return frozenset(_CAPITALISED.findall(text))
+
+
+@memoized
+def _computes_a_kind(text: bytes) -> bool:
+    return (b"title" in text or b"camelcase" in text) and bool(_COMPUTED_KIND.search(text))
+
+
+@memoized
+def _lower(text: bytes) -> bytes:
+    return text.lower()
+
+
+@memoized
+def _without_comments(text: bytes) -> bytes:
+    return _COMMENT.sub(b"", text)
