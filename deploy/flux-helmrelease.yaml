@@ -14,7 +14,7 @@ metadata:
 spec:
   interval: 1h
   url: oci://registry.example.com/charts/ci-bot
-  ref: {tag: 0.1.0}
+  ref: {tag: 0.2.0}
   layerSelector: {mediaType: application/vnd.cncf.helm.chart.content.v1.tar+gzip, operation: copy}
 ---
 apiVersion: helm.toolkit.fluxcd.io/v2

@@ -11,6 +11,6 @@ spec:
   wait: true
   sourceRef: {kind: GitRepository, name: flux-system}
   images:
-    - {name: ci-bot, newName: registry.example.com/ci-bot, newTag: 0.1.0}
+    - {name: ci-bot, newName: registry.example.com/ci-bot, newTag: 0.2.0}
   # With KEDA:
   # components: [autoscaling]

@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 publishes the image, for x86-64 and ARM64, and then the chart.
+# A tag such as v0.2.0 publishes the image, for x86-64 and ARM64, and then the chart.
 name: release
 
 on:

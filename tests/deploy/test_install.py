@@ -20,8 +20,12 @@ from packaging.requirements import Requirement
 from ci_bot.cli.demo.changes import CHANGES
 from ci_bot.cli.demo.gitea import free_port
 from tests.support.bot import eventually
+from tests.support.ci import VERSION, run_job
 from tests.support.data import THOROUGH
+from tests.support.forges.github import GitHub
+from tests.support.forges.gitlab import GitLab
 from tests.support.repos import Repo, git
+from tests.support.service import hosted, summary
 from tests.support.small_fleet import BROKEN, FILES
 
 ROOT = Path(__file__).parents[2]
@@ -104,6 +108,24 @@ def test_check(program, repo):
 
     assert json.loads(run(*command, "json", folder=repo.path, status=1))["verdict"] == "fail"
     assert "cache.yaml" in run(*command, "html", folder=repo.path, status=1)
+
+
+def test_version(program):
+    assert run(program, "--version", folder=program.parent).split()[-1] == VERSION.removeprefix("v")
+
+
+@pytest.mark.skipif(not THOROUGH, reason="it installs everything anew; set TEST_THOROUGH=1")
+@pytest.mark.parametrize("name", ["github", "gitlab"])
+def test_a_cold_ci_job_installs_comments_and_fails(name, source, tmp_path):
+    (home := tmp_path / "home").mkdir()
+    with GitHub(tmp_path, as_app=False) if name == "github" else GitLab(tmp_path) as forge:
+        request = hosted(forge, tmp_path).open(BROKEN)
+        done = run_job(request, request.head, {"args": ""}, source=source, HOME=str(home))
+        assert done.returncode == 1, done.stderr
+        assert "cache.yaml" in summary(request)
+    [programs] = (folder for key, folder in done.saved.items() if "programs" in key)
+    assert list(programs.glob("*/bin/kustomize"))
+    assert not list(programs.glob("*/bin/helm"))
 
 
 def test_serve(program, tmp_path):

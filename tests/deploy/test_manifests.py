@@ -47,7 +47,7 @@ def test_each_part_gets_settings_that_load(name):
 
     assert settings.redis_url
     assert pod["enableServiceLinks"] is False
-    assert container["image"] == "registry.example.com/ci-bot:0.1.0"
+    assert container["image"] == "registry.example.com/ci-bot:0.2.0"
     assert pod.get("terminationGracePeriodSeconds", 0) > settings.job_timeout or "web" in name
 
 

@@ -1,19 +1,16 @@
-"""`ci-bot check --post`, run by the templates in deploy/ as a CI system would run them."""
+"""`ci-bot check --post`, run by the Action and the component as a CI system would run them."""
 
-import json
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
-from tests.support.forges.base import TOKEN
+from tests.support.ci import run_job
 from tests.support.forges.github import GitHub
 from tests.support.forges.gitlab import GitLab
-from tests.support.repos import ci_bot, git
+from tests.support.repos import ci_bot
 from tests.support.service import hosted, summaries, summary
 from tests.support.small_fleet import BROKEN, DOCS_ONLY, FILES, RECOLOURED, REPAIR
 
@@ -27,34 +24,6 @@ QUICKLY = "ci-bot check", "ci-bot check --no-apiserver"
 def project(request, tmp_path):
     with GitHub(tmp_path, as_app=False) if request.param == "github" else GitLab(tmp_path) as forge:
         yield hosted(forge, tmp_path)
-
-
-def run_job(request, commit, **others):
-    project, forge = request.project, request.forge
-    clone = forge.folder / f"job-{commit}"
-    git(forge.folder, "clone", "--quiet", str(project.bare), str(clone))
-    git(clone, "fetch", "--quiet", str(project.work.path), commit)
-    git(clone, "checkout", "--quiet", commit)
-    if forge.name == "github":
-        workflow = yaml.safe_load((DEPLOY / "ci/github-actions.yaml").read_text())
-        [script] = [s["run"] for s in workflow["jobs"]["ci-bot"]["steps"] if "--post" in str(s)]
-        (event := forge.folder / "event.json").write_text(
-            json.dumps({"pull_request": request.json()})
-        )
-        given = {"SERVER_URL": forge.url, "API_URL": f"{forge.url}/api/v3", "TOKEN": TOKEN}
-        given |= {"REPOSITORY": project.path, "BASE_REF": "main", "EVENT_PATH": str(event)}
-        variables = {f"GITHUB_{name}": value for name, value in given.items()}
-    else:
-        template = yaml.safe_load((DEPLOY / "ci/gitlab-ci.yaml").read_text())
-        script = "\n".join(template["ci-bot"]["script"])
-        given = {"SERVER_URL": forge.url, "SERVER_TLS_CA_FILE": forge.ca_file}
-        given |= {"BOT_GITLAB_TOKEN": TOKEN, "MERGE_REQUEST_IID": str(request.number)}
-        given |= {"PROJECT_PATH": project.path, "MERGE_REQUEST_TARGET_BRANCH_NAME": "main"}
-        variables = {f"CI_{name}": value for name, value in given.items()}
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("GITHUB_", "CI_MERGE_"))}
-    environment = inherited | variables | {"PATH": PATH} | others
-    command = ["sh", "-ec", script.replace(*QUICKLY)]
-    return subprocess.run(command, cwd=clone, env=environment, capture_output=True, text=True)
 
 
 def test_a_gitlab_job_without_its_protected_variable_still_blocks_and_says_why(tmp_path):
