@@ -18,7 +18,7 @@ test-all: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m compileall -q ci_bot workers
-	$(BIN)/python -m bench $(ROWS)
+	$(BIN)/python -m $(if $(KONFLATE),bench.beside_konflate,bench) $(ROWS)
 
 soak: $(READY)
 	SOAK_REQUESTS=200 $(BIN)/pytest -s tests/service/test_soak.py

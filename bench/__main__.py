@@ -1,4 +1,4 @@
-"""Prints the tables of docs/performance.md. `python -m bench 1 2` measures only those rows."""
+"""Times synthetic fleets. `python -m bench 1 2` measures only those rows."""
 
 import os
 import platform

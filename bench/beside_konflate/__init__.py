@@ -1,0 +1,1 @@
+"""Times ci-bot beside konflate: the same Gitea, pull requests and charts."""
