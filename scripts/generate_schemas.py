@@ -16,7 +16,8 @@ import yaml
 from ci_bot.core.objects import Json
 from ci_bot.core.tools.programs import ETCD, FLUX, KUBE_APISERVER
 from ci_bot.kube.apiserver.client import Client
-from ci_bot.kube.apiserver.supervisor import Instance
+from ci_bot.kube.apiserver.instance import Instance
+from ci_bot.kube.apiserver.protocol import Order
 
 DATA = Path(__file__).parent.parent / "ci_bot" / "kube" / "schemas" / "data"
 
@@ -40,7 +41,9 @@ KEPT_KEYWORDS = (
 def kubernetes_schemas() -> Json:
     with tempfile.TemporaryDirectory() as folder:
         programs = str(ETCD.path()), str(KUBE_APISERVER.path())
-        server = Instance(Path(folder) / "server", *programs, EVERY_API)
+        minor = int(KUBE_APISERVER.version.split(".")[1])
+        order = Order(*programs, minor, emulates=False, rbac=False, short_lived=True)
+        server = Instance(Path(folder) / "server", order, EVERY_API)
         try:
             client = Client(server.endpoint)
             while not client.is_ready():

@@ -15,7 +15,7 @@ import yaml
 
 from ci_bot.cli.demo.gitea import free_port
 from ci_bot.core.tools.programs import ETCD, KUBE_APISERVER
-from ci_bot.kube.apiserver.supervisor import _self_signed
+from ci_bot.kube.apiserver.instance import _self_signed
 from tests.support.bot import eventually
 from workers.supervisor import end_with_parent
 

@@ -11,11 +11,13 @@ import time
 from typing import NamedTuple
 
 from ci_bot.core.objects import Json
-from ci_bot.kube.apiserver.server import LEFT_EMPTY, ServerUnavailable
+from ci_bot.kube.apiserver.protocol import LEFT_EMPTY, ServerUnavailable
 
 _REQUEST_SECONDS = 70  # the server gives up after 60
 _START_SECONDS = 120
-_QUEUE_SECONDS = 900
+_BETWEEN_LOOKS = 0.02
+# The server makes its own priority classes a second late, which is half of its start.
+_READY = "/readyz?exclude=poststarthook/scheduling/bootstrap-system-priority-classes"
 
 
 class Answer(NamedTuple):
@@ -75,7 +77,7 @@ class Client:
 
     def is_ready(self) -> bool:
         try:
-            return self.request("GET", "/readyz").ok
+            return self.request("GET", _READY).ok
         except ServerUnavailable:
             return False
 
@@ -104,10 +106,10 @@ class Lease:
         self._channel = channel
         self._unread = b""
         try:
-            self.client = Client(self._next_message(_QUEUE_SECONDS))
+            self.client = Client(self._next_message(_START_SECONDS))
             deadline = time.monotonic() + _START_SECONDS
             while not self.client.is_ready():
-                if self._unread or select.select([channel], [], [], 0.05)[0]:
+                if self._unread or select.select([channel], [], [], _BETWEEN_LOOKS)[0]:
                     self._next_message(1)
                 if time.monotonic() > deadline:
                     raise ServerUnavailable(f"kube-apiserver was not ready in {_START_SECONDS} s")
@@ -129,7 +131,7 @@ class Lease:
                     raise ServerUnavailable("the process that runs kube-apiserver ended")
                 self._unread += received
         except OSError as error:
-            raise ServerUnavailable(f"kube-apiserver did not become free: {error}") from error
+            raise ServerUnavailable(f"kube-apiserver was not started: {error}") from error
         line, _, self._unread = self._unread.partition(b"\n")
         message: Json = json.loads(line)
         if "error" in message:

@@ -8,27 +8,28 @@ import subprocess
 import sys
 import tempfile
 import threading
-from ipaddress import ip_network
+import time
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
-from ci_bot.core.errors import CiBotError
-from ci_bot.core.tools.programs import ETCD, KUBE_APISERVER, ProgramUnavailable
+from ci_bot.core.memo import memoized
+from ci_bot.core.tools.cache import Cache
+from ci_bot.core.tools.nearest import apiserver_near
+from ci_bot.core.tools.programs import ETCD, KUBE_APISERVER, Program, ProgramUnavailable
+from ci_bot.kube.apiserver.protocol import FOLDER_PREFIX, Order
+from ci_bot.kube.apiserver.protocol import ServerUnavailable as ServerUnavailable
 
-SERVICE_RANGES = {4: ip_network("10.96.0.0/16"), 6: ip_network("fd00:96::/112")}
-FOLDER_PREFIX = "ci-bot-apiserver-"
-LEFT_EMPTY = b"empty"
-MESSAGE_BYTES = 8
-# After a version. Making the default roles slows a start by half, so it is a server of its own.
-WITH_RBAC = "r"
+Version = tuple[int, int]
 
-_NEWEST_MINOR = int(KUBE_APISERVER.version.split(".")[1])
-_EMULATED_MINORS = 3
+_PINNED_MINOR = int(KUBE_APISERVER.version.split(".")[1])
+_EMULATED = range(_PINNED_MINOR - 3, _PINNED_MINOR + 1)
 _SUPERVISOR = (sys.executable, "-P", "-m", "ci_bot.kube.apiserver.supervisor")
+_STARTS, _FAILS = b"starts", b"fails"
 
 
-class ServerUnavailable(CiBotError):
-    """The server gave no verdict. The message holds nothing of any object."""
+class Build(NamedTuple):
+    program: Program
+    minor: int
 
 
 def normally_runs() -> bool:
@@ -37,18 +38,60 @@ def normally_runs() -> bool:
     return has_build or KUBE_APISERVER.is_installed or bool(os.environ.get(KUBE_APISERVER.setting))
 
 
-def server_identity() -> str:
+def served_version(wanted: Version | None, *, offline: bool) -> Version:
+    """The version whose server judges such a cluster. That server is installed if need be."""
+    if offline or not wanted or wanted[1] in _EMULATED:
+        return 1, _build_near(wanted, offline=True).minor
+    # Where the makers are out of reach, not every review should wait for them.
+    cache, key = Cache("servers-1"), _this_hour(f"download {wanted}")
+    minor = _build_near(wanted, offline=cache.get(key) == _FAILS).minor
+    if minor != wanted[1]:
+        cache.put(key, _FAILS)
+    return 1, minor
+
+
+def server_identity(version: Version | None) -> str:
     """Changes whenever the server's answers might. Raises `ServerUnavailable`."""
+    program, minor = _build_near(version, offline=True)
     try:
-        return f"{KUBE_APISERVER.identity()} {ETCD.identity()}"
+        programs = dict.fromkeys((program, KUBE_APISERVER, ETCD))  # the pinned one may stand in
+        return " ".join([*(each.identity() for each in programs), f"1.{minor}"])
     except ProgramUnavailable as error:
         raise ServerUnavailable(str(error)) from error
 
 
-def emulated_version(version: tuple[int, int] | None) -> str:
-    """The nearest Kubernetes version that the pinned server can act as."""
-    minor = version[1] if version else _NEWEST_MINOR
-    return f"1.{min(max(minor, _NEWEST_MINOR - _EMULATED_MINORS), _NEWEST_MINOR)}"
+def _build_near(wanted: Version | None, *, offline: bool) -> Build:
+    """The pinned server acts as the three versions before it, so those need no download."""
+    minor = wanted[1] if wanted else _PINNED_MINOR
+    if minor not in _EMULATED:
+        program = apiserver_near((1, minor), offline=offline)
+        other = Build(program, int(program.version.split(".")[1]))
+        if other.minor not in _EMULATED and _starts(other):
+            return other
+    return Build(KUBE_APISERVER, min(max(minor, _EMULATED[0]), _EMULATED[-1]))
+
+
+@memoized
+def _starts(build: Build) -> bool:
+    """A newer server may refuse our flags or our etcd."""
+    from ci_bot.kube.apiserver.client import Lease  # slow to import
+
+    cache, key = Cache("servers-1"), build.program.identity()
+    if outcome := cache.get(key) or cache.get(_this_hour(key)):
+        return outcome == _STARTS
+    try:
+        with ApiServer(for_one_review=True) as server:
+            Lease(server.lease_of(build)).release(left_empty=True)
+    except ServerUnavailable:
+        cache.put(_this_hour(key), _FAILS)
+        return False
+    cache.put(key, _STARTS)
+    return True
+
+
+def _this_hour(key: str) -> str:
+    """For a failure, which may be the machine's and pass."""
+    return f"{key} {time.time() // 3600}"
 
 
 class ApiServer:
@@ -69,17 +112,20 @@ class ApiServer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def start(self, version: tuple[int, int] | None = None) -> None:
+    def start(self, version: Version | None = None) -> None:
         """Have a server start in the background, unless it runs. `lease` reports any failure."""
         with contextlib.suppress(ServerUnavailable):
-            self._ask(version, [])
+            self._ask(_build_near(version, offline=True), [])
 
-    def lease(self, version: tuple[int, int] | None = None, *, rbac: bool = False) -> socket.socket:
-        """Queue for the sole use of a server. The supervisor answers on the socket."""
+    def lease(self, version: Version | None = None, *, rbac: bool = False) -> socket.socket:
+        """Ask for the sole use of a server. The supervisor answers on the socket."""
+        return self.lease_of(_build_near(version, offline=True), rbac=rbac)
+
+    def lease_of(self, build: Build, *, rbac: bool = False) -> socket.socket:
         ours, theirs = socket.socketpair()
         with theirs:
             try:
-                self._ask(version, [theirs.fileno()], WITH_RBAC if rbac else "")
+                self._ask(build, [theirs.fileno()], rbac=rbac)
             except ServerUnavailable:
                 ours.close()
                 raise
@@ -99,27 +145,31 @@ class ApiServer:
         if control:
             control.close()
 
-    def _ask(self, version: tuple[int, int] | None, leases: list[int], variant: str = "") -> None:
-        message = [(emulated_version(version) + variant).encode().ljust(MESSAGE_BYTES)]
-        with self._lock:
-            if self._control:
-                with contextlib.suppress(OSError):
-                    socket.send_fds(self._control, message, leases)
-                    return
-                self.close()
-            try:
-                socket.send_fds(self._spawn_supervisor(), message, leases)
-            except (OSError, ProgramUnavailable) as error:
-                raise ServerUnavailable(str(error)) from error
+    def _ask(self, build: Build, leases: list[int], *, rbac: bool = False) -> None:
+        try:
+            programs = str(ETCD.path()), str(build.program.path())
+            emulates = build.program == KUBE_APISERVER
+            order = Order(*programs, build.minor, emulates, rbac, self.for_one_review)
+            with self._lock:
+                self._send(order, leases)
+        except (OSError, ProgramUnavailable) as error:
+            raise ServerUnavailable(str(error)) from error
+
+    def _send(self, order: Order, leases: list[int]) -> None:
+        if self._control:
+            with contextlib.suppress(OSError):
+                socket.send_fds(self._control, [order.message()], leases)
+                return
+            self.close()
+        socket.send_fds(self._spawn_supervisor(), [order.message()], leases)
 
     def _spawn_supervisor(self) -> socket.socket:
-        programs = [str(ETCD.path()), str(KUBE_APISERVER.path())]
         self.folder = Path(tempfile.gettempdir()) / f"{FOLDER_PREFIX}{os.urandom(8).hex()}"
         self._owner = os.getpid()
         self._control, theirs = socket.socketpair()
         with theirs:
             self._supervisor = subprocess.Popen(
-                [*_SUPERVISOR, str(self.folder), *programs],
+                [*_SUPERVISOR, str(self.folder)],
                 cwd="/",
                 env={
                     name: os.environ[name] for name in ("HOME", "PYTHONPATH") if name in os.environ

@@ -18,7 +18,7 @@ from ci_bot.kube.apiserver.questions import (
     is_crd,
     warnings_of,
 )
-from ci_bot.kube.apiserver.server import WITH_RBAC, ApiServer, ServerUnavailable, emulated_version
+from ci_bot.kube.apiserver.server import ApiServer, ServerUnavailable, server_identity
 from ci_bot.kube.apiserver.store import (
     NotServed,
     Store,
@@ -31,11 +31,12 @@ _Trial = TypeVar("_Trial")
 _Result = TypeVar("_Result")
 
 _ATTEMPTS = 2
+_FIRST_WITH_POLICIES = (1, 30)
 _STATUS_HEADER = 200  # bytes; what follows may quote the object
 
 
 class _Held(NamedTuple):
-    version: str
+    version: tuple[str, bool]
     lease: Lease
     store: Store
 
@@ -61,7 +62,7 @@ class Session:
     def ask(self, question: Question) -> Verdict:
         """Raises `ServerUnavailable`, and from then on does so at once."""
         crds = [crd and self._crd_digest(crd) for crd in (question.crd, question.old_crd)]
-        key = digest(question.head, question.base, crds, emulated_version(question.kubernetes))
+        key = digest(question.head, question.base, crds, server_identity(question.kubernetes))
         if key not in self._verdicts:
             self._verdicts[key] = self._ask_twice(question)
         return self._verdicts[key]
@@ -70,8 +71,10 @@ class Session:
         self, trial: PolicyTrial, kubernetes: tuple[int, int] | None
     ) -> PolicyTrialResult:
         """Raises `ServerUnavailable`."""
+        if kubernetes and kubernetes < _FIRST_WITH_POLICIES:
+            kubernetes = None  # there they are a beta, and mean the same
         asked = [(q.head, q.base, q.crd and self._crd_digest(q.crd)) for q in trial.questions]
-        key = digest(trial.policies, trial.namespaces, asked, emulated_version(kubernetes))
+        key = digest(trial.policies, trial.namespaces, asked, server_identity(kubernetes))
         if self._failure:
             raise self._failure
         if key not in self._outcomes:
@@ -91,7 +94,7 @@ class Session:
         rbac: bool = False,
     ) -> _Result:
         """Once for equal trials, which must be JSON. Raises `ServerUnavailable`."""
-        key = digest(procedure.__name__, trial, emulated_version(kubernetes))
+        key = digest(procedure.__name__, trial, server_identity(kubernetes))
         if self._failure:
             raise self._failure
         if key not in self._results:
@@ -137,9 +140,9 @@ class Session:
         raise self._failure
 
     def _store(self, kubernetes: tuple[int, int] | None, *, rbac: bool = False) -> Store:
-        version = emulated_version(kubernetes) + (WITH_RBAC if rbac else "")
+        version = server_identity(kubernetes), rbac
         if not self._held or self._held.version != version:
-            self.close()  # waiting for one server while holding another could deadlock two reviews
+            self.close()
             lease = Lease(self._server.lease(kubernetes, rbac=rbac))
             self._held = _Held(version, lease, Store(lease.client))
         return self._held.store

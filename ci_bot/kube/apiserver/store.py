@@ -12,8 +12,8 @@ from urllib.parse import quote
 
 from ci_bot.core.objects import NAMESPACE, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.kube.apiserver.client import Answer, Client
+from ci_bot.kube.apiserver.protocol import SERVICE_RANGES, ServerUnavailable
 from ci_bot.kube.apiserver.questions import digest, is_crd
-from ci_bot.kube.apiserver.server import SERVICE_RANGES, ServerUnavailable
 
 _FIRST_FIXED_ADDRESS, _FIXED_ADDRESSES = 16, 200  # the server hands out higher ones
 
@@ -36,6 +36,7 @@ _APPLY = "?fieldManager=kustomize-controller&force=true"
 _AT_ONCE = "?propagationPolicy=Background&gracePeriodSeconds=0"
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _AS_TABLE = "application/json;as=Table;g=meta.k8s.io;v=v1"
+_PRIORITY_CLASS = ("scheduling.k8s.io", "PriorityClass")
 _PATIENCE_SECONDS = 30
 
 
@@ -223,6 +224,8 @@ class Store:
 
     def _path(self, data: Json) -> str:
         api_version, identity = text_at(data, "apiVersion"), ObjectId.of(data)
+        if identity.group_kind == _PRIORITY_CLASS:  # the server's own come after it is first used
+            wait_until(lambda: self.client.request("GET", "/readyz").ok)
         prefix = "/".join(map(_segment, api_version.split("/")))
         prefix = f"/apis/{prefix}" if identity.group else f"/api/{prefix}"
         plural, namespaced = self._resource(prefix, identity)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 from ci_bot.core.objects import Json, list_at, map_at, text_at, walk
@@ -18,7 +18,7 @@ from ci_bot.kube.apiserver.questions import (
     digest,
     is_crd,
 )
-from ci_bot.kube.apiserver.server import emulated_version, server_identity
+from ci_bot.kube.apiserver.server import server_identity
 from ci_bot.kube.schemas.catalog import PRESERVE
 
 _ACCEPTED = Verdict()
@@ -37,6 +37,7 @@ class Verdicts:
     def __init__(self, ask_server: Callable[[Question], Verdict]) -> None:
         self._ask_server = ask_server
         self._cache = Cache("verdicts-1")
+        self._server = cache(server_identity)
         self._known: dict[str, Verdict] = {}
         # By the id of an object, which is kept so that no other gets that id.
         self._digests: dict[int, tuple[Json, str]] = {}
@@ -123,12 +124,9 @@ class Verdicts:
 
     def _key(self, question: Question) -> str:
         parts = (question.head, question.base, question.crd, question.old_crd)
-        version = emulated_version(question.kubernetes)
-        return f"{self._server} {version} {[each and self._digest(each) for each in parts]}"
-
-    @cached_property
-    def _server(self) -> str:
-        return server_identity()
+        return (
+            f"{self._server(question.kubernetes)} {[each and self._digest(each) for each in parts]}"
+        )
 
     def _digest(self, data: Json) -> str:
         if id(data) not in self._digests:
@@ -142,7 +140,7 @@ class Verdicts:
 
 
 def _trial_key(trial: object, kubernetes: tuple[int, int] | None) -> str:
-    return f"{server_identity()} {emulated_version(kubernetes)} {digest(trial)}"
+    return f"{server_identity(kubernetes)} {digest(trial)}"
 
 
 def _creations(question: Question) -> list[Question]:

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -9,15 +10,13 @@ from pathlib import Path
 
 import pytest
 
+from ci_bot.core.tools.programs import ETCD, KUBE_APISERVER
 from ci_bot.kube.apiserver.client import Lease
+from ci_bot.kube.apiserver.protocol import FOLDER_PREFIX, Order
 from ci_bot.kube.apiserver.questions import Question
-from ci_bot.kube.apiserver.server import (
-    FOLDER_PREFIX,
-    ApiServer,
-    ServerUnavailable,
-    emulated_version,
-)
+from ci_bot.kube.apiserver.server import ApiServer, ServerUnavailable
 from ci_bot.kube.apiserver.session import Session
+from ci_bot.kube.apiserver.supervisor import Pool
 from tests.support.kubernetes import pod, shared_server, thing
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -150,7 +149,37 @@ def test_the_version_decides_what_is_served():
         assert session.ask(Question(data)).served
     with ApiServer() as server, Session(server) as session:
         assert not session.ask(Question(data, kubernetes=(1, 31))).served
-    assert [emulated_version(v) for v in ((1, 20), (1, 40), None)] == ["1.31", "1.34", "1.34"]
+
+
+def test_a_second_review_gets_a_server_of_its_own_which_ends_once_it_is_idle(tmp_path):
+    pool = Pool(tmp_path)
+    order = Order(str(ETCD.path()), str(KUBE_APISERVER.path()), 34, True, False, False)
+    channels = [socket.socketpair() for _ in range(2)]
+    try:
+        for _, theirs in channels:
+            pool.lend(order, theirs)
+        first, second = pool.servers
+        assert first.instance.endpoint != second.instance.endpoint
+        pool.stop_the_idle(time.monotonic() + 3600)
+        for (ours, _), server in zip(channels, (first, second), strict=True):
+            with ours:
+                ours.sendall(b"empty")
+                pool.take_back(server)
+        pool.stop_the_idle(time.monotonic())
+        assert pool.servers == [first, second]
+        pool.stop_the_idle(time.monotonic() + 3600)
+        assert pool.servers == [second]
+        assert first.instance.failure()
+    finally:
+        for server in list(pool.servers):
+            pool.stop(server)
+
+
+def test_the_servers_own_priority_classes_are_there_from_the_first_question():
+    data = thing("scheduling.k8s.io/v1", "PriorityClass", "value: 5", name="system-node-critical")
+    with ApiServer() as server, Session(server) as session:
+        causes = session.ask(Question(data)).causes
+    assert any("may not be changed in an update" in each.detail for each in causes), causes
 
 
 @pytest.mark.parametrize(
