@@ -26,6 +26,7 @@ def _isolated_from_the_user(tmp_path_factory):
         # Fleets in tests name real registries. Every process that a test starts inherits this.
         patch.setenv("CI_BOT_SOURCES_CHECK_IMAGES", "false")
         patch.setenv("CI_BOT_KUBERNETES_RELEASES", "off")
+        patch.setenv("CI_BOT_SCHEMA_CATALOGUE", "off")
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
         for logins in ("DOCKER_CONFIG", "HELM_REGISTRY_CONFIG"):
             patch.setenv(logins, str(tmp_path_factory.getbasetemp() / "no-logins"))

@@ -9,7 +9,7 @@ from ci_bot.core.text import printable
 from ci_bot.engine.artifacts.fetching import logs_in
 from ci_bot.engine.builds.context import BuildContext
 from ci_bot.engine.inventory.inventory import Inventory
-from ci_bot.engine.objects.manifest import Manifest
+from ci_bot.engine.objects.manifest import Manifest, spaced
 from ci_bot.engine.validation.subjects import Kinds
 from ci_bot.flux.fetching.failures import FetchFailed
 from ci_bot.flux.fetching.mirrors import rewritten
@@ -21,6 +21,18 @@ _HOSTS = """
 # These hosts need credentials, or what comes from them is not checked. Credentials never go into
 # this file. Set `sources.credentials` in app.yaml, or CI_BOT_SOURCES_CREDENTIALS, or log in with
 # Docker or Helm.
+"""
+_WEBHOOKS = """
+# These webhooks alter Kustomizations, so variables that git lacks count as unknown. Say what they
+# do, and those variables are checked.
+"""
+_PATCHES = """\
+# patches:
+#   - patch: |
+#       apiVersion: kustomize.toolkit.fluxcd.io/v1
+#       kind: Kustomization
+#       metadata: {name: any}
+#       spec: {postBuild: {substituteFrom: [{kind: ConfigMap, name: cluster-config}]}}
 """
 _KINDS = """
 # No CRD was found for these kinds, so their objects are not validated. It may be in a chart that
@@ -52,7 +64,12 @@ def gaps(clusters: list[Inventory], context: BuildContext) -> str:
         for secret in manifest.secrets
     }
     hosts = {markers.for_people(markers.mask_all(host, secrets)) for host in hosts}
-    return _listed(_HOSTS, hosts) + _listed(_KINDS, kinds, _CRD_SETTINGS)
+    webhooks = {spaced(each.cluster.mutator) for each in clusters if each.cluster.mutator}
+    return (
+        _listed(_WEBHOOKS, webhooks, _PATCHES)
+        + _listed(_HOSTS, hosts)
+        + _listed(_KINDS, kinds, _CRD_SETTINGS)
+    )
 
 
 def _hosts_with_a_login(manifests: list[Manifest], context: BuildContext) -> Iterator[str]:

@@ -85,13 +85,20 @@ class Finding:
     variants: tuple["Finding", ...] = field(default=(), kw_only=True, compare=False)
 
     @property
+    def file(self) -> str:
+        return self.location.file if self.location else ""
+
+    def is_about_owner_of(self, other: "Finding") -> bool:
+        return [self.object] == [f"Kustomization/{each}" for each in other.kustomizations]
+
+    @property
     def related_roles(self) -> dict[Location, str]:
         return dict.fromkeys(self.related, "") | dict(zip(self.related, self.roles, strict=False))
 
     @property
     def identity(self) -> str:
         """The same for the same fault, across pushes and wherever its line moves."""
-        parts = (self.rule, self.location.file if self.location else "", self.subject)
+        parts = (self.rule, self.file, self.subject)
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
     @property

@@ -171,10 +171,13 @@ def containers_in(data: Any) -> Iterator[tuple[FieldPath, Json]]:
             yield path, each
 
 
+_IMAGES = ("image", "imageName")
+
+
 def images_in(data: Any) -> Iterator[str]:
     """Containers name an image in one text, and Helm values often in a repository and a tag."""
     for path, each in walk(data):
-        if isinstance(each, str) and (path[-1] == "image" or path[-2:] == ("image", "reference")):
+        if isinstance(each, str) and (path[-1] in _IMAGES or path[-2:] == ("image", "reference")):
             yield each
         elif path[-1] == "image" and text_at(each, "repository") and value_at(each, "tag"):
             yield f"{each['repository']}:{each['tag']}"

@@ -58,12 +58,16 @@ class ObjectDiff:
 class VersionChange:
     """Deliberate work, which is listed and never warned about."""
 
-    kind: Literal["image", "chart", "replicas"]  # replicas: scaled to zero
+    # A version is a custom object's own field. Replicas are scaled to zero.
+    kind: Literal["image", "chart", "version", "replicas"]
     name: str
     before: str
     after: str
     clusters: tuple[str, ...]
     major: bool = False
+    downgrade: bool = False
+    # Each other cluster that has the same object, and what it runs after this change.
+    elsewhere: tuple[tuple[str, str], ...] = ()
 
 
 @frozen
@@ -79,6 +83,28 @@ class ChartUpgrade:
     effects: tuple[str, ...]
     # The new version's own list of changes, in its authors' words.
     announced: tuple[str, ...] = ()
+    # Where its authors say how to upgrade.
+    notes_url: str = ""
+
+
+@frozen
+class Point:
+    """One thing that a change does, to however many objects."""
+
+    message: str
+    objects: tuple[str, ...] = ()
+
+
+@frozen
+class Digest:
+    """What a change does, for a reader who will not open the diffs."""
+
+    # Only images, versions and their labels change.
+    routine: bool = False
+    # Of: rights, CRDs, storage, networking, policies.
+    touches: tuple[str, ...] = ()
+    # The gravest first.
+    points: tuple[Point, ...] = ()
 
 
 @frozen
@@ -142,6 +168,7 @@ class Report:
     transient: bool = False
     seconds: float = 0.0
     upgrades: tuple[ChartUpgrade, ...] = ()
+    digest: Digest = field(default_factory=Digest)
 
     @property
     def unfinished(self) -> tuple[Finding, ...]:
@@ -156,9 +183,6 @@ class Report:
     def is_mostly_unchecked(self) -> bool:
         checked = sum(each.state == "checked" for each in self.files)
         return len(self.unchecked_files) >= max(checked, 1)
-
-    def reads(self, path: str) -> bool:
-        return is_among(path, self.inputs)
 
     @property
     def verdict(self) -> Literal["pass", "fail"]:

@@ -94,11 +94,11 @@ def outputs_of(spec: Json, tree: Tree | None) -> list[tuple[int, Json]]:
     seen = set()
     for index, output in outputs:
         field, name = ("artifacts", index, "name"), text_at(output, "name")
-        if name in seen:
+        if (name, text_at(output, "namespace")) in seen:
             raise SpecError(field, f"two of its artifacts are named {code(name)}")
         if pattern and not _OBJECT_NAME.fullmatch(name) and not is_unknown(name):
             raise SpecError(field, f"{code(name)} is no valid name for an object")
-        seen.add(name)
+        seen.add((name, text_at(output, "namespace")))
     return outputs
 
 
@@ -152,7 +152,7 @@ def _filled(index: int, output: Json, captured: Mapping[str, str]) -> Json:
         for number, each in enumerate(list_at(output, "copy"))
     ]
     lowered = {name: value.lower() for name, value in captured.items()}
-    return output | {"name": fill(lowered, "name"), "copy": copies}
+    return output | {key: fill(lowered, key) for key in ("name", "namespace")} | {"copy": copies}
 
 
 def _copies(operation: Json, pattern: str, tree: Tree, made: Tree) -> Iterator[tuple[str, str]]:

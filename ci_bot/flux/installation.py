@@ -8,6 +8,8 @@ from ci_bot.core.frozen import frozen
 from ci_bot.core.matching import labels_match
 from ci_bot.core.objects import Json, ObjectId, map_at
 from ci_bot.kube.schemas.catalog import parse_version
+from ci_bot.kube.schemas.flux_releases import NEWEST, nearest_release
+from ci_bot.kube.schemas.flux_table import RELEASES, FluxRelease
 
 KUSTOMIZE, HELM, SOURCE = "kustomize-controller", "helm-controller", "source-controller"
 NOTIFICATION, WATCHER = "notification-controller", "source-watcher"
@@ -24,33 +26,14 @@ _BY_GROUP = {
     "image.toolkit.fluxcd.io": REFLECTOR,
     "source.extensions.fluxcd.io": WATCHER,
 }
-_OF_ALL = {"CacheSecretsAndConfigMaps": 2, "ObjectLevelWorkloadIdentity": 6}
-_OF_APPLIERS = {
-    **dict.fromkeys(("AdditiveCELDependencyCheck", "ExternalArtifact", "DisableConfigWatchers"), 7),
-    "DirectSourceFetch": 8,
-}
 # Each gate, with the minor version of Flux 2 that brought it.
 GATES = {
-    SOURCE: _OF_ALL,
-    KUSTOMIZE: {
-        **_OF_ALL,
-        **_OF_APPLIERS,
-        **dict.fromkeys(("DisableStatusPollerCache", "DisableFailFastBehavior"), 2),
-        STRICT: 3,
-        "GroupChangeLog": 5,
-        "CancelHealthCheckOnNewRevision": 7,
-        "MigrateAPIVersion": 8,
-    },
-    HELM: {
-        **_OF_ALL,
-        **_OF_APPLIERS,
-        **dict.fromkeys(("DetectDrift", "CorrectDrift", "AllowDNSLookups", "OOMWatch"), 2),
-        "AdoptLegacyReleases": 2,
-        "DisableChartDigestTracking": 6,
-        "ObjectLevelWorkloadIdentity": 7,
-        **dict.fromkeys(("UseHelm3Defaults", "CancelHealthCheckOnNewRevision"), 8),
-        "DefaultToRetryOnFailure": 8,
-    },
+    controller: {
+        gate: minor
+        for minor, release in RELEASES.items()
+        for gate in release.gates.get(controller.partition("-")[0], "").split()
+    }
+    for controller in (SOURCE, KUSTOMIZE, HELM)
 }
 # The flags that bear on a verdict. A change to any other needs no cluster-wide review.
 FLAGS = (
@@ -101,6 +84,8 @@ class Installation:
     unlisted_file: str = ""
     strict_setting: bool | None = None
     from_snapshot: bool = False
+    # It follows a range that also admits releases after the newest that we know.
+    is_open: bool = False
 
     @property
     def minor(self) -> int:
@@ -110,6 +95,15 @@ class Installation:
     @property
     def is_certain(self) -> bool:
         return self.shown_minor is not None and not self.unlisted_file
+
+    @property
+    def may_be_newer(self) -> bool:
+        """Than the newest release that we know."""
+        return self.is_open or not self.is_certain or self.minor > NEWEST
+
+    @property
+    def release(self) -> FluxRelease:
+        return nearest_release(self.minor)
 
     def __getitem__(self, name: str) -> Controller:
         return self.controllers.get(name, Controller())
@@ -155,7 +149,11 @@ class Installation:
     def configured(self, settings: ClusterSettings) -> "Installation":
         found = replace(self, strict_setting=settings.strict_substitution)
         version = parse_version(settings.flux_version)
-        return replace(found, shown_minor=version[1], unlisted_file="") if version else found
+        return (
+            replace(found, shown_minor=version[1], unlisted_file="", is_open=False)
+            if version
+            else found
+        )
 
 
 def _is_true(word: str) -> bool:

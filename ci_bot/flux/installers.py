@@ -22,12 +22,11 @@ from ci_bot.flux.installation import (
     Installation,
 )
 from ci_bot.kube.schemas.flux_releases import NEWEST, OLDEST
+from ci_bot.kube.schemas.flux_table import RELEASES
 
 ARTIFACT, CHART = "flux-manifests", "flux2"
 
 _DEFAULT_COMPONENTS = (SOURCE, KUSTOMIZE, HELM, NOTIFICATION)
-# The first minor version of the operator's manifests that holds each minor version of Flux.
-_OPERATOR_WITH = {3: 1, 4: 10, 5: 15, 6: 21, 7: 30, 8: 42, 9: 53}
 # The flux2 chart's 2.13 is Flux 2.3, and so on.
 _CHART_IS_AHEAD_BY = 10
 _FLAG = re.compile(r"--([a-z-]+)(?:=(.*))?")
@@ -65,8 +64,9 @@ def of_instance(spec: Json, namespace: str) -> Installation:
     key = text_at(spec, "sharding", "key") or "sharding.fluxcd.io/key"
     shards = tuple(f"{key}={each}" for each in list_at(spec, "sharding", "shards"))
     pinned = _number(re.compile(r":v0\.(\d+)\."), text_at(spec, "distribution", "artifact"))
-    held = [minor for minor, first in _OPERATOR_WITH.items() if not pinned or first <= pinned]
-    minor = _admitted(text_at(spec, "distribution", "version") or "2.x", max(held, default=NEWEST))
+    held = [minor for minor, each in RELEASES.items() if not pinned or each.operator <= pinned]
+    version = text_at(spec, "distribution", "version") or "2.x"
+    minor = _admitted(version, max(held))
     unsharded = (NOTIFICATION,) if (minor or 0) >= 9 else (NOTIFICATION, WATCHER)
     controllers = {}
     for name in components:
@@ -79,7 +79,8 @@ def of_instance(spec: Json, namespace: str) -> Installation:
         if shards and name not in unsharded:
             arguments.insert(0, f"--watch-label-selector=!{key}")
         controllers[name] = replace(_controller(arguments), shards=shards)
-    return Installation(minor, controllers, namespace, is_whole=True)
+    is_open = minor == NEWEST and _is_open(version)
+    return Installation(minor, controllers, namespace, is_whole=True, is_open=is_open)
 
 
 def of_artifact(source: Json, kustomization: Json) -> Installation:
@@ -87,7 +88,8 @@ def of_artifact(source: Json, kustomization: Json) -> Installation:
     ref, patches = map_at(source, "spec", "ref"), list_at(kustomization, "spec", "patches")
     controllers = {name: _controller(_patched_in(name, patches)) for name in CONTROLLERS}
     version = text_at(ref, "semver") or text_at(ref, "tag").partition("@")[0]
-    return Installation(NEWEST if version == "latest" else _admitted(version), controllers)
+    version = "*" if version == "latest" else version
+    return Installation(_admitted(version), controllers, is_open=_is_open(version))
 
 
 def of_chart(values: Json, version: str) -> Installation:
@@ -100,7 +102,8 @@ def of_chart(values: Json, version: str) -> Installation:
             arguments.insert(0, "--feature-gates=ExternalArtifact=true")
         controllers[name] = _controller(arguments)
     minor = _admitted(version, NEWEST + _CHART_IS_AHEAD_BY) or 0
-    return Installation(minor - _CHART_IS_AHEAD_BY if minor > 11 else None, controllers)
+    shown = minor - _CHART_IS_AHEAD_BY if minor > 11 else None
+    return Installation(shown, controllers, is_open=_is_open(version, NEWEST + _CHART_IS_AHEAD_BY))
 
 
 def of_remote_base(url: str) -> Installation | None:
@@ -175,6 +178,10 @@ def _admitted(version: str, newest: int = NEWEST) -> int | None:
         return None
     releases = ((2, minor, patch) for minor in range(newest, 0, -1) for patch in range(20))
     return next((each[1] for each in releases if allowed and allowed(SemVer(each))), None)
+
+
+def _is_open(version: str, newest: int = NEWEST) -> bool:
+    return _admitted(version, newest + 1) == newest + 1
 
 
 def _minor(pattern: re.Pattern[str], text: str) -> int | None:

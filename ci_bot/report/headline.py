@@ -36,7 +36,7 @@ def tone(report: Report, outline: Outline) -> Tone:
         return "held"
     if outline.held or outline.warnings or not (report.clusters or report.unaffected):
         return "warning"
-    return "pass" if report.clusters and not report.is_mostly_unchecked else "notice"
+    return "pass" if report.clusters and not report.unchecked_files else "notice"
 
 
 def phrases(report: Report, outline: Outline, most: int = _NAMED_CLUSTERS) -> list[str]:
@@ -48,6 +48,7 @@ def phrases(report: Report, outline: Outline, most: int = _NAMED_CLUSTERS) -> li
         outline.errors and report.holding and f"{len(report.holding):,} held",
         outline.warnings and count(len(outline.warnings), "warning"),
         report.revisions.conflict and f"conflicts with {target(report)}",
+        not outline.errors and _nature(report, bool(deleted)),
         _extent(report, outline, most),
         deleted and f"deletes {count(len(deleted), 'object')}",
         old_errors and f"{count(old_errors, 'error')} already on {target(report)}",
@@ -69,13 +70,14 @@ def _verdict(report: Report, outline: Outline, most: int, errors: str) -> list[s
         return [f"Could not check: {unfinished[0].message.removesuffix('.')}"]
     if outline.held:
         return [_at_stake(report, outline, most)]
-    if unchecked := [each.path for each in report.unchecked_files]:
+    if report.is_mostly_unchecked:
+        unchecked = [each.path for each in report.unchecked_files]
         files = (
             listing(unchecked) if len(unchecked) == 1 and most else count(len(unchecked), "file")
         )
         return [f"Not checked: {files}", f"no {errors} in the rest"]
     if report.clusters:
-        return [f"No {errors}"]
+        return [f"No {errors}" + (" in what was checked" if report.unchecked_files else "")]
     if report.unaffected:
         return [f"No cluster follows {target(report)}, so nothing was checked"]
     return ["No Flux cluster found, so nothing was checked"]
@@ -92,7 +94,18 @@ def _at_stake(report: Report, outline: Outline, most: int) -> str:
 
 
 def _leads_with_gaps(report: Report, outline: Outline) -> bool:
-    return bool(report.unchecked_files) and not outline.errors and not outline.held
+    return report.is_mostly_unchecked and not outline.errors and not outline.held
+
+
+def _nature(report: Report, deletes: bool) -> str:
+    digest = report.digest
+    if digest.touches:
+        *first, last = digest.touches
+        return f"touches {', '.join(first)}{' and ' if first else ''}{last}"
+    if digest.routine:
+        return "routine, only versions"
+    is_plain = deletes or report.unchecked_files or not report.versions
+    return "" if is_plain else "more than versions"
 
 
 def _extent(report: Report, outline: Outline, most: int) -> str:

@@ -15,6 +15,9 @@ def render(report: Report) -> str:
         "schema": SCHEMA,
         "verdict": report.verdict,
         "held": report.held,
+        "routine": report.digest.routine,
+        "touches": report.digest.touches,
+        "summary": [each.message for each in report.digest.points],
         "revisions": {
             "base": revisions.base,
             "head": revisions.head or None,
@@ -100,6 +103,7 @@ def _upgrade(upgrade: ChartUpgrade) -> Json:
         "releases": upgrade.releases,
         "effects": upgrade.effects,
         "announced": upgrade.announced,
+        "notes_url": upgrade.notes_url or None,
     }
 
 
@@ -110,5 +114,7 @@ def _version(version: VersionChange) -> Json:
         "before": version.before or None,
         "after": version.after or None,
         "major": version.major,
+        "downgrade": version.downgrade,
+        "elsewhere": dict(version.elsewhere),
         "clusters": version.clusters,
     }

@@ -32,6 +32,7 @@ _ACTIONS = {
 }
 _NAMED_CLUSTERS = 12
 _SCREENFUL = 40
+_MOST_POINTS = 10
 _NARROWEST, _WIDEST_COLUMN = 40, 56
 _RECALLED_ERRORS = 5
 # GitHub Actions obeys these in a job's log.
@@ -78,6 +79,7 @@ class _Screen:
         for caveat in wording.caveats(self.report):
             yield from self.prose(caveat, "  ")
         yield from self.findings("", outline.errors + outline.held + outline.warnings)
+        yield from self.digest()
         yield from self.upgrades()
         yield from self.versions()
         yield from self.changes()
@@ -125,6 +127,14 @@ class _Screen:
         for number, line in enumerate(text.split("\n"), first_line):
             yield self.paint(f"  {number:>4} │ ", dim=True) + self.paint(visible(line), **style)
 
+    def digest(self) -> Iterator[str]:
+        """Of a single object, the diff says as much."""
+        points = self.report.digest.points
+        if points and (self.outline.changes[1:] or not points[-1].objects):
+            yield from self.title("In short")
+            for point in points[:_MOST_POINTS]:
+                yield from self.prose(point.message, "  ")
+
     def upgrades(self) -> Iterator[str]:
         if self.report.upgrades:
             yield from self.title("Chart upgrades")
@@ -138,8 +148,11 @@ class _Screen:
             (
                 unmarked(wording.version_name(version)),
                 printable(f"{version.before or 'none'} → {version.after or 'none'}")
-                + (" (major)" if version.major else ""),
-                unmarked(wording.where(version.clusters, self.report)),
+                + (f" ({mark})" if (mark := wording.version_mark(version)) else ""),
+                unmarked(wording.where(version.clusters, self.report))
+                + (
+                    f" (elsewhere {unmarked(wording.elsewhere(version))})" * bool(version.elsewhere)
+                ),
             )
             for version in self.report.versions
         ]

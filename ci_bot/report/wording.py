@@ -3,8 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 
-from ci_bot.core.findings import Finding, Location
+from ci_bot.core.findings import Finding, Location, Severity
 from ci_bot.core.report import (
     ACCEPT_TRAILER,
     Action,
@@ -17,6 +18,7 @@ from ci_bot.core.text import code, count, listing, printable
 
 _LONGEST_GIST = 200
 _MOST_STAKES = 12
+_NAMED_VERSIONS = 3
 
 
 def spans(message: str) -> list[tuple[str, bool]]:
@@ -166,7 +168,49 @@ def line_counts(change: ObjectDiff) -> str:
 def version_name(version: VersionChange) -> str:
     if version.kind == "replicas":
         return f"replicas of {object_name(version.name)}"
+    if version.kind == "version":
+        return f"version of {object_name(version.name)}"
     return f"{version.kind} {code(version.name)}"
+
+
+def version_mark(version: VersionChange) -> str:
+    return "downgrade" if version.downgrade else "major" if version.major else ""
+
+
+def elsewhere(version: VersionChange) -> str:
+    """What the other clusters run."""
+    clusters = defaultdict(list)
+    for name, runs in version.elsewhere:
+        clusters[runs].append(name)
+    return ", ".join(f"{code(runs)} on {listing(names, 3)}" for runs, names in clusters.items())
+
+
+def version_lines(report: Report) -> list[tuple[str, str]]:
+    """One line for the charts and one for the rest, each with the address of upgrade notes."""
+
+    def told(version: VersionChange) -> str:
+        is_untried = version.elsewhere and version.after not in dict(version.elsewhere).values()
+        remarks = [version_mark(version), is_untried and f"elsewhere {elsewhere(version)}"]
+        said = "; ".join(each for each in remarks if each)
+        name = replace(version, name=version.name.rpartition("/")[2])
+        name = name if version.kind in ("chart", "image") else version
+        is_everywhere = version.clusters == tuple(clusters_of(report.changes))
+        return (
+            f"{version_name(name)} {code(version.before)} → {code(version.after)}"
+            + ("" if is_everywhere else f" on {where(version.clusters, report)}")
+            + (f" ({said})" if said else "")
+        )
+
+    charts = [each for each in report.versions if each.kind == "chart"]
+    others = [each for each in report.versions if each.kind != "chart"]
+    urls = [each.notes_url for each in report.upgrades]
+    lines = []
+    for rows, url in ((charts, urls[0] if len(urls) == 1 else ""), (others, "")):
+        rows.sort(key=lambda each: not version_mark(each))
+        rest = f", and {len(rows) - _NAMED_VERSIONS:,} more" if rows[_NAMED_VERSIONS:] else ""
+        if line := ", ".join(map(told, rows[:_NAMED_VERSIONS])):
+            lines.append((f"{line[0].upper()}{line[1:]}{rest}.", url))
+    return lines
 
 
 def upgrade_title(upgrade: ChartUpgrade, report: Report) -> str:
@@ -209,6 +253,14 @@ def caveats(report: Report) -> list[str]:
         sentences.append(
             "If this repository has clusters, name them in `.ci-bot.yaml`. "
             "`ci-bot init` writes a starter file."
+        )
+    old = (each for each in report.findings if not each.new and each.severity is Severity.ERROR)
+    changed = {(name, each.kustomization) for each in report.changes for name in each.clusters}
+    failing = {(name, key) for each in old for name in each.clusters for key in each.kustomizations}
+    if stuck := sorted({key for _, key in changed & failing}):
+        sentences.append(
+            f"{listing(stuck, 3)} fails on {target(report)} already. Until that is repaired, Flux "
+            "may apply nothing of this change there."
         )
     if report.unaffected:
         sentences.append(f"Not changed by this merge: {_followers(report)}.")

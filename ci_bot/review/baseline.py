@@ -10,13 +10,14 @@ from dataclasses import replace
 from ci_bot.core.findings import Finding, Location, Severity
 from ci_bot.core.frozen import frozen
 from ci_bot.core.git.tree import same_line
+from ci_bot.core.objects import map_at, walk
 from ci_bot.engine.builds.reads import Reference
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.releases import ReleaseChange
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.engine.objects.rendering import Release, Rendering
-from ci_bot.engine.trace.locate import locate_reference, locate_spec
+from ci_bot.engine.trace.locate import locate, locate_reference, locate_spec
 from ci_bot.rules.api import Draft
 
 
@@ -83,6 +84,23 @@ class Baseline:
             replace(finding, new=False) if was_hidden and self._is_untouched(finding) else finding
         )
 
+    def beside_unknown_values(self, finding: Finding) -> Finding:
+        """What a chart made without some of its values may not be the real thing."""
+        for each in self.change.releases if finding.severity is Severity.ERROR else ():
+            release = each.after
+            if not release or all(absent.optional for absent in release.values.absent):
+                continue
+            if all(made.label != finding.object for made in release.manifests.values()):
+                continue
+            if _blames_an_inline_value(release.manifest, finding):
+                return finding
+            said = f"{finding.message} Values that git does not show may set this right."
+            unsure = replace(finding, message=said, fix=None)
+            if finding.new and each.has_the_same_unknowns:
+                return unsure.as_hold()
+            return replace(unsure, severity=Severity.NOTICE, unchecked=True)
+        return finding
+
     def _is_of_a_repaired_chart(self, finding: Finding) -> bool:
         """An error there is the repair's own: the release would go on failing."""
         return finding.severity is Severity.WARNING and any(
@@ -94,10 +112,7 @@ class Baseline:
 
     def _was_hidden(self, key: str, finding: Finding) -> bool:
         # What was only not checked on the base may well be running.
-        old, file = (
-            self.change.nearest_on_base(key),
-            finding.location.file if finding.location else "",
-        )
+        old, file = self.change.nearest_on_base(key), finding.file
         if old is None or old.status != "failed" or not self._was_listed(key, file):
             return False
         now = self.change.head.rendered(old.kustomization.key) or self.change.after[key]
@@ -159,6 +174,18 @@ class Baseline:
         return bool(places) and all(before.get(p.file) == after.get(p.file) for p in places)
 
 
+def _blames_an_inline_value(release: Manifest, finding: Finding) -> bool:
+    """`spec.values` wins over `valuesFrom`, so nothing outside git can mend it."""
+    return any(
+        (
+            (f"{path[-1]}`" in finding.message and "required" not in finding.message)
+            or f"`{value}`" in finding.message
+        )
+        and locate(release, "spec", "values", *path) == finding.location
+        for path, value in walk(map_at(release.data, "spec", "values"))
+    )
+
+
 def _marked(after: Iterable[Finding], before: Iterable[Finding]) -> list[Finding]:
     """Each old finding excuses one of the head's: the same fault, wherever its line has moved."""
     findings = list(dict.fromkeys(after))
@@ -183,8 +210,7 @@ def _marked(after: Iterable[Finding], before: Iterable[Finding]) -> list[Finding
 
 
 def _key(finding: Finding, with_file: bool) -> tuple[str, str, str]:
-    file = finding.location.file if finding.location and with_file else ""
-    return finding.rule, finding.subject, file
+    return finding.rule, finding.subject, finding.file if with_file else ""
 
 
 def inherited(findings: Iterable[Finding], against_the_tip: Iterable[Finding]) -> list[Finding]:

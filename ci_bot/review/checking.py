@@ -39,12 +39,11 @@ def run_checks(
         # Masked at once, so that words which differ only in a Secret's value become one finding.
         redactor = Redactor(fleet)
         found = runner.everything_found(fleet, validator)
-        found = (sifting.unless_the_root_is_a_guess(fleet, each) for each in found)
         if any(each.head.cluster.snapshot for each in fleet.clusters):
             from ci_bot.review.staleness import with_its_snapshot
 
             found = (with_its_snapshot(fleet, each) for each in found)
-        return [redactor.finding(sifting.unless_values_are_unknown(fleet, each)) for each in found]
+        return [redactor.finding(each) for each in found]
 
     found = found_in(change)
     if repaired := {each.name: each.repaired for each in change.clusters if each.repaired}:

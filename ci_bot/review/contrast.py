@@ -13,16 +13,10 @@ from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.objects.rendering import Rendering
 from ci_bot.flux.artifact import clean
 from ci_bot.flux.kustomization_file import BUILD_FIELDS
-from ci_bot.rules.substitution.failures import (
-    BAD_VARIABLE_NAME,
-    UNDEFINED_IN_STRICT_MODE,
-    VARIABLE_SOURCE_MISSING,
-)
-from ci_bot.rules.validation.live import LIVE_REFUSED
+from ci_bot.rules.api import Trait, has_trait
 
 # Each costs a build where the change does not reach it.
 _MOST_UNREACHED = 8
-_ABOUT_VARIABLES = (UNDEFINED_IN_STRICT_MODE.id, VARIABLE_SOURCE_MISSING.id, BAD_VARIABLE_NAME.id)
 
 
 def with_contrast(findings: list[Finding], change: FleetChange) -> Iterator[Finding]:
@@ -31,8 +25,7 @@ def with_contrast(findings: list[Finding], change: FleetChange) -> Iterator[Find
         for key in each.kustomizations:
             failing.setdefault(key, set()).update(each.clusters)
     for each in findings:
-        # A real cluster's refusal names those that were asked. Of others, nothing is known.
-        is_live = each.rule == LIVE_REFUSED.id
+        is_live = has_trait(each, Trait.LIVE)
         if each.blocks and each.kustomizations and not each.unchecked and not is_live:
             excluded = set().union(*(failing[key] for key in each.kustomizations))
             yield replace(each, contrast=_contrast(each, change.clusters, excluded))
@@ -57,7 +50,7 @@ def _contrast(finding: Finding, clusters: Sequence[Change], also_failing: set[st
         return ""
     peer, rendering = working[0]
     names = listing(each.name for each, _ in working)
-    is_strict = finding.rule == UNDEFINED_IN_STRICT_MODE.id
+    is_strict = has_trait(finding, Trait.OF_VARIABLES) and has_trait(finding, Trait.OF_FLAGS)
     differences = list(_differences(finding, broken, rendering))
     if is_strict and not peer.head.cluster.flux.strict:
         differences.insert(0, "strict substitution is off")
@@ -118,6 +111,6 @@ def _differences(finding: Finding, broken: Rendering, working: Rendering) -> Ite
     if (
         ours.get("postBuild") != theirs.get("postBuild")
         and "${" not in finding.message
-        and finding.rule in _ABOUT_VARIABLES
+        and has_trait(finding, Trait.OF_VARIABLES)
     ):
         yield "its `spec.postBuild` differs"

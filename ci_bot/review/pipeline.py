@@ -17,10 +17,12 @@ from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.report import Report
 from ci_bot.core.tools.runner import ToolStopped
 from ci_bot.engine.builds.context import BuildContext
-from ci_bot.engine.diff.changes import Differ, grouped_changes, version_changes
+from ci_bot.engine.diff.changes import Differ, grouped_changes
 from ci_bot.engine.diff.comparing import compare_fleet
+from ci_bot.engine.diff.digest import digest_of
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.diff.upgrades import chart_upgrades
+from ci_bot.engine.diff.versions import version_changes
 from ci_bot.engine.discovery.clusters import settings_of
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.validation.validator import Validator
@@ -125,7 +127,7 @@ def _reviewed(comparison: Comparison, options: Options) -> Report:
             findings = with_proven_fixes(
                 checked, comparison, lambda copy: findings_of(compare(copy))
             )
-        differ = Differ()
+        differ, versions = Differ(change.settings.hide_fields), version_changes(change)
         report = Report(
             comparison.revisions,
             clusters=change.names,
@@ -133,11 +135,14 @@ def _reviewed(comparison: Comparison, options: Options) -> Report:
             changes=grouped_changes(change.clusters, differ),
             upgrades=chart_upgrades(change.clusters, differ),
             unaffected=change.unaffected,
-            versions=version_changes(change.clusters),
+            versions=versions,
+            digest=digest_of(change, differ, versions),
             kustomizations=tuple(states_of(change, findings)),
             inputs=inputs_of(change),
             rules=rules,
             files=tuple(account_of(change, everything_found)),
             transient=any(each.transient for each in everything_found),
         )
+        if report.unchecked_files:  # what is out of sight may do anything
+            report = replace(report, digest=replace(report.digest, routine=False))
         return Redactor(change).report(report)

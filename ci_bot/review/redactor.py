@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ci_bot.core.findings import Finding
 from ci_bot.core.redaction import Secrets, looks_like_a_password
-from ci_bot.core.report import ObjectDiff, Report
+from ci_bot.core.report import ObjectDiff, Point, Report
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects import secret_values
@@ -84,17 +84,23 @@ class Redactor:
                 changes=tuple(dict.fromkeys(map(withholder.change, report.changes))),
                 versions=tuple(versions),
                 upgrades=tuple(e for e in report.upgrades if withholder.is_public(repr(e))),
+                digest=withholder.digest(report.digest),
             )
         return replace(
             report,
             findings=tuple(map(self.finding, report.findings)),
             changes=tuple(map(self._change, report.changes)),
+            digest=replace(report.digest, points=tuple(map(self._point, report.digest.points))),
             upgrades=tuple(
                 replace(each, effects=tuple(map(text, each.effects))) for each in report.upgrades
             ),
             versions=tuple(
                 replace(
-                    each, name=text(each.name), before=text(each.before), after=text(each.after)
+                    each,
+                    name=text(each.name),
+                    before=text(each.before),
+                    after=text(each.after),
+                    elsewhere=tuple((name, text(version)) for name, version in each.elsewhere),
                 )
                 for each in report.versions
             ),
@@ -122,6 +128,12 @@ class Redactor:
             variants=tuple(map(self.finding, finding.variants)),
             # A suggestion repeats its line.
             fix=fix if fix and self.text(fix.text, label) == fix.text else None,
+        )
+
+    def _point(self, point: Point) -> Point:
+        in_clear = Secrets(text for label in point.objects for text in self._in_clear[label])
+        return replace(
+            point, message=self._everywhere.removed_from(in_clear.removed_from(point.message))
         )
 
     def _change(self, change: ObjectDiff) -> ObjectDiff:

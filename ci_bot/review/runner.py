@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ci_bot.core import markers
-from ci_bot.core.findings import Finding, stake_id
+from ci_bot.core.findings import Finding, Severity, stake_id
 from ci_bot.core.objects import value_at
 from ci_bot.core.text import printable
 from ci_bot.engine.discovery.clusters import side_by_side
@@ -15,7 +15,7 @@ from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.engine.objects.rendering import Release, Rendering
 from ci_bot.engine.objects.secret_values import scrubbed
 from ci_bot.engine.trace.edited import edited_child
-from ci_bot.engine.validation.validator import Validator, kubernetes_version
+from ci_bot.engine.validation.validator import Validator
 from ci_bot.review.baseline import Baseline
 from ci_bot.rules.api import Change, Draft, FleetChange, ObjectCheck, all_rules, check, location_of
 
@@ -27,7 +27,7 @@ def everything_found(fleet: FleetChange, validator: Validator) -> Iterator[Findi
     found += map(finding_of, check.fleet.run(fleet))
     found += map(finding_of, check.live.run(fleet, validator))
     # Clusters of one version in a row, since a server acts as one at a time.
-    for change in sorted(fleet.clusters, key=lambda c: kubernetes_version(c.head) or (0, 0)):
+    for change in sorted(fleet.clusters, key=lambda c: c.head.cluster.kubernetes):
         found += _findings(change.head, check.with_server.run(change, validator))
         found += _findings(change.head, check.last.run(change))
     baselines = {each.name: Baseline(each) for each in fleet.clusters}
@@ -35,7 +35,9 @@ def everything_found(fleet: FleetChange, validator: Validator) -> Iterator[Findi
         for name in finding.clusters:
             stakes = tuple(stake_id(finding.rule, name, each) for each in finding.stakes)
             single = replace(finding, clusters=(name,), stakes=stakes)
-            yield baselines[name].unless_uncovered(single) if name in baselines else single
+            if baseline := baselines.get(name):
+                single = baseline.beside_unknown_values(baseline.unless_uncovered(single))
+            yield single
         if not finding.clusters:
             yield replace(finding, stakes=tuple(map(stake_id, finding.stakes)))
 
@@ -50,6 +52,9 @@ def failures_of(view: Inventory, subject: Rendering | Release) -> list[Finding]:
 
 
 def finding_of(draft: Draft) -> Finding:
+    is_a_guess = draft.owners and all(each.is_inferred for each in draft.owners)
+    if is_a_guess and draft.rule.severity is not Severity.NOTICE and not draft.transient:
+        draft = draft.as_warning()
     rule, location, label = draft.rule, draft.location, draft.object.label if draft.object else None
     others = ((location_of(place), role) for place, role in draft.related)
     related = {at: role for at, role in others if at and at != location}

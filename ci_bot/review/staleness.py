@@ -16,39 +16,8 @@ from ci_bot.engine.objects.rendering import Release
 from ci_bot.engine.trace.locate import locate_use
 from ci_bot.flux.substitution import Resolved
 from ci_bot.kube.snapshot import CLUSTER_FILE, is_in_a_snapshot
-from ci_bot.rules.coverage.snapshots import SNAPSHOT_RULES
-from ci_bot.rules.helm import failures as helm
-from ci_bot.rules.ordering.controllers import NOT_WATCHED
-from ci_bot.rules.policy.admission import ADMISSION_DENIED
-from ci_bot.rules.policy.pods import POD_REFUSED, QUOTA_EXCEEDED
-from ci_bot.rules.references.sources import CROSS_NAMESPACE_REF, FEATURE_GATE_OFF
-from ci_bot.rules.secrets.encryption import SOPS_NOT_DECRYPTED
-from ci_bot.rules.substitution.failures import UNDEFINED_IN_STRICT_MODE
+from ci_bot.rules.api import Trait, has_trait
 
-_OF_FLUXS_FLAGS = {
-    each.id
-    for each in (CROSS_NAMESPACE_REF, FEATURE_GATE_OFF, NOT_WATCHED, UNDEFINED_IN_STRICT_MODE)
-}
-_OF_A_CHART = {
-    each.id
-    for each in (
-        helm.TEMPLATE_FAILS,
-        helm.VALUES_SCHEMA,
-        helm.POST_RENDERER_FAILS,
-        helm.VALUES_FROM,
-    )
-}
-# Other checks lower a finding themselves, where that depends on more than its rule.
-_MAY_BE_CURED = _OF_A_CHART | {
-    each.id
-    for each in (
-        ADMISSION_DENIED,
-        POD_REFUSED,
-        QUOTA_EXCEEDED,
-        FEATURE_GATE_OFF,
-        SOPS_NOT_DECRYPTED,
-    )
-}
 _RESTS_ON_IT = "This rests on the cluster's snapshot."
 _REFRESH = "If the cluster has changed, refresh that with `ci-bot snapshot`."
 
@@ -75,7 +44,7 @@ def with_its_snapshot(fleet: FleetChange, finding: Finding) -> Finding:
         related=lines[1:],
         roles=tuple(roles.get(each, "") for each in lines[1:]),
     )
-    if finding.rule in SNAPSHOT_RULES:
+    if has_trait(finding, Trait.OF_SNAPSHOT):
         return finding
     finding = replace(
         finding,
@@ -83,7 +52,7 @@ def with_its_snapshot(fleet: FleetChange, finding: Finding) -> Finding:
         hint=f"{finding.hint} {_REFRESH}".strip(),
         fix=None if finding.fix and is_in_a_snapshot(finding.fix.file) else finding.fix,
     )
-    is_sure = finding.unchecked or not (finding.rule in _MAY_BE_CURED or blanked)
+    is_sure = finding.unchecked or not (has_trait(finding, Trait.CURABLE) or blanked)
     if finding.severity is not Severity.ERROR or is_sure or _hides_a_build(change, finding):
         return finding
     if release:  # nothing that it makes was checked
@@ -97,7 +66,7 @@ def _is_a_fact(place: Location) -> bool:
 
 def _failed_release(change: Change, finding: Finding) -> Release | None:
     failed = (each.after for each in change.releases if each.after and not each.after.ok)
-    is_of_helm = finding.rule in _OF_A_CHART
+    is_of_helm = has_trait(finding, Trait.OF_CHART)
     return next((e for e in failed if is_of_helm and e.manifest.label == finding.object), None)
 
 
@@ -105,11 +74,11 @@ def _unnamed(change: Change, finding: Finding, release: Release | None) -> Itera
     """The facts that reach a check by way of the engine."""
     cluster = change.head.cluster
     assert cluster.snapshot
-    if cluster.flux.from_snapshot and finding.rule in _OF_FLUXS_FLAGS:
+    if cluster.flux.from_snapshot and has_trait(finding, Trait.OF_FLAGS):
         yield cluster.snapshot.place(CLUSTER_FILE, "flux")
     if release and release.snapshot_fact:
         yield release.snapshot_fact
-    is_of_values = finding.severity is Severity.ERROR and finding.rule not in _MAY_BE_CURED
+    is_of_values = finding.severity is Severity.ERROR and not has_trait(finding, Trait.CURABLE)
     for made in (each.after for each in change.releases if each.after and is_of_values):
         if any(each.label == finding.object for each in made.manifests.values()):
             yield from made.values.snapshot_facts

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from ci_bot.core.findings import Finding
 from ci_bot.core.objects import walk
-from ci_bot.core.report import ObjectDiff
+from ci_bot.core.report import Digest, ObjectDiff
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.manifest import FromChart, Manifest
@@ -65,6 +65,10 @@ class Withholder:
             return change if shown else replace(change, kustomization="")
         kind, note = change.object.partition("/")[0], "It is the fleet's, and is not shown here."
         return ObjectDiff(change.action, f"{kind}/{WITHHELD}", change.clusters, "", note=note)
+
+    def digest(self, digest: Digest) -> Digest:
+        own = (each for each in digest.points if self._labels.issuperset(each.objects))
+        return replace(digest, points=tuple(own))
 
     def text(self, message: str) -> str:
         """Only code in a message comes from a repository."""

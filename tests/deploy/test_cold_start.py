@@ -18,10 +18,11 @@ SERVER = {"etcd", "kube-apiserver"}
     ("change", "needed"),
     [
         ({"README.md": "A fleet.\n"}, set()),
+        ({"apps/settings.yaml": f"# A comment\n{SETTINGS}"}, set()),
         ({"apps/settings.yaml": config_map("settings", colour="red")}, SERVER),
         ({"apps/web.yaml": release(values={"greeting": "hi"})}, {"helm", *SERVER}),
     ],
-    ids=["prose", "an object", "a release"],
+    ids=["prose", "a comment", "an object", "a release"],
 )
 def test_only_what_the_change_needs_is_installed(change, needed, tmp_path, monkeypatch):
     ours = {each.name: each.path() for each in (KUSTOMIZE, HELM, KUBE_APISERVER, ETCD)}

@@ -7,6 +7,7 @@ import pytest
 from tests.support.ci import ROOT, VERSION
 
 PLACES = {
+    "CHANGELOG.md": r"\A(?s:.*?)^## (\S+)",
     "README.md": r"ci-bot@v([\d.]+)",
     "docs/ci.md": r"ci-bot@v([\d.]+)",
     "docs/deploy.md": r"/ci-bot:([\d.]+)",

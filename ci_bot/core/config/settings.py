@@ -205,6 +205,8 @@ class RepositorySettings(_Strict):
     """What kinds name, select and make, besides the built-in rows."""
     data_kinds: tuple[DataKind, ...] = ()
     """Kinds that own data. These come before the built-in rows."""
+    hide_fields: tuple[str, ...] = ()
+    """Fields whose changes diffs leave out, as globs: `*.annotations.checksum/*`."""
     unchecked_blocks: bool = False
     """Fail a change of which any part could not be checked."""
 

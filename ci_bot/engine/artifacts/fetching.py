@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from ci_bot.core import markers
@@ -23,7 +23,7 @@ from ci_bot.flux.fetching.failures import (
     MissingOrHidden,
     NoSuchRepository,
 )
-from ci_bot.flux.sources import Fetched, GitRef, OciRef, winning_ref, without_user
+from ci_bot.flux.sources import Fetched, GitRef, OciRef, winning_ref
 from ci_bot.flux.substitution import Resolved
 
 if TYPE_CHECKING:
@@ -140,31 +140,6 @@ def unfetched(cause: str) -> str:
 
 def logs_in(spec: Json) -> bool:
     return any(map(spec.get, LOGIN_FIELDS)) or spec.get("provider") not in (None, "generic")
-
-
-class NamedCrds:
-    def __init__(self, downloader: Downloader, blobs: Blobs, urls: tuple[str, ...]) -> None:
-        self._downloader = downloader
-        self._blobs = blobs
-        self._urls = urls
-        # Why one of them is not among the files, in words for a hint.
-        self.failure = ""
-        self.transient = False
-
-    @cached_property
-    def files(self) -> list[bytes]:
-        downloader, contents = self._downloader, []
-        started = [
-            downloader.start(partial(downloader.fetcher(self._blobs).file, u)) for u in self._urls
-        ]
-        for url, download in zip(self._urls, started, strict=True):
-            try:
-                contents.append(download.result())
-            except FetchFailed as failure:
-                said = f"{code(without_user(url))} of `crd_urls` could not be fetched"
-                self.failure = self.failure or f"{said}: {failure.message}. {failure.hint}".strip()
-                self.transient |= failure.transient
-        return contents
 
 
 class _Part(NamedTuple):

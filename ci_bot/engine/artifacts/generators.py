@@ -32,25 +32,29 @@ class Generator:
         return {text_at(each, "alias"): source_named(self.manifest.id, each) for each in entries}
 
     def may_make(self, wanted: ObjectId) -> bool:
-        names = (text_at(each, "name") for each in list_at(self.spec, "artifacts"))
-        return self.manifest.id.beside(*wanted.group_kind, wanted.name) == wanted and any(
-            artifact_generator.may_be_named(each, wanted.name) for each in names
+        return any(
+            artifact_generator.may_be_named(made.qualified_name, wanted.qualified_name)
+            for made in map(self.id_of, list_at(self.spec, "artifacts"))
+            if made.destination == wanted.destination
         )
 
-    def artifact(self, name: str) -> Artifact | Fault | None:
+    def id_of(self, output: object) -> ObjectId:
+        return source_named(self.manifest.id, map_at(output) | {"kind": "ExternalArtifact"})
+
+    def artifact(self, wanted: ObjectId) -> Artifact | Fault | None:
         """None if it has no such artifact."""
         outputs = self._expanded()
         if isinstance(outputs, Fault):
             return outputs
         for position, (index, output) in enumerate(outputs):
-            if text_at(output, "name") == name:
+            if self.id_of(output) == wanted:
                 stop = self._first_failure
                 return stop[1] if stop and stop[0] < position else self._built(index, output)
         return None
 
-    def sources_of(self, name: str) -> list[ObjectId]:
+    def sources_of(self, wanted: ObjectId) -> list[ObjectId]:
         """Those that an artifact copies from, once it has been asked for."""
-        outputs = (each for _, each in self._outputs or () if text_at(each, "name") == name)
+        outputs = (each for _, each in self._outputs or () if self.id_of(each) == wanted)
         return [source for each in outputs for source in self._used(each).values()]
 
     def failure(self) -> SourceFailed | None:

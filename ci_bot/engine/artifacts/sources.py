@@ -171,7 +171,7 @@ class Sources:
 
     def _generated(self, wanted: ObjectId) -> Artifact | Fault:
         for generator in map(self.generator, self.index.applied_of_kind(*GENERATOR)):
-            if generator.may_make(wanted) and (made := generator.artifact(wanted.name)):
+            if generator.may_make(wanted) and (made := generator.artifact(wanted)):
                 return made
         return _not_found(wanted)
 

@@ -15,6 +15,7 @@ from ci_bot.core.folders import staged
 from ci_bot.core.frozen import frozen
 from ci_bot.core.git.blobs import refuse_oversize
 from ci_bot.core.memo import memoized
+from ci_bot.core.objects import map_at
 from ci_bot.core.text import code
 from ci_bot.core.tools import confine
 from ci_bot.core.tools.cache import Cache
@@ -22,7 +23,7 @@ from ci_bot.core.tools.programs import KUSTOMIZE
 from ci_bot.core.tools.runner import SHORT_GO_RUN, cores, run_confined
 from ci_bot.core.yaml.parser import MOST_DEPTH, YamlError, YamlOverLimit
 from ci_bot.core.yaml.printing import as_json
-from ci_bot.core.yaml.values import load_all
+from ci_bot.core.yaml.values import load_all, load_maps
 from ci_bot.engine.builds.contents import count_objects
 from ci_bot.engine.builds.documents import Document, document, split_output
 from ci_bot.engine.builds.plan import Plan
@@ -187,7 +188,7 @@ def _run(plan: Plan, paths: Iterable[str]) -> tuple[Document, ...] | str:
     tree = plan.artifact.tree
     tree.blobs.load(tree.files[path] for path in paths)
     files = {path: tree.read(path) for path in paths} | plan.written
-    files |= files_for(plan)
+    files |= files_for(plan) | _with_merge_keys(plan, files)
     check_input(plan, files)
     with staged("build", files, (plan.folder, *plan.reads.folders)) as stage:
         arguments = ["build", "--load-restrictor", "LoadRestrictionsNone", str(stage / plan.folder)]
@@ -217,6 +218,16 @@ def files_for(plan: Plan) -> dict[str, bytes]:
     }
 
 
+def _with_merge_keys(plan: Plan, files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """kustomize takes an `openapi` file instead of its own schemas. The controller takes both."""
+    merged = {}
+    for path in (e.target for e in plan.reads.references if e.field == ("openapi", "path")):
+        for own in load_maps(files.get(path, b""))[:1]:
+            definitions = json.loads(_schema())["definitions"] | map_at(own, "definitions")
+            merged[path] = as_json(own | {"definitions": definitions}).encode()
+    return merged
+
+
 @memoized
 def _schema() -> bytes:
     return Path(__file__).with_name("merge_schema.json").read_bytes()
@@ -226,7 +237,7 @@ class Outputs:
     """A result is a build's documents, or its error."""
 
     def __init__(self) -> None:
-        self._builds, self._parts = Cache("builds-2"), Cache("parts-1")
+        self._builds, self._parts = Cache("builds-3"), Cache("parts-1")
         self._known: dict[str, Document] = {}
 
     def get(self, key: str) -> tuple[Document, ...] | str | None:

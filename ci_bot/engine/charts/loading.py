@@ -2,7 +2,6 @@
 
 import posixpath
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -20,8 +19,9 @@ from ci_bot.flux.artifact import Artifact, archive, clean
 from ci_bot.flux.fetching.failures import Broken, FetchFailed, Unavailable, Unreachable
 from ci_bot.flux.fetching.semver import Range, SemVer
 from ci_bot.flux.helm.chart import Chart, Dependency, chart_in
-from ci_bot.flux.helm.release import BadValues, read_values
+from ci_bot.flux.helm.release import BadValues, has_inline_source, read_values
 from ci_bot.flux.installation import HELM
+from ci_bot.flux.sources import without_user
 
 if TYPE_CHECKING:
     from ci_bot.flux.fetching.fetcher import Fetcher
@@ -34,6 +34,9 @@ _REVISION, _GENERATION = "0123456789ab", "1"
 
 def first_request(release: Manifest) -> ChartRequest:
     field: FieldPath = ("spec", "chart", "spec")
+    if has_inline_source(release.data):
+        name = f"{release.id.namespace}-{release.id.name}"
+        return ChartRequest(release, field, release.id.beside(SOURCES, "OCIRepository", name))
     return _request(
         release, ("spec", "chartRef") if map_at(release.data, "spec", "chartRef") else field
     )
@@ -53,6 +56,9 @@ def loader(sources: Sources, request: ChartRequest) -> Callable[[], LoadedChart 
     if unknown := unknown_place(request.holder.label, spec.get("chart"), spec.get("version")):
         return lambda: unknown
     fetcher = partial(cluster.context.downloader.fetcher, cluster.tree.blobs)
+    tracks_digests = not cluster.flux[HELM].gates.get("DisableChartDigestTracking")
+    if request.inline:
+        return partial(_from_registry, fetcher, request, request.inline, tracks_digests)
     if request.source.kind == "HelmRepository":
         found = sources.index.applied(request.source)
         if not found:
@@ -66,7 +72,7 @@ def loader(sources: Sources, request: ChartRequest) -> Callable[[], LoadedChart 
     tag, _, digest = revision.rpartition("@")
     if not request.is_whole_source:
         suffix = _REVISION if spec.get("reconcileStrategy") == "Revision" else ""
-    elif cluster.flux[HELM].gates.get("DisableChartDigestTracking"):
+    elif not tracks_digests:
         suffix = ""
     else:
         suffix = digest.rpartition(":")[2][: len(_REVISION)]
@@ -77,18 +83,36 @@ def loader(sources: Sources, request: ChartRequest) -> Callable[[], LoadedChart 
 
 def last_resolved(sources: Sources, request: ChartRequest) -> LoadedChart | None:
     """From the cache, for a chart in a Helm repository or a registry."""
-    cluster, source = sources.index.cluster, sources.index.applied(request.source)
+    cluster, source = sources.index.cluster, request.inline or sources.index.applied(request.source)
     fetcher = partial(cluster.context.downloader.last_resolved, cluster.tree.blobs)
     loaded: LoadedChart | Fault | None = None
     if source and source.id.kind == "HelmRepository":
         loaded = _from_repository(fetcher, request, source)
     elif source and source.id.kind in DOWNLOADS:
-        with suppress(FetchFailed):
-            files = DOWNLOADS[source.id.kind](fetcher(), map_at(source.data, "spec")).tree
-            loaded = _InArtifact(
-                fetcher, request, replace(archive(files), origins={}), {}, ""
-            ).load()
+        loaded = _from_registry(fetcher, request, source, tracks_digests=False)
     return loaded if isinstance(loaded, LoadedChart) else None
+
+
+def _from_registry(
+    fetcher: Callable[[], "Fetcher"], request: ChartRequest, source: Manifest, tracks_digests: bool
+) -> LoadedChart | Fault:
+    """Not by way of the cluster's sources: it is declared inline, or is an earlier version."""
+    spec = map_at(source.data, "spec")
+    if unknown := unknown_place(request.holder.label, spec.get("url"), spec.get("ref")):
+        return unknown
+    try:
+        fetched = DOWNLOADS[source.id.kind](fetcher(), spec)
+    except FetchFailed as failure:
+        what = f"The chart {code(without_user(text_at(source.masked, 'spec', 'url')))}"
+        loaded: LoadedChart | Fault = fault_of(failure, what, source, (source, ref_field(source)))
+    else:
+        suffix = fetched.revision.rpartition(":")[2][: len(_REVISION)] if tracks_digests else ""
+        artifact = replace(archive(fetched.tree), origins={})
+        loaded = _InArtifact(fetcher, request, artifact, {}, suffix).load()
+        loaded = _as_tagged(loaded, source, fetched.tag)
+    if isinstance(loaded, SourceFailed) and loaded.source is request.inline:
+        return replace(loaded, source=request.holder, field=(*request.field, *loaded.field[1:]))
+    return loaded
 
 
 def _as_tagged(loaded: LoadedChart | Fault, source: Manifest, tag: str) -> LoadedChart | Fault:

@@ -21,7 +21,6 @@ from ci_bot.flux.helm import release as rules
 from ci_bot.flux.helm.capabilities import Api, CapabilityQueries
 from ci_bot.flux.helm.template import TemplateJob, as_upgrade, tells_upgrades_apart, without_schema
 from ci_bot.flux.substitution import Resolved
-from ci_bot.kube.schemas import catalog
 from ci_bot.kube.schemas.catalog import parse_version
 from ci_bot.kube.snapshot import APIS_FILE, CLUSTER_FILE
 
@@ -118,6 +117,7 @@ class Templating:
             return Outcome(made)
         assert release.loaded
         fault = doubted(made, release.values, release.loaded.chart, self._cluster.settings)
+        fault = replace(fault, failure=made) if isinstance(fault, NotChecked) else fault
         by_schema = isinstance(made, TemplateFailed) and made.failure.violations
         if isinstance(fault, NotChecked) and by_schema:
             unchecked = self._objects(replace(job, schema=False))
@@ -150,7 +150,7 @@ class Templating:
         data, settings = self.release.manifest.data, self._cluster.settings
         identity, version = rules.Identity.of(data), parse_version(settings.kubernetes_version)
         given = settings.kubernetes_version.removeprefix("v") if version else ""
-        full = given or "{}.{}".format(*catalog.shipped_version("kubernetes"))
+        full = given or "{}.{}".format(*self._cluster.kubernetes)
         served = self._questions.served(
             version, apis, self._snapshot.apis if self._snapshot else None
         )
@@ -163,6 +163,7 @@ class Templating:
             served,
             crds=rules.installs_crds(data),
             schema=not rules.is_set(data, action, "disableSchemaValidation"),
+            helm=self._cluster.flux_for(self.release.manifest.id).release.helm,
         )
         differs = action == rules.UPGRADE and tells_upgrades_apart(job.chart, job.values)
         return as_upgrade(job) if differs else job

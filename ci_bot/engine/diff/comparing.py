@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import field, replace
 from functools import cache, partial
 
-from ci_bot.core.config.settings import FILE_NAME, SettingsFile
+from ci_bot.core.config.settings import FILE_NAME, ClusterSettings, SettingsFile
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.frozen import frozen
 from ci_bot.core.git.comparison import Comparison, HostFleet
@@ -32,6 +32,7 @@ from ci_bot.engine.discovery.walk import walk
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.flux.kinds import GIT_REPOSITORY
 from ci_bot.flux.sources import Ref, ref_of
+from ci_bot.kube.schemas.catalog import parse_version
 
 
 class NotATenant(CiBotError):
@@ -87,6 +88,8 @@ def compare_fleet(
         for name, (old, new) in _newly_named(comparison, file, after, context).items():
             after[name] = new
             before |= {name: old} if old else {}
+    if not host and not settings_file and FILE_NAME in comparison.changed_paths:
+        after = {name: _as_planned(name, each, settings_of(head)) for name, each in after.items()}
     sides = _Sides(
         comparison,
         context,
@@ -124,6 +127,20 @@ def compare_fleet(
         narrowed=bool(names or paths),
         templates=tuple(sorted(templates)),
     )
+
+
+def _as_planned(name: str, member: Member, proposed: SettingsFile) -> Member:
+    """A change that raises a version is an upgrade plan, and is checked as one."""
+    own, settings = proposed.settings.clusters.get(name, ClusterSettings()), member.settings
+    planned = {
+        "kubernetes_version": own.kubernetes_version or proposed.settings.kubernetes_version,
+        "flux_version": own.flux_version,
+    }
+    for key, version in planned.items():
+        old, new = parse_version(getattr(settings, key)), parse_version(version)
+        if old and new and new > old:
+            settings = replace(settings, **{key: version})  # type: ignore[arg-type]
+    return replace(member, settings=settings)
 
 
 def _is_only_cut_loose(root: Root, old: Member | None, base: Tree, had_clusters: bool) -> bool:

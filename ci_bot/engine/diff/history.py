@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import cache, partial
+from itertools import islice, takewhile
 
 from ci_bot.core.git.repository import Repository, earlier_versions, parents_and_paths
 from ci_bot.core.git.tree import Tree, same_line
@@ -11,13 +12,15 @@ from ci_bot.core.objects import text_at
 from ci_bot.core.report import is_among
 from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.inventory.inventory import Inventory
-from ci_bot.engine.objects.manifest import Kustomization, Manifest
+from ci_bot.engine.objects.manifest import FromChart, Kustomization, Manifest
 from ci_bot.engine.objects.rendering import LastBuilt, Release, Rendering
 from ci_bot.flux.artifact import clean
 
 MOST_COMMITS = 200
 # Of those, how many are tried. Each is one more walk of the cluster.
 MOST_TRIES = 12
+# A failure that has outlasted more edits than this has probably been mended by hand.
+_RECENT = 3
 
 
 class History:
@@ -93,6 +96,13 @@ class History:
             if (release := earlier.releases.render(found)).status != "failed":
                 return release
         return None
+
+    def versions_of(self, manifest: Manifest) -> Iterator[Manifest]:
+        """As it was before each of the last few edits of its Kustomization, the latest first."""
+        loaded = manifest.made.release.loaded if isinstance(manifest.made, FromChart) else None
+        paths = self._inputs(manifest.owner).union(loaded.inputs if loaded else ())
+        found = (each.get(manifest.id) for each in islice(self._before_edits_of(paths), _RECENT))
+        return (each for each in takewhile(bool, found) if each)
 
     def recently_edited(self) -> list[str]:
         """The Kustomizations whose files the last few commits have edited."""

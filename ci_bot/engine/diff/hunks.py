@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from ci_bot.core import markers
@@ -129,15 +130,25 @@ class Diff(NamedTuple):
     # Hidden labels are all that changes in its pods, which are replaced none the less.
     restarts: bool = False
     crd: CrdChange | None = None
+    # What was compared.
+    sides: tuple[Json | None, Json | None] = (None, None)
 
 
-def folded_diff(before: Json | None, after: Json | None, from_chart: bool) -> Diff:
+def folded_diff(
+    before: Json | None, after: Json | None, from_chart: bool, unwanted: tuple[str, ...] = ()
+) -> Diff:
+    """`unwanted` has globs for the fields that the repository hides."""
     old, new, hidden = _without_version_labels(before, after) if from_chart else (before, after, 0)
     restarts = bool(hidden) and _pods_differ(before, after) and not _pods_differ(old, new)
-    text = unified(old, new) if old != new or not hidden else ""
+    sides = old, new
+    if unwanted and old and new:
+        old, new = _without(old, unwanted), _without(new, unwanted)
+    text = unified(old, new) if old != new or (before == after) else ""
     lines = text.count("\n") + 1
     if text_at(after or before, "kind") != "CustomResourceDefinition":
-        return Diff(text, "", hidden, restarts)
+        is_all_hidden = old == new and sides[0] != sides[1]
+        note = "Only fields that the settings hide change." if is_all_hidden else ""
+        return Diff(text, note, hidden, restarts, sides=(old, new))
     crd = crd_change(old, new) if old and new else None
     if lines <= _LONGEST_CRD_DIFF:
         return Diff(text, "", hidden, crd=crd)
@@ -147,6 +158,19 @@ def folded_diff(before: Json | None, after: Json | None, from_chart: bool) -> Di
     summary = filter(None, [outline, "@@ schema @@" if crd.lines else "", *crd.lines])
     note = f"A summary of {count(lines, 'line')}: {gains_and_losses([crd])}."
     return Diff("\n".join(summary), note, hidden, crd=crd)
+
+
+def _without(value: Any, unwanted: tuple[str, ...], above: str = "") -> Any:
+    """A list's entries have the list's own path."""
+    if isinstance(value, list):
+        return [_without(each, unwanted, above) for each in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: _without(each, unwanted, f"{above}{key}.")
+        for key, each in value.items()
+        if not any(fnmatchcase(f"{above}{key}", pattern) for pattern in unwanted)
+    }
 
 
 def _without_version_labels(before: Any, after: Any) -> tuple[Any, Any, int]:
@@ -163,10 +187,11 @@ def _without_version_labels(before: Any, after: Any) -> tuple[Any, Any, int]:
             old[key], new[key], inner = _without_version_labels(old[key], new[key])
             hidden += inner
     labels = map_at(old, "labels"), map_at(new, "labels")
-    shared = [name for name in VERSION_LABELS if name in labels[0] and name in labels[1]]
-    if moved := [name for name in shared if labels[0][name] != labels[1][name]]:
+    if moved := [name for name in VERSION_LABELS if labels[0].get(name) != labels[1].get(name)]:
         for side, own in zip((old, new), labels, strict=True):
-            side["labels"] = {name: value for name, value in own.items() if name not in shared}
+            side["labels"] = {
+                name: each for name, each in own.items() if name not in VERSION_LABELS
+            }
     return old, new, hidden + len(moved)
 
 

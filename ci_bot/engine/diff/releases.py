@@ -44,6 +44,16 @@ class ReleaseChange:
         return old != new
 
     @property
+    def has_the_same_unknowns(self) -> bool:
+        """The base renders, and the change moves no value out of sight."""
+        old, new = self.before, self.after
+        if not (old and new and old.ok):
+            return False
+        hidden = [{each.source for each in side.values.absent} for side in (old, new)]
+        is_known = set(new.values.unknown_names) <= set(old.values.unknown_names)
+        return is_known and hidden[1] <= hidden[0]
+
+    @property
     def chart_is_stale(self) -> bool:
         """The chart's files change, but source-controller packages it only for a new version."""
         old, new = self.before, self.after
@@ -147,7 +157,8 @@ def _reached(
 def _for_helm(view: Inventory) -> object:
     flux = view.cluster.flux
     tracks_digests = not flux[HELM].gates.get("DisableChartDigestTracking")
-    return view.cluster.settings, tracks_digests, rules.post_render_strategy({}, flux)
+    tools = flux.release.helm, view.cluster.kubernetes
+    return view.cluster.settings, tools, tracks_digests, rules.post_render_strategy({}, flux)
 
 
 def _own_chart_differs(base: Inventory, head: Inventory, before: Manifest, after: Manifest) -> bool:
@@ -191,7 +202,7 @@ def chart_changes(releases: Iterable[ReleaseChange]) -> Iterator[ObjectChange]:
                 yield ObjectChange(Action.ADDED, None, manifest)
             elif differ(previous, manifest):
                 yield ObjectChange(Action.CHANGED, previous, manifest)
-        if each.before and _shows_removals(each.before, each.after):
+        if each.before and _shows_removals(each):
             gone = (m for m in each.before.manifests.values() if m.id not in new)
             old_spec = each.before.manifest
             abandoned = (
@@ -235,13 +246,9 @@ def _is_deleted(release: Manifest, head: Inventory) -> bool:
     return prune_outcome(release, head) is Action.REMOVED
 
 
-def _shows_removals(before: Release, after: Release | None) -> bool:
+def _shows_removals(change: ReleaseChange) -> bool:
     """Neither a failure nor values that have moved out of sight are a deletion."""
-    if after is None:
-        return True
-    hidden = [{each.source for each in side.values.absent} for side in (before, after)]
-    known_before = set(before.values.unknown_names)
-    return after.ok and hidden[1] <= hidden[0] and known_before >= set(after.values.unknown_names)
+    return change.after is None or (change.after.ok and change.has_the_same_unknowns)
 
 
 def _removal(manifest: Manifest, abandoned: bool) -> ObjectChange:

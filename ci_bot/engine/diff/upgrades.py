@@ -15,7 +15,6 @@ from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.flux.helm.chart import Chart
 
-_NAMED = 4
 _VERBS = {
     Action.REMOVED: "Deletes",
     Action.ORPHANED: "Stops managing",
@@ -65,6 +64,7 @@ def chart_upgrades(clusters: Iterable[Change], differ: Differ) -> tuple[ChartUpg
             releases=tuple(each.releases),
             effects=tuple(_effects(each)) or ("No object changes.",),
             announced=tuple(each.chart.announced_changes()),
+            notes_url=each.chart.notes_url(),
         )
         for key, each in sorted(found.items())
     )
@@ -82,25 +82,24 @@ def _effects(upgraded: _Upgraded) -> Iterator[str]:
             and not (change.id.group_kind == CRD and action is Action.CHANGED)
         ]
         if objects:
-            yield f"{verb} {_named(objects)}."
+            yield f"{verb} {named_briefly(objects)}."
     if crds:
         changing = count(len(crds), "CRD changes", "CRDs change")
         yield f"{changing}: {gains_and_losses([each.crd for each in crds if each.crd])}."
     if left := upgraded.crds_left_behind:
         does = "may" if any(left.values()) else "does"
         yield f"The upgrade {does} not apply the chart's new form of {count(len(left), 'CRD')}."
-    if labels := sum(diff.hidden_labels for _, diff in every):
-        changing = count(labels, "version label changes", "version labels change")
-        yield f"{changing}." if real else f"{changing}, and nothing else."
+    if every and not real:
+        yield "Only version labels change."
     if restarted := [change.manifest for change, diff in every if diff.restarts]:
-        yield f"The labels alone restart the pods of {_named(restarted)}."
+        yield f"Version labels alone restart the pods of {named_briefly(restarted)}."
 
 
-def _named(objects: list[Manifest]) -> str:
+def named_briefly(objects: list[Manifest], most: int = 4) -> str:
     """Workloads first. Many objects are counted by kind."""
     objects = sorted(objects, key=lambda each: (not is_workload(each.id.kind), each.label))
     workloads = [each for each in objects if is_workload(each.id.kind)]
-    named = next((some for some in (objects, workloads) if len(some) <= _NAMED), [])
+    named = next((some for some in (objects, workloads) if len(some) <= most), [])
     kinds = Counter(each.id.kind for each in objects[len(named) :])
     parts = [code(each.label.replace("/", " ", 1)) for each in named]
     return ", ".join([*parts, *(f"{number:,} {code(kind)}" for kind, number in kinds.items())])

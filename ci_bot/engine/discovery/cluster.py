@@ -10,7 +10,7 @@ from ci_bot.core.frozen import frozen
 from ci_bot.core.git.comparison import HostFleet
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import Json, ObjectId, map_at, text_at
+from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.yaml.parser import parse
 from ci_bot.engine.builds.context import BuildContext
 from ci_bot.engine.objects.faults import NotChecked
@@ -18,6 +18,7 @@ from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.flux.artifact import clean
 from ci_bot.flux.installation import Installation
 from ci_bot.flux.sources import Ref, named_ref, ref_of
+from ci_bot.kube.schemas.catalog import Version, parse_version, shipped_version
 from ci_bot.kube.snapshot import CLUSTER_FILE, Snapshot
 
 DEFAULT_NAME = "flux-system"
@@ -43,6 +44,15 @@ class Root:
     is_guess: bool = False
     # Paths that the guessed source is asked for, and that this repository does not have.
     unfound: frozenset[str] = frozenset()
+
+
+def with_unseen_variables(kustomization: Json, origin: str) -> Json:
+    """Whatever makes or alters it outside git may give it variables. Their values are unknown."""
+    spec = map_at(kustomization, "spec")
+    entry = {"kind": "ConfigMap", "name": origin, "optional": True}
+    sources = [*list_at(spec, "postBuild", "substituteFrom"), entry]
+    post_build = map_at(spec, "postBuild") | {"substituteFrom": sources}
+    return kustomization | {"spec": spec | {"postBuild": post_build}}
 
 
 def path_in_source(folder: str, top: str) -> str:
@@ -139,9 +149,11 @@ class Cluster:
     lacks_branch: Callable[[str], bool] = lambda _: False
     # Whether to look into every chart for Kustomizations. A change of prose alone reaches none.
     follows_charts: bool = True
-    # The walk learns these three from what the cluster renders.
+    # The walk learns these from what the cluster renders.
     flux: Installation = field(default_factory=Installation)
     own_source: OwnSource = field(default_factory=lambda: OwnSource(ObjectId("", "", "", ""), {}))
+    # What installs a webhook that alters Kustomizations, unless `patches` stands in for it.
+    mutator: Manifest | None = None
     # kustomize's words, for each patch of .ci-bot.yaml or a FluxInstance that failed.
     failed_patches: dict[str, str] = field(default_factory=dict)
 
@@ -171,6 +183,12 @@ class Cluster:
             spec = {key: value for key, value in spec.items() if key not in ("url", "ref")}
         at = snapshot.place(CLUSTER_FILE, "root")
         return Root(root.path, kustomization, at, source and source | {"spec": spec}, top=root.top)
+
+    @property
+    def kubernetes(self) -> Version:
+        """As stated, or else that of our schemas, unless its Flux needs a later one."""
+        assumed = max(shipped_version("kubernetes"), (1, self.flux.release.kubernetes))
+        return parse_version(self.settings.kubernetes_version) or assumed
 
     @property
     def follows(self) -> Ref | None:

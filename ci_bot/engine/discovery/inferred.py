@@ -7,10 +7,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ci_bot.core.findings import Location
+from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import Json, ObjectId, map_at, text_at
 from ci_bot.core.report import is_among
 from ci_bot.core.text import code
-from ci_bot.engine.discovery.cluster import DEFAULT_NAME, Root, path_in_source, root_kustomization
+from ci_bot.engine.builds.context import BuildContext
+from ci_bot.engine.discovery.cluster import (
+    DEFAULT_NAME,
+    Root,
+    path_in_source,
+    root_kustomization,
+    with_unseen_variables,
+)
 from ci_bot.engine.discovery.declared import Declared
 from ci_bot.engine.discovery.survey import (
     PACKAGED_KINDS,
@@ -24,9 +32,6 @@ from ci_bot.engine.discovery.survey import (
 from ci_bot.engine.objects.manifest import source_named
 from ci_bot.flux.artifact import clean, join
 from ci_bot.flux.kinds import KUSTOMIZATION
-
-# Whatever makes the root may give it variables too. With this, their values are unknown.
-_UNSEEN_VARIABLES = {"substituteFrom": [{"kind": "ConfigMap", "name": "root", "optional": True}]}
 
 
 class _Source(NamedTuple):
@@ -45,6 +50,7 @@ def inferred_roots(survey: Survey, declared: Declared) -> list[Root]:
         for start in cluster_folders(survey.tree)
         if not is_a_sample(start) and not declared.is_in_a_template(start)
         for folder in _one_a_cluster(survey, start, known)
+        if not is_shared(folder)
     ]
     roots = list(_roots_among(survey, folders, known))
     if known:
@@ -60,12 +66,38 @@ def inferred_roots(survey: Survey, declared: Declared) -> list[Root]:
     folders = [
         folder
         for folder in sorted(holders)
-        if folder and not is_among(posixpath.dirname(folder), holders - {""})
+        if folder
+        and not is_shared(folder)
+        and not is_among(posixpath.dirname(folder), holders - {""})
         if not (
             is_below_clusters(folder) or is_a_sample(folder) or declared.is_in_a_template(folder)
         )
     ]
     return [r for r in _roots_among(survey, folders, known) if _source_name(r) == DEFAULT_NAME]
+
+
+def passed_over(
+    tree: Tree, context: BuildContext, known: list[str]
+) -> Iterator[tuple[Root, list[str]]]:
+    """Folders that would be roots but are named like a shared base, with what they would read."""
+    folders = [e for e in cluster_folders(tree) if is_shared(e) and e not in known]
+    if folders:
+        survey = Survey(tree, context)
+        for root in _roots_among(survey, folders, known):
+            paths = (path for each in _sources(survey, root.path) for path in each.found)
+            yield root, [root.path, *paths]
+
+
+def unapplied(survey: Survey, root: Root) -> Iterator[tuple[Json, Location]]:
+    """The Kustomizations outside any cluster's folder that have a path of this repository."""
+    for file in survey.paths_by_file:
+        folder = posixpath.dirname(file)
+        is_a_clusters = is_below_clusters(file) or is_among(file, [root.path])
+        for data, at in () if is_a_clusters or is_a_sample(folder) else survey.objects(file):
+            path, own = clean(text_at(data, "spec", "path")), ObjectId.of(data)
+            is_whole = own.group_kind == KUSTOMIZATION and own.namespace
+            if is_whole and path and survey.tree.is_folder(path):
+                yield data, at
 
 
 def root_at(survey: Survey, folder: str, at: Location | None = None) -> Root:
@@ -100,7 +132,7 @@ def _holds_several(survey: Survey, folder: str, below: list[str]) -> bool:
 
 def _roots_among(survey: Survey, folders: list[str], known: list[str]) -> Iterator[Root]:
     for folder in folders:
-        if is_shared(folder) or folder in survey.applied_folders:
+        if folder in survey.applied_folders:
             continue
         plan = survey.plan(folder)
         if survey.paths_by_file.keys().isdisjoint(plan.inputs):
@@ -124,8 +156,7 @@ def _guessed(survey: Survey, folder: str, source: _Source) -> Root:
     plan = survey.plan(folder)
     root = _root(folder, source, None)
     if any(survey.tree.containing("${", plan.inputs)):
-        spec = map_at(root.kustomization, "spec") | {"postBuild": _UNSEEN_VARIABLES}
-        root = replace(root, kustomization=root.kustomization | {"spec": spec})
+        root = replace(root, kustomization=with_unseen_variables(root.kustomization, "root"))
     ours = f"the folder {code(source.top)}" if source.top else "this repository"
     why = f"nothing in git applies it, and {code(source.id.name)} is taken to be {ours}"
     return replace(root, inferred=why, is_guess=True, unfound=source.unfound)

@@ -15,6 +15,7 @@ from ci_bot.flux.installation import CONTROLLERS, KUSTOMIZE, Installation
 from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
 
 _COMPONENTS_FILE = "gotk-components.yaml"
+_MUTATING_CHART = "kustomize-mutating-webhook"
 _OWN_CRD = ObjectId(*CRD, "", f"kustomizations.{KUSTOMIZATION[0]}")
 
 
@@ -39,6 +40,16 @@ def installation_of(index: ObjectIndex, root_instance: Json | None) -> Installat
         found = only_version if found.controllers else replace(live, is_whole=True)
         found = replace(found, from_snapshot=True)
     return found.configured(index.cluster.settings)
+
+
+def mutator_of(index: ObjectIndex) -> Manifest | None:
+    """A webhook for Kustomizations, or the release of the chart that is commonly used for one."""
+    for each in _mentioning(index, "MutatingWebhookConfiguration", KUSTOMIZATION[0]):
+        rules = (rule for hook in list_at(each.data, "webhooks") for rule in list_at(hook, "rules"))
+        if any(KUSTOMIZATION[0] in list_at(rule, "apiGroups") for rule in rules):
+            return each
+    releases = _mentioning(index, HELM_RELEASE[1], _MUTATING_CHART)
+    return next((each for each in releases if _MUTATING_CHART in each.document.text), None)
 
 
 def _shown(index: ObjectIndex) -> Iterator[Installation | None]:

@@ -6,6 +6,7 @@ from functools import cached_property
 from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import ObjectId
+from ci_bot.core.report import is_among
 from ci_bot.engine.builds.context import BuildContext
 from ci_bot.engine.discovery.cluster import DEFAULT_NAME, Root
 from ci_bot.engine.discovery.declared import Declared
@@ -24,7 +25,16 @@ class Search:
         if len(roots) > 1:
             # `path: ./` of another source only seems to render itself.
             roots = [each for each in roots if each.path or not _is_doubtful_at_the_top(each)]
-        return sorted(roots, key=lambda each: each.path)
+        return sorted((e for e in roots if not self._is_inner(e, roots)), key=lambda e: e.path)
+
+    def _is_inner(self, root: Root, roots: list[Root]) -> bool:
+        """A cluster that has moved to the operator can keep its first root around the new one."""
+        around = (e.path for e in roots if e.path and e.path != root.path and e.instance is None)
+        own = self._survey.plan(root.path).inputs.keys() if root.instance is not None else set()
+        return bool(own) and any(
+            is_among(root.path, [each]) and own <= self._survey.plan(each).inputs.keys()
+            for each in around
+        )
 
     @property
     def templates(self) -> list[Root]:

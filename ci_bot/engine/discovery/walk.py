@@ -11,8 +11,16 @@ from ci_bot.core.text import code
 from ci_bot.engine.artifacts.preparation import prepare, start_downloads
 from ci_bot.engine.builds.context import PatchFailed, patched
 from ci_bot.engine.builds.documents import parse_together
-from ci_bot.engine.discovery.cluster import OwnSource, Root, instance_root, instance_spec
-from ci_bot.engine.discovery.installation import installation_of
+from ci_bot.engine.discovery.cluster import (
+    OwnSource,
+    Root,
+    instance_root,
+    instance_spec,
+    with_unseen_variables,
+)
+from ci_bot.engine.discovery.inferred import unapplied
+from ci_bot.engine.discovery.installation import installation_of, mutator_of
+from ci_bot.engine.discovery.survey import Survey
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.faults import SourceNotFound
 from ci_bot.engine.objects.manifest import Kustomization, Manifest
@@ -121,6 +129,9 @@ class _Walk:
                 if child.key not in seen:
                     seen.add(child.key)
                     waiting.append(child)
+            if len(seen) == 1 and not waiting:
+                waiting = list(self._applied_by_hand())
+                seen.update(each.key for each in waiting)
             if len(seen) > _MOST_KUSTOMIZATIONS:
                 self._refuse(f"number over {_MOST_KUSTOMIZATIONS:,}")
                 return
@@ -130,6 +141,19 @@ class _Walk:
                 return
             waiting = still_waiting
         self._refuse(f"nest over {_MOST_DEPTH} deep")
+
+    def _applied_by_hand(self) -> Iterator[Kustomization]:
+        """Where the root applies no Kustomization, those that name its source are probably live."""
+        view, cluster = self._view, self._view.cluster
+        earlier = view.previous.kustomizations.values() if view.previous else ()
+        had_children = any(each.parent and not each.is_inferred for each in earlier)
+        if cluster.host or cluster.root.top or had_children or not view.render(self.root).ok:
+            return
+        for data, at in unapplied(Survey(cluster.own_tree, cluster.context), cluster.root):
+            found = Kustomization(data, cluster.side, None, at, self.root, is_inferred=True)
+            is_old = not view.previous or found.key in view.previous.kustomizations
+            if found.source == self.root.source and found.key != self.root.key and is_old:
+                yield found
 
     def _refuse(self, breach: str) -> None:
         name = code(self._view.name)
@@ -149,6 +173,8 @@ class _Walk:
 
     def _admitted(self, objects: list[Json]) -> list[Json]:
         """After the patches that stand in for a mutating webhook."""
+        if self._view.cluster.mutator:
+            return [with_unseen_variables(each, "webhook") for each in objects]
         patches = [
             {
                 "patch": each.patch,
@@ -218,12 +244,15 @@ class _Walk:
         )
 
     def _learn_flux(self, *, is_walked: bool) -> bool:
-        cluster, known = self._view.cluster, self._view.cluster.flux
+        cluster = self._view.cluster
+        known = cluster.flux, bool(cluster.mutator)
         found = installation_of(self._view, self._instance)
         # What an earlier pass found below the root stands until the walk is there again.
         if is_walked or not self._has_descended:
             cluster.flux = found
-        return cluster.flux != known
+        if is_walked and not cluster.settings.patches:
+            cluster.mutator = mutator_of(self._view)
+        return (cluster.flux, bool(cluster.mutator)) != known
 
 
 def _is_variable(path: str) -> bool:

@@ -13,7 +13,7 @@ from ci_bot.core.findings import Location
 from ci_bot.core.objects import ANY, CRD, Json, ObjectId, is_global, map_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import code
-from ci_bot.engine.artifacts.fetching import NamedCrds
+from ci_bot.engine.artifacts.published_crds import NamedCrds
 from ci_bot.engine.artifacts.sources import Sources
 from ci_bot.engine.diff.pruning import is_namespaced, prune_outcome
 from ci_bot.engine.discovery.cluster import Cluster

@@ -35,6 +35,8 @@ class NotChecked(Fault):
     is_barred: bool = False
     # The address, if it refuses a client without a login, and Flux has none for it either.
     refused_at: str = ""
+    # How a chart fails without what git does not show.
+    failure: Fault | None = None
 
 
 @frozen

@@ -1,6 +1,6 @@
 """A Kustomization, and an object that it renders."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -29,6 +29,8 @@ class Kustomization:
     manifest: "Manifest | None" = None
     declared_at: Location | None = None
     parent: "Kustomization | None" = None
+    # Nothing in git applies it. It is taken to have been applied by hand.
+    is_inferred: bool = False
 
     @cached_property
     def id(self) -> ObjectId:
@@ -257,7 +259,18 @@ class ChartRequest:
 
     @property
     def is_whole_source(self) -> bool:
-        return self.field == ("spec", "chartRef")
+        return self.field == ("spec", "chartRef") or self.inline is not None
+
+    @cached_property
+    def inline(self) -> Manifest | None:
+        """The source that helm-controller makes, where a HelmRelease declares it."""
+        holder, own = self.holder, self.source
+        if self.field[1:2] != ("chart",) or not helm_release.has_inline_source(holder.data):
+            return None
+        names = {"name": own.name, "namespace": own.namespace}
+        data = {"apiVersion": f"{own.group}/v1", "kind": own.kind, "metadata": names}
+        document = Document.of(data | {"spec": self.spec})
+        return replace(holder, document=document, masked_text=None, hidden=holder.secrets)
 
 
 @frozen

@@ -1,15 +1,22 @@
 """Where a variable that is undefined here is set instead, or was."""
 
+import posixpath
 import re
 from typing import NamedTuple
 
 from ci_bot.core.findings import Location
 from ci_bot.core.matching import nearest
+from ci_bot.core.objects import list_at, map_at, text_at
 from ci_bot.core.text import code
+from ci_bot.core.yaml.values import load_maps
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.manifest import Variable
 from ci_bot.engine.objects.rendering import Rendering
 from ci_bot.engine.trace.locate import locate_variable
+from ci_bot.flux import kustomization_file
+
+# From the key to the end of its entries.
+_SOURCES = re.compile(r"substituteFrom.*(?:\n *(?:- |kind:|name:|optional:|value:|#).*)*")
 
 
 class Lead(NamedTuple):
@@ -43,7 +50,7 @@ def lead_for(view: Inventory, rendering: Rendering, name: str) -> Lead | None:
 
 
 def setting_of(view: Inventory, name: str) -> Location | None:
-    """Any line of the repository that looks as if it sets the variable, for any cluster."""
+    """A line of the repository that sets the variable for a Kustomization of any cluster."""
     return view.cluster.context.once(("setting", view.tree, name), lambda: _search(view, name))
 
 
@@ -79,7 +86,32 @@ def _search(view: Inventory, name: str) -> Location | None:
     for path in tree.containing(name, tree.ending_in(".yaml", ".yml", ".env")):
         content = tree.read(path)
         is_env = path.endswith(".env")
-        holds_variables = is_env or re.search(rb"substitute:|ConfigMap|Secret|literals:", content)
-        if holds_variables and (found := (in_env if is_env else in_yaml).search(content)):
+        found = (in_env if is_env else in_yaml).search(content)
+        if found and _gives_variables(view, path, name):
             return Location(path, content.count(b"\n", 0, found.start()) + 1, view.cluster.side)
     return None
+
+
+def _gives_variables(view: Inventory, path: str, name: str) -> bool:
+    """It is under `substitute`, or in what a `substituteFrom` names, or in its generator."""
+    tree = view.tree
+
+    def named() -> set[str]:
+        files = tree.containing("substituteFrom", tree.ending_in(".yaml", ".yml"))
+        lists = (found for each in files for found in _SOURCES.findall(tree.text(each)))
+        return {word for each in lists for word in re.findall(r"name:\s*[\"']?([\w.-]+)", each)}
+
+    sources = view.cluster.context.once(("variable sources", tree), named)
+    beside = kustomization_file.files_in(tree, posixpath.dirname(path))
+    for data in (
+        e
+        for file in (beside if path.endswith(".env") else [path])
+        for e in load_maps(tree.read(file))
+    ):
+        makers = [*list_at(data, "configMapGenerator"), *list_at(data, "secretGenerator")]
+        names = {text_at(data, "metadata", "name"), *(text_at(each, "name") for each in makers)}
+        holds_it = makers or any(name in map_at(data, key) for key in ("data", "stringData"))
+        is_inline = "substitute" in str(data) and data.get("kind") in ("Kustomization", None)
+        if is_inline or (holds_it and not names.isdisjoint(sources)):
+            return True
+    return False

@@ -9,6 +9,7 @@ from typing import Any
 from ci_bot.core.findings import Location
 from ci_bot.core.objects import FieldPath, list_at, value_at, walk
 from ci_bot.core.yaml.parser import Node, parse
+from ci_bot.engine.artifacts.fetching import ref_field
 from ci_bot.engine.objects.manifest import FromChart, FromSet, Manifest, ReleaseInputs, ValuesLayer
 from ci_bot.engine.trace.writers import Spot
 from ci_bot.flux.helm.chart import Chart
@@ -50,6 +51,8 @@ def chart_location(release: ReleaseInputs, find: Finder) -> Location | None:
     request = release.request
     if request is None:
         return _location(find(release.manifest, "spec"))
+    if request.inline:
+        return _location(find(request.holder, *request.field, *ref_field(request.inline)[1:]))
     keys = ("name",) if request.is_whole_source else ("version", "chart")
     key = next((key for key in keys if key in request.spec), "")
     return _location(find(request.holder, *request.field, key))

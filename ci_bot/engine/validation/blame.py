@@ -16,7 +16,7 @@ from ci_bot.engine.substitution.variables import Variables
 from ci_bot.engine.trace.bumps import bump_location, comes_from_values
 from ci_bot.engine.trace.edited import edits, keys_of
 from ci_bot.engine.trace.locate import lineage, locate, locate_spec, locate_variable, replay, spot
-from ci_bot.engine.trace.made import chart_location
+from ci_bot.engine.trace.made import chart_location, value_location
 from ci_bot.engine.trace.replay import pointer
 from ci_bot.engine.validation.judge import Problem
 from ci_bot.engine.validation.subjects import Subject
@@ -163,14 +163,31 @@ class Blame:
 
     @property
     def location(self) -> Location | None:
-        return self.bump or (self._changed_use and self.set_at) or self._edit or self.written_at
+        edited = self._edited_value or self.bump or (self._changed_use and self.set_at)
+        return edited or self._edit or self.written_at
+
+    @cached_property
+    def _edited_value(self) -> Location | None:
+        """An update that a chart's value brings about, though a template writes the field."""
+        before, manifest = self.subject.before, self.subject.manifest
+        old, new = before and before.made, manifest.made
+        if not (isinstance(old, FromChart) and isinstance(new, FromChart) and before):
+            return None
+        values, near = new.release.values.data, self.culprit.path[:-1]
+        edits = list(differences(old.release.values.data, values))
+        was, now = (repr(value_at(each.data, *near)) for each in (before, manifest))
+        shown = [e for e in edits if (text := str(value_at(values, *e))) in now and text not in was]
+        is_sole = len(edits) == 1 and not bump_location(self.view, before, manifest)
+        path = next(iter(shown or (edits if is_sole else ())), None)
+        is_update = self.problem.when is When.UPDATE
+        return value_location(new.release, path, spot) if path and is_update else None
 
     @cached_property
     def bump(self) -> Location | None:
         """The line that chooses another chart, if the chart is the cause and no value is."""
         before, manifest = self.subject.before, self.subject.manifest
         at = bump_location(self.view, before, manifest) if before else None
-        if not (at and before and isinstance(manifest.made, FromChart)):
+        if not (at and before and isinstance(manifest.made, FromChart)) or self._edited_value:
             return None
         if self.problem.when is When.UPDATE:
             return None if comes_from_values(self.view, before, manifest, self.culprit.path) else at

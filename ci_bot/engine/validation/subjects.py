@@ -20,11 +20,18 @@ from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.manifest import FromChart, Manifest
 from ci_bot.engine.validation.judge import Candidate
 from ci_bot.flux.artifact import clean
-from ci_bot.flux.helm.release import is_kept
+from ci_bot.flux.helm.release import has_inline_source, is_kept
 from ci_bot.flux.installation import CONTROLLERS, controller_of
+from ci_bot.flux.kinds import RESOURCE_SET
 from ci_bot.flux.metadata import has_switch, is_encrypted, is_ignored
-from ci_bot.kube.schemas.catalog import KindSchema, defined_kind, flux_crds, parse_version
-from ci_bot.kube.schemas.flux_releases import REMOVED_IN
+from ci_bot.kube.schemas.catalog import (
+    KindSchema,
+    defined_kind,
+    flux_crds,
+    parse_version,
+    shipped_version,
+)
+from ci_bot.kube.schemas.flux_releases import NEWEST, REMOVED_IN
 from ci_bot.kube.schemas.served import NoSchema, Unserved, Versions, find_schema, is_built_in
 from ci_bot.kube.schemas.validation import validate, with_needed_keys
 from ci_bot.kube.schemas.violations import Applier, Flaw, Violation
@@ -68,14 +75,34 @@ class Kinds:
             versions = self.versions
             if self._flux.lacks(controller) and not self._ran_without(controller, api_version):
                 return Unserved(needs_controller=controller)
-        schema = find_schema(api_version, kind, versions)
+        inline = "OCIRepository" if has_inline_source(manifest.data) else ""
+        schema = find_schema(api_version, kind, versions, inline_source=inline)
         is_guess = versions.flux_is_assumed or not self._flux.is_certain
         if is_guess and isinstance(schema, Unserved):
             if schema.needs and (versions.flux_is_assumed or self._in_use(api_version)):
-                return find_schema(api_version, kind, replace(versions, flux=None))
+                return find_schema(api_version, kind, replace(versions, flux=(2, NEWEST)))
             if schema.removed_in and (manifest.id.destination or self._in_use(api_version)):
                 return NoSchema("Flux")
         return schema
+
+    def newer_than_ours(self, own: ObjectId) -> tuple[str, bool] | None:
+        """The product of a kind, if the cluster's may be newer than ours, and whether it is."""
+        if self.definition(own):
+            return None
+        if controller_of(own):
+            may_be = self._flux.may_be_newer or own.destination
+            return ("Flux", self._flux.minor > NEWEST) if may_be else None
+        stated, ours = self.versions.kubernetes, shipped_version("kubernetes")
+        if stated and stated <= ours:
+            return None
+        # A change cannot switch a check off by raising the version itself.
+        running = (self._running or self.view).cluster.settings.kubernetes_version
+        return "Kubernetes", (parse_version(running) or ours) > ours
+
+    def from_catalogue(self, manifest: Manifest) -> KindSchema | None:
+        """It may be of another version than the cluster's."""
+        api_version = text_at(manifest.data, "apiVersion")
+        return self.view.named_crds.from_catalogue(api_version, manifest.id.kind)
 
     def _in_use(self, api_version: str) -> bool:
         return self._running is not None and self._running.uses_api(api_version)
@@ -94,7 +121,10 @@ class Kinds:
         kind = instance._replace(namespace="", name="")
         if kind not in self._definitions:
             self._definitions[kind] = (
-                self._applied(kind) or self._in_folders(*kind.group_kind) or self._in_snapshot(kind)
+                self._applied(kind)
+                or self._in_folders(*kind.group_kind)
+                or self._in_snapshot(kind)
+                or self._of_the_operator(kind)
             )
         return self._definitions[kind]
 
@@ -121,6 +151,10 @@ class Kinds:
             # Nearly every change has a Flux object. Knowing the name spares most builds.
             return next(iter(self.view.copies(ObjectId.of(shipped, kind.destination))), None)
         return self.view.crd(kind)
+
+    def _of_the_operator(self, kind: ObjectId) -> Json | None:
+        release = self.view.named_crds.of_the_operator if kind.group == RESOURCE_SET[0] else b""
+        return next((c for c in _crds([release]) if defined_kind(c) == kind.group_kind), None)
 
     def _in_folders(self, group: str, kind: str) -> Json | None:
         words = (group.encode(), kind.encode())
@@ -225,15 +259,16 @@ def subjects(change: Change, head: Kinds, base: Kinds | None) -> list[Subject]:
         subject = found.get(manifest, Subject(manifest, manifest))
         found[manifest] = replace(subject, redefined=True)
     upgraded = base is not None and base.platform != head.platform
+    is_a_plan = base is not None and base.versions.kubernetes != head.versions.kubernetes
     if change.everything or upgraded:
         for rendering in change.after.values():
             for manifest in rendering.current:
-                affected = upgraded and manifest.id.group.endswith(".fluxcd.io")
+                affected = upgraded and (is_a_plan or bool(controller_of(manifest.id)))
                 if affected or change.everything:
                     found.setdefault(manifest, Subject(manifest, manifest, affected))
-    for release in (each.after for each in change.releases if each.after and change.everything):
-        for manifest in release.manifests.values():
-            found.setdefault(manifest, Subject(manifest, manifest, affected=False))
+    for release in (each.after for each in change.releases if each.after):
+        for manifest in release.manifests.values() if change.everything or is_a_plan else ():
+            found.setdefault(manifest, Subject(manifest, manifest, affected=is_a_plan))
     for hook in found.keys() & change.idle_hooks:
         found[hook] = replace(found[hook], is_idle=True)
     # CRDs go first: the server has to drop a kind to try out that kind's definition.
@@ -258,6 +293,11 @@ def _of_redefined_kinds(change: Change) -> Iterator[Manifest]:
     for kind in sorted(touched | altered):
         instances = head.of_kind(*kind) if kind in altered else head.applied_of_kind(*kind)
         yield from (each for each in instances if head.render(each.owner).is_shown)
+
+
+def is_switched_on(before: Manifest, subject: Subject) -> bool:
+    """Flux did not send it on the base, so no fault of it has shown there."""
+    return subject.affected and not _is_sent(Subject(before, before))
 
 
 def _is_sent(subject: Subject) -> bool:

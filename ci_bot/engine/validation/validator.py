@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from ci_bot.core.config.live import Kubeconfig
 from ci_bot.core.objects import Json
+from ci_bot.core.tools.programs import KUBE_APISERVER
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.kube.apiserver.harmless import with_any_image
+from ci_bot.kube.apiserver.protocol import ServerUnavailable
 from ci_bot.kube.apiserver.questions import (
     Objection,
     PolicyTrial,
@@ -17,10 +20,10 @@ from ci_bot.kube.apiserver.questions import (
     Question,
     Verdict,
 )
-from ci_bot.kube.apiserver.server import ApiServer, ServerUnavailable
+from ci_bot.kube.apiserver.server import ApiServer, served_version
 from ci_bot.kube.apiserver.trials import AccessResult, AccessTrial, PodTrial, PodVerdict
 from ci_bot.kube.apiserver.verdicts import Verdicts
-from ci_bot.kube.schemas.catalog import Version, parse_version
+from ci_bot.kube.schemas.catalog import Version
 
 if TYPE_CHECKING:
     from ci_bot.kube.apiserver.session import Session
@@ -41,7 +44,7 @@ class Validator:
     ) -> None:
         self._server = server
         self._session: Session | None = None
-        self._verdicts = Verdicts(lambda question: self._opened().ask(question))
+        self._verdicts = Verdicts(self._opened_ask)
         self._started: set[Version | None] = set()
         self.crd_folders = crd_folders
         # Why the server gives no verdicts, once that has happened.
@@ -74,14 +77,18 @@ class Validator:
 
     def expect(self, view: Inventory) -> None:
         """Something has changed there. Without earlier verdicts, that will need its server."""
+        if not (self._server and KUBE_APISERVER.is_at_hand):
+            return  # too costly to install on a guess
         version = kubernetes_version(view)
-        if self._server and version not in self._started and self._verdicts.is_empty():
+        if version not in self._started and self._verdicts.is_empty():
             self._started.add(version)
             self._server.start(version)
 
     def ask(self, view: Inventory, question: Question) -> Verdict | None:
-        question = replace(question, kubernetes=kubernetes_version(view))
-        return self._unless_down(lambda: self._verdicts.ask(question))
+        ask = self._verdicts.ask if view.cluster.context.shortcuts else self._opened_ask
+        return self._unless_down(
+            lambda: ask(replace(question, kubernetes=kubernetes_version(view)))
+        )
 
     def try_policies(self, view: Inventory, trial: PolicyTrial) -> PolicyTrialResult | None:
         return self._unless_down(lambda: self._policies(trial, kubernetes_version(view)))
@@ -97,8 +104,9 @@ class Validator:
     ) -> list[Json] | None:
         from ci_bot.kube.apiserver.admission import with_defaults
 
-        version = kubernetes_version(view)
-        return self._unless_down(lambda: self._opened().run(with_defaults, objects, version))
+        return self._unless_down(
+            lambda: self._opened().run(with_defaults, objects, kubernetes_version(view))
+        )
 
     @property
     def has_server(self) -> bool:
@@ -148,6 +156,9 @@ class Validator:
             self.failure = str(failure)
             return None
 
+    def _opened_ask(self, question: Question) -> Verdict:
+        return self._opened().ask(question)
+
     def _opened(self) -> "Session":
         from ci_bot.kube.apiserver.session import Session
 
@@ -156,5 +167,8 @@ class Validator:
         return self._session
 
 
-def kubernetes_version(view: Inventory) -> Version | None:
-    return parse_version(view.cluster.settings.kubernetes_version)
+def kubernetes_version(view: Inventory) -> Version:
+    """That of the server which judges the cluster's objects. It is installed if need be."""
+    wanted, context = view.cluster.kubernetes, view.cluster.context
+    served = partial(served_version, wanted, offline=context.downloader.settings.offline)
+    return context.downloader.once(("served", wanted), served)

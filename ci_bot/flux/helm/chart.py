@@ -20,6 +20,9 @@ from ci_bot.core.yaml.values import load
 from ci_bot.flux.helm.release import merge
 
 # Labels that change with every version of a chart.
+_NOTES = re.compile("upgrad|change|release", re.I)
+_PROJECT = re.compile(r"https://github\.com/[\w-]+/[\w-]+")
+_PLAIN_URL = re.compile(r"https://[\w.-]+(/[\w./#%?=&+-]{0,200})?", re.A)
 VERSION_LABELS = ("helm.sh/chart", "chart", "app.kubernetes.io/version")
 _LONGEST_FOLDER_NAME = 100  # well within what a file system takes
 _DEPENDENCY_LISTS = ("Chart.yaml", "requirements.yaml")
@@ -69,6 +72,17 @@ class Chart:
                 parts = (text_at(entry), text_at(entry, "kind"), text_at(entry, "description"))
                 if text := ": ".join(filter(None, parts)):
                     yield " ".join(text.split())
+
+    def notes_url(self) -> str:
+        """A link that it gives for upgrades or changes, or else its source's releases."""
+        links = []
+        with suppress(YamlError):
+            written = text_at(self.metadata, "annotations", "artifacthub.io/links")
+            links = list_at(load(written.encode()))
+        urls = [text_at(e, "url") for e in links if _NOTES.search(text_at(e, "name"))]
+        sources = map(text_at, list_at(self.metadata, "sources"))
+        urls += (f"{found[0]}/releases" for found in map(_PROJECT.match, sources) if found)
+        return next(filter(_PLAIN_URL.fullmatch, urls), "")
 
     def file_of(self, template: str) -> str | None:
         """helm starts a template's name with the chart's, and calls a subchart by its alias."""

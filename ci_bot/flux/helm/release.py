@@ -42,6 +42,11 @@ class Identity:
         return cls(name, target or own, _spec(release, "storageNamespace") or own)
 
 
+def has_inline_source(release: Json) -> bool:
+    """Its `chart.spec` is that of an OCIRepository, which helm-controller makes."""
+    return text_at(release, "spec", "chart", "kind") == "OCIRepository"
+
+
 def crd_policy(release: Json, action: str) -> str:
     """Skip, Create or CreateReplace, for the action `install` or `upgrade`."""
     options = map_at(release, "spec", action)
@@ -55,13 +60,16 @@ def updates_crds(release: Json, flux: Installation) -> bool | None:
     """
     if (policy := crd_policy(release, UPGRADE)) != "Create":
         return policy == "CreateReplace"
-    chosen = text_at(release, "spec", UPGRADE, "serverSideApply")
-    if chosen == "enabled":
-        return True if flux.shown_minor == 8 else None
-    # Otherwise, it goes on as the release was installed.
+    on_server = upgrades_on_server(release, flux)
+    return None if on_server and flux.shown_minor != 8 else on_server
+
+
+def upgrades_on_server(release: Json, flux: Installation) -> bool | None:
+    """None if that depends on how it was installed, perhaps by an older Flux."""
+    if (chosen := text_at(release, "spec", UPGRADE, "serverSideApply")) in ("enabled", "disabled"):
+        return chosen == "enabled"
     installed = value_at(release, "spec", INSTALL, "serverSideApply")
-    on_server = flux.helm_applies_on_server if installed is None else installed
-    return None if on_server and chosen != "disabled" else False
+    return None if (flux.helm_applies_on_server if installed is None else installed) else False
 
 
 def installs_crds(release: Json) -> bool:

@@ -16,7 +16,7 @@ from ci_bot.core.objects import FieldPath, Json, map_scalars
 from ci_bot.core.text import printable
 from ci_bot.core.tools import confine
 from ci_bot.core.tools.cache import Cache
-from ci_bot.core.tools.programs import HELM
+from ci_bot.core.tools.nearest import helm_near
 from ci_bot.core.tools.runner import SHORT_GO_RUN, run_confined
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.flux.fetching.archives import pack
@@ -89,10 +89,21 @@ def values_in(template_text: str) -> list[FieldPath]:
     return [tuple(path.split(".")[1:]) for path in _VALUE.findall(template_text)]
 
 
+def _in_todays_form(line: str) -> str:
+    """Up to 3.18.4, Helm has another library for schemas, with other words."""
+    if _VIOLATION.fullmatch(line) or not (old := re.fullmatch(r"- (\S+): (.*)", line)):
+        return line
+    path = "" if old[1] == "(root)" else "/" + old[1].replace(".", "/")
+    extra = re.fullmatch("Additional property (.*) is not allowed", old[2])
+    return f"- at '{path}': " + (
+        f"additional properties '{extra[1]}' not allowed" if extra else old[2]
+    )
+
+
 def _violations(text: str) -> tuple[ValuesViolation, ...]:
     found: dict[tuple[str, FieldPath], list[str]] = {}
     chart = ""
-    lines = text.split("\n")[1:]
+    lines = list(map(_in_todays_form, text.split("\n")[1:]))
     for line, following in zip(lines, [*lines[1:], ""], strict=True):
         if not (entry := _VIOLATION.fullmatch(line)):
             chart = line.removesuffix(":") if line.endswith(":") else chart
@@ -124,6 +135,8 @@ class TemplateJob:
     crds: bool = False
     schema: bool = True
     upgrade: bool = False
+    # The version that the cluster's Flux embeds.
+    helm: tuple[int, int] = (4, 2)
     # Tells two runs of the same input apart, to see what is random.
     run: int = 1
 
@@ -132,7 +145,6 @@ class TemplateJob:
         switches = {
             "--include-crds": self.crds,
             "--is-upgrade": self.upgrade,
-            "--skip-schema-validation": not self.schema,
             f"--kube-version={self.kubernetes_version}": self.kubernetes_version,
         }
         arguments = [
@@ -146,7 +158,8 @@ class TemplateJob:
 
     @cached_property
     def digest(self) -> str:
-        parts = self.arguments, self.run, as_json(self.values), sorted(self.chart.files.items())
+        how = self.arguments, self.schema, self.helm, self.run
+        parts = how, as_json(self.values), sorted(self.chart.files.items())
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
@@ -192,7 +205,7 @@ class TemplateOutput:
 
 def template(job: TemplateJob) -> list[TemplateOutput] | HelmFailure:
     """Raises `ToolStopped` if helm gives no verdict."""
-    cache, key = Cache("charts-2"), HELM.identity() + job.digest
+    cache, key = Cache("charts-2"), helm_near(job.helm).identity() + job.digest
     if (entry := cache.get(key)) is None:
         ok, output = _run(job)
         cache.put(key, entry := bytes([ok]) + output.encode())
@@ -207,8 +220,9 @@ def _run(job: TemplateJob) -> tuple[bool, str]:
     job.chart.blobs.load(job.chart.files.values())
     files = {path: job.chart.read(path) for path in job.chart.files}
     refuse_oversize(files)
-    if not confine.landlock_version() and any(map(_may_name_a_file, files.items())):
-        job = replace(job, schema=False)
+    is_unsafe = not confine.landlock_version() and any(map(_may_name_a_file, files.items()))
+    if is_unsafe or not job.schema:
+        files = {path: text for path, text in files.items() if not _is_a_schema(path)}
     # As helm-controller gets it. To write and remove each file would take longer than helm's run.
     archive = pack({f"chart/{path}": content for path, content in files.items()})
     inputs = {
@@ -217,15 +231,22 @@ def _run(job: TemplateJob) -> tuple[bool, str]:
     }
     with staged("helm", inputs) as folder:
         home = {"HOME": str(folder)}
-        outcome = run_confined(HELM.path(), job.arguments, folder, environment=home | SHORT_GO_RUN)
+        outcome = run_confined(
+            helm_near(job.helm).path(), job.arguments, folder, environment=home | SHORT_GO_RUN
+        )
     return outcome.ok, outcome.stdout if outcome.ok else outcome.stderr.replace(f"{folder}/", "")
+
+
+def _is_a_schema(path: str) -> bool:
+    """Of the chart or of a subchart. Those are all unpacked."""
+    return bool(re.fullmatch(r"(charts/[^/]+/)*values\.schema\.json", path))
 
 
 def _may_name_a_file(file: tuple[str, bytes]) -> bool:
     """helm follows a schema's references to any file of this machine."""
     path, content = file
-    if not path.endswith("values.schema.json"):
-        return path.endswith(".tgz")
+    if not _is_a_schema(path):
+        return False
     try:
         return bool(_BEYOND_THE_SCHEMA.search(json.dumps(json.loads(content))))
     except (ValueError, RecursionError):

@@ -5,7 +5,7 @@ import secrets
 
 from ci_bot.core.matching import labels_match
 from ci_bot.core.objects import Json, list_at, map_at, text_at, value_at
-from ci_bot.kube.apiserver.server import ServerUnavailable
+from ci_bot.kube.apiserver.protocol import ServerUnavailable
 from ci_bot.kube.apiserver.store import NotServed, Store, wait_until
 from ci_bot.kube.apiserver.trials import RBAC, Access, AccessResult, AccessTrial
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self, TypeVar, cast
 from ci_bot.core.objects import Json
 from ci_bot.kube.apiserver.admission import run_trial
 from ci_bot.kube.apiserver.client import Lease
+from ci_bot.kube.apiserver.protocol import ServerUnavailable
 from ci_bot.kube.apiserver.questions import (
     PolicyTrial,
     PolicyTrialResult,
@@ -18,7 +19,7 @@ from ci_bot.kube.apiserver.questions import (
     is_crd,
     warnings_of,
 )
-from ci_bot.kube.apiserver.server import ApiServer, ServerUnavailable, server_identity
+from ci_bot.kube.apiserver.server import ApiServer, server_identity
 from ci_bot.kube.apiserver.store import (
     NotServed,
     Store,

@@ -70,6 +70,10 @@ def flux_crds(group: str) -> dict[str, Json]:
     return {crd["spec"]["names"]["kind"]: crd for crd in crds if crd["spec"]["group"] == group}
 
 
+def flux_kinds() -> list[str]:
+    return [defined_kind(crd)[1] for crd in _load("flux")["crds"].values()]
+
+
 def defined_kind(crd: object) -> tuple[str, str]:
     """The group and kind that a CRD defines."""
     return text_at(crd, "spec", "group"), text_at(crd, "spec", "names", "kind")
@@ -111,6 +115,21 @@ def _as_object(schema: Json) -> Json:
     own = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": _METADATA}
     free = {} if schema.get("properties") else {PRESERVE: True}
     return schema | free | {"properties": schema.get("properties", {}) | own}
+
+
+# What every kind has. Whether it has a namespace is not known.
+ENVELOPE = KindSchema(_as_object({"type": "object"}), namespaced=False)
+
+
+def from_json_schema(schema: Json) -> KindSchema:
+    """There, a map takes any field unless it says otherwise."""
+
+    def structural(part: Json) -> Json:
+        is_open = "properties" in part and part.get("additionalProperties") is not False
+        return part | {PRESERVE: True} if is_open else part
+
+    root = json.loads(json.dumps(schema), object_hook=structural)
+    return KindSchema(_as_object(_sound(root)), namespaced=False)
 
 
 _KEYWORD_TYPES: dict[str, type | tuple[type, ...]] = {

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from ci_bot.core.frozen import frozen
 from ci_bot.core.matching import ALIKE_FIELDS, nearest
@@ -34,6 +35,8 @@ class Unserved:
     needs: str = ""
     # The controller that would bring its CRD, if the cluster does not run that.
     needs_controller: str = ""
+    # It is no slip of anything known, so a release that is newer than ours could have it.
+    could_be_added: bool = False
 
 
 @frozen
@@ -97,14 +100,18 @@ def not_yet_removed(running: Version | None) -> Iterator[tuple[str, str, str]]:
 
 
 def find_schema(
-    api_version: str, kind: str, versions: Versions, crd: Json | None = None
+    api_version: str,
+    kind: str,
+    versions: Versions,
+    crd: Json | None = None,
+    inline_source: str = "",
 ) -> KindSchema | Unserved | NoSchema:
     """`crd` is the cluster's own definition of the kind, which wins over a shipped one."""
     group, _, version = api_version.rpartition("/")
     if crd is not None:
         return catalog.crd_schema(crd, version) or _unserved_by(crd, api_version)
     if shipped := catalog.flux_crds(group):
-        return _flux_schema(shipped, api_version, kind, versions)
+        return _flux_schema(shipped, api_version, kind, versions, inline_source)
     if "." not in group or group in catalog.built_in_kinds():
         return _kubernetes_schema(api_version, kind, versions.kubernetes)
     if group == "kustomize.config.k8s.io":
@@ -120,22 +127,25 @@ def _unserved_by(crd: Json, api_version: str) -> Unserved:
 
 
 def _flux_schema(
-    shipped: dict[str, Json], api_version: str, kind: str, versions: Versions
+    shipped: dict[str, Json], api_version: str, kind: str, versions: Versions, inline_source: str
 ) -> KindSchema | Unserved | NoSchema:
     group, _, version = api_version.rpartition("/")
     minor = (versions.flux or catalog.shipped_version("flux"))[1]
     is_newer = minor > flux_releases.NEWEST
     if kind not in shipped:
         meant = nearest(kind, shipped, ALIKE_FIELDS)
-        return Unserved(use_kind=meant or "") if meant or not is_newer else NoSchema("Flux")
+        if meant:
+            return Unserved(use_kind=meant)
+        is_known = kind in catalog.flux_kinds()
+        return NoSchema("Flux") if is_newer else Unserved(could_be_added=not is_known)
     removed = flux_releases.REMOVED_IN.get(api_version)
     if removed and minor >= removed:
         return _unserved_by(shipped[kind], api_version)
-    since, earlier = flux_releases.SERVED_SINCE.get((kind, version), (0, ""))
+    since, earlier = flux_releases.SERVED_SINCE.get(f"{kind}/{version}", (0, ""))
     if minor < since:
         return Unserved(use_version=earlier and f"{group}/{earlier}", needs=f"Flux 2.{since}")
     crd = flux_releases.crd_of(
-        group, kind, flux_releases.NEWEST if versions.flux_is_assumed else minor
+        group, kind, flux_releases.NEWEST if versions.flux_is_assumed else minor, inline_source
     )
     if schema := catalog.crd_schema(crd, version):
         return schema
@@ -143,7 +153,7 @@ def _flux_schema(
     was_prerelease = minor < flux_releases.OLDEST and _is_prerelease(version)
     if removed or was_prerelease or (is_newer and _maturity(version) > newest):
         return NoSchema("Flux")
-    return _unserved_by(crd, api_version)
+    return replace(_unserved_by(crd, api_version), could_be_added=_maturity(version) > newest)
 
 
 def _kubernetes_schema(
@@ -169,7 +179,8 @@ def _kubernetes_schema(
     was_prerelease = plausible and _is_prerelease(version) and running is not None
     if removed or ((unsettled or was_prerelease) and running != ours):
         return NoSchema("Kubernetes")
-    return Unserved(use_version=use, use_kind=meant or "")
+    is_later = plausible and _maturity(version) > _maturity(use) and homes in ([], [group])
+    return Unserved(use_version=use, use_kind=meant or "", could_be_added=is_later)
 
 
 def _is_prerelease(api_version: str) -> bool:

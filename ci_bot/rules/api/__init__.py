@@ -9,10 +9,11 @@ import pkgutil
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from enum import Flag, auto
 from functools import cache, partial
 from typing import Any, ClassVar, Generic, NamedTuple, ParamSpec, TypeVar
 
-from ci_bot.core.findings import Fix, Location, RuleText, Severity
+from ci_bot.core.findings import Finding, Fix, Location, RuleText, Severity
 from ci_bot.core.frozen import frozen, frozen_unique
 from ci_bot.core.objects import FieldPath
 from ci_bot.engine.diff.cluster_change import Change
@@ -33,12 +34,35 @@ Place = Field | Location | None
 _rules: dict[str, "Rule"] = {}
 
 
+class Trait(Flag):
+    """What the review has to know of a rule, so that it need not know the rule."""
+
+    NONE = 0
+    # No setting changes it, and it is listed before others of its severity.
+    FIXED, URGENT = auto(), auto()
+    # It stands at a removed entry, so settings also match the paths of what is deleted.
+    DELETION = auto()
+    # Real clusters have said it, so nothing is known of those that were not asked.
+    LIVE = auto()
+    # The object's spec is refused, so what that spec would have done is not reported.
+    VOIDS_SPEC = auto()
+    OF_VARIABLES = auto()
+    # All its findings about one object have one cause, such as a script that is not escaped.
+    PER_OBJECT = auto()
+    # How a snapshot bears on it. It is about the snapshot; it follows from Flux's flags there;
+    # it is about a chart's failure; somebody may have cured it since the snapshot was taken.
+    OF_SNAPSHOT, OF_FLAGS, OF_CHART, CURABLE = auto(), auto(), auto(), auto()
+
+
 @frozen
 class Rule(RuleText):
     # It says that something was not checked, rather than that it is wrong.
     unchecked: bool = False
     # The package that declares it, which is its section of the rules page.
     section: str = ""
+    traits: Trait = Trait.NONE
+    # Whether a finding of it only follows from another one on the same cluster, and is left out.
+    follows_from: Callable[[Finding, Finding], bool] | None = None
 
     def at(
         self,
@@ -196,11 +220,13 @@ def _declared(
     summary: str,
     example: str,
     remedy: str,
-    holds: bool = False,
+    **more: Any,
 ) -> Rule:
     assert id not in _rules, f"two rules have the id {id}"
     section = sys._getframe(1).f_globals["__package__"]
-    _rules[id] = Rule(id, severity, summary, example, remedy, holds, unchecked, section)
+    _rules[id] = Rule(
+        id, severity, summary, example, remedy, unchecked=unchecked, section=section, **more
+    )
     return _rules[id]
 
 
@@ -219,3 +245,12 @@ def all_rules() -> dict[str, Rule]:
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         importlib.import_module(module.name)
     return dict(sorted(_rules.items()))
+
+
+def rule_of(finding: Finding) -> Rule:
+    """A repository's own rule has nothing but its id."""
+    return all_rules().get(finding.rule) or Rule(finding.rule, finding.severity, "", "", "")
+
+
+def has_trait(finding: Finding, trait: Trait) -> bool:
+    return bool(rule_of(finding).traits & trait)

@@ -14,6 +14,7 @@ from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.diff.pruning import is_namespaced, prune_outcome
 from ci_bot.engine.diff.releases import ReleaseChange
 from ci_bot.engine.discovery.clusters import settings_of
+from ci_bot.engine.discovery.inferred import passed_over
 from ci_bot.engine.objects.faults import (
     BuildFailed,
     NoApiVersion,
@@ -29,3 +30,4 @@ from ci_bot.engine.objects.faults import (
 from ci_bot.engine.objects.manifest import Fault, FromChart, FromSet, Variable, source_named
 from ci_bot.engine.objects.secret_values import is_password, put_into_secrets
 from ci_bot.engine.substitution.variables import Gone
+from ci_bot.engine.validation.validator import kubernetes_version

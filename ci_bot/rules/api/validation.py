@@ -3,10 +3,11 @@
 from ci_bot.engine.validation.blame import Blame, FieldValue
 from ci_bot.engine.validation.judge import Candidate, Judgement, Problem, judge
 from ci_bot.engine.validation.policies import Enforced, enforced_in
-from ci_bot.engine.validation.subjects import Kinds, Subject, subjects, version_of
+from ci_bot.engine.validation.subjects import Kinds, Subject, is_switched_on, subjects, version_of
 from ci_bot.kube.apiserver.questions import Cause, PolicyTrial, Question, When
 from ci_bot.kube.apiserver.server import normally_runs
 from ci_bot.kube.schemas.catalog import (
+    ENVELOPE,
     KindSchema,
     built_in_kinds,
     defined_kind,

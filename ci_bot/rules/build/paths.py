@@ -10,6 +10,7 @@ from ci_bot.core.yaml.edits import set_value
 from ci_bot.core.yaml.parser import parse
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import clean
+from ci_bot.rules import echoes
 from ci_bot.rules.api import Draft, Inventory, Rendering, check, error, locate
 from ci_bot.rules.api.builds import FileRole, Plan, Reference
 from ci_bot.rules.api.lines import locate_file, locate_reference, locate_spec, why_absent
@@ -26,6 +27,7 @@ SOURCE_FAILS = error(
     summary="A source gives no artifact",
     example="an ArtifactGenerator copies `@repo/app/**`, which matches nothing",
     remedy="correct or remove the entry",
+    follows_from=echoes.of_a_hopeless_source,
 )
 FILE_NOT_FOUND = error(
     "file-not-found",

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ci_bot.core.text import code
+from ci_bot.rules import echoes
 from ci_bot.rules.api import Draft, Inventory, Kustomization, unfinished
 from ci_bot.rules.api.objects import NotChecked, SourceFailed, SourceNotFound, first_transient
 
@@ -13,6 +14,7 @@ UNFINISHED = unfinished(
     summary="Something should have been checked, and was not",
     example="a registry answers 503; the change edits a file that fails already",
     remedy="wait for the next try, or repair the branch",
+    follows_from=echoes.of_a_failing_kustomization,
 )
 
 RUN_IT_AGAIN = "The bot tries again by itself. On the command line, run the check again."

@@ -7,6 +7,7 @@ from ci_bot.core import markers
 from ci_bot.core.findings import Location
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
+from ci_bot.rules import echoes
 from ci_bot.rules.api import (
     Change,
     Draft,
@@ -39,6 +40,7 @@ SOURCE_NOT_CHECKED = not_checked(
     summary="A Kustomization's source could not be had",
     example="it is a Bucket, or is not defined in git",
     remedy="set what the hint names",
+    follows_from=echoes.lacks_its_source,
 )
 REMOTE_NOT_CHECKED = not_checked(
     "remote-not-checked",

@@ -9,6 +9,7 @@ from ci_bot.core import markers
 from ci_bot.core.frozen import frozen
 from ci_bot.core.text import code, count, listing
 from ci_bot.flux.sources import without_user
+from ci_bot.rules import echoes
 from ci_bot.rules.api import (
     Change,
     Draft,
@@ -60,12 +61,14 @@ CHART_NOT_CHECKED = not_checked(
     summary="A chart could not be had",
     example="the registry asks for credentials",
     remedy="set what the hint names",
+    follows_from=echoes.lacks_its_source,
 )
 VALUES_NOT_CHECKED = not_checked(
     "helm-values-not-checked",
     summary="A chart was rendered without some of its values",
     example="`valuesFrom` names a Secret that is encrypted, or made in the cluster",
     remedy="supply what is not secret under `variables`",
+    follows_from=echoes.of_a_failed_chart,
 )
 BASE_CHART_NOT_RENDERED = notice(
     "base-chart-not-rendered",
@@ -131,6 +134,20 @@ class _Gap:
     fault: NotChecked
     subject: Release | Rendering
     sides: ReleaseChange | None = None
+
+
+@check.last
+def stand_ins(change: Change) -> Iterator[Draft]:
+    reached = {each.after.manifest.id for each in change.releases if each.after}
+    used = change.head.charts.stood_in if change.head.has_releases else []
+    if some := [e for e in used if e.loaded and e.manifest.id not in reached]:
+        names = listing((f"{e.loaded.chart.name} {e.loaded.version}" for e in some if e.loaded), 4)
+        yield CHART_NOT_CHECKED.at(
+            None,
+            f"A repository does not answer, so what the cluster has of {names} is taken from the "
+            "version that was last fetched.",
+            key="last fetched",
+        )
 
 
 @check.fleet

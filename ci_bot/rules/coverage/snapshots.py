@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ci_bot.core.findings import Location
 from ci_bot.core.text import code
-from ci_bot.rules.api import Change, Draft, FleetChange, check, error, notice
+from ci_bot.rules.api import Change, Draft, FleetChange, Trait, check, error, notice
 from ci_bot.rules.api.snapshots import Snapshot
 
 INVALID_SNAPSHOT = error(
@@ -12,15 +12,15 @@ INVALID_SNAPSHOT = error(
     summary="The change damages a cluster's snapshot; a warning if it is damaged already",
     example="a merge conflict is left in `.ci-bot/clusters/prod/apis.json`",
     remedy="take it again with `ci-bot snapshot`",
+    traits=Trait.OF_SNAPSHOT,
 )
 WEBHOOKS_DIFFER = notice(
     "webhooks-differ",
     summary="A webhook intercepts a changed kind on some clusters, and not on others",
     example="only `dev` has a webhook for Secrets",
     remedy="try the change there with `--live`",
+    traits=Trait.OF_SNAPSHOT,
 )
-# Their own words say what they rest on.
-SNAPSHOT_RULES = (INVALID_SNAPSHOT.id, WEBHOOKS_DIFFER.id)
 
 
 @check.fleet

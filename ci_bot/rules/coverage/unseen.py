@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ci_bot.core.objects import list_at, text_at, value_at
-from ci_bot.flux.helm.release import is_suspended
+from ci_bot.core.objects import list_at, map_at, text_at, value_at
+from ci_bot.flux.helm.release import has_inline_source, is_suspended
 from ci_bot.flux.kinds import HELM_RELEASE
 from ci_bot.flux.sources import GROUP, REF_FIELDS
 from ci_bot.rules.api import Change, Draft, Inventory, Manifest, Release, Rendering
@@ -73,7 +73,8 @@ def _spec_holder(subject: Subject) -> dict[str, object]:
 def _source(view: Inventory, subject: Subject) -> Manifest | None:
     if isinstance(subject, Rendering):
         return view.applied(subject.kustomization.source)
-    return view.applied(subject.request.source) if subject.request else subject.manifest
+    request = subject.request
+    return (request.inline or view.applied(request.source)) if request else subject.manifest
 
 
 def _wanted(view: Inventory, subject: Subject) -> object:
@@ -97,4 +98,6 @@ def _open_addresses(base: Inventory) -> set[str]:
         spec = value_at(user.data, "spec", "chart", "spec") or user.data.get("spec")
         if source := sources.get(source_named(user.id, value_at(spec, "sourceRef"))):
             found.add(address_of(source, user))
+        elif has_inline_source(user.data) and not logs_in(map_at(spec)):
+            found.add(text_at(spec, "url").rstrip("/"))
     return found

@@ -17,6 +17,8 @@ from ci_bot.rules.validation.schema import APISERVER_NOT_CHECKED, SCHEMA_NOT_CHE
 def without_schema(
     change: Change, kinds: Kinds, reason: NoSchema, subjects: list[Subject]
 ) -> Iterator[Draft]:
+    if not subjects:
+        return
     folders = kinds.view.cluster.settings.crd_folders
     why = "its CRD is not among the cluster's manifests"
     hint = "To check it, name its CRD under `crd_urls` or `crd_folders`, in `.ci-bot.yaml`."

@@ -15,6 +15,7 @@ from ci_bot.core.yaml.values import load_maps
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import clean
 from ci_bot.flux.kinds import KUSTOMIZATION
+from ci_bot.rules import echoes
 from ci_bot.rules.api import Draft, FleetChange, Inventory, check, warning
 from ci_bot.rules.api.builds import of_kustomization
 from ci_bot.rules.api.objects import builds_of
@@ -25,6 +26,7 @@ FILE_NOT_READ = warning(
     summary="No cluster reads a new or edited manifest",
     example="a manifest is added beside live ones, and no kustomization lists it",
     remedy="list it in the kustomization that the message names",
+    follows_from=echoes.of_an_unseen_file,
 )
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".YAML", ".YML", ".Yaml", "/Kustomization")

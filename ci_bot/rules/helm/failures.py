@@ -9,12 +9,26 @@ from dataclasses import replace
 
 from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import same_line
-from ci_bot.core.objects import FieldPath, dotted, list_at, map_at, value_at, walk
+from ci_bot.core.markers import is_unknown
+from ci_bot.core.objects import FieldPath, differences, dotted, list_at, map_at, value_at, walk
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rename_key
 from ci_bot.flux.helm.keys import ChartKeys
+from ci_bot.flux.helm.record import record_share
 from ci_bot.flux.helm.template import HelmFailure, ValuesViolation, values_in
-from ci_bot.rules.api import Draft, Inventory, Release, check, error, faults, locate, named
+from ci_bot.rules import echoes
+from ci_bot.rules.api import (
+    Change,
+    Draft,
+    Inventory,
+    Release,
+    Trait,
+    check,
+    error,
+    faults,
+    locate,
+    named,
+)
 from ci_bot.rules.api.lines import made, spot, why_absent
 from ci_bot.rules.api.objects import Fault
 from ci_bot.rules.build.paths import SOURCE_FAILS
@@ -24,32 +38,48 @@ CHART_NOT_FOUND = error(
     summary="A chart, or a part of it, does not exist",
     example="the repository has no such version; a dependency or values file is missing",
     remedy="use a version or a path that the hint names",
+    follows_from=echoes.of_a_hopeless_source,
 )
 VALUES_FROM = error(
     "helm-values-from",
     summary="What `valuesFrom` names is missing or unreadable",
     example="it names a generated ConfigMap without its hash, or a missing key",
     remedy="`disableNameSuffixHash`, or correct the entry",
+    traits=Trait.OF_CHART | Trait.CURABLE,
 )
 TEMPLATE_FAILS = error(
     "helm-template-fails",
     summary="A chart's template fails",
     example="a list of names where the chart wants a list of maps",
     remedy="correct the value that it points at",
+    traits=Trait.OF_CHART | Trait.CURABLE,
 )
 VALUES_SCHEMA = error(
     "helm-values-schema",
     summary="The values do not fit the chart's schema",
     example="`50%` where `values.schema.json` wants a number",
     remedy="correct the value that it points at",
+    traits=Trait.OF_CHART | Trait.CURABLE,
 )
 POST_RENDERER_FAILS = error(
     "helm-post-renderer-fails",
     summary="A post-renderer fails",
     example="a patch replaces a field that the chart no longer has",
     remedy="update the patch",
+    traits=Trait.OF_CHART | Trait.CURABLE,
 )
 
+RECORD_TOO_LARGE = error(
+    "helm-record-too-large",
+    summary="Helm's record of a release does not fit into a Secret",
+    example="a value switches on megabytes of dashboards",
+    remedy="split the release",
+)
+
+# The size of a record is estimated this closely.
+_NEARLY = 0.95
+# No string that is unknown can make these go away.
+_WRONG_SHAPE = re.compile("can't evaluate field|wrong type for value|can't iterate over")
 _MOST_VIOLATIONS = 10
 # The start of a message is enough to find it by, unless it is so short that any line may have it.
 _TELLING_START, _TOO_COMMON = 40, 8
@@ -64,6 +94,65 @@ def failed_releases(view: Inventory, release: Release) -> Iterator[Draft]:
         # A source's fault is the same for all who use it.
         about = None if draft.rule is SOURCE_FAILS else manifest
         yield replace(draft, object=about).about(manifest.owner)
+
+
+@check.cluster
+def failures_beside_unknowns(change: Change) -> Iterator[Draft]:
+    """What rendered on the base, with the same unknowns, and fails now is the change's doing."""
+    for each in change.releases:
+        old, new = each.before, each.after
+        known = [_said(fault.failure) for fault in old.doubts] if old else []
+        for doubt in (*new.faults, *new.doubts) if new else ():
+            failure = doubt.failure if isinstance(doubt, faults.NotChecked) else None
+            if not (new and failure) or _said(failure) in known or _is_of_a_marker(new, failure):
+                continue
+            is_of_shape = bool(_WRONG_SHAPE.search(_said(failure)))
+            if not (each.has_the_same_unknowns or is_of_shape):
+                continue
+            is_sure = is_of_shape and old and each.has_the_same_unknowns and _only_edits(old, new)
+            for draft in _explained(change.head, new, failure):
+                draft = replace(draft, object=new.manifest).about(new.manifest.owner)
+                unsure = f"{draft.message} What git does not show may set this right."
+                yield draft if is_sure else replace(draft, message=unsure, fix=None).as_hold()
+
+
+def _said(failure: Fault | None) -> str:
+    if isinstance(failure, faults.TemplateFailed):
+        return f"{failure.failure.problem} {failure.failure.violations}"
+    return failure.problem if isinstance(failure, faults.OutputFailed) else ""
+
+
+def _is_of_a_marker(release: Release, failure: Fault) -> bool:
+    """It is our stand-in for a variable that the chart refuses."""
+    if isinstance(failure, faults.TemplateFailed) and (violations := failure.failure.violations):
+        return all(is_unknown(value_at(release.values.data, *e.path)) for e in violations)
+    return "⟦" in _said(failure)
+
+
+def _only_edits(old: Release, new: Release) -> bool:
+    """Values that git shows in full, and not the chart. Whatever is unknown is as it was."""
+    edited = (value_at(new.values.data, *e) for e in differences(old.values.data, new.values.data))
+    is_same_chart = old.loaded and new.loaded and old.loaded.version == new.loaded.version
+    return "⟦" not in repr(list(edited)) and bool(is_same_chart or not new.values.absent)
+
+
+@check.release
+def large_records(view: Inventory, release: Release) -> Iterator[Draft]:
+    if not (release.ok and release.loaded):
+        return
+    output = (
+        each.document.text for each in release.manifests.values() if not each.is_from_crds_folder
+    )
+    if (share := record_share(release.loaded.chart.tree, release.values.data, output)) > _NEARLY:
+        draft = RECORD_TOO_LARGE.at(
+            _values_or_chart(release),
+            f"Helm's record of {named(release.manifest)} takes about {share:.1f} MiB, and the "
+            "Secret that holds it may have 1 MiB. Helm fails with `Too long`.",
+            "Move the bulk, such as dashboards or CRDs, into a release of its own.",
+            object=release.manifest,
+            key=release.manifest.label,
+        ).about(release.manifest.owner)
+        yield draft if share > 1 / _NEARLY else draft.as_hold()
 
 
 def _explained(view: Inventory, release: Release, fault: Fault) -> Iterator[Draft]:

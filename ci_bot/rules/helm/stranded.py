@@ -225,7 +225,9 @@ class _Bump:
                 trials += [(each, was) for each in keys.printed_into(place.path[-1])]
         for successor, value in trials[:_MOST_SUCCESSORS]:
             other = self._new.run(with_value(values, successor, value))
-            if other.ok and changed - differing(self._was, self._fields(other)):
+            left = differing(self._was, self._fields(other)) if other.ok else changed
+            # It must restore something, and alter nothing else.
+            if changed - left and left <= differing(self._was, self._now):
                 if value == own:
                     return f"Move it to {code(dotted(successor))}, its likely successor."
                 setting = markers.for_people(f"{dotted(successor)}: {value}")

@@ -7,7 +7,7 @@ from ci_bot.core.matching import nearest
 from ci_bot.core.objects import walk
 from ci_bot.core.text import code
 from ci_bot.flux.installation import GATES, controller_of
-from ci_bot.rules.api import Change, Draft, Inventory, Manifest, check, hold, named, warning
+from ci_bot.rules.api import Change, Draft, Inventory, Manifest, Trait, check, hold, named, warning
 from ci_bot.rules.api.validation import NEWEST
 
 UNKNOWN_FEATURE_GATE = hold(
@@ -21,6 +21,7 @@ NOT_WATCHED = warning(
     summary="No Flux controller will see an object",
     example="its `sharding.fluxcd.io/key` label names a shard that does not exist",
     remedy="correct the label, or add the shard",
+    traits=Trait.OF_FLAGS,
 )
 
 

@@ -6,7 +6,18 @@ from functools import cache
 from ci_bot.core.objects import CRD, ObjectId, dotted, list_at
 from ci_bot.core.text import code
 from ci_bot.flux.kinds import HELM_RELEASE
-from ci_bot.rules.api import Change, Draft, Manifest, Place, check, error, locate, named, warning
+from ci_bot.rules.api import (
+    Change,
+    Draft,
+    Manifest,
+    Place,
+    check,
+    error,
+    locate,
+    location_of,
+    named,
+    warning,
+)
 from ci_bot.rules.ordering.graph import Graph, Step, Wait, applier_of
 from ci_bot.rules.ordering.needs import Need, Why
 from ci_bot.rules.ordering.running import HARMLESS_NOW, Running
@@ -54,6 +65,11 @@ _BLAME = (
     Why.OWNER,
     Why.APPLIES_FIRST,
 )
+_REMEDIES = {
+    Why.OWN_SPEC: "Merge `decryption` first, and the encrypted Secret once Flux has applied that.",
+    Why.HOOK: "Make what it needs a `pre-install,pre-upgrade` hook with a low weight.",
+    Why.WEBHOOK: "Exempt that namespace with the webhook's `namespaceSelector`.",
+}
 
 
 @check.cluster
@@ -63,6 +79,8 @@ def loops(change: Change) -> Iterator[Draft]:
     reported: set[object] = set()
     # One need can lie on several loops. The shortest that stops the merge is the one to tell.
     for doubt, loop in sorted(found, key=lambda each: (bool(each[0]), len(each[1]))):
+        if doubt and any(map(_is_for_flux_itself, loop)):
+            continue
         draft = _draft(running.head, loop, doubt)
         marks = (draft.key or draft.object, (loop[0].step, loop[0].need.target))
         # A draft without a key is about its object alone.
@@ -70,6 +88,13 @@ def loops(change: Change) -> Iterator[Draft]:
             may_stop = doubt and not any(running.doubt(each) in HARMLESS_NOW for each in loop)
             yield draft.holding(may_stop).new_if(any(map(running.is_new, loop)))
         reported.update(marks)
+
+
+def _is_for_flux_itself(wait: Wait) -> bool:
+    """Whoever bootstraps a cluster installs Flux and its operator by hand."""
+    provided = [wait.need.target, *([wait.provider.id] if wait.provider else [])]
+    is_a_crd = wait.need.why is Why.CRD and "fluxcd." in wait.need.target.group
+    return is_a_crd or any(each.kind == "FluxInstance" for each in provided)
 
 
 def _loops(change: Change, running: Running) -> Iterator[list[Wait]]:
@@ -251,16 +276,14 @@ def _section(wait: Wait) -> str:
 def _remedy(graph: Graph, loop: list[Wait]) -> str:
     first = loop[0]
     one, other = _name(graph, first.step.applier), _name(graph, first.on.applier)
-    if first.need.why is Why.OWN_SPEC:
-        return "Merge `decryption` first, and the encrypted Secret once Flux has applied that."
-    if first.need.why is Why.HOOK:
-        return "Make what it needs a `pre-install,pre-upgrade` hook with a low weight."
-    if first.need.why is Why.WEBHOOK:
-        return "Exempt that namespace with the webhook's `namespaceSelector`."
+    if remedy := _REMEDIES.get(first.need.why):
+        return remedy
     if entry := next((each for each in loop if each.need.why is Why.DEPENDS_ON), None):
         dependant, dependency = (_name(graph, e.applier) for e in (entry.step, entry.on))
         opening = f"Remove {dependency} from the `dependsOn` of {dependant}"
         holder = entry.need.holder
+        if entry is not first and (at := location_of(_place(entry))):
+            opening += f" at {code(at)}"
         if holder and len(list_at(holder.data, "spec", "dependsOn")) == 1:
             opening += " (with that key, which must not be left empty)"
         if first.provider:

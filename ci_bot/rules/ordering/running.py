@@ -115,6 +115,8 @@ class Running:
 
     def _race(self, wait: Wait) -> str:
         need, holder = wait.need, wait.need.holder
+        if need.why is Why.HOOK and "initContainers" in need.field and need.target.kind == "Job":
+            return "It gets by only if that container does not really wait for the Job."
         if holder and need.why is Why.WEBHOOK:
             ways = self.head.ways_from(wait.step, lambda each: each.need.why is not Why.WEBHOOK)
             if wait.step.ready or Step(applier_of(holder)) not in ways:

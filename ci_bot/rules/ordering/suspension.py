@@ -167,7 +167,7 @@ def _asleep(change: Change, source: ObjectId, way: tuple[ObjectId, ...]) -> Iter
                 continue
             if text_at(each.manifest.data, *_switch(GENERATOR[0])).lower() == "disabled":
                 yield each.manifest
-            for inner in each.sources_of(source.name):
+            for inner in each.sources_of(source):
                 yield from _asleep(change, inner, (*way, source))
         return
     found = head.applied(source)

@@ -11,6 +11,7 @@ from ci_bot.rules.api import (
     Draft,
     Inventory,
     Manifest,
+    Trait,
     Validator,
     check,
     error,
@@ -40,6 +41,7 @@ ADMISSION_DENIED = error(
     summary="An admission policy of the cluster denies an object",
     example="a ValidatingAdmissionPolicy or Kyverno policy allows at most five replicas",
     remedy="meet the policy, or narrow its binding",
+    traits=Trait.CURABLE,
 )
 ADMISSION_WARNS = warning(
     "admission-warns",

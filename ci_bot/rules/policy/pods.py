@@ -16,6 +16,7 @@ from ci_bot.rules.api import (
     Draft,
     Inventory,
     Manifest,
+    Trait,
     Validator,
     Workload,
     check,
@@ -34,12 +35,14 @@ POD_REFUSED = error(
     summary="A namespace does not admit a pod or a claim; a warning if Flux would not fail on it",
     example="a chart without a `securityContext`, where Pod Security enforces `restricted`",
     remedy="meet the namespace's level, LimitRange or quota, or relax it",
+    traits=Trait.CURABLE,
 )
 QUOTA_EXCEEDED = error(
     "quota-exceeded",
     summary="A namespace's workloads need more than its quota; a warning if Flux would not fail",
     example="three replicas of `200m` under `requests.cpu: 500m`",
     remedy="raise the quota, or ask for less",
+    traits=Trait.CURABLE,
 )
 
 _ENFORCE = "pod-security.kubernetes.io/enforce"

@@ -2,10 +2,21 @@
 
 from collections.abc import Iterator
 
-from ci_bot.core.objects import FieldPath, Json, ObjectId, containers_in, list_at, text_at, value_at
+from ci_bot.core.objects import (
+    ANY,
+    FieldPath,
+    Json,
+    ObjectId,
+    containers_in,
+    is_workload,
+    list_at,
+    text_at,
+    value_at,
+)
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
-from ci_bot.rules.api import Change, Draft, check, named, warning
+from ci_bot.rules.api import Change, Draft, Inventory, Manifest, check, named, warning
+from ci_bot.rules.api.lines import locate_removal
 
 PRIVILEGED_CONTAINER = warning(
     "privileged-container",
@@ -18,6 +29,19 @@ CLUSTER_ADMIN_BINDING = warning(
     summary="Someone is given `cluster-admin`",
     example="a subject is bound to `cluster-admin`",
     remedy="bind a narrower role",
+)
+
+EVERY_RIGHT = warning(
+    "role-grants-everything",
+    summary="A role comes to allow every verb on every resource",
+    example="a ClusterRole gains a rule with `*` three times",
+    remedy="name the groups, resources and verbs",
+)
+DEFAULT_DENY_DELETED = warning(
+    "default-deny-deleted",
+    summary="A namespace loses the NetworkPolicy that denies by default",
+    example="the only policy with an empty `podSelector` is deleted",
+    remedy="keep it, or put another in its place",
 )
 
 _RBAC = "rbac.authorization.k8s.io"
@@ -68,6 +92,38 @@ def cluster_admins(change: Change) -> Iterator[Draft]:
                 f"{reach}.",
                 "If fewer rights will do, bind a narrower role.",
             )
+
+
+@check.each("Role", "ClusterRole")
+def every_right(role: Manifest, cluster: Inventory) -> Iterator[Draft]:
+    for index, rule in enumerate(list_at(role.data, "rules")):
+        if all("*" in list_at(rule, key) for key in ("apiGroups", "resources", "verbs")):
+            yield EVERY_RIGHT.at(
+                role.at("rules", index),
+                f"{named(role)} allows every verb on every resource.",
+                "If fewer rights will do, name them.",
+                key=role.label,
+            )
+
+
+@check.cluster
+def default_denials(change: Change) -> Iterator[Draft]:
+    for gone in (each.manifest for each in change.with_action(Action.REMOVED)):
+        if not (_denies_by_default(gone) and change.base):
+            continue
+        there = change.head.of_kind(ANY, ANY, gone.id.home)
+        if any(is_workload(e.id.kind) for e in there) and not any(map(_denies_by_default, there)):
+            yield DEFAULT_DENY_DELETED.at(
+                locate_removal(gone, change.base, change.head),
+                f"Deletes {named(gone)}, so a pod there that no other policy selects is open to "
+                "all traffic.",
+                "Keep it, or put another with an empty `podSelector` in its place.",
+                object=gone,
+            )
+
+
+def _denies_by_default(policy: Manifest) -> bool:
+    return policy.id.kind == "NetworkPolicy" and value_at(policy.data, "spec", "podSelector") == {}
 
 
 def _admins(binding: Json) -> dict[str, int]:

@@ -10,6 +10,7 @@ from ci_bot.core.tools import cel
 from ci_bot.rules.api import (
     Draft,
     FleetChange,
+    Trait,
     all_rules,
     check,
     error,
@@ -22,6 +23,7 @@ INVALID_SETTINGS = error(
     summary="`.ci-bot.yaml` has a mistake",
     example="`variabels:`; a `branch` that does not exist",
     remedy="correct the line",
+    traits=Trait.FIXED,
 )
 SETTINGS_CHANGED = notice(
     "settings-changed",

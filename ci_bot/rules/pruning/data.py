@@ -8,6 +8,7 @@ from ci_bot.core.report import Action
 from ci_bot.core.text import code, count, listing
 from ci_bot.flux.helm.release import is_hook, is_kept, is_suspended
 from ci_bot.flux.storage import data_of, storage_in
+from ci_bot.rules import echoes
 from ci_bot.rules.api import (
     Change,
     Draft,
@@ -15,6 +16,7 @@ from ci_bot.rules.api import (
     Kustomization,
     Manifest,
     Release,
+    Trait,
     check,
     hold,
     named,
@@ -27,6 +29,8 @@ PRUNES_DATA = hold(
     summary="Flux will delete an object that holds data",
     example="a Namespace, a claim, a database or a CRD with objects leaves git",
     remedy="to keep it, first merge `kustomize.toolkit.fluxcd.io/prune: disabled`",
+    traits=Trait.DELETION,
+    follows_from=echoes.is_not_pruned,
 )
 
 _MOST_NAMED_ALONE = 3

@@ -19,6 +19,7 @@ from ci_bot.rules.api import (
     Inventory,
     Kustomization,
     Manifest,
+    Trait,
     Unknown,
     check,
     error,
@@ -40,6 +41,7 @@ PRUNES_KUSTOMIZATION = warning(
     summary="Flux will delete a Kustomization and all that it holds",
     example="a Kustomization's file is removed",
     remedy="to keep them, first merge `deletionPolicy: Orphan`",
+    traits=Trait.DELETION,
 )
 PRUNE_RACE = warning(
     "prune-race",
@@ -59,6 +61,7 @@ DELETED_WHILE_USED = error(
     summary="A Namespace or CRD is deleted from under objects that stay",
     example="`shop` is deleted, and git still has a ConfigMap in it",
     remedy="keep it, or remove those too",
+    traits=Trait.DELETION,
 )
 
 _NO_LONGER_TRACKED = (

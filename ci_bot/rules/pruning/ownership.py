@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
+from ci_bot.core.findings import Location
+from ci_bot.core.objects import text_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
+from ci_bot.flux.artifact import clean
 from ci_bot.flux.helm.release import is_hook
 from ci_bot.flux.metadata import (
     deletes_its_objects,
@@ -13,6 +16,7 @@ from ci_bot.flux.metadata import (
     is_protected,
     prunes,
 )
+from ci_bot.rules import echoes
 from ci_bot.rules.api import (
     Change,
     Draft,
@@ -25,7 +29,7 @@ from ci_bot.rules.api import (
     spaced,
     warning,
 )
-from ci_bot.rules.api.lines import locate_spec
+from ci_bot.rules.api.lines import locate_spec, locate_variable
 from ci_bot.rules.api.objects import ObjectChange
 from ci_bot.rules.pruning.data import loss, protection
 
@@ -40,6 +44,7 @@ TWO_OWNERS = warning(
     summary="Two Kustomizations or charts apply the same object",
     example="two Kustomizations apply one Namespace",
     remedy="keep it in one",
+    follows_from=echoes.of_a_shared_release,
 )
 
 
@@ -172,17 +177,44 @@ def two_owners(change: Change) -> Iterator[Draft]:
         ):
             continue  # one more owner of what is shared already, and equal
         copies.sort(key=lambda each: _applier(each) not in known)
+        slip, hint = _left_as_copied(change, copies[0], copies[-1])
         draft = TWO_OWNERS.at(
-            locate(copies[-1]),
+            slip or locate(copies[-1]),
             f"{named(manifest)} is applied by {listing(sorted(map(_applier, copies)))}. Each pass "
             "overwrites the other's labels and fields, and removing it from one can delete it.",
-            "Keep it in one place."
-            if any(e.release for e in copies)
-            else "Keep it in one Kustomization.",
+            hint
+            or f"Keep it in one {'place' if any(e.release for e in copies) else 'Kustomization'}.",
             object=manifest,
             related={"where else it is applied": [locate(each) for each in copies[:-1]]},
         )
         yield draft.about(copies[-1].owner).new_if(len(copies) > len(known))
+
+
+def _left_as_copied(
+    change: Change, first: Manifest, second: Manifest
+) -> tuple[Location | None, str]:
+    """The line that a new Kustomization still shares with the one that it was copied from."""
+    old, new = first.owner, second.owner
+    if not change.base or new.key in change.base.kustomizations or old.key == new.key:
+        return None, ""
+    own = second.release or second
+    variables = change.head.render(new).variables.by_name
+    for use in own.uses:
+        variable = variables.get(use.name)
+        if (
+            variable
+            and variable.holder is new.manifest
+            and use.expression.text in own.built.id.name
+        ):
+            return locate_variable(variable), f"Give {code(use.name)} a value of its own."
+    if (old.source, clean(text_at(old.spec, "path"))) == (
+        new.source,
+        clean(text_at(new.spec, "path")),
+    ):
+        return locate_spec(
+            new, "path"
+        ), f"This is the `path` of {code(old.label)}. Give it its own."
+    return None, ""
 
 
 def _applier(manifest: Manifest) -> str:

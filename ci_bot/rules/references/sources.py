@@ -19,6 +19,7 @@ from ci_bot.rules.api import (
     Link,
     Manifest,
     Rule,
+    Trait,
     check,
     error,
     locate,
@@ -46,12 +47,14 @@ CROSS_NAMESPACE_REF = error(
     summary="The cluster's Flux blocks a source in another namespace",
     example="a controller runs with `--no-cross-namespace-refs`",
     remedy="define the source in its user's namespace",
+    traits=Trait.OF_FLAGS,
 )
 FEATURE_GATE_OFF = error(
     "feature-gate-off",
     summary="A source needs a feature gate that the cluster's Flux does not have on",
     example="a `sourceRef` names an ExternalArtifact on a cluster without source-watcher",
     remedy="install source-watcher, or switch the gate on",
+    traits=Trait.OF_FLAGS | Trait.CURABLE,
 )
 
 _SOURCES = [(GROUP, kind) for kind in REF_FIELDS]
@@ -90,7 +93,9 @@ def missing_artifacts(change: Change) -> Iterator[Draft]:
         if (target := link.target).group_kind != _ARTIFACT or _is_mapped(head, target):
             continue
         made = [Link(e, (), name) for e in head.of_kind(*GENERATOR) for name in _outputs(e)]
-        is_patterned = any("{" in e.target.name or is_unknown(e.target.name) for e in made)
+        is_patterned = any(
+            "{" in e.target.qualified_name or is_unknown(e.target.name) for e in made
+        )
         if is_patterned or any(each.target == target for each in made):
             continue
         meant = meant_by(target, made, loosely=True)
@@ -126,13 +131,16 @@ def blocked_source_refs(user: Manifest, cluster: Inventory) -> Iterator[Draft]:
                 key=key,
             )
         elif is_gated and flux.is_whole and not flux[name].gates.get("ExternalArtifact"):
-            yield FEATURE_GATE_OFF.at(
+            draft = FEATURE_GATE_OFF.at(
                 user.at(*link.field[:-1], "kind"),
                 f"{named(user)} takes its files from an ExternalArtifact, which {name} refuses "
                 "without the feature gate `ExternalArtifact`.",
                 "Install source-watcher, or pass `--feature-gates=ExternalArtifact=true`.",
                 key=key,
             )
+            # From 2.10 its documentation has it on by default, and a user's report has not.
+            is_unsettled = flux.minor >= 10 and "ExternalArtifact" not in flux[name].gates
+            yield draft.as_hold() if is_unsettled else draft
 
 
 def _missing(rule: Rule, link: Link, verdict: MissingTarget) -> Draft:
@@ -170,6 +178,6 @@ def _is_a_slip(change: Change, link: Link) -> bool:
 
 def _outputs(generator: Manifest) -> list[ObjectId]:
     return [
-        generator.id.beside(*_ARTIFACT, text_at(each, "name"))
+        generator.id.beside(*_ARTIFACT, text_at(each, "name"), text_at(each, "namespace"))
         for each in list_at(generator.data, "spec", "artifacts")
     ]

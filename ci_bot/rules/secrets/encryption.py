@@ -20,6 +20,7 @@ from ci_bot.rules.api import (
     Inventory,
     Manifest,
     Rendering,
+    Trait,
     check,
     error,
     locate,
@@ -41,6 +42,7 @@ SOPS_NOT_DECRYPTED = error(
     summary="Nothing decrypts an encrypted Secret",
     example="its Kustomization has no `spec.decryption`",
     remedy="set `decryption: {provider: sops}` there; it is not inherited",
+    traits=Trait.CURABLE,
 )
 CIPHERTEXT_APPLIED = warning(
     "ciphertext-applied",

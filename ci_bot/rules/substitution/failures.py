@@ -13,13 +13,16 @@ from ci_bot.core.yaml.edits import set_value, source_line, trim_lines
 from ci_bot.core.yaml.parser import YamlError, parse
 from ci_bot.core.yaml.values import load
 from ci_bot.flux.expressions import ExpressionError, errors_in
+from ci_bot.flux.kinds import KUSTOMIZATION
 from ci_bot.flux.secrets import without_hash
 from ci_bot.flux.substitution import OPT_OUT, QUOTE, Resolved, Use, substitute
+from ci_bot.rules import echoes
 from ci_bot.rules.api import (
     Draft,
     Inventory,
     Manifest,
     Rendering,
+    Trait,
     check,
     error,
     faults,
@@ -35,6 +38,8 @@ from ci_bot.rules.api.lines import (
     locate_variable,
     spot,
 )
+
+_LIKE_A_SECRET = re.compile("PASS(WORD)?$|TOKEN$|SECRET$|_KEY$", re.I)
 
 SUBSTITUTION_SYNTAX = error(
     "substitution-syntax",
@@ -53,24 +58,29 @@ UNDEFINED_IN_STRICT_MODE = error(
     summary="An undefined variable fails a cluster with strict substitution",
     example="a dashboard's `${DS_PROMETHEUS}` on Flux 2.9, where that is the default",
     remedy="define it, or write `$${DS_PROMETHEUS}`",
+    traits=Trait.OF_VARIABLES | Trait.OF_FLAGS | Trait.PER_OBJECT,
 )
 UNDEFINED_VARIABLE = warning(
     "undefined-variable",
     summary="An undefined variable becomes nothing",
     example="a dashboard's `${DS_PROMETHEUS}` becomes nothing",
     remedy="define it, or write `$${DS_PROMETHEUS}`",
+    traits=Trait.PER_OBJECT,
+    follows_from=echoes.warns_at_an_error,
 )
 VARIABLE_SOURCE_MISSING = error(
     "variable-source-missing",
     summary="What `substituteFrom` names will not exist",
     example="the ConfigMap that `substituteFrom` names is renamed, or gets a hash",
     remedy="use the new name; `disableNameSuffixHash: true`",
+    traits=Trait.OF_VARIABLES,
 )
 BAD_VARIABLE_NAME = error(
     "bad-variable-name",
     summary="A key of a variable source is no valid variable name",
     example="the key `ca.crt` in a `substituteFrom` ConfigMap, used or not",
     remedy="move the key to another object",
+    traits=Trait.OF_VARIABLES,
 )
 
 _OPT_OUT = f"the annotation `{OPT_OUT}: disabled`"
@@ -112,12 +122,21 @@ def blanked_variables(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
     """Without strict mode, an undefined variable becomes nothing."""
     failing = {f.use.name for f in rendering.faults if isinstance(f, faults.UndefinedVariable)}
     for manifest in rendering.manifests.values():
-        undefined = [u for u in manifest.uses if u.resolved is Resolved.UNDEFINED and u.needed]
+        undefined = [
+            u for u in manifest.uses if u.resolved is Resolved.UNDEFINED and has_effect(manifest, u)
+        ]
         for use in {use.name: use for use in reversed(undefined)}.values():
             if use.name not in failing and not _is_only_described(manifest, use):
                 # Strict mode gets here only if a snapshot is what lacks the variable.
                 strict = bool(rendering.variables.snapshot_at) and view.cluster.flux.strict
                 yield _undefined(view, rendering, manifest, use, strict=strict)
+
+
+def has_effect(manifest: Manifest, use: Use) -> bool:
+    """kustomize drops YAML's own comments, so one that is left is a script's or a config file's."""
+    text, start = manifest.built.text, use.expression.start
+    line = text[text.rfind("\n", 0, start) + 1 : start]
+    return use.needed and not re.match(r" *#( |$)", line)
 
 
 def _is_only_described(manifest: Manifest, use: Use) -> bool:
@@ -158,6 +177,11 @@ def _bad_on_base(view: Inventory, manifest: Manifest) -> set[str]:
     }
 
 
+def _is_for_run_time(manifest: Manifest, name: str) -> bool:
+    is_set_beside = re.search(rf"(name: {name}$|^ *{name}: [^$])", manifest.built.text, re.M)
+    return bool(is_set_beside or _LIKE_A_SECRET.search(name)) and manifest.id.kind != "Secret"
+
+
 def _undefined(
     view: Inventory, rendering: Rendering, manifest: Manifest, use: Use, *, strict: bool
 ) -> Draft:
@@ -165,12 +189,26 @@ def _undefined(
     _, at = locate_use(manifest, use)
     lead = lead_for(view, rendering, use.name)
     close = nearest(use.name, rendering.variables.by_name)
+    escape = f"write {code('$' + written)}"
     advice = (f"Did you mean {code(close)}? Otherwise define" if close else "Define") + (
-        f" it in `postBuild`, or write {code('$' + written)} if it is meant for the application."
+        f" it in `postBuild`, or {escape} if it is meant for the application."
     )
+    if not close and _is_for_run_time(manifest, use.name):
+        advice = (
+            f"It looks like the application's own, so {escape}, or give the object {_OPT_OUT}. "
+            "Defining it in `postBuild` would write its value into the manifests."
+        )
+    elif not close and manifest.id.group_kind == KUSTOMIZATION:
+        advice = (
+            f"Its parent {code(manifest.owner.label)} substitutes this spec first. If the variable "
+            f"is for this Kustomization's own substitution, {escape}. Or define it in the parent."
+        )
     outcome = (
         "strict substitution fails the Kustomization" if strict else "Flux replaces it with nothing"
     )
+    was = view.previous.cluster.flux if view.previous else None
+    if strict and was and not was.strict and was.minor != view.cluster.flux.minor:
+        outcome += ". That is the default from Flux 2.9, to which this change upgrades"
     return (
         (UNDEFINED_IN_STRICT_MODE if strict else UNDEFINED_VARIABLE)
         .at(

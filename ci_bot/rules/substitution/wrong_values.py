@@ -19,6 +19,7 @@ from ci_bot.rules.api import (
     Inventory,
     Manifest,
     Rendering,
+    Trait,
     check,
     hold,
     locate,
@@ -40,6 +41,7 @@ SCRIPT_VARIABLE_BLANKED = warning(
     summary="Flux blanks a variable of a shell script",
     example="`rm -rf ${DIR}/` in a script that Flux substitutes",
     remedy="write `$${DIR}`",
+    traits=Trait.URGENT | Trait.PER_OBJECT,
 )
 QUOTED_TWICE = hold(
     "quoted-twice",
@@ -174,7 +176,9 @@ def _blanked_in_scripts(view: Inventory, rendering: Rendering) -> Iterator[tuple
     if view.cluster.flux_for(rendering.kustomization.id).strict:
         return  # nothing is blanked there: the Kustomization fails
     for manifest in rendering.manifests.values():
-        for use in {use.name: use for use in reversed(manifest.uses) if use.needed}.values():
+        for use in {
+            use.name: use for use in reversed(manifest.uses) if failures.has_effect(manifest, use)
+        }.values():
             undefined = use.resolved is Resolved.UNDEFINED
             # No source outside git is likely to define what the script assigns itself.
             is_own = (

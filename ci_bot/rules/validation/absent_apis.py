@@ -58,7 +58,7 @@ def mistyped(change: Change, subject: Subject) -> Draft | None:
             ("kind", own.kind, kind) if group == own.group else ("apiVersion", own.group, group)
         )
         is_slip = written.lower() == meant.lower() or is_a_typo_of(written, meant)
-        if not is_slip or (path == "apiVersion" and kind != own.kind):
+        if not is_slip or written == meant or (path == "apiVersion" and kind != own.kind):
             continue
         if change.base and change.base.of_kind(*own.group_kind):
             return None

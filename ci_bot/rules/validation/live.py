@@ -11,11 +11,13 @@ from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
 from ci_bot.flux.metadata import has_switch
 from ci_bot.flux.secrets import without_hash
+from ci_bot.rules import echoes
 from ci_bot.rules.api import (
     Change,
     Draft,
     FleetChange,
     Manifest,
+    Trait,
     Validator,
     check,
     error,
@@ -59,6 +61,8 @@ LIVE_REFUSED = error(
     summary="The real cluster refuses an object in a live dry run",
     example="one cluster of eight has a webhook that denies the Secret",
     remedy="meet what the cluster asks for, or change that first",
+    traits=Trait.LIVE,
+    follows_from=echoes.was_foreseen,
 )
 LIVE_NOT_CHECKED = not_checked(
     "live-not-checked",

@@ -9,6 +9,8 @@ from ci_bot.core.objects import (
     map_at,
     value_at,
 )
+from ci_bot.flux.installation import NOTIFICATION, controller_of
+from ci_bot.flux.metadata import has_switch
 from ci_bot.flux.secrets import without_hash
 from ci_bot.rules.api import Draft, Manifest, locate
 from ci_bot.rules.api.validation import (
@@ -22,7 +24,6 @@ from ci_bot.rules.api.validation import (
     Subject,
     Violation,
     When,
-    flux_crds,
     shipped_version,
 )
 from ci_bot.rules.validation import server as server_words
@@ -30,6 +31,7 @@ from ci_bot.rules.validation import variables
 from ci_bot.rules.validation.schema import (
     FAILS_WHEN_RECREATED,
     HELM_MAY_REFUSE,
+    NAMESPACE_NOT_SPECIFIED,
     SCHEMA_NOT_CHECKED,
     Words,
     violated,
@@ -60,7 +62,7 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
         words = server_words.refused(blame, about)
     else:
         words = violated(blame, about)
-    if words is None:
+    if words is None or _is_merged_into_another(subject, problem):
         return None
     words = _in_context(kinds, blame, variables.caused_by_variables(blame, words))
     manifest = subject.manifest
@@ -80,20 +82,32 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
     )
     if fact and draft.rule.severity is Severity.ERROR and _could_be_added(about):
         draft = draft.as_hold()
+    if _could_be_added(about):
+        draft = unless_newer(kinds, manifest, draft)
+    root = kinds.view.root
+    if (
+        words.rule is NAMESPACE_NOT_SPECIFIED
+        and manifest.owner is root
+        and kinds.view.cluster.root.is_guess
+    ):
+        said = f"{draft.message} The root, which git does not show, may set one."
+        draft = replace(draft, message=said).as_hold()
     cause = "The chart's new version causes this." if blame.bump else ""
     return replace(draft, detail=words.detail or cause, fix_keeps_strings=words.fix_keeps_strings)
 
 
 def _in_context(kinds: Kinds, blame: Blame, words: Words) -> Words:
     subject, problem, about = blame.subject, blame.problem, blame.problem.about
-    if isinstance(about, Violation) and (product := _may_be_newer(kinds, subject, about)):
-        return Words(
-            SCHEMA_NOT_CHECKED,
-            f"{blame.field.name} was not checked: the cluster's {product} may allow it.",
-            "Check its spelling, or name a folder with its CRDs under `crd_folders`."
-            if product == "Flux"
-            else "Check its spelling.",
-        )
+    newer = kinds.newer_than_ours(subject.manifest.id) if _could_be_added(about) else None
+    # Other controllers have their kinds patched into these CRDs.
+    is_patched = controller_of(subject.manifest.id) == NOTIFICATION and problem.path[-1:] == (
+        "kind",
+    )
+    if is_patched and _could_be_added(about) and not kinds.definition(subject.manifest.id):
+        newer = "Flux", True
+    if newer and newer[1]:
+        message = f"{blame.field.name} was not checked: the cluster's {newer[0]} may allow it."
+        return Words(SCHEMA_NOT_CHECKED, message, "Check its spelling.")
     if words.rule.severity is not Severity.ERROR:
         return words
     if subject.is_idle:
@@ -121,20 +135,34 @@ def _could_be_added(about: Violation | Cause) -> bool:
     """Whether a newer schema may well allow it: it is unknown, and no slip of something known."""
     if not isinstance(about, Violation) or about.meant_field or about.meant_value:
         return False
+    if about.path[:1] == ("metadata",):
+        return False
     return about.fault is Flaw.UNKNOWN_FIELD or "one of" in about.expected
 
 
-def _may_be_newer(kinds: Kinds, subject: Subject, violation: Violation) -> str:
-    """The product, if the cluster may have more of it than our schemas know."""
-    group, kind = subject.manifest.id.group_kind
-    if not _could_be_added(violation) or kinds.definition(subject.manifest.id):
-        return ""
-    product = "Flux" if kind in flux_crds(group) else "Kubernetes"
-    if group == "notification.toolkit.fluxcd.io" and violation.path[-1] == "kind":
-        return product  # other controllers have their kinds patched into these CRDs
-    running = kinds.versions.flux if product == "Flux" else kinds.versions.kubernetes
-    known = (2, NEWEST) if product == "Flux" else shipped_version("kubernetes")
-    return product if running and running > known else ""
+def unless_newer(kinds: Kinds, manifest: Manifest, draft: Draft) -> Draft:
+    """For what is unknown to us, and no slip of something known."""
+    newer = kinds.newer_than_ours(manifest.id)
+    if not newer or draft.rule.severity is not Severity.ERROR:
+        return draft
+    product = newer[0]
+    known = "{}.{}".format(*((2, NEWEST) if product == "Flux" else shipped_version("kubernetes")))
+    return replace(
+        draft,
+        message=f"{draft.message} That is so up to {product} {known}, the newest that ci-bot "
+        "knows, and the cluster's may be newer.",
+        hint=f"{draft.hint} If it is not, set `{product.lower()}_version` in `.ci-bot.yaml`.",
+    ).as_hold()
+
+
+def _is_merged_into_another(subject: Subject, problem: Problem) -> bool:
+    """With `ssa: merge`, git may hold only a part of an object that the platform has made."""
+    about, before = problem.about, subject.before
+    is_lacking = (
+        about.fault is Flaw.REQUIRED if isinstance(about, Violation) else about.reason == "Required"
+    )
+    was_given = before is not None and value_at(before.data, *problem.path)
+    return is_lacking and has_switch(subject.manifest.data, "ssa", "merge") and not was_given
 
 
 def is_lenient(blame: Blame) -> bool:

@@ -31,6 +31,7 @@ from ci_bot.rules.api.validation import (
     Subject,
     Unserved,
     When,
+    is_switched_on,
     judge,
     overlap,
     subjects,
@@ -41,12 +42,19 @@ from ci_bot.rules.policy.claims import unless_never_grown
 from ci_bot.rules.validation import server_warnings
 from ci_bot.rules.validation import variables as variable_words
 from ci_bot.rules.validation.absent_apis import absent_api, mistyped
+from ci_bot.rules.validation.no_crd import without_its_crd
 from ci_bot.rules.validation.old_crds import misfit, too_old
-from ci_bot.rules.validation.problems import fails_without, fault_in, finding
+from ci_bot.rules.validation.problems import fails_without, fault_in, finding, unless_newer
 from ci_bot.rules.validation.schema import (
     API_NOT_SERVED,
     DEFAULT_NOT_SUBSTITUTED,
+    IMMUTABLE_FIELD,
     unserved,
+)
+
+_A_REVERT = (
+    "This undoes a recent change that the cluster must have refused, so it is the repair. If "
+    "somebody has made the object again since, this fails in the same way."
 )
 
 
@@ -85,10 +93,12 @@ class _ClusterCheck:
         if not isinstance(schema, Unserved) and not was_tried:
             yield from absent_api(self._change, self._head, subject)
         if isinstance(schema, NoSchema):
-            if slip := mistyped(self._change, subject):
+            if not schema.product and (slip := mistyped(self._change, subject)):
                 yield slip
             elif not was_tried:
-                self._without_schema[schema].append(subject)
+                public = None if schema.product else self._head.from_catalogue(subject.manifest)
+                yield from without_its_crd(self._head, subject, public)
+                self._without_schema[schema] += [] if public else [subject]
         elif isinstance(schema, Unserved):
             if not (schema.needs_controller and _waits_for_its_crd(subject.manifest)):
                 yield self._unserved(subject, schema)
@@ -103,6 +113,8 @@ class _ClusterCheck:
                 blamed = subject if new else replace(subject, before=None)
                 if found := finding(self._head, blamed, problem):
                     found = unless_never_grown(self._change, subject.manifest, problem.path, found)
+                    if found.rule is IMMUTABLE_FIELD and self._is_a_revert(subject, head, base):
+                        found = replace(found, hint=_A_REVERT).as_warning()
                     yield found.new_if(new)
         yield from self._unused_defaults(subject, reported)
 
@@ -119,6 +131,19 @@ class _ClusterCheck:
             return former, []
         needs_the_new = misfit(manifest, schema) is None and not manifest.release
         return schema, [too_old(manifest, field, release)] if needs_the_new else []
+
+    def _is_a_revert(self, subject: Subject, head: Candidate, base: Candidate | None) -> bool:
+        """The cluster has refused the base's version, and would take this one over its own."""
+        history, before = self._change.history, subject.before
+
+        def is_refused(new: Candidate, old: Candidate) -> bool:
+            return any(e.when is When.UPDATE for e in judge(new, old, self._ask).problems)
+
+        for earlier in history.versions_of(before) if history and before else ():
+            if base and is_refused(base, old := version_of(earlier, base.schema)):
+                was_forced = before and Subject(before, earlier).is_forced
+                return not was_forced and not is_refused(head, old)
+        return False
 
     def _warnings(self, subject: Subject, judgement: Judgement) -> Iterator[Draft]:
         if not judgement.warnings:
@@ -140,7 +165,7 @@ class _ClusterCheck:
             self._without_verdict.append(subject)
         before = before or self._change.predecessor(subject.manifest)
         base = base or (self._on_base(before) if subject.affected and judgement.problems else None)
-        if not (before and base and judgement.problems):
+        if not (before and base and judgement.problems) or is_switched_on(before, subject):
             yield from ((problem, subject.affected) for problem in judgement.problems)
             return
         old = {_outcome(before, each) for each in judge(base, None, self._ask).problems}
@@ -182,6 +207,8 @@ class _ClusterCheck:
             key=f"{manifest.label} {api_version}",
             fix=set_value(self._change.head.tree, at, *replacement) if replacement else None,
         )
+        if answer.could_be_added:
+            found = unless_newer(self._head, manifest, found)
         if fact := self._fact_behind(manifest, answer):
             found = replace(found, related=((fact, "the CRD"),))
             # A cluster gains APIs with an upgrade, but never gets a removed one back.

@@ -10,6 +10,7 @@ from ci_bot.core.yaml.scalars import typed
 from ci_bot.flux.installation import Installation, controller_of
 from ci_bot.rules.api import (
     Rule,
+    Trait,
     error,
     hold,
     not_checked,
@@ -31,6 +32,7 @@ UNKNOWN_FIELD = error(
     summary="An object has a field that its kind refuses",
     example="`imag:` for `image:`; a JSON patch with `path: spec/size`",
     remedy="use the suggested field or indentation; start a patch's path with `/`",
+    traits=Trait.VOIDS_SPEC,
 )
 UNKNOWN_FIELD_DROPPED = warning(
     "unknown-field-dropped",
@@ -317,6 +319,9 @@ def _invalid_value(blame: Blame, violation: Violation) -> Words:
     field, meant = blame.field, violation.meant_value
     message = f"{field.name} must be {violation.expected}"
     message += f", but is {field.shown}." if field.shown else "."
+    if field.path[-4:] == ("chart", "spec", "sourceRef", "kind") and field.value == "OCIRepository":
+        hint = "Replace `spec.chart` with `spec.chartRef`, which takes an OCIRepository."
+        return Words(INVALID_VALUE, message, hint)
     if not meant or not field.shown:
         is_duration = "(ms|s|m|h)" in violation.expected or "(ms|s|m))" in violation.expected
         hint = "Write a duration such as `30s`, `10m` or `24h`." if is_duration else ""

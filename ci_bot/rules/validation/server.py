@@ -7,6 +7,7 @@ from ci_bot.core import markers
 from ci_bot.core.findings import Severity
 from ci_bot.core.objects import map_at, value_at
 from ci_bot.core.text import listing
+from ci_bot.flux.helm.release import upgrades_on_server
 from ci_bot.rules.api import named
 from ci_bot.rules.api.validation import Blame, Cause, Subject, When
 from ci_bot.rules.pruning.data import loss
@@ -59,6 +60,10 @@ def _unchangeable(blame: Blame, cause: Cause) -> Words | None:
     sides = filter(None, (subject.manifest, subject.before))
     is_default = not never and all(value_at(side.data, *cause.path) is None for side in sides)
     changed = f"{blame.culprit.name} {'is immutable' if never else 'cannot change like this'}"
+    release, flux = subject.manifest.release, blame.view.cluster.flux
+    is_patched = release and upgrades_on_server(release.data, flux) is False
+    if is_default and is_patched and cause.path[:2] == ("spec", "strategy"):
+        return None  # a strategic merge patch drops the default
     if is_default:
         changed = f"This clashes with the default that the cluster stored for {blame.field.name}"
     if subject.is_forced and cause.triggers_force:
@@ -78,6 +83,12 @@ def _unchangeable(blame: Blame, cause: Cause) -> Words | None:
         message = (
             "`spec.selector` is immutable, and the new chart changes it, so the upgrade fails."
         )
+    hint = _way_out(blame, is_selector, is_default)
+    return Words(IMMUTABLE_FIELD, message, hint, detail=_selectors(subject) if is_selector else "")
+
+
+def _way_out(blame: Blame, is_selector: bool, is_default: bool) -> str:
+    subject = blame.subject
     if subject.manifest.id.group_kind == ("apps", "StatefulSet") and not is_selector:
         hint = _for_a_stateful_set(blame)
     elif data := lost_data(blame):
@@ -91,6 +102,8 @@ def _unchangeable(blame: Blame, cause: Cause) -> Words | None:
             "Delete each workload just before the upgrade, which stops its pods until Helm has "
             "made it again. Or keep the old labels, with the chart's values or a post-renderer."
         )
+    elif subject.manifest.release and subject.manifest.id.kind == "Secret":
+        hint = "Undo the change. If it is deleted, the chart may not make the same values again."
     elif subject.manifest.release:
         hint = "Undo the change, or delete the object just before the upgrade."
     else:
@@ -98,7 +111,7 @@ def _unchangeable(blame: Blame, cause: Cause) -> Words | None:
             f"Rename the object, or give it the annotation `{subject.manifest.switch_group}/force: "
             "enabled` so that Flux deletes it and creates it again."
         )
-    return Words(IMMUTABLE_FIELD, message, hint, detail=_selectors(subject) if is_selector else "")
+    return hint
 
 
 def _selectors(subject: Subject) -> str:

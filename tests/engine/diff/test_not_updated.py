@@ -85,7 +85,7 @@ def test_a_suspended_source_holds_up_its_files_but_not_its_users_spec():
 def test_the_roots_source_takes_the_commit_that_suspends_it_but_not_the_one_that_resumes_it():
     base, asleep = fleet() | {"apps/a.yaml": config_map("a")}, bootstrap("prod", suspend=True)
 
-    assert loud(reviewed(base, asleep)) == []
+    assert only(reviewed(base, asleep), "cuts-off-cluster").holds
     assert "flux resume" in only(reviewed(base | asleep, bootstrap("prod")), "suspended").hint
 
 

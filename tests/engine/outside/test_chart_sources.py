@@ -124,16 +124,18 @@ def test_a_bump_of_a_created_chart_has_no_label_noise_and_is_cached(plain, tmp_p
     assert (len(helm_runs), len(plain.downloads())) == (2, 2)
 
 
-def test_only_the_releases_that_a_change_reaches_are_fetched(plain):
+def test_a_release_that_the_change_does_not_reach_is_fetched_once(plain):
     base = fleet() | http_repository(plain, greeter())
-    base |= {"apps/other.yaml": from_repository("9.9.9", "other")}
+    base |= {"apps/other.yaml": from_repository("1.0.0", "other")}
     assert not loud(online(base, {"apps/note.yaml": config_map("note")}))
+    plain.requests.clear()
+
     retimed = base["apps/source.yaml"].replace("1m", "5m")
     assert not loud(online(base, {"apps/source.yaml": retimed}))
     assert not plain.requests
-    assert not loud(
-        online(base, {"apps/web.yaml": from_repository("1.x", values={"greeting": "x"})})
-    )
+
+    broken = base | {"apps/other.yaml": from_repository("9.9.9", "other")}
+    assert not loud(online(broken, {"apps/note.yaml": config_map("note")}))
 
 
 def test_many_charts_with_one_cause_make_one_notice():
@@ -157,7 +159,7 @@ def test_many_charts_with_one_cause_make_one_notice():
 def test_a_private_repository_that_hides_itself_is_no_error(plain):
     hidden = source("HelmRepository", "charts", f"{plain.url}/none", secretRef={"name": "login"})
     change = {"apps/source.yaml": hidden, "apps/web.yaml": from_repository("1.0.0")}
-    assert not loud(online(fleet() | {"apps/a.yaml": config_map("a")}, change))
+    assert online(fleet() | {"apps/a.yaml": config_map("a")}, change).held
     change["apps/source.yaml"] = source("HelmRepository", "charts", f"{plain.url}/none")
     error = only(online(fleet() | {"apps/a.yaml": config_map("a")}, change), "source-fails")
     assert error.location.file == "apps/source.yaml"

@@ -71,7 +71,8 @@ def test_health(base, change, rule):
 def test_an_object_that_an_unfetched_chart_may_make_is_not_checked():
     source = {"kind": "HelmRepository", "name": "charts"}
     spec = {"interval": "1h", "url": "https://charts.example.com"}
-    remote = release(chart={"spec": {"chart": "web", "sourceRef": source}}) | {
+    chart = {"spec": {"chart": "web", "sourceRef": source}}
+    remote = release(chart=chart, targetNamespace="default") | {
         "apps/charts.yaml": manifest("source.toolkit.fluxcd.io/v1", **source, spec=spec)
     }
 

@@ -60,7 +60,7 @@ def test_not_checked_can_block():
         ("clusters:\n  prd:\n    branch: x", 2, "`prod`"),
         ("rules:\n- rule: prunes-data\n  severity: fatal", 3, "`warning`"),
         ("rules:\n- severity: off\n  rule: prune-data", 3, "`prunes-data`"),
-        ("rules:\n- rule: prunes-data", 2, "is required"),
+        ("rules:\n- rule: prunes-data", 2, "changes nothing"),
         ("discover: true\nrules: {}", 2, "must be a list"),
         ("discover: true\ndiscover: false", 2, "twice"),
         ("rules:\n\t- a", 2, "not valid YAML"),

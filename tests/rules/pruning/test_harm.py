@@ -153,12 +153,12 @@ def test_a_circle_that_main_has_is_not_new():
     assert loud(reviewed(BASE | circle, {}, everything=True)) == []
 
 
-def test_a_source_that_is_deleted_or_misspelt_is_an_error_and_an_unknown_one_is_not():
+def test_a_source_that_is_deleted_or_misspelt_is_an_error_and_an_unknown_one_holds():
     files = BASE | apps(source="second") | {"infra/source.yaml": git_repository("second")}
 
     assert "deletes" in only(reviewed(files, {"infra/source.yaml": None}), "source-missing").message
     assert "second" in only(reviewed(files, apps(source="secnod")), "source-missing").hint
-    assert loud(reviewed(files, apps(source="made-by-terraform"))) == []
+    assert reviewed(files, apps(source="made-by-terraform")).held
 
 
 def test_a_plaintext_secret_is_a_warning_only_when_it_is_committed():

@@ -1,11 +1,9 @@
 import pytest
 
-from ci_bot.engine.diff.comparing import compare_fleet
-from ci_bot.rules.references.objects import broken_links
 from tests.support.charts import from_repository, source
 from tests.support.objects import deployment
 from tests.support.repos import config_map, dump, flux_kustomization, manifest
-from tests.support.reviews import QUICK, comparison, fleet, line_of, loud, only, reviewed
+from tests.support.reviews import fleet, line_of, loud, only, reviewed
 
 IMAGES, ALERTS = "image.toolkit.fluxcd.io/v1", "notification.toolkit.fluxcd.io/v1beta3"
 
@@ -108,7 +106,6 @@ CHART += from_repository("1.0.0")
         {"config/settings.yaml": None} | reading("settings", optional=True),
         {"config/settings.yaml": config_map("other", "shop")} | reading("other"),
         {"config/settings.yaml": None, "apps/web.yaml": None},
-        reading("made-by-terraform"),
         reading("setings") | {"config/chart.yaml": CHART},
         marked("flux-system:web:tag"),
         policy("api") | marked("flux-system:api"),
@@ -118,33 +115,8 @@ def test_near_misses(change):
     assert loud(reviewed(BASE, change)) == []
 
 
-def test_a_deletion_builds_only_the_apps_that_have_its_name():
-    other = {
-        "clusters/prod/other.yaml": flux_kustomization("other", "./other"),
-        "other/db.yaml": deployment("db"),
-    }
-    with QUICK.context() as context:
-        change = compare_fleet(comparison(BASE | other, {"config/settings.yaml": None}), context)
-        assert len(list(broken_links(change))) == 1
-
-    head = change.clusters[0].head
-    assert not head.was_rendered(head.kustomizations["flux-system/other"])
-
-
-@pytest.mark.parametrize(
-    ("change", "words"),
-    [
-        (policy("shop"), "renames or deletes"),
-        (marked("flux-system:webb"), "Did you mean `flux-system:web`?"),
-        (marked("default:web"), "Did you mean `flux-system:web`?"),
-        (marked("web"), "malformed"),
-    ],
-)
-def test_broken_markers(change, words):
-    found = only(reviewed(BASE, change), "broken-image-marker")
-
-    assert found.location[:2] == ("apps/api.yaml", line_of(BASE["apps/api.yaml"], "$imagepolicy"))
-    assert words in f"{found.message} {found.hint}"
+def test_a_reference_that_leaves_git_holds():
+    assert reviewed(BASE, reading("made-by-terraform")).held
 
 
 def test_an_autoscalers_workload_is_renamed():

@@ -2,12 +2,10 @@
 
 import pytest
 
-from ci_bot.engine.diff.comparing import compare_fleet
-from ci_bot.rules.api import check
 from tests.support.charts import chart_files, from_repository, release, source, under
 from tests.support.objects import claim, deployment
 from tests.support.repos import dump, flux_kustomization, manifest
-from tests.support.reviews import QUICK, comparison, fleet, loud, only, reviewed
+from tests.support.reviews import fleet, loud, only, reviewed
 
 GATEWAYS, MONITORING = "gateway.networking.k8s.io/v1", "monitoring.coreos.com/v1"
 NETWORKING, IMAGES = "networking.k8s.io/v1", "image.toolkit.fluxcd.io/v1"
@@ -358,7 +356,7 @@ FAULTS = {
     ),
     "a store's kind is left out": (
         "broken-reference",
-        "that `kind`",
+        "ClusterSecretStore",
         STORE,
         fetching("a", store={"name": "vault"}),
         fetching("a", template='{{ index . "a.b" }} {{ (.a | fromJson).b }}'),
@@ -475,23 +473,3 @@ def test_a_chart_that_cannot_be_seen_may_make_what_is_missing():
     assert loud(reviewed(BASE | UNSEEN, nowhere | without(pods()))) == []
     only(reviewed(BASE, without(pods())), "selects-nothing")
     only(reviewed(BASE | UNSEEN, pods("shop")), "selects-nothing")
-
-
-@pytest.mark.parametrize(
-    ("change", "wanted"),
-    [
-        (pods(image="web:2.0.0"), set()),
-        (route(), set()),
-        (
-            file(GATEWAYS, "HTTPRoute", "a", {"rules": [{"backendRefs": [{"name": "cart"}]}]}),
-            {"cart"},
-        ),
-    ],
-)
-def test_only_the_charts_that_a_change_involves_are_loaded(change, wanted):
-    base = BASE | chart("cart", service("cart")) | chart("mail", service("mail"))
-    with QUICK.context() as context:
-        [cluster] = compare_fleet(comparison(base, change), context).clusters
-        check.cluster.run(cluster)
-
-    assert {each.chart.name for each in cluster.head.charts} == wanted

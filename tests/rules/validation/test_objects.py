@@ -194,7 +194,7 @@ def test_flux_crds_in_the_repository_win():
 
 
 def test_a_newer_flux_may_have_more_fields():
-    base = BASE | {".ci-bot.yaml": "clusters: {prod: {flux_version: '2.10'}}"}
+    base = BASE | {".ci-bot.yaml": "clusters: {prod: {flux_version: '2.99'}}"}
     report = reviewed(base, {"apps/source.yaml": SOURCE + "  baseline: true\n"})
     assert not loud(report)
     assert notices(report, "schema-not-checked")
