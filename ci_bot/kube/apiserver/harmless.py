@@ -99,17 +99,14 @@ _POD_TEMPLATES: dict[str, FieldPath] = {
 }
 # Each field, with what its old and its new value must be.
 _OF_A_POD: dict[str, Callable[[object], bool]] = {
-    "spec.terminationGracePeriodSeconds": _is_count,
-    **{
-        f"spec.{containers}.*.{field}": fits
-        for containers in ("containers", "initContainers")
-        for field, fits in (
-            ("image", _is_word),
-            ("args.*", _is_text),
-            ("command.*", _is_text),
-            ("env.*.value", _is_text),
-        )
-    },
+    f"spec.{containers}.*.{field}": fits
+    for containers in ("containers", "initContainers")
+    for field, fits in (
+        ("image", _is_word),
+        ("args.*", _is_text),
+        ("command.*", _is_text),
+        ("env.*.value", _is_text),
+    )
 }
 
 

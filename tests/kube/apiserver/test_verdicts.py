@@ -29,8 +29,12 @@ METADATA = """labels: {app: web, app.kubernetes.io/version: v1}, annotations: {c
 CONTAINER = """image: app, command: [run], args: [fast],
     env: [{name: A, value: a}, {name: B, value: '', valueFrom: {secretKeyRef: {name: a, key: a}}}],
     resources: {limits: {cpu: 2}, requests: {cpu: 1}}"""
+# The server compares these with other fields.
+HOOKS = """lifecycle: {preStop: {sleep: {seconds: 20}}},
+    livenessProbe: {tcpSocket: {port: 80}, terminationGracePeriodSeconds: 10}"""
 POD = f"""template: {{metadata: {{{METADATA}}}, spec: {{terminationGracePeriodSeconds: 30, %s
-    containers: [{{name: a, {CONTAINER}}}], initContainers: [{{name: b, {CONTAINER}}}]}}}}"""
+    containers: [{{name: a, {CONTAINER}, {HOOKS}}}],
+    initContainers: [{{name: b, {CONTAINER}}}]}}}}"""
 WORKLOAD = f"selector: {{matchLabels: {{app: web}}}}, {POD % ''}"
 JOB = POD % "restartPolicy: Never,"
 RBAC = "rbac.authorization.k8s.io/v1"
