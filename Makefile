@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: bench demo serve test test-all soak lint format constraints
+.PHONY: bench conformance demo serve test test-all soak lint format constraints
 
 demo: $(READY)
 	@exec $(BIN)/ci-bot demo
@@ -22,6 +22,19 @@ bench: $(READY)
 
 soak: $(READY)
 	SOAK_REQUESTS=200 $(BIN)/pytest -s tests/service/test_soak.py
+
+RESULTS ?= .conformance
+SEED ?= 1
+TRIALS = --results $(RESULTS) $(if $(CHARTS),--charts $(CHARTS))
+
+conformance: $(READY)
+	$(if $(CONTROLLERS),,$(error Set CONTROLLERS to the folder of Flux's programs: see docs/conformance.md))
+ifdef EDITS
+	$(BIN)/python -m conformance search --controllers $(CONTROLLERS) $(TRIALS) --edits $(EDITS) --seed $(SEED)
+	$(BIN)/python -m conformance judge $(TRIALS) '*-$(SEED)-*-*'
+else
+	$(BIN)/python -m conformance record --controllers $(CONTROLLERS) $(CASES)
+endif
 
 lint: $(READY)
 	$(BIN)/ruff check .
