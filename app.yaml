@@ -24,8 +24,10 @@ status_name: ci-bot
 render_forks: false
 # Fetch nothing but the repository itself. What needs more is reported as not checked.
 offline: false
-# Keep a throw-away Kubernetes API server beside each worker, for what schemas cannot check.
+# Keep a throw-away Kubernetes API server running, for what schemas cannot check.
 apiserver: true
+# Render target branches in the background, at the start and after each push, for quick reviews.
+warm_cache: true
 # Folders on this machine with CRDs that clusters get from outside git, for every repository.
 crd_folders: []
 # Seconds until a job is killed. It is started once more, and then its status fails.

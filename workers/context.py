@@ -55,18 +55,27 @@ class WorkerContext:
 _current: ContextVar[WorkerContext] = ContextVar("current")
 
 
+def preload(settings: Settings) -> None:
+    _import_everything()
+    if any(forge.live for forge in settings.forges.values()):
+        importlib.import_module("ci_bot.kube.live.dry_run")
+    _compile_templates()
+    gc.collect()
+    gc.freeze()  # or each fork's first collection would copy all of this memory
+
+
 @contextmanager
-def prepared(settings: Settings, config: Path | None) -> Iterator[WorkerContext]:
+def prepared(
+    settings: Settings, config: Path | None, shared: ApiServer | None
+) -> Iterator[WorkerContext]:
+    """A `shared` server comes from a parent process, which has done the preloading too."""
     KUSTOMIZE.path()
     HELM.path()
-    with ApiServer() as apiserver:
+    with shared or ApiServer() as apiserver:
         if settings.apiserver:
             apiserver.start()
-        _import_everything()
-        if any(forge.live for forge in settings.forges.values()):
-            importlib.import_module("ci_bot.kube.live.dry_run")
-        _compile_templates()
-        gc.freeze()  # or each job's first collection would copy all of the parent's memory
+        if not shared:
+            preload(settings)
         _current.set(WorkerContext(settings, apiserver if settings.apiserver else None, config))
         yield current()
 

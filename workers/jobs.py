@@ -41,12 +41,16 @@ _MOST_FAILURES = 300
 _MOST_TURNS = 30
 _LEASE_RENEWAL_SECONDS = 2
 _WAIT_FOR_LEASE = 2
+_LOWEST_PRIORITY = 19
 
 
 def run(argument: Json) -> None:
     rq_job = get_current_job()
     assert rq_job
-    perform(rq_job, Task.model_validate(argument), context.current())
+    task = Task.model_validate(argument)
+    if task.event.kind is EventKind.WARM:
+        os.nice(_LOWEST_PRIORITY)
+    perform(rq_job, task, context.current())
 
 
 def perform(rq_job: Job, task: Task, worker: context.WorkerContext) -> None:
@@ -92,7 +96,8 @@ def _attempt(job: JobContext, rq_job: Job) -> str:
     except RedisError:
         raise
     except _TurnIsOver:
-        job.tasks.add(job.task.model_copy(update={"turns": job.task.turns + 1}))
+        if job.task.turns < _MOST_TURNS:
+            job.tasks.add(job.task.model_copy(update={"turns": job.task.turns + 1}))
         return "made-way"
     except (ForgeError, MirrorFetchFailed) as error:
         _count_error(job, error)
@@ -180,6 +185,7 @@ def _yielding_to_short_jobs(job: JobContext) -> Iterator[None]:
     A turn begins with the first new result, so each one gets further than the last.
     """
     seconds = job.settings.turn_seconds
+    is_warming = job.task.event.kind is EventKind.WARM  # which makes way at once, for anything
     began: float | None = None
     is_over = False
 
@@ -187,10 +193,11 @@ def _yielding_to_short_jobs(job: JobContext) -> Iterator[None]:
         nonlocal began, is_over
         began = began or time.monotonic()
         is_over = is_over or (time.monotonic() - began > seconds and job.tasks.is_anyone_waiting())
+        is_over = is_over or (is_warming and job.tasks.has_real_work())
         if is_over:
             raise _TurnIsOver
 
-    if seconds and job.task.turns < _MOST_TURNS:
+    if is_warming or (seconds and job.task.turns < _MOST_TURNS):
         cache.after_storing.append(make_way)
     try:
         yield

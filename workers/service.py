@@ -4,7 +4,6 @@ import fcntl
 import logging
 import os
 import shutil
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -12,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
+from pydantic import SecretStr
 from redis import Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
@@ -20,9 +20,12 @@ from ci_bot.core.config.service import Settings
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.folders import data_folder, private_folder
 from ci_bot.core.tools.programs import KUSTOMIZE, VALKEY
-from ci_bot.service.receiver import listen
+from ci_bot.kube.apiserver.server import ApiServer
+from ci_bot.service import receiver
+from workers import context
 from workers.persistence import fit_to_the_disk
 from workers.supervisor import Process, accepts, running
+from workers.worker import work
 
 log = logging.getLogger(__name__)
 
@@ -32,26 +35,27 @@ _LONGEST_SOCKET_PATH = 100
 
 def serve(settings: Settings, config: Path | None) -> None:
     """Until it is interrupted. A job that the end cuts short runs again at the next start."""
-    listen(settings).close()
+    receiver.listen(settings).close()
     KUSTOMIZE.path()
     with ExitStack() as stack:
         chores: list[Callable[[], None]] = []
-        environment = dict(os.environ)
         if not settings.redis_url:
             folder = (settings.valkey_dir or data_folder() / "valkey").expanduser()
             server, url = stack.enter_context(embedded(folder))
-            environment["CI_BOT_REDIS_URL"] = url
+            settings = settings.model_copy(update={"redis_url": SecretStr(url)})
             valkey = stack.enter_context(_connection(url))
             chores += [server.revive, partial(fit_to_the_disk, valkey, folder)]
-        program = [sys.executable, "-P", "-m", "ci_bot"]
-        options = ["--config", str(config.absolute())] if config else []
-        own = [
-            Process(f"ci-bot {name}", [*program, name, *options], environment)
-            for name in ("web", *["worker"] * settings.workers)
-        ]
+        # The parts are forks, so they share all that is loaded here, and one API server.
+        context.preload(settings)
+        apiserver = stack.enter_context(ApiServer())
+        web = Process("ci-bot web", partial(receiver.serve, settings))
+        job_taker = partial(work, settings, config, apiserver)
+        own = [web, *(Process("ci-bot worker", job_taker) for _ in range(settings.workers))]
+        if settings.apiserver:
+            apiserver.supervise()
         stack.enter_context(running(own, _DRAIN_SECONDS))
         stack.callback(log.info, "Stopping once running jobs have finished")
-        own[0].wait_until(lambda: accepts(settings.host, settings.port))
+        web.wait_until(lambda: accepts(settings.host, settings.port))
         while True:
             time.sleep(0.5)
             for chore in (*chores, *(process.revive for process in own)):
@@ -110,6 +114,8 @@ def _exclusive(folder: Path) -> Iterator[None]:
                 f"Another `ci-bot serve` is using {folder}. Stop it, or give this one a folder of "
                 "its own in CI_BOT_VALKEY_DIR."
             ) from None
+        # Or a worker that finishes its job after we were killed would keep the next one out.
+        os.register_at_fork(after_in_child=lock.close)
         yield
 
 

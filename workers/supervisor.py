@@ -24,15 +24,63 @@ _PAUSE = 2
 _START_SECONDS = 300
 
 
+class _Fork:
+    """As much of `Popen` as `Process` uses."""
+
+    def __init__(self, function: Callable[[], None]) -> None:
+        self.returncode: int | None = None
+        self.pid = os.fork()
+        if not self.pid:
+            try:
+                os._exit(_status_of(function))
+            finally:
+                os._exit(1)  # what the parent would clean up is the parent's
+
+    def poll(self) -> int | None:
+        return self._reap(os.WNOHANG)
+
+    def wait(self) -> int | None:
+        return self._reap(0)
+
+    def terminate(self) -> None:
+        if self.poll() is None:
+            os.kill(self.pid, signal.SIGTERM)
+
+    def _reap(self, options: int) -> int | None:
+        if self.returncode is None:
+            ended, status = os.waitpid(self.pid, options)
+            self.returncode = os.waitstatus_to_exitcode(status) if ended else None
+        return self.returncode
+
+
+def _status_of(function: Callable[[], None]) -> int:
+    try:
+        os.setsid()
+        end_with_parent()
+        function()
+    except KeyboardInterrupt:
+        return 0
+    except SystemExit as ending:  # gunicorn's forks end this way, and it reads their status
+        return ending.code if isinstance(ending.code, int) else 0
+    except (CiBotError, OSError) as error:
+        log.error("%s", error)
+        return 2
+    except Exception:
+        log.exception("Internal error")
+        return 2
+    return 0
+
+
 @dataclass
 class Process:
     name: str
-    command: Sequence[str]
+    # Or a function, which runs in a fork and so shares this process's memory.
+    command: Sequence[str] | Callable[[], None]
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
     folder: Path | None = None
     user: int | None = None
     output: IO[bytes] | None = None
-    _process: "subprocess.Popen[bytes] | None" = None
+    _process: "subprocess.Popen[bytes] | _Fork | None" = None
     _started: float = 0
     _ended: float = 0
 
@@ -41,9 +89,14 @@ class Process:
         return self._process is not None and self._process.poll() is None
 
     def start(self) -> None:
-        # In a session of its own, so that Ctrl-C reaches only us and processes stop in order.
-        self._process = subprocess.Popen(
-            self.command,
+        """In a session of its own, so that Ctrl-C reaches only us and processes stop in order."""
+        command = self.command
+        self._process = _Fork(command) if callable(command) else self._spawn(command)
+        self._started, self._ended = time.monotonic(), 0
+
+    def _spawn(self, command: Sequence[str]) -> "subprocess.Popen[bytes]":
+        return subprocess.Popen(
+            command,
             cwd=self.folder,
             env=self.environment,
             stdin=subprocess.DEVNULL,
@@ -55,7 +108,6 @@ class Process:
             start_new_session=True,
             preexec_fn=end_with_parent,
         )
-        self._started, self._ended = time.monotonic(), 0
 
     def run(self) -> None:
         """For a command that ends by itself."""

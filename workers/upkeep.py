@@ -5,6 +5,7 @@ import logging
 import secrets
 import time
 from contextlib import suppress
+from socket import gethostname
 
 from pydantic import ValidationError
 from redis import Redis
@@ -33,6 +34,16 @@ class Upkeep:
         if time.monotonic() - self._searched > _SECONDS_BETWEEN_SEARCHES:
             self.put_back_strays()
         self._schedule()
+
+    def warm_caches(self) -> None:
+        """At the start. The workers of one machine start together, and one of them will do."""
+        if not (self._settings.warm_cache and self._is_due(f"ci-bot:warm:{gethostname()}", 10)):
+            return
+        for name, forge in self._settings.forges.items():
+            if forge.can_log_in:
+                known = self._known(name, forge)
+                active = self._active(name, forge, known)
+                self._add(name, EventKind.WARM, active if known else {NO_REPOSITORY})
 
     def put_back_strays(self) -> None:
         """Those seen twice: every job is one for a moment, as it starts."""
@@ -95,12 +106,16 @@ class Upkeep:
         listed = Roster(self._valkey, name).listed() if forge.poll_seconds else set()
         return set(filter(forge.allows, self._tasks.repositories(name) | forge.named | listed))
 
+    def _active(self, name: str, forge: ForgeSettings, known: set[str]) -> set[str]:
+        with_flux = Roster(self._valkey, name).with_flux()
+        return (known & with_flux) | set(filter(forge.expects_flux, known))
+
     def _visit(
         self, name: str, forge: ForgeSettings, known: set[str], polls: bool, sweeps: bool
     ) -> None:
         """A repository without Flux is not polled, and is swept only once a day or on a change."""
         roster = Roster(self._valkey, name)
-        active = (known & roster.with_flux()) | set(filter(forge.expects_flux, known))
+        active = self._active(name, forge, known)
         if polls:
             between = max(forge.poll_seconds, self._settings.sweep_interval)
             if forge.has_patterns and self._is_due(f"ci-bot:discovered:{name}", between):

@@ -25,6 +25,7 @@ from rq.serializers import JSONSerializer
 from ci_bot.core.config.service import Settings
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.tools import confine
+from ci_bot.kube.apiserver.server import ApiServer
 from ci_bot.service.store.connection import connect, trouble
 from ci_bot.service.store.tasks import Tasks
 from workers import context
@@ -104,7 +105,7 @@ class _UntilStopped(AbstractBackoff):
         return _RECONNECT_PAUSE if failures > 1 else 0
 
 
-def work(settings: Settings, config: Path | None) -> None:
+def work(settings: Settings, config: Path | None, apiserver: ApiServer | None = None) -> None:
     """Until SIGTERM or SIGINT, which let the current job finish."""
     valkey = connect(settings, timeout=30, retry=Retry(_UntilStopped(), _RECONNECT_ATTEMPTS))
     if not confine.landlock_version():
@@ -112,10 +113,11 @@ def work(settings: Settings, config: Path | None) -> None:
             "This kernel has no Landlock, so kustomize and helm run unconfined, with only the path "
             "checks, and forks are not rendered. It needs Linux 5.13 with Landlock enabled."
         )
-    with _scratch_folder() as folder, context.prepared(settings, config):
+    with _scratch_folder() as folder, context.prepared(settings, config, apiserver):
         os.register_at_fork(after_in_child=end_with_parent)  # for RQ's scheduler
         try:
             Tasks(valkey).rehearse()
+            Upkeep(settings, valkey).warm_caches()
             worker = _Worker(settings, valkey, folder)
             log.info("Worker %d is ready", os.getpid())
             worker.work(with_scheduler=True, logging_level="WARNING")
@@ -196,7 +198,8 @@ class _Worker(Worker):
         elif self._job_group and self._has_run_for(self._settings.turn_seconds):
             # Short reviews on this machine's other workers get the processors first.
             with suppress(OSError):
-                os.setpriority(os.PRIO_PGRP, self._job_group, _LOW_PRIORITY)
+                if os.getpriority(os.PRIO_PGRP, self._job_group) < _LOW_PRIORITY:
+                    os.setpriority(os.PRIO_PGRP, self._job_group, _LOW_PRIORITY)
         with suppress(RedisError):  # the job may well outlast a restart of Valkey
             super().maintain_heartbeats(job, execution)
 

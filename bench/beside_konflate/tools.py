@@ -122,7 +122,7 @@ class Tools:
         with serving([*CI_BOT, "serve"], settings, port, "/webhooks/gitea", log) as service:
             # It answers before its workers have started.
             eventually(lambda: log.read_text().count(" is ready") == WORKERS)
-            time.sleep(1)
+            eventually(lambda: "Job warm: " in log.read_text(), LONGEST_REVIEW)
             yield service
 
     @contextmanager

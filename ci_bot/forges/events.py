@@ -27,6 +27,7 @@ class EventKind(StrEnum):
     PUSH = "push"  # `branch` moved, from `base`
     WATCH = "watch"  # check the tip of `branch`, if a cluster follows it
     QUEUE = "queue"  # a merge queue made `commit` at `ref`, on `base`, for `branch`
+    WARM = "warm"  # fill the cache with `branch`, or else the default one
     SWEEP = "sweep"  # make up for lost webhooks
     POLL = "poll"  # find out what webhooks would have told
     DISCOVER = "discover"  # list the repositories to poll; its own is `NO_REPOSITORY`

@@ -35,10 +35,18 @@ class RestApi(Protocol):
 class CommitStatuses:
     def __init__(self, api: RestApi, name: str) -> None:
         self._api, self._name = api, name
+        self._made_pending: set[str] = set()
 
     def set(self, commit: str, status: Status, number: int | None = None) -> None:
-        if self._latest(commit) != _written(status):
+        """The end of a review that we have just shown as pending is news, with no need to ask."""
+        is_pending = status.state is State.PENDING
+        is_news = commit in self._made_pending and not is_pending
+        if is_news or self._latest(commit) != _written(status):
             self._post(commit, _written(status))
+        if is_pending:
+            self._made_pending.add(commit)
+        else:
+            self._made_pending.discard(commit)
 
     def shows(self, commit: str, status: Status) -> bool:
         return self._latest(commit) in (None, _written(status))

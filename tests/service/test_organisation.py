@@ -38,7 +38,7 @@ class Scene:
     def __init__(self, project, valkey, **settings):
         self.project, self.forge, name = project, project.forge, project.forge.name
         own = {f"CI_BOT_{name}_{key}".upper(): str(value) for key, value in settings.items()}
-        own |= {"CI_BOT_RETRIES": "0", "CI_BOT_REFRESH_DELAY": "0"}
+        own |= {"CI_BOT_RETRIES": "0", "CI_BOT_WARM_CACHE": "false", "CI_BOT_REFRESH_DELAY": "0"}
         self.worker = Worker(valkey, load(None, self.forge.settings | own))
         self.client = connect(self.worker.settings, name, project.path)
 

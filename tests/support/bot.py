@@ -40,6 +40,7 @@ class Bot:
         self.folder, self.url, self.processes = folder, f"http://127.0.0.1:{port}", []
         own = {"port": port, "workers": 1, "offline": True, "refresh_delay": 0, "sweep_interval": 0}
         own["sources_check_images"] = False  # also in the benchmark, which has no conftest
+        own["warm_cache"] = False
         own |= {"valkey_dir": folder / "valkey", "cache_dir": folder / "cache"}
         own |= {"apiserver": False, "public_url": self.url, "commands_per_minute": 100} | settings
         for forge in forges:

@@ -273,6 +273,7 @@ class Settings(Section):
     render_forks: bool = False
     offline: bool = False
     apiserver: bool = True
+    warm_cache: bool = True
     crd_folders: Annotated[tuple[DirectoryPath, ...], BeforeValidator(as_list)] = ()
     job_timeout: PositiveInt = 600
     turn_seconds: NonNegativeFloat = 10

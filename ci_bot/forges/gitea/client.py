@@ -20,13 +20,18 @@ _ROLES = {"owner": Role.MAINTAINER, "admin": Role.MAINTAINER, "write": Role.WRIT
 
 class GiteaApi:
     def __init__(self, settings: ForgeSettings, root: str = "", memory: Memory = FORGETFUL) -> None:
-        self._url = f"{settings.url}/api/v1{root}"
+        self._site, self._root = f"{settings.url}/api/v1", root
         self._session = ForgeSession(settings.verify_tls, memory)
         self._headers = {"Authorization": f"token {settings.token.get_secret_value()}"}
 
     def call(self, verb: str, path: str, body: Json | None = None, **query: object) -> Any:
+        return self.call_outside_root(verb, self._root + path, body, **query)
+
+    def call_outside_root(
+        self, verb: str, path: str, body: Json | None = None, **query: object
+    ) -> Any:
         answer = self._session.request(
-            verb, self._url + path, json=body, params=query, headers=self._headers
+            verb, self._site + path, json=body, params=query, headers=self._headers
         )
         return answer.json() if answer.content else None
 
@@ -39,6 +44,7 @@ class GiteaApi:
 
 
 class Gitea(pulls.PullRequests):
+    _api: GiteaApi
     comment_limit = 262_144  # Gitea has none, but its pages slow down
     _git_user, _file_route = "ci-bot", "src/commit"
     request_form, replies_in_place = ("#", "pulls"), False
@@ -56,7 +62,7 @@ class Gitea(pulls.PullRequests):
 
     @cached_property
     def me(self) -> User:
-        return pulls.user(GiteaApi(self._settings).call("GET", "/user")["login"])
+        return pulls.user(self._api.call_outside_root("GET", "/user")["login"])
 
     def repositories(self) -> dict[str, str]:
         return {

@@ -43,6 +43,7 @@ class Client:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.load_verify_locations(cadata=endpoint["certificate"])
         self.endpoint = endpoint
+        self.bytes_sent = 0
         self._connection = http.client.HTTPSConnection(
             "127.0.0.1", endpoint["port"], timeout=_REQUEST_SECONDS, context=context
         )
@@ -64,6 +65,7 @@ class Client:
             **{f"Impersonate-{what}": name for what, name in (acting_as or {}).items()},
         }
         content = None if body is None else encoded(body)
+        self.bytes_sent += len(content or b"")
         if self._connection.sock and select.select([self._connection.sock], [], [], 0)[0]:
             self._connection.close()  # the server hung up while it was idle
         try:

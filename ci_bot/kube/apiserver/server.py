@@ -112,6 +112,10 @@ class ApiServer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def supervise(self) -> None:
+        """Before forking, so that all forks share their servers. It starts none yet."""
+        self._spawn_supervisor()
+
     def start(self, version: Version | None = None) -> None:
         """Have a server start in the background, unless it runs. `lease` reports any failure."""
         with contextlib.suppress(ServerUnavailable):

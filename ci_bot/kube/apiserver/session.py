@@ -32,6 +32,8 @@ _Trial = TypeVar("_Trial")
 _Result = TypeVar("_Result")
 
 _ATTEMPTS = 2
+# In bytes sent. A server that has had large CRDs is slow to empty, and keeps the memory.
+_WORTH_A_NEW_SERVER = 1 << 20
 _FIRST_WITH_POLICIES = (1, 30)
 _STATUS_HEADER = 200  # bytes; what follows may quote the object
 
@@ -113,7 +115,7 @@ class Session:
         (_, lease, store), self._held = self._held, None
         left_empty = False
         try:
-            if tidy:
+            if tidy and lease.client.bytes_sent < _WORTH_A_NEW_SERVER:
                 store.empty()
                 left_empty = True
         except ServerUnavailable:

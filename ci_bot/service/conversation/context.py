@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from errno import ENOSPC
@@ -224,6 +225,13 @@ class JobContext:
         ref = self.forge.head_ref(request.number)
         with metrics.timed(self.valkey, "fetch"):
             return self.mirror.fetch(request.target_branch, ref, request.head)
+
+    @contextmanager
+    def fetching(self, request: MergeRequest) -> Iterator[Future[str]]:
+        """Fetches while the block runs."""
+        _ = self.mirror  # which may log in, and a forge's client serves one thread
+        with ThreadPoolExecutor(1) as background:
+            yield background.submit(self.fetch, request)
 
     @contextmanager
     def compare(self, base: str, head: str, branch: str) -> Iterator[Comparison]:

@@ -8,6 +8,7 @@ from ci_bot.service.conversation import (
     polling,
     refresh,
     verdicts,
+    warming,
     watched_branches,
 )
 from ci_bot.service.conversation.context import JobContext
@@ -23,6 +24,8 @@ def handle(job: JobContext) -> None:
             refresh.branch_moved(job)
         case EventKind.WATCH:
             watched_branches.check(job)
+        case EventKind.WARM:
+            warming.warm(job)
         case EventKind.SWEEP:
             refresh.sweep(job)
         case EventKind.POLL:

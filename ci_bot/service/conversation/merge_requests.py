@@ -153,9 +153,10 @@ class RequestReview:
         if refusal := job.refusal(request, self.record):
             self.conclude(refusal)
             return
-        if job.task.event.kind is not EventKind.REFRESH or not self.record.settles(request):
-            self._begin()
-        self.record.base = base = job.fetch(request)
+        with job.fetching(request) as tip:
+            if job.task.event.kind is not EventKind.REFRESH or not self.record.settles(request):
+                self._begin()
+        self.record.base = base = tip.result()
         try:
             self.record.fleet = job.host.tip if job.host else ""
             with job.compare(base, request.head, request.target_branch) as comparison:

@@ -48,6 +48,11 @@ def on_branch(job: JobContext, branch: str, before: str = "") -> bool:
     return True
 
 
+def was_present(job: JobContext, branch: str) -> bool:
+    """It is looked for only on the default branch and on targets."""
+    return job.records.flux_on(branch) == _PRESENT
+
+
 def was_absent(job: JobContext, branch: str) -> bool:
     """When it was last looked for. Asks no forge."""
     return not is_expected(job) and job.records.flux_on(branch) not in ("", _PRESENT)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ci_bot.forges.errors import Refused
 from ci_bot.forges.events import EventKind
 from ci_bot.forges.protocol import MergeRequest
-from ci_bot.service.conversation import filters, presence, same_commit, watched_branches
+from ci_bot.service.conversation import filters, presence, same_commit, warming, watched_branches
 from ci_bot.service.conversation.context import FleetUnreadable, JobContext
 from ci_bot.service.store.records import Record
 
@@ -29,6 +29,7 @@ def branch_moved(job: JobContext) -> None:
     ]
     for request in _outdated(job, event.branch, requests):
         job.enqueue(EventKind.REFRESH, number=request.number)
+    warming.after_push(job, event.branch, is_a_target=bool(requests))
 
 
 def by_commit(job: JobContext) -> None:

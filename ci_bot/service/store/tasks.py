@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 # Workers take from the second only when the first is empty.
 QUEUES = ("ci-bot", "ci-bot-background")
-_CAN_WAIT = (EventKind.REFRESH, EventKind.SWEEP, EventKind.DISCOVER)
+_CAN_WAIT = (EventKind.REFRESH, EventKind.SWEEP, EventKind.DISCOVER, EventKind.WARM)
 _OF_A_BRANCH = (EventKind.PUSH, EventKind.WATCH)
 # Queued jobs name it, so it must stay importable under this name.
 JOB = "workers.jobs.run"
@@ -91,6 +91,7 @@ class Task(BaseModel):
         event = self.event
         number = event.number if event.kind is not EventKind.QUEUE else 0
         name = number or event.commit or (f"branch:{event.branch}" if event.branch else "all")
+        name = f"warm:{name}" if event.kind is EventKind.WARM else name  # it keeps no job out
         return f"{self.forge}:{event.repository.lower()}:{name}"
 
     def then(self, kind: EventKind, **ids: object) -> "Task":
@@ -185,6 +186,12 @@ class Tasks:
             and not job.args[0].get("turns")
             for job in self.queues[0].get_jobs(0, _MOST_LOOKED_AT)
         )
+
+    def has_real_work(self) -> bool:
+        """Whether anything is queued besides polls and the filling of caches."""
+        jobs = (job for queue in self.queues for job in queue.get_jobs(0, _MOST_LOOKED_AT))
+        kinds = {job.args[0]["event"]["kind"] for job in jobs}
+        return bool(kinds - {EventKind.WARM, EventKind.POLL})
 
     def strays(self) -> set[str]:
         """Jobs that have left their queue and not started, as when a worker dies in between."""
