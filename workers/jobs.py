@@ -19,7 +19,7 @@ from ci_bot.core.errors import CiBotError, Transient
 from ci_bot.core.git.mirror import MirrorFetchFailed
 from ci_bot.core.objects import Json
 from ci_bot.core.text import code
-from ci_bot.core.tools import cache
+from ci_bot.core.tools import cache, spawners
 from ci_bot.forges.errors import ForgeError, RateLimited, Refused
 from ci_bot.forges.events import NO_REPOSITORY, EventKind
 from ci_bot.service import metrics
@@ -51,6 +51,7 @@ def run(argument: Json) -> None:
     if task.event.kind is EventKind.WARM:
         os.nice(_LOWEST_PRIORITY)
     perform(rq_job, task, context.current())
+    spawners.close_all()
 
 
 def perform(rq_job: Job, task: Task, worker: context.WorkerContext) -> None:

@@ -2,9 +2,14 @@ import socket
 
 import pytest
 
-from ci_bot.core.tools import confine
+from ci_bot.core.tools import confine, spawners
 
-_UNCONFINED = "import os, sys\nos.execv(sys.argv[4], sys.argv[4:])\n"
+_UNCONFINED = f"""
+spawner = {{"__name__": "confine"}}
+exec(open({confine.__file__!r}).read(), spawner)
+spawner["_restrict"] = lambda *_: None
+spawner["serve"]()
+"""
 
 
 @pytest.fixture
@@ -13,6 +18,9 @@ def unconfined(monkeypatch, tmp_path):
     (tmp_path / "wrapper.py").write_text(_UNCONFINED)
     monkeypatch.setattr(confine, "__file__", str(tmp_path / "wrapper.py"))
     monkeypatch.setattr(confine, "landlock_version", lambda: 0)
+    spawners.close_all()
+    yield
+    spawners.close_all()
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 from contextlib import ExitStack
@@ -10,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from ci_bot.core.tools.confine import landlock_version
-from ci_bot.core.tools.runner import run_confined
+from ci_bot.core.tools.runner import Limits, ToolOutput, ToolStopped, run_confined
+from tests.support.bot import processes_in
 
 PERL = shutil.which("perl")
 pytestmark = pytest.mark.skipif(not PERL or not landlock_version(), reason="needs Perl, Landlock")
@@ -75,3 +77,37 @@ def test_a_tool_is_denied(attempt, targets, monkeypatch):
 
     assert subprocess.run([PERL, *arguments], capture_output=True).stdout == b"done"
     assert run_confined(Path(PERL).resolve(), arguments, targets["stage"]).stdout == "denied"
+
+
+def perl(script, folder, **options):
+    return run_confined(Path(PERL).resolve(), ["-e", script], folder, **options)
+
+
+def test_a_tool_has_nothing_of_its_spawner_or_of_the_tool_before(tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "file").touch()
+    assert perl('open(F, "<", "file") or die', tmp_path / "a", environment={"A": "a"}).ok
+    script = """
+        print "file " if open(F, "<", "../a/file");
+        print "socket " if -S STDIN;
+        print "descriptor " if grep { open(D, "<&=$_") || open(D, ">&=$_") } 3..30;
+        print keys %ENV;
+    """
+    assert perl(script, tmp_path / "b") == ToolOutput(True, "", "")
+
+
+def test_a_tool_that_runs_out_of_time_is_gone(tmp_path):
+    spawner = int(perl("print getppid", tmp_path).stdout)
+    assert int(perl("print getppid", tmp_path).stdout) == spawner
+    with pytest.raises(ToolStopped, match="did not finish"):
+        perl("sleep 600", tmp_path, limits=Limits(seconds=0.2))
+    assert not processes_in(tmp_path)
+    assert int(perl("print getppid", tmp_path).stdout) != spawner
+
+
+def test_a_spawner_that_was_killed_is_replaced(tmp_path):
+    spawner = int(perl("print getppid", tmp_path).stdout)
+    os.kill(spawner, signal.SIGKILL)
+    os.waitid(os.P_PID, spawner, os.WEXITED | os.WNOWAIT)
+    assert perl("print 'é'", tmp_path).stdout == "é"

@@ -1,16 +1,25 @@
-"""The exec wrapper: limits and confines itself, then becomes the tool.
+"""The spawner: for each request a fork limits and confines itself, and then becomes the tool.
 
-    python -I -S confine.py MEMORY_BYTES OUTPUT_BYTES FOLDER PROGRAM [ARGUMENT...]
+    python -I -S confine.py
 
-It starts once for every build, so it imports next to nothing.
+Standard input is a socket. A request on it is a length and then the marshalled arguments of
+`_become`, and carries the files for the tool's output. The answer is the tool's exit status. When
+the socket closes, the spawner ends, and so does a tool that still runs.
+
+A review waits for its start, so it imports next to nothing.
 """
 
+import _signal  # type: ignore[import-not-found]
+import _socket
 import ctypes
+import marshal
 import os
 import resource
+import select
 import sys
 
-WRAPPER_FAILED = 125
+NUMBER_BYTES = 4
+COULD_NOT_START = 125
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _SET_PARENT_DEATH_SIGNAL, _SET_SECCOMP, _SET_NO_NEW_PRIVILEGES = 1, 22, 38
@@ -104,23 +113,73 @@ def _needs_libraries(program: str) -> bool:
         return b"/ld-" in binary.read(4096)
 
 
-def _become(memory: str, output: str, folder: str, program: str, *arguments: str) -> None:
+def _restrict(memory: int, output: int, folder: str, program: str) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    resource.setrlimit(resource.RLIMIT_FSIZE, (int(output), int(output)))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (output, output))
     if sys.platform == "linux":
-        resource.setrlimit(resource.RLIMIT_DATA, (int(memory), int(memory)))
+        resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
         _libc.prctl(_SET_PARENT_DEATH_SIGNAL, _KILL, 0, 0, 0)
         _checked(_libc.prctl(_SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0))
         if (calls := _SOCKET_CALLS.get(os.uname().machine)) and sys.maxsize > 2**32:
             _deny_sockets(*calls)
     if version := landlock_version():
         _confine(version, folder, program)
-    os.execv(program, [program, *arguments])
+
+
+def _become(
+    files: list[int],
+    memory: int,
+    output: int,
+    folder: str,
+    command: list[str],
+    environment: dict[str, str],
+) -> None:
+    try:
+        # This also takes the socket away: through it, a tool could forge its own status.
+        for standard, file in enumerate([os.open(os.devnull, os.O_RDONLY), *files]):
+            os.dup2(file, standard)
+            os.close(file)
+        os.chdir(folder)
+        _restrict(memory, output, folder, command[0])
+        os.execve(command[0], command, environment)
+    except (OSError, ValueError) as error:
+        print(error, file=sys.stderr, flush=True)
+    finally:
+        os._exit(COULD_NOT_START)
+
+
+def serve() -> None:
+    channel = _socket.socket(fileno=0)
+    endings, on_ending = os.pipe()
+    os.set_blocking(on_ending, False)
+    _signal.signal(_signal.SIGCHLD, lambda *_: None)
+    _signal.set_wakeup_fd(on_ending)
+    while True:
+        length, attached, _, _ = channel.recvmsg(NUMBER_BYTES, _socket.CMSG_SPACE(2 * NUMBER_BYTES))
+        if not length:
+            return
+        files = memoryview(attached[0][2]).cast("i").tolist()
+        request = marshal.loads(channel.recv(int.from_bytes(length), _socket.MSG_WAITALL))
+        if not (tool := os.fork()):
+            _become(files, *request)
+        for file in files:
+            os.close(file)
+        if (status := _status_of(tool, channel.fileno(), endings)) is None:
+            return
+        channel.sendall(status.to_bytes(NUMBER_BYTES, signed=True))
+
+
+def _status_of(tool: int, channel: int, endings: int) -> int | None:
+    """None if nobody waits for it any more."""
+    while channel not in select.select([channel, endings], [], [])[0]:
+        os.read(endings, 64)
+        ended, status = os.waitpid(tool, os.WNOHANG)
+        if ended:
+            return os.waitstatus_to_exitcode(status)
+    os.kill(tool, _KILL)
+    os.waitpid(tool, 0)
+    return None
 
 
 if __name__ == "__main__":
-    try:
-        _become(*sys.argv[1:])
-    except OSError as error:
-        print(error, file=sys.stderr)
-        sys.exit(WRAPPER_FAILED)
+    serve()

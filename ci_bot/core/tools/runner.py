@@ -2,9 +2,6 @@
 
 import math
 import os
-import select
-import subprocess
-import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,7 +11,7 @@ from ci_bot.core.config.sources import MEBIBYTE
 from ci_bot.core.errors import OverLimit, Transient
 from ci_bot.core.frozen import frozen
 from ci_bot.core.memo import memoized
-from ci_bot.core.tools import confine
+from ci_bot.core.tools import confine, spawners
 
 # A run is short and there is one on each core, so collecting garbage early only costs time.
 SHORT_GO_RUN = {"GOGC": "off", "GOMEMLIMIT": "256MiB", "GOMAXPROCS": "1"}
@@ -51,49 +48,24 @@ def run_confined(
 ) -> ToolOutput:
     """Run a program that may read `folder`, write nothing and reach no network."""
     limits = limits or Limits()
-    wrapper = [sys.executable, "-I", "-S", confine.__file__, str(limits.memory), str(limits.output)]
+    command = [str(program), *arguments]
+    request = (limits.memory, limits.output, str(folder), command, dict(environment or {}))
     # Files rather than pipes, so that the kernel enforces the limit on output.
     with _output_file() as stdout, _output_file() as stderr:
-        with subprocess.Popen(
-            [*wrapper, str(folder), str(program), *arguments],
-            cwd=folder,
-            env=dict(environment or {}),
-            stdin=subprocess.DEVNULL,
-            stdout=stdout,
-            stderr=stderr,
-        ) as process:
-            try:
-                status = _status_within(process, limits.seconds)
-            except subprocess.TimeoutExpired:
-                raise ToolStopped(
-                    f"{program.name} did not finish in {limits.seconds:g} s."
-                ) from None
-            finally:
-                process.kill()
+        try:
+            status = spawners.run(request, [stdout.fileno(), stderr.fileno()], limits.seconds)
+        except TimeoutError:
+            raise ToolStopped(f"{program.name} did not finish in {limits.seconds:g} s.") from None
         if os.fstat(stdout.fileno()).st_size >= limits.output:
             raise OverLimit(f"{program.name} printed over {limits.output // MEBIBYTE} MiB.")
         outcome = ToolOutput(status == 0, _text(stdout), _text(stderr))
-    if status == confine.WRAPPER_FAILED:
+    if status == confine.COULD_NOT_START:
         raise ToolStopped(f"{program} could not be started: {outcome.stderr.strip()}")
     if status < 0:
         raise ToolStopped(f"{program.name} was ended by signal {-status}.")
     if status and _is_out_of_memory(outcome.stderr):
         raise OverLimit(f"{program.name} needed over {limits.memory // MEBIBYTE} MiB of memory.")
     return outcome
-
-
-def _status_within(process: "subprocess.Popen[bytes]", seconds: float) -> int:
-    """With a timeout, `wait` looks only every 50 ms, and most runs are not much longer."""
-    try:
-        ending = os.pidfd_open(process.pid)
-    except (AttributeError, OSError):  # before Linux 5.3
-        return process.wait(seconds)
-    try:
-        watcher = select.poll()
-        watcher.register(ending, select.POLLIN)
-        return process.wait(None if watcher.poll(seconds * 1000) else 0)
-    finally:
-        os.close(ending)
 
 
 def _output_file() -> IO[bytes]:
