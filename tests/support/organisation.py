@@ -88,6 +88,7 @@ class Organisation:
 
     def configure(self, poll_seconds=0):
         own = {"CI_BOT_GITHUB_POLL_SECONDS": str(poll_seconds), "CI_BOT_OFFLINE": "true"}
+        own["CI_BOT_WARM_CACHE"] = "false"
         self.worker = Worker(self.valkey, load(None, self.forge.settings | own))
         self.upkeep = Upkeep(self.worker.settings, self.valkey)
         for project in (*self.fleets, *self.others) if not poll_seconds else ():
