@@ -24,12 +24,20 @@ def with_proven_fixes(
     known = _loud(findings)
     remaining: dict[Fix, set[tuple[str, str]]] = {}
     harmed: dict[Fix, list[str]] = {}
-    for fix, keeps_strings in list(proposed.items())[:_MOST_PROOFS]:
-        head = comparison.head.with_files({fix.file: applied(comparison.head.read(fix.file), fix)})
-        copy = check(replace(comparison, head=head))
-        remaining[fix] = _loud(copy.findings)
-        if keeps_strings:
-            harmed[fix] = sorted(set(_with_other_strings(checked.change, copy.change)))
+    # Too many to prove one by one are proved together.
+    plain = _apart([each for each, keeps_strings in proposed.items() if not keeps_strings])
+    trials = [plain] if len(proposed) > _MOST_PROOFS and plain else []
+    together = set[Fix](*trials)
+    trials += [[each] for each in proposed if each not in together]
+    for fixes in trials[:_MOST_PROOFS]:
+        head = comparison.head
+        edited: dict[str, bytes] = {}
+        for fix in sorted(fixes, reverse=True):
+            edited[fix.file] = applied(edited.get(fix.file) or head.read(fix.file), fix)
+        copy = check(replace(comparison, head=head.with_files(edited)))
+        remaining |= dict.fromkeys(fixes, _loud(copy.findings))
+        if proposed[fixes[0]]:
+            harmed[fixes[0]] = sorted(set(_with_other_strings(checked.change, copy.change)))
 
     def proven(finding: Finding) -> Finding:
         if not (finding.fix and finding.new and finding.fix in remaining):
@@ -38,10 +46,20 @@ def with_proven_fixes(
             caution = f"But on {listing(clusters)} that alters or breaks a value: look there first."
             variants = tuple(replace(e, hint=f"{e.hint} {caution}") for e in finding.variants)
             return replace(finding, hint=f"{finding.hint} {caution}", fix=None, variants=variants)
-        works = remaining[finding.fix] <= known - _loud([finding])
+        left = remaining[finding.fix]
+        works = left <= known and left.isdisjoint(_loud([finding]))
         return finding if works else replace(finding, fix=None)
 
     return list(map(proven, findings))
+
+
+def _apart(fixes: list[Fix]) -> list[Fix]:
+    """Without those that would replace a line of another."""
+    kept: list[Fix] = []
+    for each in sorted(fixes):
+        if not kept or kept[-1].file != each.file or kept[-1].last_line < each.line:
+            kept.append(each)
+    return kept
 
 
 def _loud(findings: Iterable[Finding]) -> set[tuple[str, str]]:

@@ -1,45 +1,33 @@
 """Runs kustomize on a staged copy of just what a build reads, within limits."""
 
-import hashlib
 import json
 import os
 import re
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
-from ci_bot.core.errors import OverLimit
+from ci_bot.core.errors import CiBotError
 from ci_bot.core.folders import staged
 from ci_bot.core.frozen import frozen
-from ci_bot.core.git.blobs import refuse_oversize
 from ci_bot.core.memo import memoized
-from ci_bot.core.objects import map_at
-from ci_bot.core.text import code
-from ci_bot.core.tools import confine
-from ci_bot.core.tools.cache import Cache
+from ci_bot.core.objects import ObjectId, map_at
 from ci_bot.core.tools.programs import KUSTOMIZE
 from ci_bot.core.tools.runner import SHORT_GO_RUN, cores, run_confined
-from ci_bot.core.yaml.parser import MOST_DEPTH, YamlError, YamlOverLimit
 from ci_bot.core.yaml.printing import as_json
-from ci_bot.core.yaml.values import load_all, load_maps
-from ci_bot.engine.builds.contents import count_objects
-from ci_bot.engine.builds.documents import Document, document, split_output
+from ci_bot.core.yaml.values import load_maps
+from ci_bot.engine.builds.documents import Document, split_output
+from ci_bot.engine.builds.limits import check_input, check_output
+from ci_bot.engine.builds.outputs import Outputs
 from ci_bot.engine.builds.plan import Plan
-from ci_bot.engine.builds.reads import FileRole
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import join
 from ci_bot.flux.kinds import RESOURCE_SET
 
-# kustomize's time grows with the square of their number, and for these nears its limit.
-MOST_OBJECTS = 5_000
-
-_ALIAS = re.compile(rb"\*(?<=[\s\[,]\*)[\w-]+[\s\],}]")
-# With fewer, a file cannot grow much more than a thousandfold.
-_MANY_ALIASES = 20
-# kustomize prints block style, so deep nesting shows at the start of a line.
-_SIGNS_OF_DEPTH = (" " * (MOST_DEPTH // 3), "- " * (MOST_DEPTH // 6))
 _NOT_FOUND = re.compile(r"(?:lstat|open) /([^:]+): no such file")
 # Errors are compared, and Go prints addresses that differ from run to run.
 _ADDRESS = re.compile(r"\b0x[0-9a-f]{9,}")
@@ -47,51 +35,8 @@ _ADDRESS = re.compile(r"\b0x[0-9a-f]{9,}")
 _ESCAPED_QUOTE = re.compile(r'(?<!\\)\\+"')
 _NAME = ".ci-bot-merge-schema.json"
 _MERGING = {"patches", "patchesStrategicMerge", "transformers"}
-_LARGE = 8192
-
-
-def check_input(plan: Plan, files: Mapping[str, bytes]) -> None:
-    if plan.reads.anything and not confine.landlock_version():
-        raise OverLimit(
-            f"{_build(plan)} patches the configuration of a transformer or generator, which could "
-            "then name any file. That is built only where Landlock confines kustomize."
-        )
-    refuse_oversize({path: files[path] for path in plan.reads.paths()})
-    resources = plan.reads.paths(FileRole.RESOURCE)
-    if sum(files[path].count(b"kind") for path in resources) > MOST_OBJECTS:
-        _check_count(plan, sum(count_objects(files[path]) for path in resources))
-    for path in sorted(resources | plan.reads.paths(FileRole.PATCH, FileRole.PLUGIN)):
-        if len(_ALIAS.findall(files[path])) > _MANY_ALIASES and (error := _breach(files[path])):
-            raise OverLimit(
-                f"{code(f'{path}:{error.line}')} is past a limit: {error.problem}. Use fewer."
-            )
-
-
-def check_output(plan: Plan, output: str) -> None:
-    texts = output.split("\n---\n")
-    _check_count(plan, len(texts))
-    for text in texts:
-        if any(sign in text for sign in _SIGNS_OF_DEPTH) and (error := _breach(text)):
-            raise OverLimit(f"{_build(plan)} has an object that is {error.problem}. Flatten it.")
-
-
-def _check_count(plan: Plan, objects: int) -> None:
-    if objects > MOST_OBJECTS:
-        raise OverLimit(
-            f"{_build(plan)} has over {MOST_OBJECTS:,} objects. Split it into Kustomizations."
-        )
-
-
-def _breach(text: str | bytes) -> YamlOverLimit | None:
-    try:
-        list(load_all(text))
-    except YamlError as error:
-        return error if isinstance(error, YamlOverLimit) else None
-    return None
-
-
-def _build(plan: Plan) -> str:
-    return f"The build of {code(plan.folder or '.')}"
+_MOST_IN_A_BATCH = 120
+_Result = TypeVar("_Result")
 
 
 @frozen
@@ -125,10 +70,12 @@ class Builder:
     def __init__(self, on_progress: Callable[[int, int], None] | None = None) -> None:
         self._cache = Outputs()
         self._tool = KUSTOMIZE.identity()
-        self._pool = ThreadPoolExecutor(cores(), thread_name_prefix="build")
+        # One more than there are cores, since a thread also stages files and reads output.
+        self._pool = ThreadPoolExecutor(cores() + 1, thread_name_prefix="build")
         self._builds: dict[str, Future[Build]] = {}
         self._lock = threading.Lock()
         self._on_progress = on_progress
+        self._streams: list[tuple[Plan, Sequence[Document]]] = []
         self._finished = 0
         # The folder of each build that the cache did not have.
         self.ran: list[str] = []
@@ -143,6 +90,54 @@ class Builder:
             if plan.digest not in self._builds:
                 self._builds[plan.digest] = self._cached(plan) or self._submit(plan)
             return self._builds[plan.digest]
+
+    def in_turn(self, work: Callable[[], _Result]) -> _Result:
+        """For another tool's run, which then queues for a core with the builds."""
+        return self._pool.submit(work).result()
+
+    def reprinted(
+        self, stream: Sequence[Document], plan_of: Callable[[Sequence[Document]], Plan]
+    ) -> Build:
+        """A build that only reads and prints. All that wait for a core by then share one run."""
+        plan = plan_of(stream)
+        with self._lock:
+            if plan.digest not in self._builds:
+                self._builds[plan.digest] = found = self._cached(plan) or Future()
+                if not found.done():
+                    self._streams.append((plan, stream))
+                    self._pool.submit(self._reprint, plan_of)
+        return self._builds[plan.digest].result()
+
+    def _reprint(self, plan_of: Callable[[Sequence[Document]], Plan]) -> None:
+        batch: dict[Plan, set[ObjectId]] = {}
+        together: list[Document] = []
+        with self._lock:
+            for plan, stream in list(self._streams):
+                ids = {_as_kustomize_sees(each) for each in stream}
+                fits = len(together) + len(stream) <= _MOST_IN_A_BATCH
+                if not batch or (fits and all(map(ids.isdisjoint, batch.values()))):
+                    self._streams.remove((plan, stream))
+                    batch[plan] = ids
+                    together += stream
+        printed: tuple[Document, ...] | str = ""
+        if len(batch) > 1:
+            with suppress(CiBotError, OSError):  # each is then built alone, and says why
+                whole = plan_of(together)
+                printed = _run(whole, whole.inputs)
+        is_whole = not isinstance(printed, str) and len(printed) == len(together)
+        for plan, ids in batch.items():
+            try:
+                own = tuple(
+                    e for e in printed if isinstance(e, Document) and _as_kustomize_sees(e) in ids
+                )
+                if is_whole and len(own) == len(ids):
+                    self._cache.put(self._tool + plan.digest, own)
+                    self._builds[plan.digest].set_result(Build(own))
+                else:
+                    self.ran.append(plan.folder)
+                    self._builds[plan.digest].set_result(self._build(plan))
+            except Exception as error:  # for the thread that waits
+                self._builds[plan.digest].set_exception(error)
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
@@ -169,6 +164,10 @@ class Builder:
         if self._on_progress:
             self._on_progress(self._finished, len(self.ran))
         return _as_build(result)
+
+
+def _as_kustomize_sees(printed: Document) -> ObjectId:
+    return printed.id._replace(namespace=printed.id.namespace or "default")
 
 
 def _as_build(result: tuple[Document, ...] | str) -> Build:
@@ -231,40 +230,3 @@ def _with_merge_keys(plan: Plan, files: Mapping[str, bytes]) -> dict[str, bytes]
 @memoized
 def _schema() -> bytes:
     return Path(__file__).with_name("merge_schema.json").read_bytes()
-
-
-class Outputs:
-    """A result is a build's documents, or its error."""
-
-    def __init__(self) -> None:
-        self._builds, self._parts = Cache("builds-3"), Cache("parts-1")
-        self._known: dict[str, Document] = {}
-
-    def get(self, key: str) -> tuple[Document, ...] | str | None:
-        if (stored := self._builds.get(key)) is None:
-            return None
-        entries = json.loads(stored)
-        if isinstance(entries, str):
-            return entries
-        found = [document(e) if isinstance(e, str) else self._part(e["part"]) for e in entries]
-        # A part can be evicted before the builds that have it.
-        return None if None in found else tuple(filter(None, found))
-
-    def put(self, key: str, result: tuple[Document, ...] | str) -> None:
-        entries = result if isinstance(result, str) else list(map(self._entry, result))
-        self._builds.put(key, json.dumps(entries).encode())
-
-    def _entry(self, each: Document) -> str | dict[str, str]:
-        if len(each.text) < _LARGE:
-            return each.text
-        content = each.text.encode()
-        digest = hashlib.sha256(content).hexdigest()
-        if digest not in self._known:
-            self._parts.put(digest, content)
-            self._known[digest] = each
-        return {"part": digest}
-
-    def _part(self, digest: str) -> Document | None:
-        if digest not in self._known and (content := self._parts.get(digest)) is not None:
-            self._known[digest] = document(content.decode())
-        return self._known.get(digest)

@@ -14,7 +14,6 @@ from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import Json, ObjectId
 from ci_bot.core.tools.cache import Cache
 from ci_bot.core.tools.runner import cores
-from ci_bot.core.yaml.printing import as_yaml
 from ci_bot.engine.builds.builder import Builder
 from ci_bot.engine.builds.documents import Document
 from ci_bot.engine.builds.plan import Plan, Planner
@@ -46,9 +45,8 @@ class BuildContext:
         self._at_the_end = ExitStack()
         self.builder = Builder(on_progress)
         self.downloader = Downloader(sources, repository, base)
-        # Apart from the builder's threads, which a chart's post-renderers wait for. One more than
-        # there are cores, since a thread also stages files and reads output.
-        self.templating = ThreadPoolExecutor(cores() + 1, thread_name_prefix="helm")
+        # These mostly wait for the builder's threads. The more do, the larger are its batches.
+        self.templating = ThreadPoolExecutor(cores() * 8, thread_name_prefix="helm")
         self._made: dict[Hashable, Any] = {}
         self._first_planner: Planner | None = None
         self._lock = threading.RLock()
@@ -172,19 +170,28 @@ class PatchFailed(Exception):
 def patched(context: BuildContext, objects: Sequence[Json], patches: Sequence[Json]) -> list[Json]:
     if not objects or not patches:
         return list(objects)
-    built = transformed(context, list(map(as_yaml, objects)), {"patches": list(patches)})
+    built = transformed(context, list(map(Document.of, objects)), {"patches": list(patches)})
     results = {each.id: each.data for each in built}
     return [results.get(ObjectId.of(each), each) for each in objects]
 
 
-def transformed(context: BuildContext, texts: Sequence[str], steps: Json) -> list[Document]:
+def transformed(
+    context: BuildContext, documents: Sequence[Document], steps: Json
+) -> list[Document]:
     """`steps` has `patches` and `images`, as a Kustomization's spec does."""
-    if not texts:
+
+    def plan_of(stream: Sequence[Document]) -> Plan:
+        text = "---\n".join(each.text for each in stream)
+        plan = Planner(archive(Tree.of({"objects.yaml": text}))).plan(steps)
+        assert plan
+        return plan
+
+    if not documents:
         return []
-    artifact = archive(Tree.of({"objects.yaml": "---\n".join(texts)}))
-    plan = Planner(artifact).plan(steps)
-    assert plan
-    build = context.builder.build(plan)
+    if steps or not context.shortcuts:
+        build = context.builder.build(plan_of(documents))
+    else:
+        build = context.builder.reprinted(documents, plan_of)
     if build.error is not None:
         raise PatchFailed(build.error)
     return list(build.documents)

@@ -12,6 +12,7 @@ from ci_bot.core.report import is_among
 from ci_bot.core.text import code
 from ci_bot.engine.artifacts.fetching import DOWNLOADS, fault_of, ref_field, unknown_place
 from ci_bot.engine.artifacts.sources import Sources
+from ci_bot.engine.builds.context import Downloader
 from ci_bot.engine.inventory.index import ObjectIndex
 from ci_bot.engine.objects.faults import ChartFileMissing, NotChecked, SourceFailed, SourceNotFound
 from ci_bot.engine.objects.manifest import ChartRequest, Fault, LoadedChart, Manifest, source_named
@@ -78,7 +79,21 @@ def loader(sources: Sources, request: ChartRequest) -> Callable[[], LoadedChart 
         suffix = digest.rpartition(":")[2][: len(_REVISION)]
     tagged = sources.index.applied(request.source) if tag and request.is_whole_source else None
     load = _InArtifact(fetcher, request, artifact, gaps, suffix).load
+    if request.is_whole_source:
+        load = _shared(cluster.context.downloader, (artifact, suffix), load)
     return (lambda: _as_tagged(load(), tagged, tag)) if isinstance(tagged, Manifest) else load
+
+
+def _shared(
+    downloader: Downloader, key: object, load: Callable[[], LoadedChart | Fault]
+) -> Callable[[], LoadedChart | Fault]:
+    """A hundred releases may have one chart. A fault names its own release."""
+
+    def loaded() -> LoadedChart | Fault:
+        first = downloader.once(("chart", key), load)
+        return first if isinstance(first, LoadedChart) else load()
+
+    return loaded
 
 
 def last_resolved(sources: Sources, request: ChartRequest) -> LoadedChart | None:

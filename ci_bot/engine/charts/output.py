@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from ci_bot.core import markers
 from ci_bot.core.frozen import frozen
@@ -89,7 +89,7 @@ class ChartRun:
         return [_without_randomness(each, twins.get(p)) for p, each in _by_place(made).items()]
 
     def _run(self, job: TemplateJob) -> list[ChartObject] | Fault:
-        documents = template(job)
+        documents = self.context.builder.in_turn(partial(template, job, self.context.shortcuts))
         if isinstance(documents, HelmFailure):
             return TemplateFailed(documents)
         made = []

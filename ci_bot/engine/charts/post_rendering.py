@@ -39,7 +39,7 @@ def post_rendered(
     documents = [each.document for each in objects]
     for index, step in enumerate(steps or [{}]):
         try:
-            documents = transformed(context, [each.text for each in documents], step)
+            documents = transformed(context, documents, step)
         except PatchFailed as error:
             return (None if index else _unreadable(objects)) or _failure(error, index, bool(steps))
     results = {each.id: document(each.text, True) for each in documents}

@@ -35,7 +35,7 @@ from ci_bot.flux.helm import release as rules
 from ci_bot.kube.schemas import catalog
 
 # For more releases than this, finding the cluster's CRDs first is quicker than a trial of each.
-_FEW = 3
+FEW = 3
 
 
 class ChartCrd(NamedTuple):
@@ -182,7 +182,7 @@ class Releases:
             self._choose_actions(release)
             templating = Templating(self.index, release)
             groups = templating.open_groups()
-            if groups and (len(manifests) > _FEW or self._others().knows_crds(groups)):
+            if groups and (len(manifests) > FEW or self._others().knows_crds(groups)):
                 self._tell_of_crds(release, groups)
             crds = self._crds_in_reach.get(each.id, ())
             outcome = self._cluster.context.templating.submit(templating.run, crds)

@@ -138,7 +138,7 @@ class Change:
     def uses_source(self, source: ObjectId) -> bool:
         """Whether anything takes files from it, or may."""
         head = self.head
-        if source == head.cluster.own_source.id or head.referring_to(source):
+        if source == head.cluster.own_source.id or head.is_referred_to(source):
             return True
         # Other controllers read Flux's sources too, by fields that no row knows.
         for each in head.of_kind(ANY, ANY, source.home):

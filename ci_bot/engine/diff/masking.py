@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from ci_bot.core import markers
 from ci_bot.core.markers import hide, is_ciphertext
@@ -36,12 +37,17 @@ def _applied(manifest: Manifest) -> Json:
     return _without_sops(manifest.with_common_metadata(manifest.data))
 
 
+_shown: WeakKeyDictionary[Manifest, Json] = WeakKeyDictionary()
+
+
 def shown(manifest: Manifest) -> Json:
     """With a mask for each Secret value. Masks of equal values are equal."""
-    data = manifest.with_common_metadata(manifest.masked)
-    if inherited := manifest.owner.secrets_in_build:
-        data |= {"metadata": hide(data["metadata"], inherited)}
-    return with_secrets_masked(_without_sops(data))
+    if manifest not in _shown:
+        data = manifest.with_common_metadata(manifest.masked)
+        if inherited := manifest.owner.secrets_in_build:
+            data = data | {"metadata": hide(data["metadata"], inherited)}
+        _shown[manifest] = with_secrets_masked(_without_sops(data))
+    return _shown[manifest]
 
 
 def _without_sops(data: Json) -> Json:

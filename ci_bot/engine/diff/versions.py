@@ -38,7 +38,7 @@ def version_changes(fleet: FleetChange) -> tuple[VersionChange, ...]:
             if key not in known:
                 known[key] = list(_between(change.before, change.manifest))
             is_a_source = change.id.kind in ("OCIRepository", "HelmChart")
-            if known[key] and is_a_source and not cluster.head.referring_to(change.id):
+            if known[key] and is_a_source and not cluster.head.is_referred_to(change.id):
                 continue
             for each in known[key]:
                 groups.setdefault(each, {})[cluster.name] = None

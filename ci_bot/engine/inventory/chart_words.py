@@ -6,6 +6,7 @@ A template can only write what it, its values or the release's own names spell, 
 import re
 from collections.abc import Iterator
 
+from ci_bot.core.git.tree import Tree
 from ci_bot.core.memo import memoized
 from ci_bot.core.objects import ANY, CRD, ObjectId
 from ci_bot.engine.builds.contents import kinds_in
@@ -21,20 +22,12 @@ _COMPUTED_KIND = re.compile(rb"\bkind:[^\n]*\b(title|camelcase)\b")
 
 def could_make(release: ReleaseInputs, pattern: ObjectId) -> bool:
     assert release.loaded
-    tree = release.loaded.chart.tree
-    paths = [each for each in tree.files if not each.endswith(_UNREAD)]
-    if any(each.endswith(".tgz") for each in paths):
+    if (of_the_chart := _texts_of(release.loaded.chart.tree)) is None:
         return True
-    values = ascii(release.values.data).encode()
-    # Nothing in crds/ is a template, and its descriptions spell every word.
-    plain = [tree.read(each) for each in paths if "crds/" in each and "templates/" not in each]
-    texts = [values]
-    for path in (each for each in paths if "crds/" not in each or "templates/" in each):
-        text = tree.read(path)
-        texts.append(_without_comments(text) if path.endswith("values.yaml") else text)
+    plain, texts = of_the_chart[0], [ascii(release.values.data).encode(), of_the_chart[1]]
     if pattern.group_kind == CRD:
         group = pattern.name.partition(".")[2].encode()
-        has_group = any(group in each for each in (*texts, *plain))
+        has_group = any(_has(each, group) for each in (*texts, *plain))
         return has_group and (bool(plain) or _spells_kind(texts, CRD[1]))
     if any(pattern.kind in kinds_in(each) for each in plain):
         return True
@@ -44,6 +37,22 @@ def could_make(release: ReleaseInputs, pattern: ObjectId) -> bool:
         and _spells_group(texts, pattern.group)
         and _spells_namespace([*texts, f"{own.name} {own.namespace}".encode()], pattern.namespace)
     )
+
+
+@memoized
+def _texts_of(tree: Tree) -> tuple[list[bytes], bytes] | None:
+    """The files of crds/, and all others in one. None if some are packed."""
+    paths = [each for each in tree.files if not each.endswith(_UNREAD)]
+    if any(each.endswith(".tgz") for each in paths):
+        return None
+    # Nothing in crds/ is a template, and its descriptions spell every word.
+    plain = [each for each in paths if "crds/" in each and "templates/" not in each]
+    others = (
+        _COMMENT.sub(b"", tree.read(path)) if path.endswith("values.yaml") else tree.read(path)
+        for path in paths
+        if path not in plain
+    )
+    return list(map(tree.read, plain)), b"\n".join(others)
 
 
 def could_make_unseen(release: ReleaseInputs, pattern: ObjectId) -> bool:
@@ -77,12 +86,12 @@ def _halves(kind: str) -> Iterator[tuple[str, str]]:
 def _spells_group(texts: list[bytes], group: str) -> bool:
     """As the start of an `apiVersion`."""
     starts = [f"{group}/{start}".encode() for start in ("v", "%", "{{")]
-    return "." not in group or any(start in text for text in texts for start in starts)
+    return "." not in group or any(_has(text, start) for text in texts for start in starts)
 
 
 def _spells_namespace(texts: list[bytes], namespace: str) -> bool:
     parts = [] if namespace == ANY else namespace.lower().encode().split(b"-")
-    return all(any(part in _lower(each) for each in texts) for part in parts)
+    return all(any(_has(_lower(each), part) for each in texts) for part in parts)
 
 
 @memoized
@@ -101,5 +110,5 @@ def _lower(text: bytes) -> bytes:
 
 
 @memoized
-def _without_comments(text: bytes) -> bytes:
-    return _COMMENT.sub(b"", text)
+def _has(text: bytes, word: bytes) -> bool:
+    return word in text

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from ci_bot.core.errors import OverLimit
 from ci_bot.core.objects import ANY, CRD, Json, ObjectId, map_at
-from ci_bot.engine.charts.releases import ChartCrd, Releases
+from ci_bot.engine.charts.releases import FEW, ChartCrd, Releases
 from ci_bot.engine.inventory.chart_words import could_make, could_make_unseen
 from ci_bot.engine.inventory.relations import Relations
 from ci_bot.engine.inventory.release_list import Listed, ReleaseList
@@ -84,10 +84,11 @@ class Charts:
         ]
 
     def knows_crds(self, groups: set[str]) -> bool:
-        """Whether `crds` would run no chart."""
+        """Whether `crds` would look into no more than the few charts that a change brings."""
         questions = list(map(_question, _crds_of(groups)))
         known = (self._file.facts(each.key) for each in self.list.releases)
-        return all("crds" in e or all(e.get(q) is False for q in questions) for e in known)
+        settled = ("crds" in e or all(e.get(q) is False for q in questions) for e in known)
+        return sum(not each for each in settled) <= FEW
 
     def unfetched(self, destination: str) -> list[Manifest]:
         there = (each for each in self.list.releases if each.home.destination == destination)

@@ -117,7 +117,17 @@ class ObjectIndex(ABC):
 
     def applied(self, wanted: ObjectId) -> Manifest | None:
         """The object, from the Kustomization nearest to the root that has it."""
-        return next(self._holding(wanted), None) or self.followed.get(wanted)
+
+        def depth(each: Manifest) -> int:
+            return self._order[each.owner.key]
+
+        found = min(self._holders.get(wanted, ()), key=depth, default=None)
+        for each in self.candidates(wanted.kind, wanted.name):
+            is_nearer = not found or self._order[each.key] < depth(found)
+            is_open = is_nearer and not (self.was_rendered(each) or self.is_rendering(each))
+            if is_open and self.has_built(each, wanted.kind, wanted.name):
+                found = self.render(each).manifests.get(wanted) or found
+        return found or self.followed.get(wanted)
 
     def copies(self, wanted: ObjectId) -> list[Manifest]:
         """The object as each Kustomization that has it renders it."""
@@ -216,10 +226,3 @@ class ObjectIndex(ABC):
         if not may_keep or self.is_rendering(kustomization):
             return False
         return any(each.kind == kind for each in self.render(kustomization).manifests)
-
-    def _holding(self, wanted: ObjectId) -> Iterator[Manifest]:
-        for each in self.candidates(wanted.kind, wanted.name):
-            if self.is_rendering(each) or not self.has_built(each, wanted.kind, wanted.name):
-                continue
-            if found := self.render(each).manifests.get(wanted):
-                yield found

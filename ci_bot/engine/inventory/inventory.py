@@ -21,7 +21,7 @@ from ci_bot.engine.inventory import operators
 from ci_bot.engine.inventory.index import Built, ObjectIndex, defines
 from ci_bot.engine.inventory.relations import Link, Relations
 from ci_bot.engine.inventory.snapshot import all_in_snapshot
-from ci_bot.engine.inventory.summaries import MADE, NAMED, OWN, BuildSummaries
+from ci_bot.engine.inventory.summaries import CALLED_FOR, MADE, NAMED, OWN, BuildSummaries
 from ci_bot.engine.objects.manifest import Kustomization, LoadedChart, Manifest, named
 from ci_bot.engine.objects.rendering import Release, Rendering
 from ci_bot.engine.substitution.renderer import Renderer
@@ -145,6 +145,18 @@ class Inventory(ObjectIndex):
         kinds = self.relations.kinds_that_refer_to(target.kind)
         users = self._with_summary(NAMED, target, kinds)
         return [e for user in users for e in self.relations.all_links(user) if e.names(target)]
+
+    def is_referred_to(self, target: ObjectId) -> bool:
+        """As `referring_to`, without opening what does."""
+        kinds = self.relations.kinds_that_refer_to(target.kind)
+        return bool(self._builds_with(NAMED, target, kinds) or self.referring_to(target))
+
+    def webhooks_for(self, kind: str, groups: Iterable[str]) -> list[Manifest]:
+        """The configurations of one kind that may be called for objects of these API groups."""
+        patterns = (ObjectId("", kind, "", each or "core", ANY) for each in (*groups, "any"))
+        found = [m for each in patterns for m in self._with_summary(CALLED_FOR, each, [kind])]
+        live = all_in_snapshot(self, ObjectId(ANY, kind, ANY, ANY, ANY))
+        return [*dict.fromkeys(found), *(e for e in live if self._is_only_in_snapshot(e.id))]
 
     def makers_of(self, target: ObjectId) -> list[Manifest]:
         """The objects whose controller makes it."""

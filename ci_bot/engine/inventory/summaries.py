@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
-from ci_bot.core.objects import Json, ObjectId
+from ci_bot.core.objects import Json, ObjectId, list_at
 from ci_bot.core.tools.cache import Cache
 from ci_bot.core.tools.programs import HELM, KUSTOMIZE
 from ci_bot.engine.inventory.index import ObjectIndex
@@ -21,6 +21,8 @@ from ci_bot.flux.kinds import RESOURCE_SET
 
 # Of a build's or a chart's objects: their own ids, those they refer to, and those they have made.
 OWN, NAMED, MADE = "own", "named", "made"
+# The API groups that their webhooks are called for.
+CALLED_FOR = "called for"
 # For each summary in use, how many older ones are kept, for other branches.
 _SPARE = 2
 
@@ -59,6 +61,11 @@ def by_kind(relations: Relations, manifests: Iterable[Manifest], which: str) -> 
     for each in manifests:
         if which == OWN:
             ids = [each.id]
+        elif which == CALLED_FOR:
+            rules = (e for hook in list_at(each.data, "webhooks") for e in list_at(hook, "rules"))
+            groups = (str(group) for rule in rules for group in list_at(rule, "apiGroups"))
+            names = (group.replace("*", "any") or "core" for group in groups)
+            ids = [ObjectId("", each.id.kind, "", name, each.id.destination) for name in names]
         else:
             links = relations.products(each) if which == MADE else relations.all_links(each)
             ids = [link.target for link in links]

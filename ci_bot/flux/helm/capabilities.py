@@ -95,17 +95,22 @@ class CapabilityQueries:
 
         So the chart's questions are put to a list of ours.
         """
-        asking = f'hasKey (include "{_LIST}" 0 | fromJson)'
-        files = {
-            path: in_actions(text, _QUESTION, asking)
-            for path, text in self._texts.items()
-            if ".APIVersions.Has" in text
-        }
-        if not files:
-            return self._chart
-        answers = as_json(as_json(dict.fromkeys(served, True)))
-        helper = f'{{{{ define "{_LIST}" }}}}{{{{ {answers} }}}}{{{{ end }}}}'
-        return self._chart.with_files(files | {f"templates/_{_LIST}.tpl": helper})
+        return _answered_from(self._chart, tuple(served))
+
+
+@memoized
+def _answered_from(chart: Tree, served: tuple[str, ...]) -> Tree:
+    asking = f'hasKey (include "{_LIST}" 0 | fromJson)'
+    files = {
+        path: in_actions(text, _QUESTION, asking)
+        for path, text in templates_of(chart).items()
+        if ".APIVersions.Has" in text
+    }
+    if not files:
+        return chart
+    answers = as_json(as_json(dict.fromkeys(served, True)))
+    helper = f'{{{{ define "{_LIST}" }}}}{{{{ {answers} }}}}{{{{ end }}}}'
+    return chart.with_files(files | {f"templates/_{_LIST}.tpl": helper})
 
 
 def _names(apis: Iterable[Api]) -> frozenset[str]:

@@ -167,14 +167,15 @@ def chart_in(
     lines = (line.strip() for line in (tree.text(ignore) if ignore else "").split("\n"))
     rules = [line for line in lines if line and not line.startswith("#")]
     rules.append("templates/.?*")  # helm's own
-    kept = {inner: path for inner, path in paths.items() if not _is_ignored(inner, rules)}
+    kept = {inner: path for inner, path in paths.items() if not _is_ignored(inner, (*rules,))}
     return Chart(
         Tree({inner: tree.files[path] for inner, path in kept.items()}, tree.blobs),
         {inner: found for inner, path in kept.items() if (found := origin(path))},
     )
 
 
-def _is_ignored(path: str, rules: list[str], is_folder: bool = False) -> bool:
+@memoized
+def _is_ignored(path: str, rules: tuple[str, ...], is_folder: bool = False) -> bool:
     for rule in rules:
         pattern = rule.removeprefix("!").removesuffix("/")
         subject = path if "/" in pattern else posixpath.basename(path)

@@ -28,6 +28,8 @@ RANDOM = unknown("random")
 _FUNCTIONS = re.compile(
     r"(?<![\w.$])(rand[A-Z]\w+|gen[A-Z]\w+|uuidv4|now|ago|htpasswd|bcrypt|encryptAES|shuffle)\b"
 )
+# Much quicker to look for.
+_STARTS = ("rand", "gen", "uuidv4", "now", "ago", "htpasswd", "bcrypt", "encryptAES", "shuffle")
 _NOW = re.compile(r"(?<![\w.$])now\b")
 _LONG_AGO = '(toDate "2006-01-02 15:04:05" "2001-02-03 04:05:06")'
 _RINGS = (string.ascii_lowercase, string.ascii_uppercase, "0123456789")
@@ -56,7 +58,8 @@ def second_run(job: TemplateJob) -> TemplateJob | None:
 @memoized
 def _may_be_random(text: str) -> bool:
     """Outside an action these are plain words, as in the descriptions of a CRD."""
-    return any(map(_FUNCTIONS.search, split_actions(text)[1::2]))
+    is_spelt = any(word in text for word in _STARTS) and _FUNCTIONS.search(text)
+    return bool(is_spelt) and any(map(_FUNCTIONS.search, split_actions(text)[1::2]))
 
 
 def with_stand_ins(value: Any, secrets: Collection[str]) -> Any:

@@ -1,17 +1,19 @@
 """Runs `helm template`, once for equal input, and reads its output or its error."""
 
+import base64
 import gzip
 import hashlib
 import json
 import re
 from dataclasses import field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from ci_bot.core.folders import staged
 from ci_bot.core.frozen import frozen
 from ci_bot.core.git.blobs import refuse_oversize
 from ci_bot.core.git.tree import Tree
+from ci_bot.core.memo import memoized
 from ci_bot.core.objects import FieldPath, Json, map_scalars
 from ci_bot.core.text import printable
 from ci_bot.core.tools import confine
@@ -22,6 +24,7 @@ from ci_bot.core.yaml.printing import as_json
 from ci_bot.flux.fetching.archives import pack
 from ci_bot.flux.helm.actions import in_actions
 from ci_bot.flux.helm.release import integer_settings
+from ci_bot.flux.helm.values_schema import is_a_schema, quick_check
 
 _PLACE = re.compile(r"(?<![^\s(])([^\s(\"]+/templates/[^\s:\"]+)(?::(\d+))?")
 _ACTION = re.compile(r'executing "[^"]*" at <(.*?)>:\s', re.S)
@@ -36,6 +39,8 @@ _BEYOND_THE_SCHEMA = re.compile(
 )
 _REVISION = re.compile(r"(?<![\w$.)])[\w$.]*\.Release\.Revision\b")
 _ABOUT_THE_ACTION = ("IsUpgrade", "IsInstall", ".Revision")
+_VALUES_TEMPLATE = f"templates/{'z/' * 16}ci-bot-values.yaml"
+_PRINTED_VALUES = re.compile(rf"---\n# Source: [^\n/]+/{_VALUES_TEMPLATE}\nvalues: (\S+)\n")
 _SOURCE = re.compile(r"# Source: (.*)\n")
 
 
@@ -159,7 +164,7 @@ class TemplateJob:
     @cached_property
     def digest(self) -> str:
         how = self.arguments, self.schema, self.helm, self.run
-        parts = how, as_json(self.values), sorted(self.chart.files.items())
+        parts = how, as_json(self.values), _digest_of(self.chart)
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
@@ -203,11 +208,11 @@ class TemplateOutput:
         return "/crds/" in self.template and "/templates/" not in self.template
 
 
-def template(job: TemplateJob) -> list[TemplateOutput] | HelmFailure:
+def template(job: TemplateJob, shortcuts: bool = True) -> list[TemplateOutput] | HelmFailure:
     """Raises `ToolStopped` if helm gives no verdict."""
     cache, key = Cache("charts-2"), helm_near(job.helm).identity() + job.digest
-    if (entry := cache.get(key)) is None:
-        ok, output = _run(job)
+    if not shortcuts or (entry := cache.get(key)) is None:
+        ok, output = (shortcuts and _with_the_schema_checked_here(job)) or _run(job)
         cache.put(key, entry := bytes([ok]) + output.encode())
     ok, output = bool(entry[0]), entry[1:].decode()
     if ok:
@@ -216,17 +221,44 @@ def template(job: TemplateJob) -> list[TemplateOutput] | HelmFailure:
     return template(replace(job, schema=False)) if failure.needs_network and job.schema else failure
 
 
-def _run(job: TemplateJob) -> tuple[bool, str]:
-    job.chart.blobs.load(job.chart.files.values())
-    files = {path: job.chart.read(path) for path in job.chart.files}
+def _with_the_schema_checked_here(job: TemplateJob) -> tuple[bool, str] | None:
+    """helm takes as long to compile a large schema as for all else. It need only word a refusal."""
+    if not job.schema or not (fits := quick_check(job.chart)):
+        return None
+    ok, output = _run(replace(job, chart=_printing_its_values(job.chart), schema=False))
+    found = _PRINTED_VALUES.search(output) if ok else None
+    if not found or not fits(json.loads(base64.b64decode(found[1]))):
+        return None
+    return ok, output[: found.start()] + output[found.end() :]
+
+
+@memoized
+def _printing_its_values(chart: Tree) -> Tree:
+    """With all defaults, as helm has merged them. The deepest template runs before any can edit."""
+    return chart.with_files({_VALUES_TEMPLATE: "values: {{ toJson .Values | b64enc }}"})
+
+
+@memoized
+def _digest_of(chart: Tree) -> str:
+    return hashlib.sha256(ascii(sorted(chart.files.items())).encode()).hexdigest()
+
+
+@lru_cache(maxsize=8)
+def _packed(chart: Tree, with_schemas: bool) -> bytes:
+    """As helm-controller gets it. To write each file would take longer than helm's run."""
+    chart.blobs.load(chart.files.values())
+    files = {path: chart.read(path) for path in chart.files}
     refuse_oversize(files)
     is_unsafe = not confine.landlock_version() and any(map(_may_name_a_file, files.items()))
-    if is_unsafe or not job.schema:
-        files = {path: text for path, text in files.items() if not _is_a_schema(path)}
-    # As helm-controller gets it. To write and remove each file would take longer than helm's run.
+    if is_unsafe or not with_schemas:
+        files = {path: text for path, text in files.items() if not is_a_schema(path)}
     archive = pack({f"chart/{path}": content for path, content in files.items()})
+    return gzip.compress(archive, compresslevel=0)
+
+
+def _run(job: TemplateJob) -> tuple[bool, str]:
     inputs = {
-        "chart.tgz": gzip.compress(archive, compresslevel=0),
+        "chart.tgz": _packed(job.chart, job.schema),
         "values.json": as_json(job.values).encode(errors="replace"),
     }
     with staged("helm", inputs) as folder:
@@ -237,15 +269,10 @@ def _run(job: TemplateJob) -> tuple[bool, str]:
     return outcome.ok, outcome.stdout if outcome.ok else outcome.stderr.replace(f"{folder}/", "")
 
 
-def _is_a_schema(path: str) -> bool:
-    """Of the chart or of a subchart. Those are all unpacked."""
-    return bool(re.fullmatch(r"(charts/[^/]+/)*values\.schema\.json", path))
-
-
 def _may_name_a_file(file: tuple[str, bytes]) -> bool:
     """helm follows a schema's references to any file of this machine."""
     path, content = file
-    if not _is_a_schema(path):
+    if not is_a_schema(path):
         return False
     try:
         return bool(_BEYOND_THE_SCHEMA.search(json.dumps(json.loads(content))))

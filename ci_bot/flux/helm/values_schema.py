@@ -1,11 +1,57 @@
-"""The keys that a chart's values.schema.json names."""
+"""A chart's values.schema.json: the keys that it names, and whether values surely fit it."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from ci_bot.core.git.tree import Tree
+from ci_bot.core.memo import memoized
 from ci_bot.core.objects import FieldPath, Json, list_at, map_at, text_at, value_at
+from ci_bot.core.yaml.values import load_maps
+
+_SMALL = 20_000
+# Go's regular expressions neither look around nor refer back.
+_BEYOND_HELM = re.compile(r"\(\?<?[=!]|\\\\[1-9]")
+
+
+def is_a_schema(path: str) -> bool:
+    """Of the chart or of a subchart. Those are all unpacked."""
+    return bool(re.fullmatch(r"(charts/[^/]+/)*values\.schema\.json", path))
+
+
+@memoized
+def quick_check(chart: Tree) -> Callable[[Json], bool] | None:
+    """For merged values. Only a yes counts. None where helm is quick too, or might differ."""
+    texts = {path: chart.text(path) for path in chart.ending_in(".json") if is_a_schema(path)}
+    if sum(map(len, texts.values())) < _SMALL or any(map(_BEYOND_HELM.search, texts.values())):
+        return None
+    listed = "".join(
+        chart.text(each) for each in chart.ending_in("Chart.yaml", "requirements.yaml")
+    )
+    if "alias:" in listed and list(texts) != ["values.schema.json"]:
+        return None
+    import jsonschema_rs
+
+    def refuse(_: str) -> Json:
+        raise ValueError
+
+    validators = {}
+    for path, text in texts.items():
+        folders = (path[: found.end()] for found in re.finditer("charts/[^/]+/", path))
+        names = tuple(text_at(load_maps(chart.read(f"{e}Chart.yaml")), 0, "name") for e in folders)
+        try:
+            schema = json.loads(text)
+            validators[names] = jsonschema_rs.validator_for(
+                schema,
+                validate_formats=True,
+                retriever=refuse,
+                pattern_options=jsonschema_rs.RegexOptions(),
+            )
+        except (ValueError, RecursionError, jsonschema_rs.ReferencingError):
+            return None
+    return lambda values: all(e.is_valid(map_at(values, *at)) for at, e in validators.items())
 
 
 def schema_in(text: str) -> Json:

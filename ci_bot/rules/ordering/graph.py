@@ -98,6 +98,31 @@ class Graph:
                     queue.append(wait.on)
         return ways
 
+    def rings(self, starts: Iterable[Step]) -> dict[Step, set[Step]]:
+        """For each step from these on, those that it waits for and that wait for it (Kosaraju)."""
+        finished: list[Step] = []
+        waiters: dict[Step, list[Step]] = defaultdict(list)
+        seen: set[Step] = set()
+        stack = [(each, False) for each in starts]
+        while stack:
+            step, is_done = stack.pop()
+            if is_done:
+                finished.append(step)
+            elif step not in seen:
+                seen.add(step)
+                stack.append((step, True))
+                for wait in self.waits(step):
+                    waiters[wait.on].append(step)
+                    stack.append((wait.on, False))
+        rings: dict[Step, set[Step]] = {}
+        for first in reversed(finished):
+            ring, queue = set[Step](), [first]
+            for step in (each for each in queue if each not in rings):
+                ring.add(step)
+                rings[step] = ring
+                queue += waiters[step]
+        return rings
+
     @cached_property
     def providers(self) -> dict[ObjectId, list[Manifest]]:
         found = defaultdict(list)

@@ -1,7 +1,6 @@
 """Things that wait for each other. Flux detects no loop: it waits, or tries again, for ever."""
 
 from collections.abc import Iterator
-from functools import cache
 
 from ci_bot.core.objects import CRD, ObjectId, dotted, list_at
 from ci_bot.core.text import code
@@ -98,11 +97,11 @@ def _is_for_flux_itself(wait: Wait) -> bool:
 
 
 def _loops(change: Change, running: Running) -> Iterator[list[Wait]]:
-    any_way = cache(lambda step: running.head.ways_from(step, lambda _: True))
-    for first in _suspects(change, running):
-        if first.step not in any_way(first.on) or not running.is_real(first):
+    suspects = _suspects(change, running)
+    rings = running.head.rings(each.on for each in suspects)
+    for first in suspects:
+        if first.step not in (members := rings[first.on]) or not running.is_real(first):
             continue
-        members = {step for step in any_way(first.on) if first.step in any_way(step)}
         loop = _through(running, first, members)
         # One more user of what the cluster has is no news, but a new order is.
         if loop and (change.everything or any(map(running.is_new, loop))):

@@ -8,7 +8,7 @@ from ci_bot.rules.api import Change, Draft, Inventory, Manifest, Validator, Work
 from ci_bot.rules.policy.gates import ADMISSION, not_tried, selects_namespace, webhook_matches
 from ci_bot.rules.policy.promql import checks_rules
 
-_VALIDATING = (ADMISSION, "ValidatingWebhookConfiguration")
+_VALIDATING = "ValidatingWebhookConfiguration"
 _ONLY_THERE = "only the cluster can run"
 # Gatekeeper's webhook matches everything, and says only what its constraints do.
 _GATEKEEPER = "gatekeeper.sh"
@@ -20,7 +20,7 @@ def other_gates(change: Change, validator: Validator) -> Iterator[Draft]:
     if not changed:
         return
     side = change.head
-    webhooks = side.of_kind(*_VALIDATING)
+    webhooks = side.webhooks_for(_VALIDATING, {each.id.group for each in changed})
     for gate in dict.fromkeys([*webhooks, *side.of_kind(f"constraints.{_GATEKEEPER}", ANY)]):
         applies = _calls if gate.id.group == ADMISSION else _constrains
         near = (each for each in changed if each.id.destination == gate.id.destination)
