@@ -19,6 +19,8 @@ from ci_bot.core.findings import Finding, Severity
 from ci_bot.core.report import Action, ObjectDiff, Report, Revisions
 from ci_bot.core.tools.programs import HELM, KUSTOMIZE
 from ci_bot.kube.apiserver.server import ApiServer
+from ci_bot.kube.schemas.catalog import built_in_schema, crd_schema, flux_crds, served_versions
+from ci_bot.kube.schemas.validation import validate
 from ci_bot.report import html, markdown
 from ci_bot.review.pipeline import Options
 from ci_bot.service import metrics
@@ -33,6 +35,8 @@ _LAZY_PACKAGES = (
     "gitlab.v4.objects",
 )
 _WITH_A_KUBERNETES_CLIENT = ("ci_bot.kube.live.", "ci_bot.engine.inventory.snapshot_taking")
+_USUAL_KINDS = (("apps/v1", "Deployment"), ("v1", "ConfigMap"), ("v1", "Service"))
+_USUAL_FLUX_GROUPS = ("helm", "kustomize", "source")
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,7 @@ def preload(settings: Settings) -> None:
     if any(forge.live for forge in settings.forges.values()):
         importlib.import_module("ci_bot.kube.live.dry_run")
     _compile_templates()
+    _compile_schemas()
     gc.collect()
     gc.freeze()  # or each fork's first collection would copy all of this memory
 
@@ -115,3 +120,13 @@ def _compile_templates() -> None:
     markdown.finding(finding)
     markdown.changes([change], limit=None)
     html.render(report)
+
+
+def _compile_schemas() -> None:
+    """Those of the kinds that most changes have."""
+    schemas = [built_in_schema(*each) for each in _USUAL_KINDS]
+    for group in _USUAL_FLUX_GROUPS:
+        for crd in flux_crds(f"{group}.toolkit.fluxcd.io").values():
+            schemas += [crd_schema(crd, version) for version in served_versions(crd)]
+    for schema in filter(None, schemas):
+        validate({"metadata": {"name": "a"}}, schema)

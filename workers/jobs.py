@@ -60,7 +60,7 @@ def perform(rq_job: Job, task: Task, worker: context.WorkerContext) -> None:
     options = worker.options(valkey, task.forge, task.event.repository)
     job = JobContext(worker.settings, valkey, task, options)
     lease = SubjectLease(valkey, task.subject, rq_job.id, _restarts(rq_job))
-    with about(delivery=task.delivery, subject=task.subject):
+    with about(delivery=task.delivery, subject=task.subject), metrics.written_last(valkey):
         if not _is_wanted(worker.settings, task):
             log.warning("Dropped: the settings no longer cover this repository")
         elif wait := job.allowance.wait(task):

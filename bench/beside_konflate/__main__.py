@@ -31,10 +31,17 @@ COLUMNS = ("change", "", "tool", "wall s", "ratio", "CPU s", "peak MB", "idle MB
 def measure(name: str, tools: Tools, folder: Path, cold_command: bool) -> Runs:
     runs: Runs = defaultdict(list)
     folder.mkdir()
+    # What the service does before any request is the same for all changes, so it is timed once.
+    if is_repeat := (after_start := folder.with_name("after-start")).exists():
+        shutil.copytree(after_start, folder / "ci-bot")
     with tools.konflate(folder) as konflate:
-        runs["start", "konflate"].append(konflate.start_up())
+        start = {("start", "konflate"): [konflate.start_up()]}
         with tools.ci_bot(folder) as ci_bot:
-            runs["start", "ci-bot serve"].append(ci_bot.start_up())
+            start["start", "ci-bot serve"] = [ci_bot.start_up("Job warm: " if tools.warms else "")]
+            if not is_repeat:
+                print_rows("", start)
+                shutil.copytree(folder / "ci-bot", after_start)
+            os.sync()
             for turn, value in enumerate(CHANGES[name].values):
                 state, branch = "warm" if turn else "cold", f"{name}-{turn}"
                 CHANGES[name].commit(tools.repo, branch, value)
@@ -77,7 +84,9 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
         repo.commit(fleet.write(f"https://{forge.host}/{REPOSITORY}.git"))
         forge.host_repository(repo)
         konflate = Path(os.environ["KONFLATE"]).absolute()
-        tools = Tools(konflate, forge, repo, certificate, fleet.registry_host)
+        tools = Tools(
+            konflate, forge, repo, certificate, fleet.registry_host, not options.no_warming
+        )
         print("| " + " | ".join(COLUMNS) + " |\n" + "| --- " * len(COLUMNS) + "|")
         for name in options.changes or CHANGES:
             print_rows(name, measure(name, tools, folder / name, options.cold_command))
@@ -111,6 +120,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("changes", nargs="*", help=f"some of {', '.join(CHANGES)}")
     parser.add_argument("--cold-command", action="store_true", help="also time a cold `check`")
+    parser.add_argument("--no-warming", action="store_true", help="set `warm_cache: false`")
     parser.add_argument("--keep", type=Path, help="a new folder for the fleet, logs and reports")
     parser.add_argument(
         "--serve", action="store_true", help="to profile: only write the fleet and serve its charts"

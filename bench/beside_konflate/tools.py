@@ -42,9 +42,14 @@ class Service:
     log: Path
     started: float
 
-    def start_up(self) -> Run:
-        """All that it does before any request comes."""
-        (tree := Tree(self.pid)).wait_until_quiet()
+    def start_up(self, last_words: str = "") -> Run:
+        """All that it does before any request comes, the end of which it may log."""
+        tree = Tree(self.pid)
+        while last_words not in self.log.read_text():
+            assert time.perf_counter() - self.started < LONGEST_REVIEW, self.log.read_text()
+            tree.sample_memory()
+            time.sleep(0.1)
+        tree.wait_until_quiet()
         return Run(
             time.perf_counter() - self.started, tree.cpu(), tree.megabytes, tree.memory(), ""
         )
@@ -102,6 +107,7 @@ class Tools:
     repo: Repo
     certificate: Path
     registry_host: str
+    warms: bool
 
     @contextmanager
     def ci_bot(self, folder: Path) -> Iterator[Service]:
@@ -116,13 +122,12 @@ class Tools:
             GITEA_CA_FILE=self.certificate,
             GITEA_TOKEN=self.forge.server.token("ci-bot", gitea.BOT_SCOPES),
             GITEA_WEBHOOK_SECRET=SECRET,
-            GITEA_REPOSITORIES=REPOSITORY,
+            WARM_CACHE=self.warms,
         )
         log = folder / "ci-bot.log"
         with serving([*CI_BOT, "serve"], settings, port, "/webhooks/gitea", log) as service:
             # It answers before its workers have started.
             eventually(lambda: log.read_text().count(" is ready") == WORKERS)
-            eventually(lambda: "Job warm: " in log.read_text(), LONGEST_REVIEW)
             yield service
 
     @contextmanager

@@ -102,6 +102,14 @@ class ForgeSession(requests.Session):
         self._verify, self._memory = verify, memory
         self.auth = lambda request: request  # or ~/.netrc would replace the token
         self.mount("https://", LenientAdapter())
+        self._from_environment: dict[str, Any] = {}
+
+    def merge_environment_settings(self, url: Any, *given: Any) -> Any:
+        """Looking for a proxy reads every variable twice, which takes longer than a call."""
+        key = repr((urlsplit(url).netloc, given))
+        if key not in self._from_environment:
+            self._from_environment[key] = super().merge_environment_settings(url, *given)
+        return self._from_environment[key]
 
     def request(self, method: Any, url: Any, *args: Any, **options: Any) -> requests.Response:
         return retrying_reads(method, lambda: self._once(method, url, *args, **options))

@@ -12,6 +12,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 from redis import Redis
+from redis.client import Pipeline
 from rq import Queue, Worker
 from rq.utils import now
 
@@ -31,8 +32,23 @@ _COUNTERS = {
 }
 
 
+# Those of the running job, if there is one.
+_held_back: list[Pipeline] = []
+
+
 def add(valkey: Redis, name: str, amount: float = 1, **labels: str) -> None:
-    valkey.hincrbyfloat(_KEY, json.dumps([name, labels], sort_keys=True), amount)
+    store = _held_back[-1] if _held_back else valkey
+    store.hincrbyfloat(_KEY, json.dumps([name, labels], sort_keys=True), amount)
+
+
+@contextmanager
+def written_last(valkey: Redis) -> Iterator[None]:
+    """Each write waits for Valkey's disk, and nobody should wait for a count."""
+    _held_back.append(valkey.pipeline())
+    try:
+        yield
+    finally:
+        _held_back.pop().execute()
 
 
 def observe(valkey: Redis, stage: str, seconds: float) -> None:

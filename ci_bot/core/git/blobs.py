@@ -78,13 +78,11 @@ class Blobs:
             with ThreadPoolExecutor(count) as pool:
                 list(pool.map(_CatFile.load, self._readers, shares))
 
-    def verify_trees(self, commit: str) -> None:
+    def verify_trees(self, *commits: str) -> None:
         """A tree that holds other entries than its id says would hide files from a listing."""
         assert self._git
-        listed = self._git.run("ls-tree", "-r", "-d", "--full-tree", commit)
-        entries = (line.split() for line in listed.split("\n") if line)
-        root = self._git.run("rev-parse", f"{commit}^{{tree}}")
-        self.load([root, *(tree for _, kind, tree, *_ in entries if kind == "tree")])
+        only_trees = ("--objects", "--no-object-names", "--filter=blob:none", "--no-walk")
+        self.load(self._git.run("rev-list", *only_trees, *commits, "--").split())
 
     def close(self) -> None:
         for reader in self._readers:

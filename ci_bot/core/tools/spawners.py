@@ -11,6 +11,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from ci_bot.core.tools import confine
 
@@ -47,7 +48,7 @@ class _Spawner:
 _idle: list[_Spawner] = []
 
 
-def run(request: tuple[object, ...], files: Sequence[int], seconds: float) -> int:
+def run(request: tuple[Any, ...], files: Sequence[int], seconds: float) -> int:
     """The tool's exit status. Raises `TimeoutError`, and the tool has then ended."""
     spawner = _take()
     try:

@@ -248,8 +248,8 @@ class JobContext:
         try:
             with open_repository(self.mirror.path) as repository:
                 host = copy.within(repository, self._own_urls) if copy else None
-                for commit in filter(None, commits):
-                    repository.blobs.verify_trees(commit)
+                if any(commits):
+                    repository.blobs.verify_trees(*filter(None, commits))
                 yield repository, host
         except GitError as error:
             if (full := os.strerror(ENOSPC)) in str(error):
