@@ -83,3 +83,8 @@ unseen_changes:
   - why: The chart needs a value from outside git, and the report says that it was not checked.
     names:
       - helm-values-from-secret-outside-git
+  - why: An object's manifest stays as it is. That it goes, or is made anew, is said by a finding.
+    names:
+      - helm-storage-namespace-recreates-all
+      - namespace-deleted-under-target-namespace
+      - parent-renamed-above-a-claim

@@ -13,9 +13,13 @@ from ci_bot.report import codequality, html, markdown, sarif, terminal
 from ci_bot.report import json as json_format
 from ci_bot.review.pipeline import Options, review
 from ci_bot.rules.api import all_rules
+from conformance.rules import breaches_of_case
 from tests.support.cases import CANARY, Case, object_id, report_faults
 from tests.support.kubernetes import shared_server
 from tests.support.repos import ci_bot
+
+# docs/conformance.md explains each.
+KNOWN_BREACHES = {"hidden-path-from-unknown-variable"}
 
 
 @pytest.mark.parametrize("case", Case.all(), ids=lambda case: case.name)
@@ -28,6 +32,8 @@ def test_case(case, tmp_path):
 
     as_json = json_format.render(report)
     assert list(report_faults(expect, json.loads(as_json))) == [], as_json
+    breaches = breaches_of_case(case.name, case.header, case.files, json.loads(as_json))
+    assert bool(breaches) == (case.name in KNOWN_BREACHES), breaches
     printed = [each.render(report) for each in (markdown, html, sarif, codequality)]
     printed += [as_json, terminal.render(report, color=False, width=0)]
     hidden = [CANARY, base64.b64encode(CANARY.encode()).decode(), *expect.get("never_printed", [])]

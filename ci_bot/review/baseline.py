@@ -84,13 +84,16 @@ class Baseline:
             replace(finding, new=False) if was_hidden and self._is_untouched(finding) else finding
         )
 
-    def beside_unknown_values(self, finding: Finding) -> Finding:
-        """What a chart made without some of its values may not be the real thing."""
+    def of_a_chart(self, finding: Finding) -> Finding:
+        """What we rendered may not be the real thing: a newer chart, or without some values."""
         for each in self.change.releases if finding.severity is Severity.ERROR else ():
-            release = each.after
-            if not release or all(absent.optional for absent in release.values.absent):
+            if not (release := each.after) or finding.unchecked:
                 continue
-            if all(made.label != finding.object for made in release.manifests.values()):
+            is_made = any(made.label == finding.object for made in release.manifests.values())
+            if (is_made or finding.object == release.manifest.label) and each.waits_for_a_version:
+                said = f"{finding.message} That shows once the chart's version changes."
+                return replace(finding, message=said).as_hold() if finding.new else finding
+            if not is_made or all(absent.optional for absent in release.values.absent):
                 continue
             if _blames_an_inline_value(release.manifest, finding):
                 return finding

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 from ci_bot.core import markers
 from ci_bot.core.frozen import frozen
-from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at
+from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at, value_at
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.engine.builds.context import BuildContext
 from ci_bot.engine.builds.documents import Document, document
@@ -180,7 +180,9 @@ def _nameless(
         # kustomize does not know `generateName`.
         generated = not is_post_rendered(each) and text_at(data, "metadata", "generateName")
         fields = {"apiVersion": data.get("apiVersion"), "kind": identity.kind}
-        fields["metadata.name"] = identity.name or generated
+        # To kustomize, `no` is a string.
+        is_a_word = is_post_rendered(each) and isinstance(value_at(data, "metadata", "name"), bool)
+        fields["metadata.name"] = identity.name or generated or is_a_word
         if lacking := next((name for name, value in fields.items() if not value), None):
             hint = _SPARE_HOOKS if release.is_hook(data) and is_post_rendered(each) else ""
             return OutputFailed(each.template, f"holds an object without `{lacking}`", hint=hint)

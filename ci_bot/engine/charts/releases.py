@@ -274,7 +274,7 @@ class Releases:
                 masked_text=as_yaml(masked) if masked else None,
                 hidden=each.hidden,
                 release=owner,
-                made=FromChart(release, each.template, each.from_crds_folder),
+                made=FromChart(release, each.template, each.from_crds_folder, bare),
             )
             # Of two with one id, the one that Helm tracks counts.
             if manifest.id.name and (each.is_tracked or manifest.id not in release.manifests):

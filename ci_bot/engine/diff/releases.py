@@ -15,7 +15,7 @@ from ci_bot.engine.diff.masking import are_applied_alike
 from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.diff.pruning import prune_outcome
 from ci_bot.engine.inventory.inventory import Inventory
-from ci_bot.engine.objects.manifest import LoadedChart, Manifest
+from ci_bot.engine.objects.manifest import FromChart, LoadedChart, Manifest
 from ci_bot.engine.objects.rendering import Release
 from ci_bot.flux.helm import release as rules
 from ci_bot.flux.installation import HELM
@@ -66,6 +66,16 @@ class ReleaseChange:
             and new.loaded.version == old.loaded.version
             and new.loaded.chart.name == old.loaded.chart.name
             and _matters(old, new, new.loaded.chart.tree.changed_paths(old.loaded.chart.tree))
+        )
+
+    @property
+    def waits_for_a_version(self) -> bool:
+        """Nothing but the stale chart changes, so Flux does nothing for now."""
+        old, new = self.before, self.after
+        is_alike = old and new and old.manifest.data.get("spec") == new.manifest.data.get("spec")
+        return (
+            bool(old and new and is_alike and old.values.data == new.values.data)
+            and self.chart_is_stale
         )
 
     def passes_over(self, manifest: Manifest) -> bool:
@@ -210,7 +220,13 @@ def chart_changes(releases: Iterable[ReleaseChange]) -> Iterator[ObjectChange]:
                 if each.after
                 else rules.is_suspended(old_spec.data)
             )
-            yield from (_removal(m, abandoned) for m in gone if not rules.is_hook(m.data))
+            # It is uninstalled with a client for the new namespace, which finds no bare object.
+            homes = {
+                rules.Identity.of(e.manifest.data).namespace for e in (each.before, each.after) if e
+            }
+            for manifest in (m for m in gone if not rules.is_hook(m.data)):
+                is_bare = isinstance(manifest.made, FromChart) and manifest.made.is_bare
+                yield _removal(manifest, abandoned or (is_bare and len(homes) > 1))
 
 
 def differ(before: Manifest, after: Manifest) -> bool:

@@ -107,7 +107,7 @@ class Charts:
         """Stands for the CRDs that the cluster has, on which some charts' output depends."""
         index = self._releases.index
         plans = (index.prepared(each).plan for each in index.candidates(CRD[1]))
-        charts = [(each.id, each.inputs) for each in self.list.releases]
+        charts = [(each.id, each.inputs) for each in self._able(self.list.releases, _crds_of({""}))]
         return digest([each.digest for each in plans if each], charts)
 
     def _summary(self, release: Listed, which: str) -> Json | None:

@@ -86,6 +86,8 @@ class FromChart:
     release: "ReleaseInputs"
     template: str
     from_crds_folder: bool
+    # Its template names no namespace, so it gets the release's.
+    is_bare: bool = False
 
 
 @frozen_unique

@@ -29,7 +29,7 @@ def _as_held(manifest: Manifest, base: ObjectIndex) -> Manifest:
     old, new = (each.with_common_metadata(each.data) for each in (live, manifest))
     if is_ignored(old) and not is_ignored(new):  # Flux takes it over
         return manifest
-    if not is_ignored(old) and not has_switch(new, "ssa", "IfNotPresent"):
+    if not is_ignored(new) and not has_switch(new, "ssa", "IfNotPresent"):
         data = with_live_fields(manifest.data, live.data, ignored_paths(manifest.owner.spec, new))
         if data == manifest.data:
             return manifest

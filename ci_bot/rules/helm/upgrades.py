@@ -127,7 +127,7 @@ def _stale(change: ReleaseChange) -> Iterator[Draft]:
     if origin := chart.origins.get("Chart.yaml"):
         documents = parse(chart.tree.read("Chart.yaml")).documents
         at = Location(origin, documents[0].line_of("version") if documents else 1)
-    yield CHART_NOT_BUMPED.at(
+    draft = CHART_NOT_BUMPED.at(
         at,
         f"The chart {code(chart.name)} changes, but its version stays "
         f"{code(release.loaded.version)}, so Flux will not deploy the change.",
@@ -136,6 +136,8 @@ def _stale(change: ReleaseChange) -> Iterator[Draft]:
         key=chart.name,
         related={"the release": chart_location(release, spot)},
     )
+    # The old chart then gets the new values, and that was not tried.
+    yield draft.holding(not change.waits_for_a_version)
 
 
 def _old_crds(change: ReleaseChange) -> Iterator[Draft]:

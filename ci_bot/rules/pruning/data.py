@@ -51,6 +51,9 @@ def protection(manifest: Manifest) -> str:
 def loss(view: Inventory, live: Manifest) -> str:
     """The data that goes with an object which the cluster has, in words that follow "with"."""
     lost = data_of(live.data, view.cluster.settings.data_kinds)
+    is_a_claim = live.id.kind == "PersistentVolumeClaim"
+    if is_a_claim and not (live.id.namespace or view.cluster.root.is_guess):
+        return ""  # it was never applied
     if live.id.group_kind == CRD:
         kind = defined_kind(live.data)
         return lost if view.of_kind(*kind) else ""

@@ -7,7 +7,8 @@ from ci_bot.core.objects import text_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
 from ci_bot.flux.artifact import clean
-from ci_bot.flux.helm.release import is_hook
+from ci_bot.flux.helm.release import is_hook, is_suspended
+from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
 from ci_bot.flux.metadata import (
     deletes_its_objects,
     dependencies_of,
@@ -31,7 +32,7 @@ from ci_bot.rules.api import (
 )
 from ci_bot.rules.api.lines import locate_spec, locate_variable
 from ci_bot.rules.api.objects import ObjectChange
-from ci_bot.rules.pruning.data import loss, protection
+from ci_bot.rules.pruning.data import loss, lost_with, protection
 
 UNPROTECTED_MOVE = warning(
     "unprotected-move",
@@ -84,7 +85,18 @@ def unprotected_moves(change: Change) -> Iterator[Draft]:
 def _with_data(change: Change, manifests: Iterable[Manifest]) -> list[str]:
     base = change.base
     old = (change.predecessor(each) or each for each in manifests)
-    return [each.label for each in old if base and loss(base, each)]
+    return [label for each in old if base for label in _lost_below(base, each)]
+
+
+def _lost_below(base: Inventory, live: Manifest) -> list[str]:
+    """A Kustomization or a release that is deleted takes along all that it prunes."""
+    if live.id.group_kind == HELM_RELEASE and not is_suspended(live.data):
+        return lost_with(base, base.releases.render(live))
+    child = base.rendered(live.id.key) if live.id.group_kind == KUSTOMIZATION else None
+    if not child or not deletes_its_objects(child.kustomization.spec):
+        return [live.label] if loss(base, live) else []
+    below = (each for each in child.current if each.id != live.id and not is_protected(each.data))
+    return [label for each in below for label in _lost_below(base, each)]
 
 
 def _lost(labels: list[str]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ci_bot.core.findings import Location
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.matching import is_a_typo_of
-from ci_bot.core.objects import ANY, ObjectId, list_at, text_at
+from ci_bot.core.objects import ANY, ObjectId, list_at, text_at, value_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import code
 from ci_bot.flux.installation import HELM, KUSTOMIZE, controller_of
@@ -75,6 +75,20 @@ def broken_source_refs(change: Change) -> Iterator[Draft]:
         elif is_new and not verdict.relied_on and _is_a_slip(change, link):
             doubt = replace(verdict, cause="is not among what could be rendered")
             yield _missing(BROKEN_REFERENCE, link, doubt)
+
+
+@check.each("Kustomization", "HelmRelease", "GitRepository", "OCIRepository", "HelmRepository")
+def without_a_source(manifest: Manifest, cluster: Inventory) -> Iterator[Draft]:
+    """Flux's CRDs ask neither for a `spec` nor that a name has letters."""
+    if not controller_of(manifest.id):
+        return
+    if manifest.data.keys() <= {"apiVersion", "kind", "metadata"}:
+        message = f"{named(manifest)} has no `spec`, so it names no source, and fails."
+        yield SOURCE_MISSING.at(manifest.at("kind"), message, "Give it one, or remove it.")
+    for path in (("sourceRef",), ("chartRef",), ("chart", "spec", "sourceRef")):
+        if value_at(manifest.data, "spec", *path, "name") == "":
+            message = f"The name of the source of {named(manifest)} is empty."
+            yield SOURCE_MISSING.at(manifest.at("spec", *path, "name"), message, "Name one.")
 
 
 @check.cluster
