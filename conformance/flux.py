@@ -283,7 +283,7 @@ class Flux:
     def _revision_for(self, each: Json) -> str:
         if each["kind"] != "Kustomization":
             return ""
-        source = self._referred(each, each["spec"]["sourceRef"])
+        source = self._referred(each, map_at(each, "spec", "sourceRef"))
         return text_at(source, "status", "artifact", "revision")
 
     def _may_go_on(self) -> Iterator[str]:
@@ -297,7 +297,7 @@ class Flux:
     def _referred(self, each: Json, reference: Json) -> Json:
         namespace = reference.get("namespace") or each["metadata"]["namespace"]
         kind = text_at(reference, "kind") or each["kind"]
-        return self._mirror.get(kind, namespace, reference["name"]) or {}
+        return self._mirror.get(kind, namespace, text_at(reference, "name")) or {}
 
     def _failures(self) -> dict[str, str]:
         failing = {name: f"waits in vain: {self._obstacle(name)}" for name in self._stuck}

@@ -16,6 +16,9 @@ from conformance.search import CLUSTER, History
 from tests.support.repos import Repo
 
 BREACHES = {"1": "green, and Flux fails", "2": "red, and Flux is fine", "3": "`changes` is wrong"}
+_UNSEEN = "beyond the rig's sight"
+# Some charts' schemas refer to others by URL.
+_NEEDS_THE_INTERNET = 'failing loading "https://'
 
 
 def judged(history: History, options: Options) -> Iterator[Json]:
@@ -30,11 +33,14 @@ def judged(history: History, options: Options) -> Iterator[Json]:
                 )
             base = head
             found = breaches(Recording(history.name, "", {CLUSTER: step.outcome}), report)
+            is_blind = _NEEDS_THE_INTERNET in " ".join(step.outcome.failing.values())
+            found = [] if is_blind else found
+            result = _UNSEEN if is_blind else _result(step.outcome, report)
             yield {
                 "trial": f"{history.name}.{number}",
                 "edit": step.edit,
                 "builds": step.builds,
-                "result": BREACHES[found[0][0]] if found else _result(step.outcome, report),
+                "result": BREACHES[found[0][0]] if found else result,
                 "breaches": found,
                 "findings": [
                     f"{'hold' if each['holds'] else each['severity']} "
@@ -50,7 +56,7 @@ def _result(outcome: Outcome, report: Json) -> str:
     if report["held"]:
         return "held" if outcome.failing or outcome.lost else "held, with nothing at stake"
     if new_errors(report, CLUSTER) and not outcome.failing:
-        return "beyond the rig's sight"
+        return _UNSEEN
     return "agree"
 
 
