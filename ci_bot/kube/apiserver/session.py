@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
-from ci_bot.core.objects import Json
+from ci_bot.core.objects import Json, value_at, walk
 from ci_bot.kube.apiserver.admission import run_trial
 from ci_bot.kube.apiserver.client import Lease
 from ci_bot.kube.apiserver.protocol import ServerUnavailable
@@ -24,6 +24,7 @@ from ci_bot.kube.apiserver.store import (
     NotServed,
     Store,
     portable,
+    storable,
     version_of,
     without_conversion,
 )
@@ -193,9 +194,21 @@ def _update(store: Store, head: Json, base: Json) -> Verdict | None:
     """None if the base cannot be stored."""
     try:
         with store.holding(base) as stored:
-            return _dry_run(store, without_conversion(head)) if stored else None
+            if not stored:
+                return None
+            verdict = _dry_run(store, without_conversion(head))
+            if verdict.causes or is_crd(head) or not _empties_a_map(base, head):
+                return verdict
+            store.put(storable(head))
+            next_pass = _dry_run(store, head)
+            return next_pass if next_pass.causes else verdict
     except NotServed:
         return None
+
+
+def _empties_a_map(base: Json, head: Json) -> bool:
+    """The first apply removes such a map. Flux's next one sets it, empty, and may be refused."""
+    return any(value == {} and value_at(base, *path) for path, value in walk(head))
 
 
 def _update_across_crds(store: Store, head: Json, base: Json, question: Question) -> Verdict | None:

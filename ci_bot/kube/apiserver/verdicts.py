@@ -36,7 +36,7 @@ class Verdicts:
 
     def __init__(self, ask_server: Callable[[Question], Verdict]) -> None:
         self._ask_server = ask_server
-        self._cache = Cache("verdicts-1")
+        self._cache = Cache("verdicts-2")
         self._server = cache(server_identity)
         self._known: dict[str, Verdict] = {}
         # By the id of an object, which is kept so that no other gets that id.
