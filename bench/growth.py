@@ -2,9 +2,8 @@
 
 import random
 
-from tests.support.repos import Repo, config_map, flux_kustomization, git_repository
+from tests.support.repos import Repo, config_map, flux_kustomization, git_repository, manifest
 
-FINDINGS = 500
 ROOT = {
     "clusters/prod/flux-system/gotk-sync.yaml": "---\n".join(
         [git_repository(), flux_kustomization("flux-system", "./clusters/prod")]
@@ -12,6 +11,7 @@ ROOT = {
     "clusters/prod/apps.yaml": flux_kustomization("apps", "./apps"),
 }
 _LINE_BYTES = 20
+_GATEWAY_API = "gateway.networking.k8s.io/v1"
 _SERVICE = """\
 apiVersion: v1
 kind: Service
@@ -47,11 +47,58 @@ def edited_config_map(kilobytes):
     ]
 
 
-def misspelt_fields(*, in_one_file):
+def misspelt_fields(count):
     """Each is a warning."""
-    sides = []
-    for field in ("type", "tpye"):
-        texts = [_SERVICE.format(number=number, field=field) for number in range(FINDINGS)]
-        texts = ["---\n".join(texts)] if in_one_file else texts
-        sides.append({f"apps/app-{number}.yaml": text for number, text in enumerate(texts)})
-    return sides
+    return [
+        {
+            "apps/all.yaml": "---\n".join(
+                _SERVICE.format(number=n, field=field) for n in range(count)
+            )
+        }
+        for field in ("type", "tpye")
+    ]
+
+
+def misspelt_references(count):
+    """Each has a fix to prove."""
+
+    def app(number, wanted):
+        source = {"configMapRef": {"name": f"{wanted}-{number}"}}
+        spec = {"containers": [{"name": "main", "image": "app:1", "envFrom": [source]}]}
+        pod = manifest("v1", "Pod", f"app-{number}", "default", spec=spec)
+        return f"{pod}---\n{config_map(f'settings-{number}')}"
+
+    return [
+        {f"apps/app-{number}.yaml": app(number, wanted) for number in range(count)}
+        for wanted in ("settings", "setings")
+    ]
+
+
+def moved_routes(count):
+    def app(number, domain):
+        rules = [{"backendRefs": [{"name": f"app-{number}", "port": 80}]}]
+        spec = {"parentRefs": [{"name": "edge"}], "hostnames": [f"app-{number}.{domain}"]}
+        route = manifest(
+            _GATEWAY_API, "HTTPRoute", f"app-{number}", "default", spec=spec | {"rules": rules}
+        )
+        return f"{route}---\n{_SERVICE.format(number=number, field='type')}"
+
+    listeners = [{"name": "http", "port": 80, "protocol": "HTTP"}]
+    spec = {"gatewayClassName": "edge", "listeners": listeners}
+    gateway = {"apps/edge.yaml": manifest(_GATEWAY_API, "Gateway", "edge", "default", spec=spec)}
+    return [
+        gateway | {f"apps/app-{number}.yaml": app(number, domain) for number in range(count)}
+        for domain in ("example.com", "example.org")
+    ]
+
+
+def chain(count):
+    """Each Kustomization waits for the one before it."""
+    links = {"links/all/a.yaml": config_map("link-${NUMBER}")}
+    for number in range(count):
+        spec = {"postBuild": {"substitute": {"NUMBER": f"n{number}"}}}
+        spec |= {"dependsOn": [{"name": f"link-{number - 1}"}]} if number else {}
+        links[f"apps/link-{number}.yaml"] = flux_kustomization(
+            f"link-{number}", "./links/all", **spec
+        )
+    return links, {"apps/link-0.yaml": links["apps/link-0.yaml"].replace("10m", "5m")}

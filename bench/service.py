@@ -8,11 +8,11 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from statistics import median
 
 import requests
 
 from bench.fleet import BRANCHES
-from bench.timing import Series
 from tests.support.bot import Bot, eventually
 from tests.support.forges.github import GitHub
 
@@ -23,7 +23,7 @@ RATE, SECONDS = 50, 20
 def serving(repo, subject):
     """Gives the hosted repository and the bot, whose cache is warm."""
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    (folder := subject.watch.scratch / f"service-{repo.path.name}").mkdir()
+    (folder := subject.folder.parent / f"service-{repo.path.name}").mkdir()
     cache = shutil.copytree(subject.warm_cache, folder / "warm-cache")
     # Valkey syncs each write, and would wait behind the copies made for the rows before.
     os.sync()
@@ -35,21 +35,20 @@ def serving(repo, subject):
         forge.webhook_url = None  # the receiver stops before the busy workers do
 
 
-def reviews(project, bot, stopwatch, edit, runs=7):
+def reviews(project, bot, edit, runs=7):
     """From webhook to final status. Each merge request adds another digit to the same edit."""
     name, old, new = edit
     text = project.work.git("show", f"main:{name}") + "\n"
     changes = ({name: text.replace(old, f"{new}{digit}")} for digit in range(runs + 2))
-    # The first reviews make the mirror, and wait for the API servers.
+    # The first reviews make the mirror, and wait for the API server.
     for _ in range(2):
         _review(project, next(changes))
     time.sleep(5)
-    series = Series()
+    seconds = []
     for files in changes:
-        series.seconds.append(_review(project, files))
+        seconds.append(_review(project, files))
         bot.settle()
-        series.units.append(stopwatch.unit())
-    return series
+    return median(seconds)
 
 
 def _review(project, files):

@@ -37,7 +37,8 @@ def measure(name: str, tools: Tools, folder: Path, cold_command: bool) -> Runs:
     with tools.konflate(folder) as konflate:
         start = {("start", "konflate"): [konflate.start_up()]}
         with tools.ci_bot(folder) as ci_bot:
-            start["start", "ci-bot serve"] = [ci_bot.start_up("Job warm: " if tools.warms else "")]
+            last_words = f"{REPOSITORY}:warm" if tools.warms else ""
+            start["start", "ci-bot serve"] = [ci_bot.start_up(last_words)]
             if not is_repeat:
                 print_rows("", start)
                 shutil.copytree(folder / "ci-bot", after_start)

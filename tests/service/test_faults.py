@@ -73,7 +73,7 @@ def test_a_superseded_result_is_never_posted(forge, project, bot):
         request = project.open(BROKEN)
         assert arrivals.acquire(timeout=120)
         old = request.head
-        assert request.status().state == "pending"
+        verdict(request, "pending")
         request.push(REPAIR)
     bot.settle()
 

@@ -31,7 +31,7 @@ def test_a_pipeline_that_starts_during_the_review_gets_the_result(host, bot):
     with project.forge.holding("info/refs") as arrivals:
         request = project.open(BROKEN)
         assert arrivals.acquire(timeout=120)
-        assert request.status().state == "pending"
+        verdict(request, "pending")
         request.run_pipeline()
     bot.settle()
 

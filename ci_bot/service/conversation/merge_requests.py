@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ci_bot.core.errors import CiBotError
@@ -156,6 +157,8 @@ class RequestReview:
         with job.fetching(request) as tip:
             if job.task.event.kind is not EventKind.REFRESH or not self.record.settles(request):
                 self._begin()
+            with suppress(Refused):
+                _ = job.forge.me  # the summary will need it, and now it costs no time
         self.record.base = base = tip.result()
         try:
             self.record.fleet = job.host.tip if job.host else ""
