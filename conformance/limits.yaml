@@ -88,3 +88,6 @@ unseen_changes:
       - helm-storage-namespace-recreates-all
       - namespace-deleted-under-target-namespace
       - parent-renamed-above-a-claim
+  - why: The chart's version stays, and each object's note says that it is not deployed until then.
+    names:
+      - helm-template-broken-without-a-new-version

@@ -50,8 +50,10 @@ def command(
         problems = [line for each in renderings for line in _problems(cluster, each)]
         built = (m for each in renderings if each.ok for m in each.manifests.values())
         manifests = [each for each in built if not is_ignored(each.data)]
+        owners = {each.kustomization.key for each in renderings}
+        followed = (each for each in cluster.followed.values() if each.owner.key in owners)
         releases = cluster.releases.render_all(
-            m for m in manifests if m.id.group_kind == HELM_RELEASE
+            m for m in (*manifests, *followed) if m.id.group_kind == HELM_RELEASE
         )
         problems += [line for each in releases for line in _chart_problems(cluster, each)]
         manifests += (m for each in releases for m in each.manifests.values())

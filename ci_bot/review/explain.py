@@ -9,7 +9,7 @@ from ci_bot.core.errors import CiBotError
 from ci_bot.core.findings import Location
 from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.matching import nearest
-from ci_bot.core.objects import dotted, text_at
+from ci_bot.core.objects import ANY, ObjectId, dotted, text_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
 from ci_bot.engine.diff.comparing import compare_fleet
@@ -80,10 +80,15 @@ def _found(
             )
         view = change.clusters[0].head
         charts = (each.after for each in change.clusters[0].releases if each.after)
-        found = _object(change, name, [m for each in charts for m in each.manifests.values()])
+        made = [m for each in charts for m in each.manifests.values()]
+        if not comparison.host:
+            last = name.replace(" ", "/").rpartition("/")[2].lower()
+            made += (e for e in view.matching(ObjectId(ANY, ANY, ANY, last, ANY)) if e.release)
+        found = _object(change, name, made)
         built = [view.render(k) for k in view.kustomizations.values() if view.was_rendered(k)]
         fed = (each for each in view.applied_of_kind(*HELM_RELEASE) if _feeds(found, each, view))
-        yield view, found, Redactor(change, built, view.releases.render_all(fed))
+        releases = view.releases.render_all([*fed, *filter(None, [found.release])])
+        yield view, found, Redactor(change, built, releases)
 
 
 def _feeds(holder: Manifest, release: Manifest, view: Inventory) -> bool:

@@ -37,6 +37,7 @@ class Redactor:
         # Values that are written in clear, by the object that shows them.
         self._in_clear: dict[str, set[str]] = defaultdict(set)
         self._manifests: list[Manifest] = []
+        self._passwords: dict[Manifest, set[str]] = {}
         self._contents: dict[Rendering | Release, _Contents] = {}
         renderings, releases = [*renderings], [*releases]
         for change in fleet.clusters:
@@ -50,8 +51,15 @@ class Redactor:
     def _learn_from_build(self, rendering: Rendering) -> None:
         for variable in secret_values.substituted_into_secrets(rendering):
             self._in_clear[variable.holder.label if variable.holder else ""].add(variable.value)
+        # A variable that is named as a password, whose holder the change may not reach.
+        holders = {each.holder for each in rendering.variables.by_name.values() if each.holder}
+        for holder in holders - self._passwords.keys():
+            self._passwords[holder] = set(secret_values.named_as_passwords(holder))
+        passwords = set[str]().union(*(self._passwords[each] for each in holders))
         for each in _manifests_of(rendering):
             self._learn_from(each)
+            if used := passwords.intersection(use.result for use in each.uses):
+                self._in_clear[each.label] |= used
 
     def _learn_from_release(self, release: Release) -> None:
         values = {text for _, text in secret_values.put_into_secrets(release)}

@@ -46,8 +46,9 @@ def of_a_failing_kustomization(finding: Finding, cause: Finding) -> bool:
 
 def of_an_unseen_file(finding: Finding, cause: Finding) -> bool:
     """Or it lies beside a copied Kustomization whose `path` still leads to the original."""
-    is_beside = finding.file.startswith(posixpath.dirname(cause.file) + "/")
-    is_bypassed = is_beside and cause.rule == "two-owners" and "`path`" in cause.hint
+    folder = posixpath.dirname(cause.file).removesuffix("/flux-system")
+    is_of_a_path = "the `path` of" in cause.message + cause.hint
+    is_bypassed = is_of_a_path and finding.file.startswith(f"{folder}/")
     return is_bypassed or (cause.rule == "could-not-check" and finding.file in cause.unseen)
 
 

@@ -1,16 +1,21 @@
 """A change to a repository that has no clusters of its own."""
 
 from dataclasses import replace
+from itertools import product
 
 import pytest
 
 from ci_bot.core.errors import CiBotError
-from ci_bot.core.findings import Location
+from ci_bot.core.findings import Finding, Location
 from ci_bot.core.git.comparison import HostFleet
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.report import UnaffectedCluster
+from ci_bot.engine.diff.comparing import compare_fleet
+from ci_bot.report import json as json_format
 from ci_bot.review import explain
 from ci_bot.review.pipeline import review
+from ci_bot.review.redactor import Redactor
+from ci_bot.rules.api import all_rules
 from tests.support import tenant
 from tests.support.repos import (
     config_map,
@@ -127,3 +132,48 @@ def test_a_repository_that_holds_only_a_chart():
 def test_a_fleet_that_does_not_take_the_repository_is_no_pass():
     with pytest.raises(CiBotError, match="No cluster of the fleet has a GitRepository"):
         review(compared(tenant.RECOLOURED, tenant.fleet("https://git.example.com/a/b")), QUICK)
+
+
+OTHER_TEAM = f"team-{tenant.PRIVATE}"
+
+
+def service(name, address):
+    spec = {"type": "LoadBalancer", "loadBalancerIP": address, "ports": [{"port": 80}]}
+    return manifest("v1", "Service", name, "default", spec=spec)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "rule"),
+    [
+        (service(OTHER_TEAM, "10.0.0.1"), service("web", "10.0.0.1"), "claimed-twice"),
+        (config_map("shared", a=OTHER_TEAM), config_map("shared", a="b"), "two-owners"),
+    ],
+)
+def test_a_finding_names_nothing_of_another_team(theirs, ours, rule):
+    change = {"deploy/web.yaml": ours}
+
+    report = review(compared(change, FLEET | {"platform/theirs.yaml": theirs}), QUICK)
+
+    assert rule in [each.rule for each in report.findings]
+    assert tenant.PRIVATE not in json_format.render(report)
+
+
+def test_no_rule_can_say_what_only_the_fleet_has():
+    with QUICK.context() as context:
+        change = compare_fleet(compared(tenant.RECOLOURED), context, everything=True)
+        redactor, said = Redactor(change), f"It clashes with `{tenant.PRIVATE}`."
+        for rule, about in product(all_rules().values(), ("web", "platform")):
+            finding = Finding(
+                rule.id,
+                rule.severity,
+                said,
+                said,
+                clusters=("dev",),
+                kustomizations=(f"flux-system/{tenant.PRIVATE}",),
+                object=f"ConfigMap/default/{about}",
+                contrast=said,
+                detail=said,
+            )
+            shown = repr(redactor.finding(replace(finding, variants=(finding,))))
+            assert tenant.PRIVATE not in shown
+            assert "default/platform" not in shown

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from ci_bot.core.frozen import frozen_unique
@@ -118,7 +119,7 @@ def _as_object(schema: Json) -> Json:
 
 
 # What every kind has. Whether it has a namespace is not known.
-ENVELOPE = KindSchema(_as_object({"type": "object"}), namespaced=False)
+ENVELOPE = KindSchema(_as_object({"type": "object"}), namespaced=False, crd={})
 
 
 def from_json_schema(schema: Json) -> KindSchema:
@@ -129,7 +130,7 @@ def from_json_schema(schema: Json) -> KindSchema:
         return part | {PRESERVE: True} if is_open else part
 
     root = json.loads(json.dumps(schema), object_hook=structural)
-    return KindSchema(_as_object(_sound(root)), namespaced=False)
+    return replace(ENVELOPE, root=_as_object(_sound(root)))
 
 
 _KEYWORD_TYPES: dict[str, type | tuple[type, ...]] = {

@@ -274,7 +274,9 @@ def _judge(now: _Trial, applier: Applier, work: _Work, base: Inventory | None) -
         yield not_tried(place, what, _OUTSIDE_GIT, objects)
         return
     draft = _finding(now, applier, sure, work)
-    yield draft if is_in_git and work.is_due and base else draft.as_hold().holding(work.is_due)
+    # helm-controller reads the release's record on every pass, also without an upgrade.
+    is_felt = work.is_due or any(each.manifest is None for each in sure)
+    yield draft if is_in_git and work.is_due and base else draft.as_hold().holding(is_felt)
 
 
 def _witness(view: Inventory, applier: Applier, account: Account) -> Applier | None:

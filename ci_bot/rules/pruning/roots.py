@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ci_bot.core.objects import CRD, ObjectId, text_at, value_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import code
+from ci_bot.core.yaml.edits import set_value
 from ci_bot.flux.artifact import clean
 from ci_bot.flux.helm.release import is_suspended
 from ci_bot.flux.installation import CONTROLLERS, KUSTOMIZE, SOURCE
@@ -42,6 +43,12 @@ CLUSTER_ABANDONED = hold(
     summary="A cluster loses the folder that its root builds",
     example="a cluster's folder is deleted or moved",
     remedy="if the cluster still runs, change its root's `path` first",
+)
+ROOT_OF_ANOTHER = hold(
+    "root-of-another-cluster",
+    summary="A new cluster's root has the path of another cluster",
+    example="a cluster's folder is copied, and `gotk-sync.yaml` keeps its `path`",
+    remedy="give it the path of its own folder",
 )
 ROOT_SOURCE_CHANGES = hold(
     "root-source-changes",
@@ -270,3 +277,21 @@ def lost_clusters(fleet: FleetChange) -> Iterator[Draft]:
 def _in_source(view: Inventory, field: str) -> Place:
     source = view.cluster.own_source.manifest
     return source.at("spec", field) if source else locate_spec(view.root, "path")
+
+
+@check.fleet
+def copied_roots(fleet: FleetChange) -> Iterator[Draft]:
+    folders = {each.cluster.root.path: each.name for each in fleet.every_cluster}
+    for view in (each.head for each in fleet.clusters if not each.base):
+        own, written = view.cluster.root.path, text_at(view.root.spec, "path")
+        if (other := folders.get(clean(written), view.name)) != view.name:
+            at = locate_spec(view.root, "path") if view.root.manifest else None
+            at = view.cluster.root.declared_at or at
+            yield ROOT_OF_ANOTHER.at(
+                at,
+                f"The root of {code(view.name)} has the `path` of {code(other)}, so it applies "
+                f"that cluster's files, and none of {code(own)}.",
+                f"Write {code(f'./{own}')}.",
+                key=own,
+                fix=set_value(view.tree, at, written, f"./{own}"),
+            ).on(view.name)

@@ -1,7 +1,7 @@
 """Post-build substitution fails, or quietly does what nobody meant."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -177,9 +177,23 @@ def _bad_on_base(view: Inventory, manifest: Manifest) -> set[str]:
     }
 
 
-def _is_for_run_time(manifest: Manifest, name: str) -> bool:
-    is_set_beside = re.search(rf"(name: {name}$|^ *{name}: [^$])", manifest.built.text, re.M)
-    return bool(is_set_beside or _LIKE_A_SECRET.search(name)) and manifest.id.kind != "Secret"
+def other_than_defining(manifest: Manifest, use: Use, defined: Iterable[str]) -> str:
+    """Advice, where to define the variable would be wrong, or would leak a password."""
+    name, text = use.name, manifest.built.text
+    if manifest.id.kind == "Secret" or nearest(name, defined):
+        return ""
+    escape = f"write {code('$' + use.expression.text)}"
+    if manifest.id.group_kind == KUSTOMIZATION:
+        return (
+            f"Its parent {code(manifest.owner.label)} substitutes this spec first. Define it in "
+            f"the parent or, if it is for this Kustomization's own substitution, {escape}."
+        )
+    if _LIKE_A_SECRET.search(name) or re.search(rf"name: {name}$|^ *{name}: [^$]", text, re.M):
+        return (
+            f"It looks like the application's own, so {escape}, or give the object {_OPT_OUT}. "
+            "Defining it in `postBuild` would write its value into the manifests."
+        )
+    return ""
 
 
 def _undefined(
@@ -193,16 +207,7 @@ def _undefined(
     advice = (f"Did you mean {code(close)}? Otherwise define" if close else "Define") + (
         f" it in `postBuild`, or {escape} if it is meant for the application."
     )
-    if not close and _is_for_run_time(manifest, use.name):
-        advice = (
-            f"It looks like the application's own, so {escape}, or give the object {_OPT_OUT}. "
-            "Defining it in `postBuild` would write its value into the manifests."
-        )
-    elif not close and manifest.id.group_kind == KUSTOMIZATION:
-        advice = (
-            f"Its parent {code(manifest.owner.label)} substitutes this spec first. If the variable "
-            f"is for this Kustomization's own substitution, {escape}. Or define it in the parent."
-        )
+    advice = other_than_defining(manifest, use, rendering.variables.by_name) or advice
     outcome = (
         "strict substitution fails the Kustomization" if strict else "Flux replaces it with nothing"
     )

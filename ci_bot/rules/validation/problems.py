@@ -80,9 +80,9 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
         | {"the CRD": locate(crd, "spec") if isinstance(crd, Manifest) else fact},
         fix=words.fix,
     )
-    if fact and draft.rule.severity is Severity.ERROR and _could_be_added(about):
+    if fact and draft.rule.severity is Severity.ERROR and could_be_added(about):
         draft = draft.as_hold()
-    if _could_be_added(about):
+    if could_be_added(about):
         draft = unless_newer(kinds, manifest, draft)
     root = kinds.view.root
     if (
@@ -98,12 +98,12 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
 
 def _in_context(kinds: Kinds, blame: Blame, words: Words) -> Words:
     subject, problem, about = blame.subject, blame.problem, blame.problem.about
-    newer = kinds.newer_than_ours(subject.manifest.id) if _could_be_added(about) else None
+    newer = kinds.newer_than_ours(subject.manifest.id) if could_be_added(about) else None
     # Other controllers have their kinds patched into these CRDs.
     is_patched = controller_of(subject.manifest.id) == NOTIFICATION and problem.path[-1:] == (
         "kind",
     )
-    if is_patched and _could_be_added(about) and not kinds.definition(subject.manifest.id):
+    if is_patched and could_be_added(about) and not kinds.definition(subject.manifest.id):
         newer = "Flux", True
     if newer and newer[1]:
         message = f"{blame.field.name} was not checked: the cluster's {newer[0]} may allow it."
@@ -131,7 +131,7 @@ def _in_context(kinds: Kinds, blame: Blame, words: Words) -> Words:
     return words
 
 
-def _could_be_added(about: Violation | Cause) -> bool:
+def could_be_added(about: Violation | Cause) -> bool:
     """Whether a newer schema may well allow it: it is unknown, and no slip of something known."""
     if not isinstance(about, Violation) or about.meant_field or about.meant_value:
         return False

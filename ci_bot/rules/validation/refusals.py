@@ -23,6 +23,7 @@ from ci_bot.rules.api.snapshots import CLUSTER_FILE
 from ci_bot.rules.api.validation import (
     Candidate,
     FieldValue,
+    Flaw,
     Judgement,
     Kinds,
     KindSchema,
@@ -30,6 +31,7 @@ from ci_bot.rules.api.validation import (
     Problem,
     Subject,
     Unserved,
+    Violation,
     When,
     is_switched_on,
     judge,
@@ -44,7 +46,13 @@ from ci_bot.rules.validation import variables as variable_words
 from ci_bot.rules.validation.absent_apis import absent_api, mistyped
 from ci_bot.rules.validation.no_crd import without_its_crd
 from ci_bot.rules.validation.old_crds import misfit, too_old
-from ci_bot.rules.validation.problems import fails_without, fault_in, finding, unless_newer
+from ci_bot.rules.validation.problems import (
+    could_be_added,
+    fails_without,
+    fault_in,
+    finding,
+    unless_newer,
+)
 from ci_bot.rules.validation.schema import (
     API_NOT_SERVED,
     DEFAULT_NOT_SUBSTITUTED,
@@ -113,6 +121,8 @@ class _ClusterCheck:
                 blamed = subject if new else replace(subject, before=None)
                 if found := finding(self._head, blamed, problem):
                     found = unless_never_grown(self._change, subject.manifest, problem.path, found)
+                    if _is_beside_the_unknown(problem, judgement):
+                        found = unless_newer(self._head, subject.manifest, found)
                     if found.rule is IMMUTABLE_FIELD and self._is_a_revert(subject, head, base):
                         found = replace(found, hint=_A_REVERT).as_warning()
                     yield found.new_if(new)
@@ -248,6 +258,13 @@ class _ClusterCheck:
                     placeholder == p for _, p in variable_words.unused_defaults(before)
                 )
                 yield found.new_if(not old)
+
+
+def _is_beside_the_unknown(problem: Problem, judgement: Judgement) -> bool:
+    """A new field may stand in for one that is required so far."""
+    is_lacking = isinstance(problem.about, Violation) and problem.about.fault is Flaw.REQUIRED
+    unknown = (each.path for each in judgement.problems if could_be_added(each.about))
+    return is_lacking and any(each[:-1] == problem.path[:-1] for each in unknown)
 
 
 def _outcome(manifest: Manifest, problem: Problem) -> tuple[str, bool]:

@@ -12,6 +12,7 @@ from ci_bot.flux.substitution import QUOTE, Resolved, opts_out
 from ci_bot.rules.api import Manifest
 from ci_bot.rules.api.lines import quoted_setting_of, texts_in
 from ci_bot.rules.api.validation import Blame, FieldValue, Flaw, Violation, type_name
+from ci_bot.rules.substitution.failures import other_than_defining
 from ci_bot.rules.validation.schema import (
     LABELS_LOST,
     SUBSTITUTION_CHANGES_TYPE,
@@ -95,6 +96,8 @@ def _with_origin(blame: Blame, plain: Words) -> Words:
 
 def _define(blame: Blame) -> str:
     assert blame.use
+    if advice := other_than_defining(blame.subject.manifest, blame.use, blame.variables.by_name):
+        return advice
     close = nearest(blame.use.name, blame.variables.by_name)
     start = f"Did you mean {code(close)}? Otherwise define" if close else "Define"
     return f"{start} {code(blame.use.name)} in `postBuild`, or give it a default."

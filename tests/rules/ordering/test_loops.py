@@ -42,7 +42,7 @@ SHOP, IN_SHOP = manifest("v1", "Namespace", "shop", ""), config_map("cart", "sho
 MAKES_SHOP = release("web", targetNamespace="shop", install={"createNamespace": True})
 VARIABLES = {"b/site.yaml": config_map("site", "flux-system", X="y")}
 CHECKS_POD = [{"apiVersion": "v1", "kind": "Pod", "name": "web", "namespace": "flux-system"}]
-GUARDED = f'{{{{ if .Capabilities.APIVersions.Has "toys.example.com/v1" }}}}\n{WIDGET}{{{{ end }}}}'
+GUARDED = '{{ if .Capabilities.APIVersions.Has "toys.example.com/v1" }}{{ end }}'
 
 
 def reads_site(**entry):

@@ -73,9 +73,9 @@ def test_a_namespace_that_something_else_may_create_does_not_block(maker):
     assert "deleted-while-used" not in [each.rule for each in report.findings]
 
 
-def test_a_crd_that_moves_into_a_chart_does_not_block():
+def test_a_crd_that_moves_into_a_chart_is_no_error():
     chart = under("charts/web", greeter(templates={"crd.yaml": CRD}))
 
     report = reviewed(BASE, chart | {"apps/web.yaml": release(), "infra/crd.yaml": None})
 
-    assert report.verdict == "pass"
+    assert report.held  # Flux deletes it before Helm makes it again

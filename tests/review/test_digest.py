@@ -1,0 +1,165 @@
+"""What the top of a comment says of a change."""
+
+import json
+
+import pytest
+
+from ci_bot.report import json as json_format
+from ci_bot.report import markdown
+from ci_bot.report.headline import headline
+from tests.support.cases import CANARY
+from tests.support.charts import change_of, greeter, own_chart, source, under
+from tests.support.kubernetes import shared_server
+from tests.support.objects import claim, deployment, running
+from tests.support.repos import config_map, flux_kustomization, manifest, secret
+from tests.support.reviews import fleet, reviewed
+
+RBAC = "rbac.authorization.k8s.io/v1"
+BASE = fleet() | {"apps/web.yaml": running("example.com/web:1.0.0"), "apps/a.yaml": config_map("a")}
+
+
+def points(report):
+    return [each.message for each in report.digest.points]
+
+
+def role(*resources):
+    rules = [{"apiGroups": [""], "resources": list(resources), "verbs": ["get"]}]
+    return {"apps/role.yaml": manifest(RBAC, "Role", "reader", "default", rules=rules)}
+
+
+def test_a_routine_bump_takes_two_lines_before_its_folds():
+    report = reviewed(
+        BASE, {"apps/web.yaml": running("example.com/web:1.1.0")}, apiserver=shared_server()
+    )
+
+    top = markdown.render(report).partition("<details>")[0]
+    assert list(filter(None, top.split("\n"))) == [
+        "**✅ No errors** · routine, only versions · 1 object changes on `prod`",
+        "- Image `web` `1.0.0` → `1.1.0`.",
+    ]
+    assert json.loads(json_format.render(report))["routine"] is True
+
+
+@pytest.mark.parametrize(
+    ("change", "touches"),
+    [
+        ({"apps/web.yaml": running("evil.example.com/web:1.0.0")}, ()),
+        ({"apps/web.yaml": running("example.com/web:1.1.0", args=["--fast"])}, ()),
+        ({"apps/web.yaml": running("example.com/web:1.1.0", pod={"hostPID": True})}, ("rights",)),
+        ({"apps/a.yaml": None}, ()),
+        ({"apps/data.yaml": claim("data")} | role("pods"), ("rights", "storage")),
+    ],
+)
+def test_what_is_not_routine(change, touches):
+    digest = reviewed(BASE, change).digest
+
+    assert (digest.routine, digest.touches) == (False, touches)
+
+
+def test_equal_edits_are_one_point_and_rights_come_first():
+    def apps(mounts, replicas):
+        pod = {"automountServiceAccountToken": mounts}
+        return {f"apps/{n}.yaml": deployment(f"a{n}", pod=pod, replicas=replicas) for n in range(7)}
+
+    report = reviewed(BASE | apps(True, 1) | role("pods"), apps(False, 2) | role("secrets"))
+
+    assert points(report) == [
+        "`automountServiceAccountToken` goes from `true` to `false` in 7 `Deployment`.",
+        "Rights are gained on `secrets` and lost on `pods` in `Role default/reader`.",
+        "`spec.replicas` goes from `1` to `2` in 7 `Deployment`.",
+    ]
+
+
+def test_no_point_shows_a_password():
+    def files(password):
+        release = own_chart(values={"greeting": "a", "db": {"password": password}})
+        return release | {"apps/secret.yaml": secret("login", password=password)}
+
+    report = reviewed(files(f"{CANARY}-old"), files(f"{CANARY}-new"))
+
+    assert len(points(report)) == 2
+    assert CANARY not in repr(report)
+
+
+def test_a_version_label_that_is_added_is_folded_too():
+    def chart(version, labels):
+        text = manifest("v1", "ConfigMap", "web", "shop", metadata={"labels": labels})
+        about = {"sources": ["https://github.com/example/web"]}
+        return greeter(version=version, templates={"a.yaml": text}, **about)
+
+    new = under("charts/web", chart("1.1.0", {"helm.sh/chart": "web-1.1.0"}))
+
+    report = reviewed(own_chart(chart("1.0.0", {})), new)
+
+    assert report.digest.routine
+    assert "[Upgrade notes](https://github.com/example/web/releases)" in markdown.render(report)
+
+
+def test_a_repository_can_hide_fields():
+    def stamped(stamp, **data):
+        notes = {"annotations": {"example.com/built": stamp}}
+        return {"apps/a.yaml": manifest("v1", "ConfigMap", "a", metadata=notes, data=data)}
+
+    base = BASE | stamped("monday") | {".ci-bot.yaml": "hide_fields: ['*.example.com/built']"}
+
+    diff = change_of(reviewed(base, stamped("friday", k="v")), "ConfigMap/flux-system/a").diff
+    assert ("k: v" in diff, "friday" in diff) == (True, False)
+    assert "settings hide" in reviewed(base, stamped("friday")).changes[0].note
+
+
+def test_versions_of_custom_objects_downgrades_and_other_clusters():
+    def database(stage, version):
+        spec = {"imageName": f"example.com/postgres:{version}"}
+        return {f"{stage}/db.yaml": manifest("postgresql.cnpg.io/v1", "Cluster", "db", spec=spec)}
+
+    base = fleet("prod", path="./prod") | fleet("staging", path="./staging")
+    base |= database("prod", "16.4") | database("staging", "16.5")
+
+    report = reviewed(base, database("prod", "16.2"))
+
+    [row] = report.versions
+    assert (row.downgrade, row.elsewhere) == (True, (("staging", "16.5"),))
+    assert "(downgrade; elsewhere `16.5` on `staging`)" in markdown.render(report)
+
+
+def test_a_source_that_nothing_uses_is_not_listed():
+    def idle(tag):
+        url = "oci://registry.example.com/web"
+        return {"apps/source.yaml": source("OCIRepository", "web", url, ref={"tag": tag})}
+
+    report = reviewed(BASE | idle("1.0.0"), idle("1.1.0"))
+
+    assert report.versions == ()
+    assert "source-not-used" in [each.rule for each in report.findings]
+
+
+def test_what_waits_behind_a_change_is_named():
+    def after(name, other):
+        text = flux_kustomization(name, f"./{name}", dependsOn=[{"name": other}])
+        return {f"clusters/prod/{name}.yaml": text, f"{name}/a.yaml": config_map(name)}
+
+    report = reviewed(BASE | after("b", "apps") | after("c", "b"), {"apps/a.yaml": "a: ["})
+
+    assert points(report) == [
+        "`flux-system/b` and `flux-system/c` wait behind `flux-system/apps`, by `dependsOn`."
+    ]
+
+
+def test_not_checked_leads_only_if_it_is_most_of_the_change():
+    def widget(size):
+        return {"apps/w.yaml": manifest("toys.example.com/v1", "Widget", "w", spec={"size": size})}
+
+    others = {f"apps/{name}.yaml": config_map(name, k="v") for name in "ab"}
+
+    assert headline(reviewed(BASE | widget(1), widget(2))).startswith("Not checked")
+    report = reviewed(BASE | widget(1), widget(2) | others)
+    assert headline(report).startswith("No errors in what was checked")
+    assert "✅" not in markdown.render(report)
+
+
+def test_a_sound_change_to_what_is_broken_is_not_said_to_arrive():
+    base = BASE | {"apps/web.yaml": deployment(replicas="two"), "apps/b.yaml": "a: ["}
+
+    report = reviewed(base, {"apps/a.yaml": config_map("a", k="v")})
+
+    assert "may apply nothing of this change" in markdown.render(report)
