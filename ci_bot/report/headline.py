@@ -104,7 +104,7 @@ def _nature(report: Report, deletes: bool) -> str:
         return f"touches {', '.join(first)}{' and ' if first else ''}{last}"
     if digest.routine:
         return "routine, only versions"
-    is_plain = deletes or report.unchecked_files or not report.versions
+    is_plain = deletes or report.unchecked_files or not (report.versions and digest.points)
     return "" if is_plain else "more than versions"
 
 

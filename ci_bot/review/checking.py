@@ -51,7 +51,7 @@ def run_checks(
         found = baseline.inherited(found_in(change), found)
     findings = sifting.worth_reporting(found, change, unattended)
     rules = (all_rules().get(each) for each in sorted({each.rule for each in findings}))
-    return Checked(change, findings, found, tuple(filter(None, rules)))
+    return Checked(change, findings, found, tuple(each.text for each in rules if each))
 
 
 def _is_only_prose(change: FleetChange) -> bool:

@@ -20,7 +20,7 @@ def interrupted(comparison: Comparison, settings: RepositorySettings, cause: str
         comparison.revisions,
         clusters=(),
         findings=tuple(filter(None, [adjusted(finding, settings)])),
-        rules=(UNFINISHED,),
+        rules=(UNFINISHED.text,),
         files=tuple(FileState(path, "not-checked", (), cause) for path in paths),
         transient=True,
     )

@@ -72,7 +72,7 @@ def flux_of(files):
     ("files", "minor"),
     [
         ({}, None),
-        (instance("2.x"), 9),
+        (instance("2.x"), 10),
         (instance("2.6.x"), 6),
         (instance("v2.7.5"), 7),
         (instance(">=2.4.0 <2.8.0"), 7),
@@ -82,9 +82,9 @@ def flux_of(files):
         (controller(version="0.22.3"), 1),
         (controller(version="1.0.1"), 1),
         (artifact(tag="v2.4.0"), 4),
-        (artifact(semver="2.x"), 9),
+        (artifact(semver="2.x"), 10),
         (artifact(tag=f"v2.4.0@sha256:{'a' * 64}"), 4),
-        (artifact(tag="latest"), 9),
+        (artifact(tag="latest"), 10),
         (chart("2.16.1"), 6),
         ({path: text.replace("flux2", '"flux2"') for path, text in chart("2.16.1").items()}, 6),
         (
@@ -218,8 +218,8 @@ def test_an_object_needs_a_shard_that_watches_it(running, shard, rules):
 def test_every_field_in_the_table_of_releases_is_in_the_shipped_schemas():
     groups = ("helm", "image", "kustomize", "notification", "source")
     kinds = {k: g for g in (f"{e}.toolkit.fluxcd.io" for e in groups) for k in catalog.flux_crds(g)}
-    for kind, added in flux_releases.FIELDS_SINCE.items():
-        for minor, fields in added.items():
+    for minor, entry in flux_releases.RELEASES.items():
+        for kind, fields in entry.fields.items():
             before, after = (flux_releases.crd_of(kinds[kind], kind, n) for n in (minor - 1, minor))
             for name in (each.rpartition(".")[2] for each in fields.split()):
                 assert str(before).count(f"'{name}': {{") < str(after).count(f"'{name}': {{"), name

@@ -59,7 +59,16 @@ def test_the_published_fields_keep_their_names():
     assert document["unaffected"] == [{"name": "dr", "follows": "tag v1.8.0"}]
     assert set(document["revisions"]) == {"base", "head", "target_branch", "conflict"}
     assert set(document["kustomizations"][0]) == {"cluster", "name", "state"}
-    assert set(document["versions"][0]) == {"kind", "name", "before", "after", "major", "clusters"}
+    assert set(document["versions"][0]) == {
+        "kind",
+        "name",
+        "before",
+        "after",
+        "major",
+        "downgrade",
+        "elsewhere",
+        "clusters",
+    }
 
 
 def test_what_is_absent_is_null():

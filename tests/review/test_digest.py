@@ -56,6 +56,38 @@ def test_what_is_not_routine(change, touches):
     assert (digest.routine, digest.touches) == (False, touches)
 
 
+def service(**spec):
+    return manifest("v1", "Service", "web", spec={"ports": [{"port": 80}]} | spec)
+
+
+def noted(name, value):
+    return manifest("v1", "ConfigMap", "web", metadata={"annotations": {name: value}})
+
+
+def mounting(*paths):
+    return deployment(container={"volumeMounts": [{"name": "a", "mountPath": e} for e in paths]})
+
+
+def starting(*names):
+    return deployment(pod={"initContainers": [{"name": e, "image": "a:1"} for e in names]})
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (service(selector={"version": "v1"}), service(selector={"version": "v2"})),
+        (noted("upstream-hash-by", "$host"), noted("upstream-hash-by", "$uri")),
+        (config_map("web", minVersion="TLS13"), config_map("web", minVersion="TLS10")),
+        (mounting("/a", "/b"), mounting("/c", "/b")),
+        (starting("a", "b"), starting("b", "a")),
+    ],
+)
+def test_what_only_looks_routine(before, after):
+    digest = reviewed(BASE | {"apps/web.yaml": before}, {"apps/web.yaml": after}).digest
+
+    assert (digest.routine, bool(digest.points)) == (False, True)
+
+
 def test_equal_edits_are_one_point_and_rights_come_first():
     def apps(mounts, replicas):
         pod = {"automountServiceAccountToken": mounts}
@@ -104,7 +136,8 @@ def test_a_repository_can_hide_fields():
 
     diff = change_of(reviewed(base, stamped("friday", k="v")), "ConfigMap/flux-system/a").diff
     assert ("k: v" in diff, "friday" in diff) == (True, False)
-    assert "settings hide" in reviewed(base, stamped("friday")).changes[0].note
+    report = reviewed(base, stamped("friday"))
+    assert ("settings hide" in report.changes[0].note, report.digest.routine) == (True, False)
 
 
 def test_versions_of_custom_objects_downgrades_and_other_clusters():

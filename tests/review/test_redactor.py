@@ -46,6 +46,7 @@ def test_every_rule_could_be_careless_and_nothing_would_show(monkeypatch):
     every_rule = all_rules().values()
     monkeypatch.setattr(check.cluster, "_functions", [careless])
     monkeypatch.setattr("ci_bot.review.sifting.without_echoes", lambda found, _: found)
+    monkeypatch.setattr("ci_bot.review.sifting.by_cause", lambda found, _: found)
     base = fleet() | {LOGIN: secret("login", a="old", b="old")}
     report = reviewed(base, {LOGIN: secret("login", a=CANARY, b=WORD)})
     assert {each.rule for each in report.findings} == set(all_rules())

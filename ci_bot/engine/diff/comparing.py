@@ -251,7 +251,8 @@ class _Sides:
             host=previous.cluster.host if previous else self.comparison.host,
             target_tree=self.comparison.base,
             lacks_branch=self.lacks_branch,
-            follows_charts=self.everything or not self.comparison.is_only_prose,
+            follows_charts=self.everything
+            or not (self.context.shortcuts and self.comparison.is_only_prose),
         )
         return walk(Inventory(cluster, previous))
 

@@ -41,7 +41,11 @@ _CONCERNS = {
         r"pod-security\.kubernetes\.io",
     ),
 }
-_OF_A_VERSION = re.compile(r"([iI]mage(Name)?|reference|[tT]ag|digest|semver|[vV]ersion)$")
+_OF_AN_IMAGE = re.compile(r"([iI]mage(Name)?|image\.reference)$")
+_OF_A_VERSION = re.compile(
+    r"\.(tag|digest|semver|commit|version|(image|kubernetes|app)(Tag|Version))$"
+)
+_DIGEST = re.compile(r"[0-9a-f]{16,}|.*⟦.*")
 _OF_CONTENT = re.compile(r"annotations\.[^ ]*(checksum|hash)", re.I)
 _TAG = re.compile(r"(:[^:/@]+)?(@\S+)?$")
 _NUMBERS = re.compile(r"\d+(\.\d+)+")
@@ -71,6 +75,7 @@ def digest_of(fleet: FleetChange, differ: Differ, versions: tuple[VersionChange,
     edits: dict[_Edit, dict[str, Manifest]] = defaultdict(dict)
     crds: dict[str, CrdChange] = {}
     restarted: dict[str, Manifest] = {}
+    is_hiding = False
     for each in _with_hashes_paired(list(changes.values())):
         manifest = each.manifest
         if each.action is not Action.CHANGED:
@@ -79,6 +84,7 @@ def digest_of(fleet: FleetChange, differ: Differ, versions: tuple[VersionChange,
         diff = differ.diff(each.before, each.after)
         if diff.crd and diff.text:
             crds[manifest.label] = diff.crd
+        is_hiding |= diff.hides_fields
         if diff.restarts:
             restarted[manifest.label] = manifest
         for edit in _edits(manifest, *diff.sides, moved):
@@ -99,7 +105,7 @@ def digest_of(fleet: FleetChange, differ: Differ, versions: tuple[VersionChange,
         *_waiting(fleet),
     ]
     is_scaled = any(row.kind == "replicas" for row in versions)
-    routine = bool(changes) and not (whole or edits or crds or is_scaled)
+    routine = bool(changes) and not (whole or edits or crds or is_scaled or is_hiding)
     return Digest(routine, tuple(filter(concerns.__contains__, _CONCERNS)), tuple(points))
 
 
@@ -131,7 +137,9 @@ def _edits(
     concern = _concern(manifest)
     for path, was, now in _leaves(old, new, ()):
         field = ".".join(map(str, path))
-        if _is_a_version(field, was, now, moved):
+        if _is_a_version(
+            field, was, now, moved, is_plain=not concern and manifest.id.kind != "Secret"
+        ):
             continue
         name = code(markers.for_people(_POD.sub("", _for_any_container(field))))
         own = concern or next((k for k, v in _CONCERNS.items() if re.search(v[1], field)), "")
@@ -156,8 +164,10 @@ def _leaves(old: Any, new: Any, path: FieldPath) -> Iterator[tuple[FieldPath, An
     if old == new:
         return
     if isinstance(old, list) and isinstance(new, list) and path != ("rules",):
-        if all(text_at(each, "name") for each in (*old, *new)):
-            old, new = ({f"[{without_hash(e['name'])}]": e for e in side} for side in (old, new))
+        if _go_by_names(old, new):
+            old, new = (
+                {f"[{without_hash(text_at(e, 'name'))}]": e for e in side} for side in (old, new)
+            )
         elif len(old) == len(new):
             old, new = (dict(enumerate(side)) for side in (old, new))
     if isinstance(old, dict) and isinstance(new, dict):
@@ -167,20 +177,32 @@ def _leaves(old: Any, new: Any, path: FieldPath) -> Iterator[tuple[FieldPath, An
         yield path, old, new
 
 
+def _go_by_names(old: list[Any], new: list[Any]) -> bool:
+    """Each entry has a name of its own, and those that stay keep their order."""
+    was, now = ([without_hash(text_at(each, "name")) for each in side] for side in (old, new))
+    is_in_order = [each for each in was if each in now] == [each for each in now if each in was]
+    return is_in_order and all(all(side) and len(set(side)) == len(side) for side in (was, now))
+
+
 def _for_any_container(field: str) -> str:
     """So that the same edit to each workload's container is one."""
     return re.sub(r"(containers|Containers)\.\[[^\]]*\]", r"\1[]", field).replace(".[", "[")
 
 
-def _is_a_version(field: str, was: Any, now: Any, moved: set[str]) -> bool:
+def _is_a_version(field: str, was: Any, now: Any, moved: set[str], *, is_plain: bool) -> bool:
     if not all(isinstance(each, str | int | float) for each in (was, now)):
         return False
     old, new = str(was), str(now)
-    if _OF_CONTENT.search(field) or (old != new and without_hash(old) == without_hash(new)):
+    is_a_checksum = _OF_CONTENT.search(field) and all(map(_DIGEST.fullmatch, (old, new)))
+    if is_a_checksum or (old != new and without_hash(old) == without_hash(new)):
         return True  # it follows from another edit
-    if _OF_A_VERSION.search(field) and not field.endswith("apiVersion"):
-        is_an_image = field.lower().endswith(("image", "imagename", "reference"))
-        return not is_an_image or _TAG.sub("", old) == _TAG.sub("", new)
+    if re.search("[sS]elector|matchLabels", field):
+        return False
+    if _OF_AN_IMAGE.search(field):
+        return _TAG.sub("", old) == _TAG.sub("", new)
+    has_digits = all(re.search(r"\d", each) for each in (old, new))
+    if is_plain and has_digits and _OF_A_VERSION.search(field):
+        return True
     old, new = (_NUMBERS.sub(lambda n: "" if n[0] in moved else n[0], each) for each in (old, new))
     return old == new and type(was) is type(now)
 

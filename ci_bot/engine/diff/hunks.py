@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ci_bot.core import markers
 from ci_bot.core.line_matching import LineMatcher
-from ci_bot.core.objects import Json, map_at, text_at
+from ci_bot.core.objects import Json, differences, map_at, text_at
 from ci_bot.core.text import count, printable
 from ci_bot.core.yaml.printing import as_yaml
 from ci_bot.engine.diff.crds import CrdChange, crd_change, gains_and_losses, without_schemas
@@ -130,6 +130,7 @@ class Diff(NamedTuple):
     # Hidden labels are all that changes in its pods, which are replaced none the less.
     restarts: bool = False
     crd: CrdChange | None = None
+    hides_fields: bool = False
     # What was compared.
     sides: tuple[Json | None, Json | None] = (None, None)
 
@@ -146,9 +147,9 @@ def folded_diff(
     text = unified(old, new) if old != new or (before == after) else ""
     lines = text.count("\n") + 1
     if text_at(after or before, "kind") != "CustomResourceDefinition":
-        is_all_hidden = old == new and sides[0] != sides[1]
-        note = "Only fields that the settings hide change." if is_all_hidden else ""
-        return Diff(text, note, hidden, restarts, sides=(old, new))
+        hides = bool(unwanted) and len([*differences(*sides)]) != len([*differences(old, new)])
+        note = "The settings hide changed fields." if hides else ""
+        return Diff(text, note, hidden, restarts, hides_fields=hides, sides=(old, new))
     crd = crd_change(old, new) if old and new else None
     if lines <= _LONGEST_CRD_DIFF:
         return Diff(text, "", hidden, crd=crd)

@@ -43,6 +43,11 @@ def reached(base: Inventory | None, head: Inventory) -> list[str]:
         users.setdefault(_ANY_INPUTS, []).append(each.key)
     found: set[str] = set()
     fresh = {key for key in keys if _differs(base, head, key) or key in base.repaired}
+    for identity in base.followed.keys() | head.followed.keys():  # what charts make
+        old, new = (side.followed.get(identity) for side in (base, head))
+        if not (old and new and old.document.text == new.document.text):
+            fresh.update(users.get(identity, ()))
+            fresh.update(key for key, e in head.kustomizations.items() if e.source == identity)
     while fresh:
         found |= fresh
         for side in (base, head):

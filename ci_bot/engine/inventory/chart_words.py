@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.memo import memoized
-from ci_bot.core.objects import ANY, CRD, ObjectId
+from ci_bot.core.objects import ANY, CRD, ObjectId, list_at
 from ci_bot.engine.builds.contents import kinds_in
 from ci_bot.engine.objects.manifest import ReleaseInputs
 from ci_bot.flux.helm.release import Identity
@@ -17,17 +17,22 @@ _UNREAD = (".md", "values.schema.json", "LICENSE", "Chart.lock")
 _COMMENT = re.compile(rb"^ *#.*", re.M)
 # Not a field, as in `.Release.Namespace`. It may follow a verb of `printf`.
 _CAPITALISED = re.compile(rb"(?:(?<![\w.$])|(?<=%[sv]))[A-Z][A-Za-z0-9]+")
-_COMPUTED_KIND = re.compile(rb"\bkind:[^\n]*\b(title|camelcase)\b")
+_COMPUTED_KIND = re.compile(rb"\{\{[^}]*(?<![\w.$\"])(title|camelcase)\b")
+_COMPUTED_GROUP = re.compile(rb"apiVersion:[^\n/]*\}\}[^\n]*/v")
 
 
 def could_make(release: ReleaseInputs, pattern: ObjectId) -> bool:
     assert release.loaded
     if (of_the_chart := _texts_of(release.loaded.chart.tree)) is None:
         return True
-    plain, texts = of_the_chart[0], [ascii(release.values.data).encode(), of_the_chart[1]]
+    renderers = list_at(release.manifest.data, "spec", "postRenderers")
+    plain, texts = (
+        of_the_chart[0],
+        [ascii([release.values.data, renderers]).encode(), of_the_chart[1]],
+    )
     if pattern.group_kind == CRD:
-        group = pattern.name.partition(".")[2].encode()
-        has_group = any(_has(each, group) for each in (*texts, *plain))
+        group = pattern.name.partition(".")[2]
+        has_group = any(_has(e, group.encode()) for e in plain) or _spells_parts(texts, group)
         return has_group and (bool(plain) or _spells_kind(texts, CRD[1]))
     if any(pattern.kind in kinds_in(each) for each in plain):
         return True
@@ -35,7 +40,7 @@ def could_make(release: ReleaseInputs, pattern: ObjectId) -> bool:
     return (
         _spells_kind(texts, pattern.kind)
         and _spells_group(texts, pattern.group)
-        and _spells_namespace([*texts, f"{own.name} {own.namespace}".encode()], pattern.namespace)
+        and _spells_parts([*texts, f"{own.name} {own.namespace}".encode()], pattern.namespace)
     )
 
 
@@ -71,7 +76,11 @@ def _spells_kind(texts: list[bytes], kind: str) -> bool:
     def is_spelt(word: str) -> bool:
         return any(word.encode() in _capitalised(each) for each in texts)
 
-    if kind == ANY or is_spelt(kind) or any(map(_computes_a_kind, texts)):
+    if kind == ANY or is_spelt(kind):
+        return True
+    if any(map(_computes_a_kind, texts)) and any(
+        _has(_lower(e), kind.lower().encode()) for e in texts
+    ):
         return True
     return any(is_spelt(start) and is_spelt(end) for start, end in _halves(kind))
 
@@ -84,14 +93,22 @@ def _halves(kind: str) -> Iterator[tuple[str, str]]:
 
 
 def _spells_group(texts: list[bytes], group: str) -> bool:
-    """As the start of an `apiVersion`."""
+    """As the start of an `apiVersion`, or anywhere if the chart computes one."""
     starts = [f"{group}/{start}".encode() for start in ("v", "%", "{{")]
-    return "." not in group or any(_has(text, start) for text in texts for start in starts)
+    if "." not in group or any(_has(text, start) for text in texts for start in starts):
+        return True
+    return any(map(_computes_a_group, texts)) and _spells_parts(texts, group)
 
 
-def _spells_namespace(texts: list[bytes], namespace: str) -> bool:
-    parts = [] if namespace == ANY else namespace.lower().encode().split(b"-")
+def _spells_parts(texts: list[bytes], name: str) -> bool:
+    """A name may be put together from words and numbers."""
+    parts = [] if name == ANY else re.findall(rb"[a-z]+|\d+", name.lower().encode())
     return all(any(_has(_lower(each), part) for each in texts) for part in parts)
+
+
+@memoized
+def _computes_a_group(text: bytes) -> bool:
+    return bool(_COMPUTED_GROUP.search(text))
 
 
 @memoized

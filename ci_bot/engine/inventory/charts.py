@@ -100,7 +100,8 @@ class Charts:
     def _can_see(self) -> bool:
         """Offline with an empty cache, only a chart in git can be had."""
         has_own = self._cluster.tree.ending_in("Chart.yaml", ".tgz") or self._cluster.host
-        return bool(has_own) or not self._cluster.context.downloader.has_nothing
+        context = self._cluster.context
+        return bool(has_own) or not (context.shortcuts and context.downloader.has_nothing)
 
     @cached_property
     def _apis(self) -> str:

@@ -133,6 +133,7 @@ class ObjectIndex(ABC):
         """The object as each Kustomization that has it renders it."""
         waiting = self._unrendered[wanted.kind] | self._unrendered[ANY_KIND]
         possible = self._able_to_hold(waiting.values(), wanted.kind, wanted.name)
+        possible = possible if self.cluster.context.shortcuts else self.candidates(wanted.kind)
         self.prefetch(possible)
         for each in possible:
             if not self.is_rendering(each) and self.has_built(each, wanted.kind, wanted.name):
@@ -220,7 +221,7 @@ class ObjectIndex(ABC):
 
     def has_built(self, kustomization: Kustomization, kind: str, name: str = "") -> bool:
         build, faults, _ = self.built(kustomization)
-        if build.may_give(kind, name):
+        if build.may_give(kind, name) or not self.cluster.context.shortcuts:
             return True
         may_keep = bool(faults) or kustomization.key in self.repaired
         if not may_keep or self.is_rendering(kustomization):

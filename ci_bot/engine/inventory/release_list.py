@@ -80,7 +80,9 @@ class ReleaseList:
         files = [self._blobs_named(name) for each in found for name in each.values_files]
         inputs = digest([[each.digest for each in some] for some in read.values()], files)
         is_local = any(each.kind not in _ALWAYS_REMOTE for each in read) or cluster.settings.sources
-        own_charts = chart_files(cluster) if is_local else ""
+        # An ArtifactGenerator can copy any file into a chart.
+        is_generated = any(each.kind == "ExternalArtifact" for each in read)
+        own_charts = chart_files(cluster, is_generated) if is_local else ""
         moves = any(each.floats and each.id != cluster.own_source.id for each in found)
         hour = moves and cluster.context.once("hour", lambda: time.time() // _FRESH_SECONDS)
         key = digest(self._summaries.common, release.id, inputs, own_charts, hour)
@@ -126,17 +128,19 @@ _READ = ("ConfigMap", "Secret", *REF_FIELDS)
 _ALWAYS_REMOTE = (HELM_RELEASE[1], "ConfigMap", "Secret", "HelmRepository", "OCIRepository")
 
 
-def chart_files(cluster: Cluster) -> str:
+def chart_files(cluster: Cluster, of_any_file: bool) -> str:
     """A digest of whatever a chart in this repository can be made of."""
 
     def of_tree(tree: Tree) -> str:
         folders = {posixpath.dirname(each) for each in tree.ending_in("Chart.yaml")}
         paths = {path for folder in folders for path in tree.files_under(folder)}
-        paths.update(tree.ending_in(".tgz", IGNORE_FILE))
+        paths.update(tree.files if of_any_file else tree.ending_in(".tgz", IGNORE_FILE))
         return digest(sorted((path, tree.files[path]) for path in paths), tree.submodules)
 
     trees = dict.fromkeys((cluster.tree, cluster.own_tree))
-    return "".join(cluster.context.once(("charts", e), partial(of_tree, e)) for e in trees)
+    return "".join(
+        cluster.context.once(("charts", e, of_any_file), partial(of_tree, e)) for e in trees
+    )
 
 
 def _is_installed(release: Manifest) -> bool:
@@ -169,7 +173,7 @@ def _floats(kind: str, spec: object, chart: object) -> bool:
         return not _EXACT.fullmatch(text_at(chart, "version"))
     if REF_FIELDS.get(kind) or text_at(chart, "url"):
         field, name = winning_ref(kind if REF_FIELDS.get(kind) else "OCIRepository", chart or spec)
-        return field not in _PINS and not _EXACT.search(name)
+        return field not in _PINS and not (field == "tag" and _EXACT.search(name))
     return False
 
 

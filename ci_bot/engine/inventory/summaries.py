@@ -35,7 +35,7 @@ class SummaryFile:
     """Those of one cluster, for both sides. A key is the digest of all that its facts rest on."""
 
     def __init__(self, name: str, is_kept: bool) -> None:
-        self._cache, self._name = Cache("summaries-1") if is_kept else None, name
+        self._cache, self._name = Cache("summaries-2") if is_kept else None, name
         self._stored: dict[str, Json] = json.loads((self._cache and self._cache.get(name)) or "{}")
         self._used: dict[str, Json] = {}
         self._has_news = False

@@ -1,5 +1,6 @@
 """Builds and substitutes one Kustomization, around its faults where those are not the change's."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,6 +28,7 @@ from ci_bot.flux.substitution import OPT_OUT, Resolved, Scope, opts_out, substit
 
 # Shorter values turn up in other text by chance.
 _SHORTEST_COPIED_SECRET = 6
+_NUMERIC_API = re.compile(r"apiVersion: ([\d.]+|true|false)\n")
 
 
 @dataclass
@@ -230,7 +232,7 @@ def _strict_faults(manifest: Manifest, flux: Installation) -> list[Fault]:
 
 def _add(rendering: Rendering, manifest: Manifest) -> None:
     identity = manifest.id
-    if not identity.name or not identity.kind:
+    if not identity.name or not identity.kind or _NUMERIC_API.match(manifest.document.text):
         rendering.dropped.append(manifest)
     elif identity in rendering.manifests:
         rendering.faults.append(faults.SameObjectTwice(rendering.manifests[identity], manifest))

@@ -218,7 +218,9 @@ def template(job: TemplateJob, shortcuts: bool = True) -> list[TemplateOutput] |
     if ok:
         return _documents(output)
     failure = read_failure(output)
-    return template(replace(job, schema=False)) if failure.needs_network and job.schema else failure
+    if failure.needs_network and job.schema:
+        return template(replace(job, schema=False), shortcuts)
+    return failure
 
 
 def _with_the_schema_checked_here(job: TemplateJob) -> tuple[bool, str] | None:

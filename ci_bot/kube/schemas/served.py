@@ -179,7 +179,12 @@ def _kubernetes_schema(
     was_prerelease = plausible and _is_prerelease(version) and running is not None
     if removed or ((unsettled or was_prerelease) and running != ours):
         return NoSchema("Kubernetes")
-    is_later = plausible and _maturity(version) > _maturity(use) and homes in ([], [group])
+    is_later = (
+        plausible
+        and kind[:1].isupper()
+        and _maturity(version) > _maturity(use)
+        and homes in ([], [group])
+    )
     return Unserved(use_version=use, use_kind=meant or "", could_be_added=is_later)
 
 

@@ -64,6 +64,11 @@ class Rule(RuleText):
     # Whether a finding of it only follows from another one on the same cluster, and is left out.
     follows_from: Callable[[Finding, Finding], bool] | None = None
 
+    @property
+    def text(self) -> RuleText:
+        """For a report, which holds only data."""
+        return RuleText(self.id, self.severity, self.summary, self.example, self.remedy, self.holds)
+
     def at(
         self,
         place: Place,

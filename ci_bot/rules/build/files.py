@@ -290,7 +290,7 @@ def unusable_objects(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
     for manifest in rendering.dropped:
         yield OBJECT_DROPPED.at(
             locate(manifest, "metadata", "name"),
-            f"Flux silently leaves out {code(manifest.built.id)}: after substitution its name is "
-            "empty, or is not a string.",
-            "Define the variable, or put some letters beside it.",
+            f"Flux silently leaves out {code(manifest.built.id)}: its name or `apiVersion` is "
+            "empty after substitution, or is not a string.",
+            "Define its variable, or put some letters in it.",
         )

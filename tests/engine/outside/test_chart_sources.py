@@ -113,7 +113,7 @@ def test_a_bump_of_a_created_chart_has_no_label_noise_and_is_cached(plain, tmp_p
     assert (deployment.lines_added, deployment.clusters) == (1, ("dev", "prod"))
     assert "nginx:1.17.0" in deployment.diff
     assert "helm.sh/chart" not in deployment.diff
-    assert helm_release.note == "Hidden: 8 chart-version labels on 3 objects of the chart."
+    assert (helm_release.note, report.digest.routine) == ("", True)
     assert {(row.kind, row.after) for row in report.versions} == {
         ("chart", "0.2.0"),
         ("image", "1.17.0"),
@@ -126,7 +126,6 @@ def test_a_bump_of_a_created_chart_has_no_label_noise_and_is_cached(plain, tmp_p
 
 def test_a_release_that_the_change_does_not_reach_is_fetched_once(plain):
     base = fleet() | http_repository(plain, greeter())
-    base |= {"apps/other.yaml": from_repository("1.0.0", "other")}
     assert not loud(online(base, {"apps/note.yaml": config_map("note")}))
     plain.requests.clear()
 

@@ -7,6 +7,7 @@ from dataclasses import asdict
 
 import pytest
 
+from ci_bot.core.report import is_among
 from ci_bot.review import explain
 from tests.support.charts import CONFIG, change_of, greeter, notices, own_chart, release, under
 from tests.support.repos import config_map, flux_kustomization, manifest, secret
@@ -86,7 +87,7 @@ def test_the_checks_see_a_charts_objects_and_blame_the_value():
     assert (error.object, error.location[:2]) == ("Service/shop/web", (WEB, line_of(wrong, "http")))
 
     hidden = release(valuesFrom=FROM_SECRET, values={"service": {"port": "http"}})
-    assert reviewed(base, {WEB: hidden}).verdict == "pass"
+    assert only_error(reviewed(base, {WEB: hidden}), "wrong-type")  # `values` wins over them
 
 
 def test_with_unknown_values_only_what_is_certain_is_an_error():
@@ -168,8 +169,8 @@ def test_values_files():
     base["env/prod.yaml"] = "greeting: prod"
     report = reviewed(base, {"env/prod.yaml": "greeting: new"})
     assert changes(report) == {"prod changed ConfigMap/shop/web"}
-    assert report.reads("env/prod.yaml")
-    assert report.reads("charts/web/templates/new.yaml")
+    assert is_among("env/prod.yaml", report.inputs)
+    assert is_among("charts/web/templates/new.yaml", report.inputs)
     gone = only(reviewed(base, {"env/prod.yaml": None}), "helm-chart-not-found")
     assert "deleted by this change" in gone.message
 
@@ -257,7 +258,7 @@ def test_a_charts_object_can_be_shown_and_explained():
     ],
 )
 def test_a_broken_chart_is_blamed_in_its_own_file(file, text, line):
-    report = reviewed(own_chart(), {f"charts/web/{file}": text})
+    report = reviewed(own_chart(chart={"reconcileStrategy": "Revision"}), {f"charts/web/{file}": text})
     assert only_error(report, "helm-template-fails").location[:2] == (f"charts/web/{file}", line)
     assert not report.changes
 

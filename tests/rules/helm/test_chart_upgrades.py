@@ -246,7 +246,7 @@ def test_every_format_says_what_an_upgrade_does():
     assert "`fixed: a <b>leak</b>`" in markdown.render(report)
     assert "<b>leak" not in html.render(report)
     for text in (markdown.render(report), html.render(report), terminal.render(report)):
-        assert "1 version label changes, and nothing else" in text
+        assert "Only version labels change" in text
 
 
 def test_a_crd_is_summarised_and_follows_the_workloads():

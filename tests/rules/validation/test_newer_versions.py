@@ -9,7 +9,7 @@ import pytest
 from ci_bot.core.tools.nearest import helm_near
 from ci_bot.kube.schemas.flux_releases import NEWEST
 from tests.support.cases import Case
-from tests.support.charts import change_of, greeter, notices, online, own_chart
+from tests.support.charts import CONFIG, change_of, greeter, notices, online, own_chart
 from tests.support.kubernetes import shared_server, widget_crd
 from tests.support.repos import config_map, dump, flux_kustomization, manifest
 from tests.support.reviews import fleet, line_of, loud, only, reviewed
@@ -31,9 +31,9 @@ def provider(version, **spec):
     return {"apps/p.yaml": manifest(f"{ALERTS}/{version}", "Provider", "p", spec=spec)}
 
 
-def policy(**spec):
-    """Of a workload, Flux drops unknown fields."""
-    return {"apps/b.yaml": manifest("networking.k8s.io/v1", "NetworkPolicy", "b", spec=spec)}
+def role(**fields):
+    """Of most other built-in kinds, Flux drops unknown fields."""
+    return {"apps/r.yaml": manifest("rbac.authorization.k8s.io/v1", "Role", "r", **fields)}
 
 
 def outcome(report):
@@ -64,16 +64,16 @@ def test_what_we_do_not_know_of_flux(flux, change, wanted):
 @pytest.mark.parametrize(
     ("kubernetes", "field", "wanted"),
     [("1.34", "pigeon", "fail"), ("", "pigeon", "hold"), ("1.40", "pigeon", "pass")]
-    + [(each, "podSelectr", "fail") for each in ("", "1.40")],
+    + [(each, "rulez", "fail") for each in ("", "1.40")],
 )
 def test_what_we_do_not_know_of_kubernetes(kubernetes, field, wanted):
-    change = policy(**{field: {}})
+    change = role(**{field: []})
 
     assert outcome(reviewed(BASE | running(kubernetes=kubernetes), change)) == wanted
 
 
 def test_a_change_cannot_pass_by_raising_the_version_itself():
-    change = policy(pigeon={}) | running(kubernetes="1.40")
+    change = role(pigeon=[]) | running(kubernetes="1.40")
 
     assert reviewed(BASE | running(kubernetes="1.34"), change).verdict == "fail"
 
@@ -150,12 +150,12 @@ def test_an_inline_chart_is_bumped_like_any_other(plain):
 def test_a_chart_is_rendered_by_the_helm_of_the_clusters_flux(flux, helm):
     if not helm_near(tuple(map(int, helm[1:].split(".")))).version.startswith(helm[1:]):
         pytest.skip(f"Helm {helm} cannot be installed here")
-    template = config_map("web", "shop", helm="{{ .Capabilities.HelmVersion.Version }}")
+    template = CONFIG.replace(".Values.greeting", ".Capabilities.HelmVersion.Version")
     schema = {"properties": {"greeting": {"type": "string"}}, "additionalProperties": False}
     chart = greeter(templates={"a.yaml": template}) | {"values.schema.json": json.dumps(schema)}
     base = BASE | running(flux)
 
-    assert f"helm: {helm}" in change_of(reviewed(base, own_chart(chart)), "ConfigMap/shop/web").diff
+    assert helm in change_of(reviewed(base, own_chart(chart)), "ConfigMap/shop/web").diff
     for values, name in (({"greeting": 1}, "greeting"), ({"greting": "a"}, "greting")):
         found = only(reviewed(base, own_chart(chart, values=values)), "helm-values-schema")
         assert f"The value `{name}`" in found.message
@@ -166,7 +166,7 @@ def test_a_public_catalogue_gives_warnings(plain, monkeypatch):
         return {"apps/w.yaml": manifest("toys.example.com/v1", kind, "w", spec=spec)}
 
     spec = {"properties": {"size": {"type": "integer"}}, "additionalProperties": False}
-    schema = {"type": "object", "properties": {"spec": spec | {"type": "object"}}}
+    schema = spec | {"properties": {"spec": spec | {"type": "object"}}}
     plain.files["/catalog/toys.example.com/widget_v1.json"] = json.dumps(schema).encode()
     plain.files["/catalog/toys.example.com/page_v1.json"] = b"<html>Sign in</html>"
     monkeypatch.setenv("CI_BOT_SCHEMA_CATALOGUE", f"{plain.url}/catalog")
