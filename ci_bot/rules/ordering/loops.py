@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from ci_bot.core.objects import CRD, ObjectId, dotted, list_at
 from ci_bot.core.text import code
-from ci_bot.flux.kinds import HELM_RELEASE
+from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
 from ci_bot.rules.api import (
     Change,
     Draft,
+    Inventory,
     Manifest,
     Place,
     check,
@@ -78,7 +79,7 @@ def loops(change: Change) -> Iterator[Draft]:
     reported: set[object] = set()
     # One need can lie on several loops. The shortest that stops the merge is the one to tell.
     for doubt, loop in sorted(found, key=lambda each: (bool(each[0]), len(each[1]))):
-        if doubt and any(map(_is_for_flux_itself, loop)):
+        if doubt in HARMLESS_NOW and any(_is_for_flux_itself(change.head, each) for each in loop):
             continue
         draft = _draft(running.head, loop, doubt)
         marks = (draft.key or draft.object, (loop[0].step, loop[0].need.target))
@@ -89,11 +90,13 @@ def loops(change: Change) -> Iterator[Draft]:
         reported.update(marks)
 
 
-def _is_for_flux_itself(wait: Wait) -> bool:
-    """Whoever bootstraps a cluster installs Flux and its operator by hand."""
-    provided = [wait.need.target, *([wait.provider.id] if wait.provider else [])]
-    is_a_crd = wait.need.why is Why.CRD and "fluxcd." in wait.need.target.group
-    return is_a_crd or any(each.kind == "FluxInstance" for each in provided)
+def _is_for_flux_itself(cluster: Inventory, wait: Wait) -> bool:
+    """Whoever bootstraps a cluster installs Flux, and gives it its first key and variables."""
+    need, target = wait.need, wait.need.target
+    is_read_by_flux = need.why is Why.SPEC and target.home == cluster.root.id.home
+    if is_read_by_flux and wait.step.applier.group_kind == KUSTOMIZATION and not target.group:
+        return True
+    return need.why is Why.CRD and "fluxcd." in target.group
 
 
 def _loops(change: Change, running: Running) -> Iterator[list[Wait]]:

@@ -258,7 +258,9 @@ def test_a_charts_object_can_be_shown_and_explained():
     ],
 )
 def test_a_broken_chart_is_blamed_in_its_own_file(file, text, line):
-    report = reviewed(own_chart(chart={"reconcileStrategy": "Revision"}), {f"charts/web/{file}": text})
+    report = reviewed(
+        own_chart(chart={"reconcileStrategy": "Revision"}), {f"charts/web/{file}": text}
+    )
     assert only_error(report, "helm-template-fails").location[:2] == (f"charts/web/{file}", line)
     assert not report.changes
 
