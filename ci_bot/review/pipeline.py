@@ -97,7 +97,7 @@ def _reviewed(comparison: Comparison, options: Options) -> Report:
 
         def on_reached(view: Inventory) -> None:
             if options.apiserver:
-                validator.expect(view)
+                validator.expect(view, comparison.changed_paths)
             # The rules load while kustomize runs.
             context.once("rules", lambda: context.templating.submit(load_rules))
 
@@ -127,6 +127,8 @@ def _reviewed(comparison: Comparison, options: Options) -> Report:
             findings = with_proven_fixes(
                 checked, comparison, lambda copy: findings_of(compare(copy))
             )
+        for each in change.clusters if options.everything else ():
+            each.head.summarise()
         differ, versions = Differ(change.settings.hide_fields), version_changes(change)
         report = Report(
             comparison.revisions,

@@ -43,6 +43,11 @@ class Charts:
                 if self._has(each, which, pattern) and (release := self._open(each)):
                     yield release
 
+    def summarise(self, which: str) -> None:
+        for each in self.list.releases if self._can_see else ():
+            if self._summary(each, which) is None and self._open(each):
+                self._has(each, which, each.id)
+
     def unseen(self, pattern: ObjectId) -> list[Release]:
         """Those that could make such an object out of sight: without their chart, or all values."""
         there = [e for e in self.list.releases if pattern.destination in (ANY, e.home.destination)]

@@ -191,6 +191,13 @@ class Inventory(ObjectIndex):
     def is_namespaced(self, manifest: Manifest) -> bool | None:
         return is_namespaced(manifest, self)
 
+    def summarise(self) -> None:
+        """Makes every summary, so that later reviews find them in the cache."""
+        for which in (OWN, NAMED, MADE, CALLED_FOR):
+            self.summaries.ids(list(self.kustomizations.values()), which, ANY)
+            if self.has_releases:
+                self.charts.summarise(which)
+
     def at_hand(self) -> Iterator[Manifest]:
         """All that has been rendered so far."""
         for each in list(self._renderings.values()):

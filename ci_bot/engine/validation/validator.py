@@ -1,6 +1,6 @@
 """What the checks of one review share: the server, folders of CRDs, and results so far."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 from ci_bot.core.config.live import Kubeconfig
 from ci_bot.core.objects import Json
 from ci_bot.core.tools.programs import KUBE_APISERVER
+from ci_bot.engine.builds.contents import groups_in
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.kube.apiserver.harmless import with_any_image
@@ -75,12 +76,15 @@ class Validator:
         self._live_clusters = self._live_clusters or LiveClusters(self.live)
         return self._live_clusters.ask(requests)
 
-    def expect(self, view: Inventory) -> None:
-        """Something has changed there. Without earlier verdicts, that will need its server."""
+    def expect(self, view: Inventory, changed: Collection[str]) -> None:
+        """Starts its server early, if no verdict is kept yet or a custom object is edited."""
         if not (self._server and KUBE_APISERVER.is_at_hand):
             return  # too costly to install on a guess
         version = kubernetes_version(view)
-        if version not in self._started and self._verdicts.is_empty():
+        texts = (view.tree.read(each) for each in changed if each in view.tree.files)
+        groups = (each.rpartition("/")[0] for text in texts for each in groups_in(text))
+        has_custom = any("." in e and not e.endswith((".k8s.io", ".fluxcd.io")) for e in groups)
+        if version not in self._started and (has_custom or self._verdicts.is_empty()):
             self._started.add(version)
             self._server.start(version)
 
