@@ -45,6 +45,7 @@ lint: $(READY)
 format: $(READY)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+	$(BIN)/python -m scripts.generate_rule_examples
 	$(BIN)/ci-bot rules --format markdown > docs/rules.md
 
 # Pins what .venv holds now.
