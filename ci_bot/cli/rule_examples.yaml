@@ -353,13 +353,11 @@ helm-record-too-large:
     -    dashboards: true
   is_mended: true
 helm-template-fails:
-  case: helm-guard-fails-only-on-upgrade
+  case: generator-values-file-breaks-chart
   diff: |
-    # apps/ledger.yaml
-             namespace: flux-system
-       values:
-    -    mode: large
-    +    mode: small
+    # envs/prod.yaml
+    -greting: hi
+    +greeting: hi
   is_mended: true
 helm-value-stranded:
   case: helm-bump-strands-a-value
