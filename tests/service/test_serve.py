@@ -1,6 +1,9 @@
 """`ci-bot serve` as its operator meets it."""
 
+import os
+import re
 import signal
+from pathlib import Path
 
 import requests
 
@@ -28,6 +31,26 @@ def test_it_starts_without_a_forge_and_ctrl_c_stops_everything(tmp_path, monkeyp
         assert serve.wait(120) == 0
         assert processes_in(tmp_path) == []
         assert "Traceback" not in bot.log
+
+
+def api_servers(pid):
+    found = [pid] if Path(f"/proc/{pid}/comm").read_text() == "kube-apiserver\n" else []
+    for listed in Path(f"/proc/{pid}/task").glob("*/children"):
+        found += [each for child in listed.read_text().split() for each in api_servers(child)]
+    return found
+
+
+def test_workers_share_one_api_server_and_one_that_dies_is_started_again(tmp_path):
+    with Bot(tmp_path, workers=2, apiserver=True) as bot:
+        serve = bot.start("serve")
+        eventually(lambda: bot.log.count("is ready") == 2)
+        [server] = eventually(lambda: api_servers(serve.pid))
+
+        os.kill(int(re.findall(r"Worker (\d+) is ready", bot.log)[0]), signal.SIGKILL)
+
+        eventually(lambda: bot.log.count("is ready") == 3)
+        assert api_servers(serve.pid) == [server]
+    assert not Path(f"/proc/{server}").exists()
 
 
 def test_an_accepted_webhook_outlives_a_kill(tmp_path):
