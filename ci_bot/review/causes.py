@@ -9,6 +9,7 @@ from ci_bot.core.findings import Finding, Fix, Location, Severity
 from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.git.tree import same_line
 from ci_bot.core.text import listing
+from ci_bot.engine.discovery.survey import folders_above
 from ci_bot.rules.api import Trait, has_trait
 
 _CODE = re.compile("`([^`]*)`")
@@ -31,8 +32,13 @@ def _cause(finding: Finding, trees: Comparison) -> object:
     if has_trait(finding, Trait.PER_OBJECT):
         return finding.object and (finding.object, finding.file, finding.hint[:8])
     at = _authors_line(finding, trees)
+    if not at or has_trait(finding, Trait.PER_OWNER):  # it comes from elsewhere in that build
+        return finding.kustomizations and (finding.kustomizations, finding.hint)
+    if at.side == "base" and at.file not in trees.head.files:
+        folders = (each for each in folders_above(at.file) if not trees.head.is_folder(each))
+        return next(folders, at.file)
     # Several faults can share a line, as in a map that is written on one.
-    return at and (at, None if at != finding.location or finding.related else finding.subject)
+    return at, None if at != finding.location or finding.related else finding.subject
 
 
 def _authors_line(finding: Finding, trees: Comparison) -> Location | None:

@@ -31,6 +31,8 @@ def of_a_failed_chart(finding: Finding, cause: Finding) -> bool:
 
 def is_not_pruned(finding: Finding, cause: Finding) -> bool:
     """Its deletion is an error already, or a fault makes it only seem to be another object."""
+    if cause.rule == "helm-reinstalls" and cause.holds and not finding.blocks:
+        return finding.object == cause.object
     if finding.blocks or not _is_an_error(cause):
         return False
     if cause.rule in ("api-not-served", "namespace-not-specified"):

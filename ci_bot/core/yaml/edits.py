@@ -138,6 +138,13 @@ def has_anchor(tree: Tree, at: Location) -> bool:
     return "&" in line and any(each.id == "<anchor>" for each in _tokens(line))
 
 
+def escape_variable(tree: Tree, at: Location | None, expression: str) -> Fix | None:
+    """One more `$` is safe in any scalar, so a large file need not be parsed for it."""
+    line = _editable_line(tree, at)
+    escaped = re.sub(rf"(?<!\$){re.escape(expression)}", lambda found: f"${found[0]}", line)
+    return Fix(at.file, at.line, at.line, escaped) if at and escaped != line else None
+
+
 def applied(content: bytes, fix: Fix) -> bytes:
     """The file after a fix, with its line endings and byte order mark kept."""
     lines = content.split(b"\n")

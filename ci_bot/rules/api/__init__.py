@@ -47,8 +47,8 @@ class Trait(Flag):
     # The object's spec is refused, so what that spec would have done is not reported.
     VOIDS_SPEC = auto()
     OF_VARIABLES = auto()
-    # All its findings about one object have one cause, such as a script that is not escaped.
-    PER_OBJECT = auto()
+    # All its findings about one object, or about one Kustomization, have one cause.
+    PER_OBJECT, PER_OWNER = auto(), auto()
     # How a snapshot bears on it. It is about the snapshot; it follows from Flux's flags there;
     # it is about a chart's failure; somebody may have cured it since the snapshot was taken.
     OF_SNAPSHOT, OF_FLAGS, OF_CHART, CURABLE = auto(), auto(), auto(), auto()

@@ -9,16 +9,13 @@ from dataclasses import replace
 
 from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import same_line
-from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import FieldPath, differences, dotted, list_at, map_at, value_at, walk
+from ci_bot.core.objects import FieldPath, dotted, list_at, map_at, value_at, walk
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rename_key
 from ci_bot.flux.helm.keys import ChartKeys
-from ci_bot.flux.helm.record import record_share
 from ci_bot.flux.helm.template import HelmFailure, ValuesViolation, values_in
 from ci_bot.rules import echoes
 from ci_bot.rules.api import (
-    Change,
     Draft,
     Inventory,
     Release,
@@ -69,17 +66,6 @@ POST_RENDERER_FAILS = error(
     traits=Trait.OF_CHART | Trait.CURABLE,
 )
 
-RECORD_TOO_LARGE = error(
-    "helm-record-too-large",
-    summary="Helm's record of a release does not fit into a Secret",
-    example="a value switches on megabytes of dashboards",
-    remedy="split the release",
-)
-
-# The size of a record is estimated this closely.
-_NEARLY = 0.95
-# No string that is unknown can make these go away.
-_WRONG_SHAPE = re.compile("can't evaluate field|wrong type for value|can't iterate over")
 _MOST_VIOLATIONS = 10
 # The start of a message is enough to find it by, unless it is so short that any line may have it.
 _TELLING_START, _TOO_COMMON = 40, 8
@@ -90,72 +76,13 @@ _DUMP = re.compile(r"(?:map\[|&?\w+\.\w+\{|\[patch: \"|from \[).*", re.S)
 @check.release
 def failed_releases(view: Inventory, release: Release) -> Iterator[Draft]:
     manifest = release.manifest
-    for draft in (each for fault in release.faults for each in _explained(view, release, fault)):
+    for draft in (each for fault in release.faults for each in explained(view, release, fault)):
         # A source's fault is the same for all who use it.
         about = None if draft.rule is SOURCE_FAILS else manifest
         yield replace(draft, object=about).about(manifest.owner)
 
 
-@check.cluster
-def failures_beside_unknowns(change: Change) -> Iterator[Draft]:
-    """What rendered on the base, with the same unknowns, and fails now is the change's doing."""
-    for each in change.releases:
-        old, new = each.before, each.after
-        known = [_said(fault.failure) for fault in old.doubts] if old else []
-        for doubt in (*new.faults, *new.doubts) if new else ():
-            failure = doubt.failure if isinstance(doubt, faults.NotChecked) else None
-            if not (new and failure) or _said(failure) in known or _is_of_a_marker(new, failure):
-                continue
-            is_of_shape = bool(_WRONG_SHAPE.search(_said(failure)))
-            if not (each.has_the_same_unknowns or is_of_shape):
-                continue
-            is_sure = is_of_shape and old and each.has_the_same_unknowns and _only_edits(old, new)
-            for draft in _explained(change.head, new, failure):
-                draft = replace(draft, object=new.manifest).about(new.manifest.owner)
-                unsure = f"{draft.message} What git does not show may set this right."
-                yield draft if is_sure else replace(draft, message=unsure, fix=None).as_hold()
-
-
-def _said(failure: Fault | None) -> str:
-    if isinstance(failure, faults.TemplateFailed):
-        return f"{failure.failure.problem} {failure.failure.violations}"
-    return failure.problem if isinstance(failure, faults.OutputFailed) else ""
-
-
-def _is_of_a_marker(release: Release, failure: Fault) -> bool:
-    """It is our stand-in for a variable that the chart refuses."""
-    if isinstance(failure, faults.TemplateFailed) and (violations := failure.failure.violations):
-        return all(is_unknown(value_at(release.values.data, *e.path)) for e in violations)
-    return "⟦" in _said(failure)
-
-
-def _only_edits(old: Release, new: Release) -> bool:
-    """Values that git shows in full, and not the chart. Whatever is unknown is as it was."""
-    edited = (value_at(new.values.data, *e) for e in differences(old.values.data, new.values.data))
-    is_same_chart = old.loaded and new.loaded and old.loaded.version == new.loaded.version
-    return "⟦" not in repr(list(edited)) and bool(is_same_chart or not new.values.absent)
-
-
-@check.release
-def large_records(view: Inventory, release: Release) -> Iterator[Draft]:
-    if not (release.ok and release.loaded):
-        return
-    output = (
-        each.document.text for each in release.manifests.values() if not each.is_from_crds_folder
-    )
-    if (share := record_share(release.loaded.chart.tree, release.values.data, output)) > _NEARLY:
-        draft = RECORD_TOO_LARGE.at(
-            _values_or_chart(release),
-            f"Helm's record of {named(release.manifest)} takes about {share:.1f} MiB, and the "
-            "Secret that holds it may have 1 MiB. Helm fails with `Too long`.",
-            "Move the bulk, such as dashboards or CRDs, into a release of its own.",
-            object=release.manifest,
-            key=release.manifest.label,
-        ).about(release.manifest.owner)
-        yield draft if share > 1 / _NEARLY else draft.as_hold()
-
-
-def _explained(view: Inventory, release: Release, fault: Fault) -> Iterator[Draft]:
+def explained(view: Inventory, release: Release, fault: Fault) -> Iterator[Draft]:
     manifest = release.manifest
     if isinstance(fault, faults.SourceFailed):
         at = locate(fault.source, *fault.field) if fault.source else None
@@ -214,7 +141,7 @@ def _violation(view: Inventory, release: Release, violation: ValuesViolation) ->
         hint = f"Did you mean {code(dotted((*path[:-1], close)))}?"
         fix = rename_key(view.tree, at, str(path[-1]), close)
     return VALUES_SCHEMA.at(
-        at or _values_or_chart(release),
+        at or values_or_chart(release),
         f"{what} of {named(release.manifest)} {'does' if path else 'do'} not fit the chart's "
         f"`values.schema.json`: {code(violation.problem)}.",
         hint,
@@ -238,13 +165,13 @@ def _template_failure(view: Inventory, release: Release, failure: HelmFailure) -
     action = f" at {code(failure.action)}" if failure.action else ""
     is_set = value_at(release.values.data, *path) is not None
     hint = f"{'Check' if is_set else 'Set'} the value {code(dotted(path))}." if path else ""
-    at = value or (inner if inner and not path else _values_or_chart(release))
+    at = value or (inner if inner and not path else values_or_chart(release))
     if path and not is_set and _is_new_line(view, inner):
         at, hint = inner, f"Correct the name, or give {code(dotted(path))} a default."
     elif path and not is_set and _hides_defaults(release):
         hint = "`valuesFiles` replaces the chart's own `values.yaml`: list that file first."
     elif _is_old_default(view, release, value):
-        at = _values_or_chart(release)
+        at = values_or_chart(release)
     elif failure.problem.startswith("chart requires kubeVersion"):
         at = made.chart_location(release, spot)
         hint = "Upgrade the cluster first, or keep a version of the chart that supports it."
@@ -323,7 +250,7 @@ def _scope_of(release: Release, chart: str) -> FieldPath:
     return () if chart == release.loaded.chart.name else (chart,)
 
 
-def _values_or_chart(release: Release) -> Location | None:
+def values_or_chart(release: Release) -> Location | None:
     if map_at(release.manifest.data, "spec", "values"):
         return locate(release.manifest, "spec", "values")
     return made.chart_location(release, spot)
@@ -345,7 +272,7 @@ def _bad_output(release: Release, fault: faults.OutputFailed) -> Draft:
     hint = f"Check the value {code(dotted(path))}." if value and not release.values.secrets else ""
     source = code(fault.template) if fault.template else "its chart"
     return TEMPLATE_FAILS.at(
-        value or template or _values_or_chart(release),
+        value or template or values_or_chart(release),
         f"For {named(manifest)}, the output of {source} {fault.problem}.",
         fault.hint or hint or "Check the values that this template uses.",
         related={"the template": template},

@@ -24,6 +24,7 @@ from ci_bot.rules.api import (
     Inventory,
     Kustomization,
     Manifest,
+    Trait,
     check,
     locate,
     named,
@@ -45,6 +46,7 @@ TWO_OWNERS = warning(
     summary="Two Kustomizations or charts apply the same object",
     example="two Kustomizations apply one Namespace",
     remedy="keep it in one",
+    traits=Trait.PER_OWNER,
     follows_from=echoes.of_a_shared_release,
 )
 

@@ -5,6 +5,7 @@ this one was to come from, or the cluster's snapshot must lack it too.
 """
 
 from collections.abc import Iterator
+from functools import cache, partial
 
 from ci_bot.core.matching import is_a_typo_of, nearest
 from ci_bot.core.objects import ANY, PODS, ObjectId
@@ -26,7 +27,7 @@ _OFTEN_MADE_BY_HAND = ("Secret", "ConfigMap", "ServiceAccount", "PersistentVolum
 
 @check.cluster
 def absent_targets(change: Change) -> Iterator[Draft]:
-    told = set()
+    told, names = set(), cache(partial(_names_like, change))
     for relation in ("names", "calls", "values"):
         for link, is_new in concerned(change, relation, ()).items():
             user, target = link.manifest, link.target
@@ -37,12 +38,17 @@ def absent_targets(change: Change) -> Iterator[Draft]:
             sides = filter(None, (change.head, change.base))
             is_judged = not user.is_in_doubt and is_of_the_values(link)
             if is_judged and not any(each.has(target) for each in sides):
-                yield from _if_suspect(change, link)
+                yield from _if_suspect(change, link, names(target._replace(name="")))
 
 
-def _if_suspect(change: Change, link: Link) -> Iterator[Draft]:
+def _if_suspect(change: Change, link: Link, names: list[Link]) -> Iterator[Draft]:
     head, target, snapshot = change.head, link.target, change.head.cluster.snapshot
-    known = _known(change, link)
+    # What the object names too was not meant by another of its references.
+    others = [] if link.relation == "calls" else head.relations.links(link.manifest, link.relation)
+    taken = {each.target.name for each in others}
+    known = [
+        e for e in names if e.target.name not in taken or not any(o.names(e.target) for o in others)
+    ]
     meant = meant_by(target, known) or _new_and_idle(change, target, known) or _usual(change, link)
     if meant and link.relation == "values" and without_hash(meant.target.name) != meant.target.name:
         return  # a generator's hash is another rule's error
@@ -59,8 +65,6 @@ def _if_suspect(change: Change, link: Link) -> Iterator[Draft]:
         return
     wanted = code(f"{target.kind} {target.qualified_name}")
     at, fix, lacks = locate(link.manifest, *link.field), None, "nothing in git creates"
-    beside = sorted({each.target.name for each in known if each.target.home == target.home})
-    hint = "Add it, or correct the name." + (f" Git has {listing(beside)}." if beside else "")
     if meant:
         hint, right = advice(target, meant), without_hash(meant.target.name)
         # A name that only shares words is too much of a guess for an edit.
@@ -68,6 +72,9 @@ def _if_suspect(change: Change, link: Link) -> Iterator[Draft]:
             fix = set_value(head.tree, at, target.name, right)
     elif unlisted:
         hint, lacks = unlisted, "nothing that the cluster applies creates"
+    else:
+        beside = sorted({each.target.name for each in known if each.target.home == target.home})
+        hint = "Add it, or correct the name." + (f" Git has {listing(beside)}." if beside else "")
     if snapshot and is_lacked:
         lacks = "neither git nor the cluster has"
         live = (each.name for each in snapshot.ids(target.kind) if each.home == target.home)
@@ -88,22 +95,19 @@ def _if_suspect(change: Change, link: Link) -> Iterator[Draft]:
     yield draft.holding(held or link.relation != "calls")
 
 
-def _known(change: Change, link: Link) -> list[Link]:
-    """The names that could be meant."""
-    head, target = change.head, link.target
+def _names_like(change: Change, target: ObjectId) -> list[Link]:
+    """The names that could be meant, for a kind and a namespace."""
+    head = change.head
     bare = target.kind.removeprefix("Cluster")
     kinds = [bare, f"Cluster{bare}"]
     is_common = target.kind in (*_OFTEN_MADE_BY_HAND, "Service")
     makers = head.relations.kinds_that("makes", target.kind)
     manifests = head.of_kinds([*kinds, *makers], target.home if is_common else None)
     written = (each.after for each in change.objects if each.after and each.id.kind in kinds)
-    # What the object names too was not meant by another of its references.
-    taken = head.relations.links(link.manifest, link.relation)
     return [
         each
         for each in names_of(head, dict.fromkeys([*manifests, *written]))
         if each.target.kind in kinds and not each.manifest.snapshot_at
-        if link.relation == "calls" or not any(other.names(each.target) for other in taken)
     ]
 
 

@@ -1,6 +1,8 @@
 """Which object a reference to nothing was meant for."""
 
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
+from operator import eq
 
 from ci_bot.core.matching import ALIKE, LIKE_A_TYPO, likeness, typo_likeness
 from ci_bot.core.objects import ANY, ObjectId
@@ -24,12 +26,24 @@ def names_of(cluster: Inventory, manifests: Iterable[Manifest]) -> Iterator[Link
 
 def meant_by(target: ObjectId, known: Iterable[Link], *, loosely: bool = False) -> Link | None:
     """`loosely` is for a reference that is known to be wrong, where any lead is welcome."""
-    near = (each for each in known if each.target.destination == target.destination)
+    near = [each for each in known if each.target.destination == target.destination]
+    # To weigh a name is dear, and none beats one that is a letter away.
+    start, end = target.name[: len(target.name) // 2], target.name[len(target.name) // 2 + 1 :]
+    halves = (e for e in near if e.target.name.startswith(start) or e.target.name.endswith(end))
+    closest = [each for each in halves if _is_one_slip(target.name, each.target.name)]
+    if any(_nearness(target, each.target, loosely) >= LIKE_A_TYPO for each in closest):
+        near = closest
     scores = {each: _nearness(target, each.target, loosely) for each in near}
     best = max(scores, key=scores.__getitem__, default=None)
     if best is None or not scores[best]:
         return None
     return None if any(word in best.manifest.document.text for word in _COPIED) else best
+
+
+def _is_one_slip(one: str, other: str) -> bool:
+    """Or none."""
+    shared = sum(takewhile(bool, map(eq, one, other)))
+    return any(one[shared + a :] == other[shared + b :] for a, b in ((1, 1), (1, 0), (0, 1)))
 
 
 def _nearness(target: ObjectId, other: ObjectId, loosely: bool) -> float:

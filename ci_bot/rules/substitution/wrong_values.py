@@ -10,7 +10,7 @@ from ci_bot.core.markers import is_unknown
 from ci_bot.core.matching import ALIKE_PATHS, LIKE_A_TYPO, likeness
 from ci_bot.core.objects import dotted, value_at
 from ci_bot.core.text import code, listing
-from ci_bot.core.yaml.edits import rename_key, set_value
+from ci_bot.core.yaml.edits import escape_variable, rename_key, set_value
 from ci_bot.flux.secrets import without_hash
 from ci_bot.flux.substitution import OPT_OUT, Resolved, Use
 from ci_bot.rules.api import (
@@ -226,7 +226,7 @@ def _blanked(
         "If Flux should fill it in, define it in `postBuild`.",
         object=manifest,
         key=subject,
-        fix=set_value(view.tree, at, written, f"${written}") if is_mechanical else None,
+        fix=escape_variable(view.tree, at, written) if is_mechanical else None,
     ).holding(use.resolved is Resolved.UNDEFINED and view.cluster.flux.may_be_strict)
 
 

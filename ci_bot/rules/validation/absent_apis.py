@@ -57,7 +57,9 @@ def mistyped(change: Change, subject: Subject) -> Draft | None:
         path, written, meant = (
             ("kind", own.kind, kind) if group == own.group else ("apiVersion", own.group, group)
         )
-        is_slip = written.lower() == meant.lower() or is_a_typo_of(written, meant)
+        # A whole part more makes another group, not a typo.
+        is_a_typo = is_a_typo_of(written, meant) and written.count(".") <= meant.count(".")
+        is_slip = written.lower() == meant.lower() or is_a_typo
         if not is_slip or written == meant or (path == "apiVersion" and kind != own.kind):
             continue
         if change.base and change.base.of_kind(*own.group_kind):
