@@ -84,8 +84,15 @@ def _example(case: Case, hunks: list[list[Row]], *, is_cut: bool) -> Example:
     lines = [line for hunk in hunks for line in (f"# {hunk[0].file}", *(e.text for e in hunk))]
     is_only_failing = all(row.text.startswith("-") for hunk in hunks for row in hunk)
     rules = {each.get("rule") for each in case.header["expect"]["findings"]}
-    diff = "".join(f"{line[:_WIDEST].rstrip()}{'…' * (len(line) > _WIDEST)}\n" for line in lines)
+    diff = "".join(f"{_legible(line)}\n" for line in lines)
     return Example(is_only_failing, len(rules) > 1, is_cut, len(lines), case.name, diff)
+
+
+def _legible(line: str) -> str:
+    """A space at the end of a line can be the whole fault."""
+    text = line.rstrip(" ")
+    text += "␣" * (len(line) - len(text)) if text else ""
+    return f"{text[:_WIDEST]}…" if text[_WIDEST:] else text
 
 
 def _hunks(case: Case) -> Iterator[list[Row]]:
