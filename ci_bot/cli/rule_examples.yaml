@@ -887,7 +887,7 @@ substitution-breaks-yaml:
     # apps/alerts.yaml
      data:
        alerts.yaml: |
-    -    groups:
+    -    groups:␣
     +    groups:
            - name: apps
              rules:
