@@ -48,7 +48,7 @@ def phrases(report: Report, outline: Outline, most: int = _NAMED_CLUSTERS) -> li
         outline.errors and report.holding and f"{len(report.holding):,} held",
         outline.warnings and count(len(outline.warnings), "warning"),
         report.revisions.conflict and f"conflicts with {target(report)}",
-        not outline.errors and _nature(report, bool(deleted)),
+        not outline.errors and _nature(report),
         _extent(report, outline, most),
         deleted and f"deletes {count(len(deleted), 'object')}",
         old_errors and f"{count(old_errors, 'error')} already on {target(report)}",
@@ -97,15 +97,16 @@ def _leads_with_gaps(report: Report, outline: Outline) -> bool:
     return report.is_mostly_unchecked and not outline.errors and not outline.held
 
 
-def _nature(report: Report, deletes: bool) -> str:
+def _nature(report: Report) -> str:
     digest = report.digest
-    if digest.touches:
-        *first, last = digest.touches
-        return f"touches {', '.join(first)}{' and ' if first else ''}{last}"
     if digest.routine:
         return "routine, only versions"
-    is_plain = deletes or report.unchecked_files or not (report.versions and digest.points)
-    return "" if is_plain else "more than versions"
+    if digest.touches:
+        *first, last = digest.touches
+        touches = f"touches {', '.join(first)}{' and ' if first else ''}{last}"
+        return f"not routine: {touches}" if report.versions else touches
+    # With a gap, the points may be those of a routine change.
+    return "not routine" if report.versions and digest.points and not report.unchecked_files else ""
 
 
 def _extent(report: Report, outline: Outline, most: int) -> str:

@@ -192,11 +192,13 @@ def version_lines(report: Report) -> list[tuple[str, str]]:
         is_untried = version.elsewhere and version.after not in dict(version.elsewhere).values()
         remarks = [version_mark(version), is_untried and f"elsewhere {elsewhere(version)}"]
         said = "; ".join(each for each in remarks if each)
-        name = replace(version, name=version.name.rpartition("/")[2])
-        name = name if version.kind in ("chart", "image") else version
+        name = replace(version, name=_short_name(version))
+        upgrades = (e for e in report.upgrades if (e.chart, e.after) == (name.name, name.after))
+        releases = [each for e in upgrades if version.kind == "chart" for each in e.releases]
         is_everywhere = version.clusters == tuple(clusters_of(report.changes))
         return (
             f"{version_name(name)} {code(version.before)} → {code(version.after)}"
+            + (f" in {count(len(releases), 'release')}" if releases[1:] else "")
             + ("" if is_everywhere else f" on {where(version.clusters, report)}")
             + (f" ({said})" if said else "")
         )
@@ -211,6 +213,14 @@ def version_lines(report: Report) -> list[tuple[str, str]]:
         if line := ", ".join(map(told, rows[:_NAMED_VERSIONS])):
             lines.append((f"{line[0].upper()}{line[1:]}{rest}.", url))
     return lines
+
+
+def _short_name(version: VersionChange) -> str:
+    """An image keeps its owner: `rook/ceph` is not Ceph, and `controller` says nothing."""
+    parts = version.name.split("/")
+    if version.kind == "image":
+        return "/".join((parts[1:] if "." in parts[0] and parts[1:] else parts)[-2:])
+    return parts[-1] if version.kind == "chart" else version.name
 
 
 def upgrade_title(upgrade: ChartUpgrade, report: Report) -> str:

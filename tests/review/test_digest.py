@@ -96,10 +96,67 @@ def test_equal_edits_are_one_point_and_rights_come_first():
     report = reviewed(BASE | apps(True, 1) | role("pods"), apps(False, 2) | role("secrets"))
 
     assert points(report) == [
-        "`automountServiceAccountToken` goes from `true` to `false` in 7 `Deployment`.",
-        "Rights are gained on `secrets` and lost on `pods` in `Role default/reader`.",
-        "`spec.replicas` goes from `1` to `2` in 7 `Deployment`.",
+        "In 7 `Deployment`: changes `automountServiceAccountToken` from `true` to `false`.",
+        "In `Role default/reader`: grants rights on `secrets` (`get`); "
+        "takes away rights on `pods` (`get`).",
+        "In 7 `Deployment`: changes `spec.replicas` from `1` to `2`.",
     ]
+
+
+def test_an_edit_with_a_value_for_each_object_is_one_point():
+    def apps(account):
+        pods = {name: {"serviceAccountName": account or name} for name in "abc"}
+        return {f"apps/{name}.yaml": deployment(name, pod=pod) for name, pod in pods.items()}
+
+    assert points(reviewed(BASE | apps("default"), apps(""))) == [
+        "In 3 `Deployment`: changes `serviceAccountName`, for example from `default` to `a`."
+    ]
+
+
+def test_many_edits_to_one_object_are_one_point_with_changed_values_first():
+    before = config_map("a", **dict.fromkeys("bcdef", "x"), mode="native")
+
+    report = reviewed(
+        BASE | {"apps/a.yaml": before}, {"apps/a.yaml": config_map("a", mode="tunnel")}
+    )
+
+    assert points(report) == [
+        "In `ConfigMap default/a`: changes `data.mode` from `native` to `tunnel`; "
+        "removes `data.b`; removes `data.c`; removes `data.d`; and 2 more."
+    ]
+
+
+def test_a_new_argument_is_named_whole_or_not_at_all():
+    def given(*args):
+        return {"apps/web.yaml": running("example.com/web:1.0.0", args=list(args))}
+
+    [point] = points(reviewed(BASE | given("-v"), given("-v", "--fast", "--key=" + "x" * 300)))
+
+    assert point.endswith(": adds `containers[].args[--fast]`; adds `containers[].args[…]`.")
+
+
+def test_a_bump_says_what_it_is_before_its_findings():
+    change = {"apps/web.yaml": running("ghcr.io/rook/ceph:1.1.0"), "apps/data.yaml": None}
+    base = {"apps/web.yaml": running("ghcr.io/rook/ceph:1.0.0"), "apps/data.yaml": claim("data")}
+
+    lines = markdown.render(reviewed(BASE | base, change)).split("\n")
+
+    assert "not routine: touches storage" in lines[0]
+    assert lines[2] == "- Image `rook/ceph` `1.0.0` → `1.1.0`."
+    assert lines[3].startswith("- Deletes `PersistentVolumeClaim")
+
+
+def test_a_crd_that_the_upgrade_leaves_behind_is_not_routine():
+    def chart(version, plural):
+        spec = {"group": "example.com", "names": {"kind": "Toy", "shortNames": [plural]}}
+        kind = "apiextensions.k8s.io/v1", "CustomResourceDefinition"
+        crd = manifest(*kind, "toys.example.com", spec=spec)
+        return greeter(version=version, templates={}) | {"crds/toys.yaml": crd}
+
+    report = reviewed(own_chart(chart("1.0.0", "a")), under("charts/web", chart("1.1.0", "b")))
+
+    assert (report.digest.routine, report.digest.touches) == (False, ("CRDs",))
+    assert "not apply the chart's new form of 1 CRD" in points(report)[0]
 
 
 def test_no_point_shows_a_password():

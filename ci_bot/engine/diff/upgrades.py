@@ -9,9 +9,10 @@ from ci_bot.core.report import Action, ChartUpgrade
 from ci_bot.core.text import code, count
 from ci_bot.engine.diff.changes import Differ
 from ci_bot.engine.diff.cluster_change import Change
-from ci_bot.engine.diff.crds import gains_and_losses
+from ci_bot.engine.diff.crds import CrdChange, gains_and_losses
 from ci_bot.engine.diff.hunks import Diff
 from ci_bot.engine.diff.object_change import ObjectChange
+from ci_bot.engine.diff.releases import ReleaseChange
 from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.flux.helm.chart import Chart
 
@@ -30,10 +31,9 @@ class _Upgraded:
     chart: Chart
     clusters: dict[str, None] = field(default_factory=dict)
     releases: dict[str, None] = field(default_factory=dict)
+    compared: list[ReleaseChange] = field(default_factory=list)
     # By label, so that an object counts once however many clusters have it.
     changes: dict[tuple[Action, str], tuple[ObjectChange, Diff]] = field(default_factory=dict)
-    # Each with whether that is only likely.
-    crds_left_behind: dict[str, bool] = field(default_factory=dict)
 
 
 def chart_upgrades(clusters: Iterable[Change], differ: Differ) -> tuple[ChartUpgrade, ...]:
@@ -49,8 +49,7 @@ def chart_upgrades(clusters: Iterable[Change], differ: Differ) -> tuple[ChartUpg
                 upgraded = found.setdefault(key, _Upgraded(new.loaded.chart))
                 upgraded.clusters[cluster.name] = None
                 upgraded.releases[new.manifest.label.partition("/")[2]] = None
-                for crd in each.crds_left_behind():
-                    upgraded.crds_left_behind[crd.label] = new.updates_crds is None
+                upgraded.compared.append(each)
                 by_release[new.manifest.id] = upgraded
         for change in cluster.objects:
             release = change.manifest.release
@@ -83,16 +82,29 @@ def _effects(upgraded: _Upgraded) -> Iterator[str]:
         ]
         if objects:
             yield f"{verb} {named_briefly(objects)}."
-    if crds:
-        changing = count(len(crds), "CRD changes", "CRDs change")
-        yield f"{changing}: {gains_and_losses([each.crd for each in crds if each.crd])}."
-    if left := upgraded.crds_left_behind:
-        does = "may" if any(left.values()) else "does"
-        yield f"The upgrade {does} not apply the chart's new form of {count(len(left), 'CRD')}."
+    yield from about_crds([each.crd for each in crds if each.crd])
+    yield from about_crds_left(upgraded.compared)
     if every and not real:
         yield "Only version labels change."
     if restarted := [change.manifest for change, diff in every if diff.restarts]:
         yield f"Version labels alone restart the pods of {named_briefly(restarted)}."
+
+
+def about_crds(crds: list[CrdChange]) -> list[str]:
+    changing = count(len(crds), "CRD changes", "CRDs change")
+    return [f"{changing}: {gains_and_losses(crds)}."] if crds else []
+
+
+def about_crds_left(releases: Iterable[ReleaseChange]) -> list[str]:
+    is_only_likely = {
+        crd.label: each.after.updates_crds is None
+        for each in releases
+        if each.after
+        for crd in each.crds_left_behind()
+    }
+    does, crds = "may" if any(is_only_likely.values()) else "does", len(is_only_likely)
+    sentence = f"The upgrade {does} not apply the chart's new form of {count(crds, 'CRD')}."
+    return [sentence] if crds else []
 
 
 def named_briefly(objects: list[Manifest], most: int = 4) -> str:
