@@ -18,7 +18,7 @@ _OPERATION = re.compile(rb"""\bop["']?:""")
 _POINTS_AT_ID = re.compile(
     rb"""path["']?: *["']?/?(?:kind|metadata(?:/name)?|)["']?\s*(?:[,}#]|$)""", re.M
 )
-_ANY_KIND_KEY = re.compile(rb"""\bkind["']?: *["']?(\w+(?=["'\s,}\\]|$)|\S)""")
+_ANY_KIND_KEY = re.compile(rb"""(?:\b|\\n)kind["']?: *["']?(\w+(?=["'\s,}\\]|$)|\S)""")
 _GROUP = re.compile(rb"""\n(?:apiVersion|  group): +["']?([a-z0-9.-]+(?:/\w+)?)""")
 _VARIABLE_NAME = re.compile(rb"""name["']?:[^\n]*(?:\$|\\)""")
 

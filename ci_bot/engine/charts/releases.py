@@ -234,7 +234,7 @@ class Releases:
                 unseen = list(filter(self._is_added, unseen))  # it shows what the others bring
             if unseen and templating.groups_that_matter(outcome, crds):
                 outcome = replace(outcome, doubts=(*outcome.doubts, _unseen_apis(unseen)))
-        release = replace(release, asks_for_apis=bool(templating.open_groups()))
+        release = replace(release, asks_for_apis=templating.asks_for_apis)
         return self._with_outcome(release, outcome)
 
     def _is_added(self, manifest: Manifest) -> bool:

@@ -88,6 +88,11 @@ class Templating:
             return snapshot.place(CLUSTER_FILE, "kubernetes")
         return None
 
+    @property
+    def asks_for_apis(self) -> bool:
+        """Then its output depends on the cluster's CRDs, also on those that are seen."""
+        return any(not each.group.endswith(_PLATFORM_GROUPS) for each in self._apis.asked)
+
     def open_groups(self, crds: Iterable[Json] = ()) -> set[str]:
         """Those that the chart asks about, and that are not seen."""
         groups = {each.group for each in self._apis.with_crds(crds).open}

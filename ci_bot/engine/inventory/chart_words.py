@@ -78,10 +78,10 @@ def _spells_kind(texts: list[bytes], kind: str) -> bool:
 
     if kind == ANY or is_spelt(kind):
         return True
-    if any(map(_computes_a_kind, texts)) and any(
-        _has(_lower(e), kind.lower().encode()) for e in texts
-    ):
-        return True
+    if any(map(_computes_a_kind, texts)):
+        words = "[ _-]?".join(re.findall("[A-Z]?[a-z0-9]+|[A-Z]", kind)).lower().encode()
+        if any(re.search(words, _lower(each)) for each in texts):
+            return True
     return any(is_spelt(start) and is_spelt(end) for start, end in _halves(kind))
 
 

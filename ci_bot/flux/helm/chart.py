@@ -80,7 +80,8 @@ class Chart:
             written = text_at(self.metadata, "annotations", "artifacthub.io/links")
             links = list_at(load(written.encode()))
         urls = [text_at(e, "url") for e in links if _NOTES.search(text_at(e, "name"))]
-        sources = map(text_at, list_at(self.metadata, "sources"))
+        listed = map(text_at, [*list_at(self.metadata, "sources"), self.metadata.get("home")])
+        sources = sorted(listed, key=lambda url: "chart" not in url)  # before the application's
         urls += (f"{found[0]}/releases" for found in map(_PROJECT.match, sources) if found)
         return next(filter(_PLAIN_URL.fullmatch, urls), "")
 

@@ -12,8 +12,11 @@ from ci_bot.core.objects import FieldPath, Json, list_at, map_at, text_at, value
 from ci_bot.core.yaml.values import load_maps
 
 _SMALL = 20_000
-# Go's regular expressions neither look around nor refer back.
-_BEYOND_HELM = re.compile(r"\(\?<?[=!]|\\\\[1-9]")
+# Go's regular expressions do not look around, refer back, know `\u` or repeat over 1,000 times.
+# And helm asserts these formats in drafts that do not have them.
+_BEYOND_HELM = re.compile(
+    r'\(\?<?[=!]|\\\\[1-9u]|\{[\d,]*\d{4}|"format":\s*"(?:semver|period|duration|uuid)"'
+)
 
 
 def is_a_schema(path: str) -> bool:
@@ -39,8 +42,10 @@ def quick_check(chart: Tree) -> Callable[[Json], bool] | None:
 
     validators = {}
     for path, text in texts.items():
-        folders = (path[: found.end()] for found in re.finditer("charts/[^/]+/", path))
-        names = tuple(text_at(load_maps(chart.read(f"{e}Chart.yaml")), 0, "name") for e in folders)
+        own = [f"{path[: each.end()]}Chart.yaml" for each in re.finditer("charts/[^/]+/", path)]
+        if not all(each in chart.files for each in own):
+            return None
+        names = tuple(text_at(load_maps(chart.read(each)), 0, "name") for each in own)
         try:
             schema = json.loads(text)
             validators[names] = jsonschema_rs.validator_for(
@@ -51,7 +56,14 @@ def quick_check(chart: Tree) -> Callable[[Json], bool] | None:
             )
         except (ValueError, RecursionError, jsonschema_rs.ReferencingError):
             return None
-    return lambda values: all(e.is_valid(map_at(values, *at)) for at, e in validators.items())
+
+    def fits(values: Json) -> bool:
+        # Beyond ASCII, `\s`, `\w` and `\d` mean more here than in Go.
+        is_plain = not has_classes or json.dumps(values, ensure_ascii=False, default=str).isascii()
+        return is_plain and all(e.is_valid(map_at(values, *at)) for at, e in validators.items())
+
+    has_classes = any(re.search(r"\\\\[sSwWdDb]", each) for each in texts.values())
+    return fits
 
 
 def schema_in(text: str) -> Json:

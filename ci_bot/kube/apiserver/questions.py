@@ -100,6 +100,8 @@ def _listed_cause(entry: Json, data: Json) -> Cause:
         message = message or label[1].lower()
     message = re.sub(r"^((Required value|Forbidden|Too long): |Required value$)", "", message)
     message = message.removeprefix(f"{field} in body ").partition("\n")[0]
+    # A Job's labels must hold its uid, which only this server has given it.
+    message = re.sub(r"'[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}'", "the object's uid", message)
     reason = text_at(entry, "reason").removeprefix("FieldValue")
     return Cause(_narrowed(path, data, shown), reason, _without_examples(message))
 

@@ -221,7 +221,9 @@ class _Bump:
         renamed = keys.successors(path, self._old_keys)
         trials = [(each, own) for each in renamed if own is not None]
         for place in sorted(each for each in changed if each.path and not each.item):
-            if isinstance(was := self._was.get(place), str | int | float):
+            was = self._was.get(place)
+            # What a switch used to turn on has its own settings, which do not replace it.
+            if isinstance(was, str | int | float) and (own is not True or isinstance(was, bool)):
                 trials += [(each, was) for each in keys.printed_into(place.path[-1])]
         for successor, value in trials[:_MOST_SUCCESSORS]:
             other = self._new.run(with_value(values, successor, value))

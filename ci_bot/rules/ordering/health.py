@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ci_bot.core.markers import for_people, is_unknown
+from ci_bot.core.matching import is_a_typo_of
 from ci_bot.core.objects import ANY, FieldPath, ObjectId, is_workload, map_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
@@ -147,9 +148,10 @@ def _could_have_it(view: Inventory, unknown: Unknown, target: ObjectId) -> bool:
 
 
 def _is_mistaken_for(known: ObjectId, target: ObjectId) -> bool:
-    """A Deployment for a StatefulSet, or `deployment`, or `deployments.apps`."""
+    """A Deployment for a StatefulSet, or `deployment`, `deployments.apps` or `Deploymnt`."""
     written = target.kind.lower().partition(".")[0]
     is_alike = written in (known.kind.lower(), resource_of(known.kind))
+    is_alike |= is_a_typo_of(known.kind, target.kind)
     is_alike |= is_workload(known.kind) and is_workload(target.kind)
     return is_alike and known.qualified_name == target.qualified_name
 

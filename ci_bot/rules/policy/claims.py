@@ -1,4 +1,4 @@
-"""A claim that grows, or goes back, where its storage class may not allow growth."""
+"""Edits of a claim whose fate its storage class decides: growth, and naming the class."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,6 +16,7 @@ CLAIM_CANNOT_GROW = error(
 )
 
 _CLAIM = ("", "PersistentVolumeClaim")
+_IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
 _SIZE, _CLASS = ("spec", "resources", "requests", "storage"), ("spec", "storageClassName")
 
 
@@ -45,11 +46,38 @@ def claims_that_cannot_grow(change: Change) -> Iterator[Draft]:
         yield draft if is_sure and not is_guess else draft.as_hold()
 
 
-def unless_never_grown(change: Change, claim: Manifest, path: FieldPath, refusal: Draft) -> Draft:
-    """To go back to an earlier size is the repair of a growth that the cluster refused."""
+@check.cluster
+def classes_named_late(change: Change) -> Iterator[Draft]:
+    for claim, before in change.applied:
+        if before and _may_differ_from_the_default(change, claim, before):
+            yield IMMUTABLE_FIELD.at(
+                claim.at(*_CLASS),
+                f"{named(claim)} got the cluster's default class when it was made. The cluster "
+                "refuses any other.",
+                "See its class with `kubectl get pvc`. For another, move the data to a new claim.",
+            ).as_hold()
+
+
+def _may_differ_from_the_default(change: Change, claim: Manifest, earlier: Manifest) -> bool:
+    was_named, is_named = (value_at(each.data, *_CLASS) is not None for each in (earlier, claim))
+    if claim.id.group_kind != _CLAIM or was_named or not is_named:
+        return False
+    found = _class_of(change, claim)
+    return not (found and text_at(found.data, "metadata", "annotations", _IS_DEFAULT) == "true")
+
+
+def unless_never_applied(change: Change, claim: Manifest, path: FieldPath, refusal: Draft) -> Draft:
+    """To go back to an earlier size, or to no class, is the repair of what the cluster refused."""
     at, history = refusal.location, change.history
-    shrinks = refusal.rule is IMMUTABLE_FIELD and claim.id.group_kind == _CLAIM and path == _SIZE
-    if not (shrinks and at and at.line and history):
+    if not (refusal.rule is IMMUTABLE_FIELD and claim.id.group_kind == _CLAIM and history):
+        return refusal
+    fate = change.by_id.get(claim.id)
+    if path == _CLASS and value_at(claim.data, *path) is None and fate and (old := fate.before):
+        earlier = history.versions_of(old)
+        if any(_may_differ_from_the_default(change, old, each) for each in earlier):
+            hint = "It had no class before. If the cluster refused that edit, this is the repair."
+            return replace(refusal, hint=hint).as_hold()
+    if not (path == _SIZE and at and at.line):
         return refusal
     tree, size = change.head.tree, str(value_at(claim.data, *_SIZE))
     if not (history.restores(tree, at.file, at.line) and size in tree.lines(at.file)[at.line - 1]):

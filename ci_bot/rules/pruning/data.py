@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ci_bot.core.objects import CRD, dotted, text_at
+from ci_bot.core.objects import CRD, dotted, text_at, value_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, count, listing
 from ci_bot.flux.helm.release import is_hook, is_kept, is_suspended
@@ -19,6 +19,7 @@ from ci_bot.rules.api import (
     Trait,
     check,
     hold,
+    locate,
     named,
 )
 from ci_bot.rules.api.lines import locate_removal
@@ -34,6 +35,8 @@ PRUNES_DATA = hold(
 )
 
 _MOST_NAMED_ALONE = 3
+_MOST_REPLICAS = 1000
+_WHEN_SCALED = ("spec", "persistentVolumeClaimRetentionPolicy", "whenScaled")
 # Worth a warning even where no data goes with them.
 _WITHOUT_DATA = {
     ("apps", "StatefulSet"): "its pods. Its claims stay",
@@ -105,6 +108,30 @@ def _deletes(change: Change, gone: list[Manifest], what: str) -> Draft:
         object=gone[0],
         related={"its definition": gone[0].at()},
     ).staking(each.label for each in gone)
+
+
+@check.cluster
+def claims_of_lost_replicas(change: Change) -> Iterator[Draft]:
+    for after, before in change.applied:
+        if text_at(after.data, *_WHEN_SCALED) != "Delete" or not before:
+            continue
+        old, new = _ordinals(before), _ordinals(after)
+        if lost := [each for each in old if each not in new]:
+            yield PRUNES_DATA.at(
+                locate(after, "spec", "replicas"),
+                f"{named(after)} loses {count(len(lost), 'replica')}, and with "
+                "`whenScaled: Delete` their claims and data go too.",
+                "To keep the claims, first merge `whenScaled: Retain`.",
+                object=after,
+            ).staking(f"{after.label} replica {each}" for each in lost)
+
+
+def _ordinals(stateful: Manifest) -> range:
+    start, replicas = (
+        value if isinstance(value := value_at(stateful.data, "spec", *path), int) else default
+        for path, default in ((("ordinals", "start"), 0), (("replicas",), 1))
+    )
+    return range(start, start + min(replicas, _MOST_REPLICAS))
 
 
 @check.cluster

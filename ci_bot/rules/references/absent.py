@@ -191,7 +191,8 @@ def _may_bring(
     if not is_a_slip:
         return True
     releases = [each.manifest for each in unknown.releases]
-    touched = {each.after.manifest for each in change.releases if each.after} & {*releases}
+    altered = (each.after for each in change.releases if each.alters_inputs)
+    touched = {each.manifest for each in altered if each} & {*releases}
     if touched or (unknown.operator and (not is_lacked or unknown.operator.id in change.by_id)):
         return True
     if is_lacked:  # what runs already would have made it by now

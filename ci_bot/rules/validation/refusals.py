@@ -40,7 +40,7 @@ from ci_bot.rules.api.validation import (
     version_of,
 )
 from ci_bot.rules.coverage import unverified
-from ci_bot.rules.policy.claims import unless_never_grown
+from ci_bot.rules.policy.claims import unless_never_applied
 from ci_bot.rules.validation import server_warnings
 from ci_bot.rules.validation import variables as variable_words
 from ci_bot.rules.validation.absent_apis import absent_api, mistyped
@@ -106,7 +106,8 @@ class _ClusterCheck:
             elif not was_tried:
                 public = None if schema.product else self._head.from_catalogue(subject.manifest)
                 yield from without_its_crd(self._head, subject, public)
-                self._without_schema[schema] += [] if public else [subject]
+                is_seen = public or _alters_only_labels(subject)
+                self._without_schema[schema] += [] if is_seen else [subject]
         elif isinstance(schema, Unserved):
             if not (schema.needs_controller and _waits_for_its_crd(subject.manifest)):
                 yield self._unserved(subject, schema)
@@ -120,7 +121,9 @@ class _ClusterCheck:
                 # What the change has edited is not to blame for an old fault.
                 blamed = subject if new else replace(subject, before=None)
                 if found := finding(self._head, blamed, problem):
-                    found = unless_never_grown(self._change, subject.manifest, problem.path, found)
+                    found = unless_never_applied(
+                        self._change, subject.manifest, problem.path, found
+                    )
                     if _is_beside_the_unknown(problem, judgement):
                         found = unless_newer(self._head, subject.manifest, found)
                     if found.rule is IMMUTABLE_FIELD and self._is_a_revert(subject, head, base):
@@ -280,3 +283,10 @@ def _waits_for_its_crd(manifest: Manifest) -> bool:
         text_at(each, "kind") == CRD[1] and text_at(each, "name").endswith(f".{manifest.id.group}")
         for each in list_at(manifest.made.resource_set.data, "spec", "dependsOn")
     )
+
+
+def _alters_only_labels(subject: Subject) -> bool:
+    """Those are judged without the kind's own schema."""
+    old, new = subject.before, subject.manifest
+    paths = {each[:2] for each in differences(old.data, new.data)} if old else set()
+    return paths == {("metadata", "labels")}

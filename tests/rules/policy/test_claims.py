@@ -66,3 +66,24 @@ def test_the_earlier_size_of_another_claim_excuses_nothing(repo):
     assert between(repo, claims("5Gi", "3Gi"), claims("2Gi", "3Gi")) == [
         ("immutable-field", "error")
     ]
+
+
+@pytest.mark.parametrize(("is_default", "holds"), [("true", []), ("false", [True])])
+def test_a_class_that_is_named_later_must_be_the_default(is_default, holds):
+    mark = f"  annotations: {{storageclass.kubernetes.io/is-default-class: '{is_default}'}}\n"
+    fast = manifest("storage.k8s.io/v1", "StorageClass", "fast", "", provisioner="a")
+    fast = fast.replace("metadata:\n", f"metadata:\n{mark}")
+    base = fleet() | {"apps/data.yaml": claim("data"), "apps/fast.yaml": fast}
+
+    assert [each.holds for each in loud(reviewed(base, {"apps/data.yaml": CLAIM}))] == holds
+
+
+@pytest.mark.parametrize(("first", "severity"), [(claim("data"), "warning"), (CLAIM, "error")])
+def test_dropping_a_class_may_repair_its_late_naming(repo, first, severity):
+    repo.commit(fleet())
+    *_, base, head = (
+        repo.commit({"apps/data.yaml": text, "note": str(number)})
+        for number, text in enumerate((first, CLAIM, claim("data")))
+    )
+
+    assert between(repo, base, head) == [("immutable-field", severity)]
