@@ -26,7 +26,8 @@ _CLOUDS = {
 # Of a cloud's kinds, these only grant, route or configure, and come back whole from git.
 _WIRING = re.compile(
     "Policy|Role|Binding|Member|Attachment|Assignment|Association|Rule|Permission|Identity|Provider"
-    "|Config|Firewall|Route|Record|Composition|Function|Subnet|SecurityGroup|^Service(Account)?$"
+    "|Config|Firewall|Route|Record|Composition|Function|Subnet|SecurityGroup|Alias|AccessKey"
+    "|^(Service|ServiceAccount|User)$"
 )
 
 # The first row that names a kind counts.

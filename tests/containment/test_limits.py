@@ -11,8 +11,8 @@ from ci_bot.core.git.repository import open_repository
 from ci_bot.core.tools import runner
 from ci_bot.core.yaml.parser import YamlOverLimit, parse
 from ci_bot.core.yaml.values import load
-from ci_bot.engine import walk
 from ci_bot.engine.builds.limits import MOST_OBJECTS
+from ci_bot.engine.discovery import walk
 from ci_bot.review.pipeline import review
 from tests.support.charts import own_chart
 from tests.support.repos import config_map, flux_kustomization, kustomization

@@ -72,7 +72,7 @@ def unless_never_applied(change: Change, claim: Manifest, path: FieldPath, refus
     if not (refusal.rule is IMMUTABLE_FIELD and claim.id.group_kind == _CLAIM and history):
         return refusal
     fate = change.by_id.get(claim.id)
-    if path == _CLASS and value_at(claim.data, *path) is None and fate and (old := fate.before):
+    if value_at(claim.data, *_CLASS) is None and fate and (old := fate.before):
         earlier = history.versions_of(old)
         if any(_may_differ_from_the_default(change, old, each) for each in earlier):
             hint = "It had no class before. If the cluster refused that edit, this is the repair."

@@ -115,7 +115,7 @@ def test_the_founding_report_fails_on_its_cluster_alone(
 
     assert done.returncode == 1, done.stderr
     errors = [each for each in json.loads(done.stdout)["findings"] if each["severity"] == "error"]
-    assert [(each["file"], each["line"]) for each in errors] == [
+    assert [(at["file"], at["line"]) for each in errors for at in (each, *each["related"])] == [
         ("dashboard/secrets.yaml", line) for line in (4, 13, 20)
     ]
     for each in errors:
