@@ -90,9 +90,13 @@ class Baseline:
             if not (release := each.after) or finding.unchecked:
                 continue
             is_made = any(made.label == finding.object for made in release.manifests.values())
-            if (is_made or finding.object == release.manifest.label) and each.waits_for_a_version:
+            is_its_own = is_made or finding.object == release.manifest.label
+            if (is_made and each.chart_is_stale) or (is_its_own and each.waits_for_a_version):
                 said = f"{finding.message} That shows once the chart's version changes."
                 return replace(finding, message=said).as_hold() if finding.new else finding
+            if is_its_own and not finding.new and each.releases_earlier_edits:
+                said = f"{finding.message} That is older than this change, whose version ships it."
+                return replace(finding, message=said, new=True).as_hold()
             if not is_made or all(absent.optional for absent in release.values.absent):
                 continue
             if _blames_an_inline_value(release.manifest, finding):

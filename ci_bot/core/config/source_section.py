@@ -64,8 +64,11 @@ class HostCredential(Section):
             values["password_file"] = str(path)
             try:
                 values["password"] = path.read_text("utf-8-sig").strip()
-            except (OSError, UnicodeError):
-                raise ValueError("has a password_file that cannot be read") from None
+            except (OSError, UnicodeError) as error:
+                why = error.strerror if isinstance(error, OSError) else "not UTF-8"
+                raise ValueError(
+                    f"has a password_file that cannot be read: {path}: {why}"
+                ) from None
         if not values.get("password"):
             raise ValueError("needs a password, a password_file, or a password_env that is set")
         return values

@@ -84,7 +84,7 @@ class SourceSettings:
         """Where the reader of a report would change a setting."""
         if self.own_machine:
             return f"`CI_BOT_SOURCES_{setting.upper()}`"
-        return f"`sources.{setting}` in `app.yaml`"
+        return f"`sources.{setting}` in the bot's `app.yaml` (then restart it)"
 
     def for_a_fork(self) -> "SourceSettings":
         return replace(self.without_credentials(), fork=True)

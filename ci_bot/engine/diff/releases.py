@@ -57,15 +57,29 @@ class ReleaseChange:
     def chart_is_stale(self) -> bool:
         """The chart's files change, but source-controller packages it only for a new version."""
         old, new = self.before, self.after
-        if not (old and new and old.loaded and new.loaded and old.request and new.request):
+        if not (old and new and old.loaded and new.loaded and self._goes_by_version):
             return False
         return (
-            new.request.source.kind in ("GitRepository", "Bucket")
-            and new.request.spec == old.request.spec
-            and new.request.spec.get("reconcileStrategy") != "Revision"
-            and new.loaded.version == old.loaded.version
+            new.loaded.version == old.loaded.version
             and new.loaded.chart.name == old.loaded.chart.name
             and _matters(old, new, new.loaded.chart.tree.changed_paths(old.loaded.chart.tree))
+        )
+
+    @property
+    def releases_earlier_edits(self) -> bool:
+        """A new version brings all that was merged into the chart since the last one."""
+        versions = {e.loaded.version for e in (self.before, self.after) if e and e.loaded}
+        return len(versions) == 2 and self._goes_by_version
+
+    @property
+    def _goes_by_version(self) -> bool:
+        old, new = (each and each.request for each in (self.before, self.after))
+        return bool(
+            old
+            and new
+            and new.source.kind in ("GitRepository", "Bucket")
+            and new.spec == old.spec
+            and new.spec.get("reconcileStrategy") != "Revision"
         )
 
     @property

@@ -266,9 +266,10 @@ def subjects(change: Change, head: Kinds, base: Kinds | None) -> list[Subject]:
                 affected = upgraded and (is_a_plan or bool(controller_of(manifest.id)))
                 if affected or change.everything:
                     found.setdefault(manifest, Subject(manifest, manifest, affected))
-    for release in (each.after for each in change.releases if each.after):
-        for manifest in release.manifests.values() if change.everything or is_a_plan else ():
-            found.setdefault(manifest, Subject(manifest, manifest, affected=is_a_plan))
+    for each in change.releases:
+        if each.after and (change.everything or is_a_plan or each.releases_earlier_edits):
+            for manifest in each.after.manifests.values():
+                found.setdefault(manifest, Subject(manifest, manifest, affected=is_a_plan))
     for hook in found.keys() & change.idle_hooks:
         found[hook] = replace(found[hook], is_idle=True)
     # CRDs go first: the server has to drop a kind to try out that kind's definition.

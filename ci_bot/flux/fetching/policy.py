@@ -197,7 +197,8 @@ def _is_listed(url: Url, patterns: Sequence[str]) -> bool:
 def _not_allowed(url: Url, reason: str) -> NotAllowed:
     entry = url.origin if url.scheme == "http" else url.authority
     return NotAllowed(
-        f"{code(url.origin)} {reason}", f"Add {code(entry)} to `sources.allow` in `app.yaml`."
+        f"{code(url.origin)} {reason}",
+        f"Add {code(entry)} to `sources.allow` in the bot's `app.yaml`, and restart it.",
     )
 
 

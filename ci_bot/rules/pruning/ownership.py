@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ci_bot.core.findings import Location
-from ci_bot.core.objects import text_at
+from ci_bot.core.objects import list_at, text_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
 from ci_bot.flux.artifact import clean
@@ -81,7 +81,18 @@ def unprotected_moves(change: Change) -> Iterator[Draft]:
             key=f"{old.label} {new.label}",
             related={"the old owner's `prune`": locate_spec(old, "prune")},
         )
-        yield draft.about(new).staking(at_stake)
+        # Once the old owner has deleted them, the new one has no right to make them again.
+        grants = [e.label for e in manifests if _empowers(e, new)]
+        yield draft.about(new).staking([*at_stake, *grants])
+
+
+def _empowers(manifest: Manifest, owner: Kustomization) -> bool:
+    """It is the account that a Kustomization applies as, or a binding of that account."""
+    account = text_at(owner.spec, "serviceAccountName")
+    subjects = [
+        (text_at(e, "kind"), text_at(e, "name")) for e in list_at(manifest.data, "subjects")
+    ]
+    return ("ServiceAccount", account) in (*subjects, (manifest.id.kind, manifest.id.name))
 
 
 def _with_data(change: Change, manifests: Iterable[Manifest]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ci_bot.core.objects import ObjectId
+from ci_bot.core.objects import PODS, ObjectId, value_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, count
 from ci_bot.flux.secrets import without_hash
@@ -57,6 +57,26 @@ def _to_lost(change: Change) -> Iterator[Draft]:
             }
             if links and not _is_replaced(change, target):
                 yield _lost(change, each, lost, list(links.values()))
+
+
+@check.cluster
+def accounts_that_stick(change: Change) -> Iterator[Draft]:
+    """The server copies the name to the old field `serviceAccount`, and back from there."""
+    gone = {each.id for each in change.with_action(Action.REMOVED)}
+    for after, before in change.applied if gone else ():
+        if not before or after.id.group_kind not in PODS:
+            continue
+        for link in change.head.relations.links(before):
+            is_dropped = link.field[-1:] == ("serviceAccountName",) and link.target in gone
+            if is_dropped and not value_at(after.data, *link.field):
+                yield BROKEN_REFERENCE.at(
+                    locate(after, *link.field[:-1]),
+                    f"{code(f'ServiceAccount {link.target.qualified_name}')} is deleted. In the "
+                    f"cluster {named(after)} keeps its name, although git drops the field, so no "
+                    "new pod can start.",
+                    "Set `serviceAccountName: default`, or keep the account.",
+                    object=after,
+                )
 
 
 def is_of_the_values(link: Link) -> bool:
