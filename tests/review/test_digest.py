@@ -159,6 +159,20 @@ def test_a_crd_that_the_upgrade_leaves_behind_is_not_routine():
     assert "not apply the chart's new form of 1 CRD" in points(report)[0]
 
 
+@pytest.mark.parametrize(("behind", "ahead"), [("prod", "staging"), ("staging", "prod")])
+def test_clusters_that_end_alike_keep_their_own_edits(behind, ahead):
+    def web(stage, version, **pod):
+        return {f"{stage}/web.yaml": running(f"example.com/web:{version}", pod=pod)}
+
+    base = fleet("prod", path="./prod") | fleet("staging", path="./staging")
+    base |= web(behind, "1.0.0") | web(ahead, "1.0.0", hostPID=True)
+
+    report = reviewed(base, web(behind, "1.1.0", hostPID=True) | web(ahead, "1.1.0", hostPID=True))
+
+    assert not report.digest.routine
+    assert points(report)[0].endswith(f"web` on `{behind}`: sets `hostPID` to `true`.")
+
+
 def test_no_point_shows_a_password():
     def files(password):
         release = own_chart(values={"greeting": "a", "db": {"password": password}})

@@ -12,6 +12,7 @@ from ci_bot.engine.diff.crds import CrdChange
 from ci_bot.engine.diff.edits import (
     CONCERNS,
     Edit,
+    Reach,
     about_edits,
     concern_of,
     edits_between,
@@ -19,38 +20,39 @@ from ci_bot.engine.diff.edits import (
 )
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.diff.object_change import ObjectChange
-from ci_bot.engine.diff.upgrades import about_crds, about_crds_left, named_briefly
-from ci_bot.engine.objects.manifest import Manifest
+from ci_bot.engine.diff.upgrades import about_crds, about_crds_left
 from ci_bot.flux.secrets import without_hash
 
 
 def digest_of(fleet: FleetChange, differ: Differ, versions: tuple[VersionChange, ...]) -> Digest:
-    changes = {
-        (e.action, e.manifest.label, e.manifest.document): e
-        for c in fleet.clusters
-        for e in c.objects
-    }
+    changes: dict[object, tuple[ObjectChange, set[str]]] = {}
+    for cluster in fleet.clusters:
+        for each in _with_hashes_paired(list(cluster.objects)):
+            sides = (side and side.document for side in (each.before, each.after))
+            key = each.action, each.manifest.label, *sides
+            changes.setdefault(key, (each, set()))[1].add(cluster.name)
+    changed = {each.name for each in fleet.clusters if each.objects}
     moved = {n for row in versions for text in (row.before, row.after) for n in numbers_in(text)}
     moved.update(n for c in fleet.clusters for text in _chart_versions(c) for n in numbers_in(text))
-    by_action: dict[Action, dict[str, Manifest]] = defaultdict(dict)
-    edits: dict[Edit, dict[str, Manifest]] = defaultdict(dict)
+    by_action: dict[Action, Reach] = defaultdict(Reach)
+    edits: dict[Edit, Reach] = defaultdict(Reach)
     crds: dict[str, CrdChange] = {}
-    restarted: dict[str, Manifest] = {}
+    restarted = Reach()
     is_hiding = False
-    for each in _with_hashes_paired(list(changes.values())):
+    for each, clusters in changes.values():
         manifest = each.manifest
         if each.action is not Action.CHANGED:
-            by_action[each.action][manifest.label] = manifest
+            by_action[each.action].add([manifest], clusters)
             continue
         diff = differ.diff(each.before, each.after)
         if diff.crd and diff.text:
             crds[manifest.label] = diff.crd
         is_hiding |= diff.hides_fields
         if diff.restarts:
-            restarted[manifest.label] = manifest
+            restarted.add([manifest], clusters)
         for edit in edits_between(manifest, *diff.sides, moved):
-            edits[edit][manifest.label] = manifest
-    whole = [manifest for some in by_action.values() for manifest in some.values()]
+            edits[edit].add([manifest], clusters)
+    whole = [manifest for some in by_action.values() for manifest in some.objects.values()]
     left = about_crds_left(each for cluster in fleet.clusters for each in cluster.releases)
     concerns = {
         *map(concern_of, whole),
@@ -58,13 +60,13 @@ def digest_of(fleet: FleetChange, differ: Differ, versions: tuple[VersionChange,
         "CRDs" if crds or left else "",
     }
     points = [
-        *_about("Deletes {}.", by_action[Action.REMOVED]),
-        *_about("Stops managing {}.", by_action[Action.ORPHANED]),
+        *_about("Deletes {}.", by_action[Action.REMOVED], changed),
+        *_about("Stops managing {}.", by_action[Action.ORPHANED], changed),
         *(Point(each, tuple(crds)) for each in about_crds(list(crds.values()))),
         *map(Point, left),
-        *_about("Adds {}.", by_action[Action.ADDED]),
-        *about_edits(edits),
-        *_about("Version labels alone restart the pods of {}.", restarted),
+        *_about("Adds {}.", by_action[Action.ADDED], changed),
+        *about_edits(edits, changed),
+        *_about("Version labels alone restart the pods of {}.", restarted, changed),
         *_waiting(fleet),
     ]
     is_scaled = any(row.kind == "replicas" for row in versions)
@@ -90,9 +92,9 @@ def _chart_versions(cluster: Change) -> Iterator[str]:
             yield f"{side.loaded.version} {side.loaded.chart.metadata.get('appVersion')}"
 
 
-def _about(sentence: str, objects: dict[str, Manifest]) -> Iterator[Point]:
-    if objects:
-        yield Point(sentence.format(named_briefly(list(objects.values()))), tuple(objects))
+def _about(sentence: str, reach: Reach, changed: set[str]) -> Iterator[Point]:
+    if reach.objects:
+        yield Point(sentence.format(reach.told(changed)), tuple(reach.objects))
 
 
 def _waiting(fleet: FleetChange) -> Iterator[Point]:

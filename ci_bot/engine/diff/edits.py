@@ -1,9 +1,10 @@
 """The edits to an object's fields that are more than a new version, in words."""
 
+import dataclasses
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -63,6 +64,23 @@ class Edit(NamedTuple):
     @property
     def is_of_metadata(self) -> bool:
         return "metadata." in self.field
+
+
+@dataclasses.dataclass
+class Reach:
+    """Where something happens."""
+
+    objects: dict[str, Manifest] = dataclasses.field(default_factory=dict)
+    clusters: set[str] = dataclasses.field(default_factory=set)
+
+    def add(self, objects: Iterable[Manifest], clusters: set[str]) -> None:
+        self.objects |= {each.label: each for each in objects}
+        self.clusters |= clusters
+
+    def told(self, changed: set[str], most: int = 4) -> str:
+        """With its clusters, if the change has others."""
+        only = f" on {listing(sorted(self.clusters), 3)}" if self.clusters != changed else ""
+        return named_briefly(list(self.objects.values()), most) + only
 
 
 def numbers_in(text: str) -> list[str]:
@@ -150,6 +168,8 @@ def _is_a_version(field: str, was: Any, now: Any, moved: set[str], *, is_plain: 
 def _value(manifest: Manifest, value: Any) -> str:
     if value is _ABSENT or manifest.id.kind == "Secret":
         return ""
+    if isinstance(value, dict) and value.keys() == {"name", "value"}:  # the field has the name
+        value = value["value"]
     text = value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
     return code(markers.for_people(text or '""')) if _is_short(text) else ""
 
@@ -183,27 +203,29 @@ def concern_of(manifest: Manifest) -> str:
     return next((name for name, (of, _) in CONCERNS.items() if re.search(of, kind)), "")
 
 
-def about_edits(edits: dict[Edit, dict[str, Manifest]]) -> Iterator[Point]:
+def about_edits(edits: dict[Edit, Reach], changed: set[str]) -> Iterator[Point]:
     """One point for the grave edits that the same objects share, and one for their others."""
     variants = Counter(edit[:3] for edit in edits)
-    merged: dict[Edit, dict[str, Manifest]] = defaultdict(dict)
+    merged: dict[Edit, Reach] = defaultdict(Reach)
     examples: dict[object, Edit] = {}
-    for edit, objects in edits.items():
+    for edit, reach in edits.items():
         example = edit._replace(values=edit.values and f", for example{edit.values}")
         is_varied = variants[edit[:3]] > 2
-        merged[examples.setdefault(edit[:3], example) if is_varied else edit] |= objects
-    shared: dict[tuple[bool, frozenset[str]], list[Edit]] = defaultdict(list)
+        key = examples.setdefault(edit[:3], example) if is_varied else edit
+        merged[key].add(reach.objects.values(), reach.clusters)
+    shared: dict[object, list[Edit]] = defaultdict(list)
     for edit in sorted(merged, key=lambda each: (each.is_of_metadata, _VERBS.index(each.verb))):
-        shared[not edit.concern, frozenset(merged[edit])].append(edit)
+        reach = merged[edit]
+        shared[not edit.concern, frozenset(reach.objects), frozenset(reach.clusters)].append(edit)
 
     def rank(some: list[Edit]) -> tuple[bool, bool, bool, int]:
+        objects = merged[some[0]].objects
         # The author knows the values that were written, but not what the chart makes of them.
-        is_input = all(each.id.group_kind == HELM_RELEASE for each in merged[some[0]].values())
-        return not some[0].concern, is_input, some[0].is_of_metadata, -len(merged[some[0]])
+        is_input = all(each.id.group_kind == HELM_RELEASE for each in objects.values())
+        return not some[0].concern, is_input, some[0].is_of_metadata, -len(objects)
 
     for some in sorted(shared.values(), key=rank):
         told = [f"{each.verb} {each.field}{each.values}" for each in some[:_EDITS_IN_A_POINT]]
         told += [f"and {len(some) - len(told):,} more"] if some[len(told) :] else []
-        objects = merged[some[0]]
-        where = named_briefly(list(objects.values()), 2)
-        yield Point(f"In {where}: {'; '.join(told)}.", tuple(objects))
+        reach = merged[some[0]]
+        yield Point(f"In {reach.told(changed, 2)}: {'; '.join(told)}.", tuple(reach.objects))
