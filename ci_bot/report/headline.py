@@ -48,7 +48,7 @@ def phrases(report: Report, outline: Outline, most: int = _NAMED_CLUSTERS) -> li
         outline.errors and report.holding and f"{len(report.holding):,} held",
         outline.warnings and count(len(outline.warnings), "warning"),
         report.revisions.conflict and f"conflicts with {target(report)}",
-        not outline.errors and _nature(report),
+        (report.versions or not outline.errors) and _nature(report),
         _extent(report, outline, most),
         deleted and f"deletes {count(len(deleted), 'object')}",
         old_errors and f"{count(old_errors, 'error')} already on {target(report)}",
@@ -100,13 +100,14 @@ def _leads_with_gaps(report: Report, outline: Outline) -> bool:
 def _nature(report: Report) -> str:
     digest = report.digest
     if digest.routine:
-        return "routine, only versions"
+        return "" if report.has_errors else "routine, only versions"
     if digest.touches:
         *first, last = digest.touches
         touches = f"touches {', '.join(first)}{' and ' if first else ''}{last}"
         return f"not routine: {touches}" if report.versions else touches
     # With a gap, the points may be those of a routine change.
-    return "not routine" if report.versions and digest.points and not report.unchecked_files else ""
+    is_more = report.versions and report.changes and digest.points and not report.unchecked_files
+    return "not routine: more than versions" if is_more else ""
 
 
 def _extent(report: Report, outline: Outline, most: int) -> str:

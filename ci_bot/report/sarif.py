@@ -55,7 +55,7 @@ def _result(annotation: Annotation) -> Json:
     finding = annotation.finding
     result: Json = {
         "ruleId": finding.rule,
-        "level": _LEVELS[finding.severity],
+        "level": "error" if finding.holds else _LEVELS[finding.severity],
         "message": {"text": _without_links(annotation.message)},
         "locations": [_location(annotation.location)],
         "partialFingerprints": {"ciBotFinding/v1": annotation.fingerprint},

@@ -74,3 +74,10 @@ def test_a_finding_without_a_line_on_the_head_still_gets_a_place():
 
 def test_no_findings_is_an_empty_list():
     assert results() == issues() == []
+
+
+def test_a_hold_is_an_error_in_sarif_until_it_is_accepted():
+    held = replace(DATA_LOSS, stakes=("0123456789",))
+    accepted = report_of([held]).accepted({"0123456789": "maintainer"}).findings
+
+    assert [results(each)[0]["level"] for each in (held, *accepted)] == ["error", "warning"]

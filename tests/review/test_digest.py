@@ -173,6 +173,16 @@ def test_clusters_that_end_alike_keep_their_own_edits(behind, ahead):
     assert points(report)[0].endswith(f"web` on `{behind}`: sets `hostPID` to `true`.")
 
 
+def test_no_point_quotes_what_is_named_like_a_password():
+    def given(word, *args):
+        env = [{"name": "DB_PASSWORD", "value": word}]
+        return {"apps/web.yaml": running("example.com/web:1.0.0", env=env, args=["-v", *args])}
+
+    [point] = points(reviewed(BASE | given("hunter1"), given("hunter2", "--password=hunter3")))
+
+    assert ("DB_PASSWORD" in point, "hunter" in point) == (True, False)
+
+
 def test_no_point_shows_a_password():
     def files(password):
         release = own_chart(values={"greeting": "a", "db": {"password": password}})
@@ -207,6 +217,8 @@ def test_a_repository_can_hide_fields():
 
     diff = change_of(reviewed(base, stamped("friday", k="v")), "ConfigMap/flux-system/a").diff
     assert ("k: v" in diff, "friday" in diff) == (True, False)
+    bare = base | {"apps/a.yaml": manifest("v1", "ConfigMap", "a", data={})}
+    assert "annotations" not in reviewed(bare, stamped("friday", k="v")).changes[0].diff
     report = reviewed(base, stamped("friday"))
     assert ("settings hide" in report.changes[0].note, report.digest.routine) == (True, False)
 
@@ -267,3 +279,17 @@ def test_a_sound_change_to_what_is_broken_is_not_said_to_arrive():
     report = reviewed(base, {"apps/a.yaml": config_map("a", k="v")})
 
     assert "may apply nothing of this change" in markdown.render(report)
+
+
+@pytest.mark.parametrize(("kind", "routine"), [("ServiceMonitor", True), ("Service", False)])
+def test_only_a_monitor_may_select_by_a_version_label(kind, routine):
+    def chart(version):
+        labels = {"helm.sh/chart": f"web-{version}"}
+        monitor = "monitoring.coreos.com/v1", {"selector": {"matchLabels": labels}}
+        api, spec = monitor if routine else ("v1", {"selector": labels, "ports": [{"port": 80}]})
+        text = manifest(api, kind, "web", "shop", spec=spec)
+        return greeter(version=version, templates={"a.yaml": text})
+
+    report = reviewed(own_chart(chart("1.0.0")), under("charts/web", chart("1.1.0")))
+
+    assert bool(report.digest.points) is not routine

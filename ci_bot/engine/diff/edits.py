@@ -14,6 +14,7 @@ from ci_bot.core.report import Point
 from ci_bot.core.text import code, listing
 from ci_bot.engine.diff.upgrades import named_briefly
 from ci_bot.engine.objects.manifest import Manifest
+from ci_bot.flux.helm.chart import VERSION_LABELS
 from ci_bot.flux.kinds import HELM_RELEASE
 from ci_bot.flux.secrets import without_hash
 
@@ -26,7 +27,7 @@ CONCERNS = {
     "CRDs": (CRD[1], "^$"),
     "storage": (
         r"/PersistentVolume|storage\.k8s\.io|longhorn|ceph\.rook\.io|volsync",
-        r"[vV]olumeClaim|\bstorage(Class)?|\bpersistence\b",
+        r"[vV]olumeClaim|\bstorage(?!Namespace)|\bpersistence\b",
     ),
     "networking": (
         r"/(Service|Endpoints)$|networking\.|traefik|metallb|NetworkPolicy|Ingress",
@@ -46,6 +47,8 @@ _OF_CONTENT = re.compile(r"annotations\.[^ ]*(checksum|hash)", re.I)
 _TAG = re.compile(r"(:[^:/@]+)?(@\S+)?$")
 _NUMBERS = re.compile(r"\d+(\.\d+)+")
 _POD = re.compile(r"^spec\.(jobTemplate\.spec\.)?(template\.spec\.|(?=template\.))")
+_PRIVATE = re.compile(r"passw|secret|token|credential|(api|access|private).?key", re.I)
+_MONITORS = ("ServiceMonitor", "PodMonitor")
 _LONGEST_VALUE = 60
 _EDITS_IN_A_POINT = 4
 # The gravest first.
@@ -97,10 +100,12 @@ def edits_between(
             field, was, now, moved, is_plain=not concern and manifest.id.kind != "Secret"
         ):
             continue
-        parts = (e if _is_short(e) or not e.startswith("[") else "[…]" for e in map(str, path))
+        if manifest.release and manifest.id.kind in _MONITORS and path[-1] in VERSION_LABELS:
+            continue  # it selects what the same chart labels
+        parts = map(_quotable, map(str, path))
         name = code(markers.for_people(_POD.sub("", _for_any_container(".".join(parts)))))
         own = concern or next((k for k, v in CONCERNS.items() if re.search(v[1], field)), "")
-        before, after = (_value(manifest, each) for each in (was, now))
+        before, after = (_value(manifest, field, each) for each in (was, now))
         if path == ("rules",) and own == "rights" and (rights := list(_rights(was, now))):
             yield from rights
         elif now is _ABSENT:
@@ -122,6 +127,8 @@ def _leaves(old: Any, new: Any, path: FieldPath) -> Iterator[tuple[FieldPath, An
             old, new = named
         elif len(old) == len(new):
             old, new = (dict(enumerate(side)) for side in (old, new))
+    if old in (_ABSENT, None) and isinstance(new, dict) and new and "[" not in str(path[-1:]):
+        old = {}  # so that a new `securityContext` says what is in it
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
             yield from _leaves(old.get(key, _ABSENT), new.get(key, _ABSENT), (*path, key))
@@ -165,13 +172,20 @@ def _is_a_version(field: str, was: Any, now: Any, moved: set[str], *, is_plain: 
     return old == new and type(was) is type(now)
 
 
-def _value(manifest: Manifest, value: Any) -> str:
+def _value(manifest: Manifest, field: str, value: Any) -> str:
     if value is _ABSENT or manifest.id.kind == "Secret":
         return ""
     if isinstance(value, dict) and value.keys() == {"name", "value"}:  # the field has the name
         value = value["value"]
     text = value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
-    return code(markers.for_people(text or '""')) if _is_short(text) else ""
+    is_private = not isinstance(value, bool) and _PRIVATE.search(f"{field} {text}")
+    return code(markers.for_people(text or '""')) if _is_short(text) and not is_private else ""
+
+
+def _quotable(part: str) -> str:
+    """A list's entry can be named by its own text, such as an argument."""
+    is_private = "=" in part and _PRIVATE.search(part)
+    return "[…]" if part.startswith("[") and (is_private or not _is_short(part)) else part
 
 
 def _is_short(text: str) -> bool:

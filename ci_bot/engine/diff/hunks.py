@@ -167,11 +167,13 @@ def _without(value: Any, unwanted: tuple[str, ...], above: str = "") -> Any:
         return [_without(each, unwanted, above) for each in value]
     if not isinstance(value, dict):
         return value
-    return {
+    kept = {
         key: _without(each, unwanted, f"{above}{key}.")
         for key, each in value.items()
         if not any(fnmatchcase(f"{above}{key}", pattern) for pattern in unwanted)
     }
+    # A map that had only hidden fields goes with them.
+    return {key: each for key, each in kept.items() if each != {} or value[key] == {}}
 
 
 def _without_version_labels(before: Any, after: Any) -> tuple[Any, Any, int]:

@@ -61,7 +61,7 @@ def chart_upgrades(clusters: Iterable[Change], differ: Differ) -> tuple[ChartUpg
             *key,
             clusters=tuple(each.clusters),
             releases=tuple(each.releases),
-            effects=tuple(_effects(each)) or ("No object changes.",),
+            effects=tuple(_effects(each)) or ("The chart renders the same objects.",),
             announced=tuple(each.chart.announced_changes()),
             notes_url=each.chart.notes_url(),
         )
@@ -92,6 +92,9 @@ def _effects(upgraded: _Upgraded) -> Iterator[str]:
 
 def about_crds(crds: list[CrdChange]) -> list[str]:
     changing = count(len(crds), "CRD changes", "CRDs change")
+    in_schema = sum(bool(e.lines or e.versions_gained or e.versions_lost) for e in crds)
+    if 0 < in_schema < len(crds):
+        changing += f", {in_schema:,} of them in versions or fields"
     return [f"{changing}: {gains_and_losses(crds)}."] if crds else []
 
 
