@@ -88,6 +88,9 @@ unseen_changes:
       - helm-storage-namespace-recreates-all
       - namespace-deleted-under-target-namespace
       - parent-renamed-above-a-claim
+  - why: The server stops showing a field of an object that nobody applies.
+    names:
+      - crd-loses-a-field-of-a-suspended-object
   - why: The chart's version stays, and each object's note says that it is not deployed until then.
     names:
       - helm-template-broken-without-a-new-version
