@@ -293,3 +293,14 @@ def test_only_a_monitor_may_select_by_a_version_label(kind, routine):
     report = reviewed(own_chart(chart("1.0.0")), under("charts/web", chart("1.1.0")))
 
     assert bool(report.digest.points) is not routine
+
+
+@pytest.mark.parametrize("file", ["apps/web.yaml", "apps/a.yaml"])
+def test_a_number_that_moves_like_the_image_is_not_routine(file):
+    def files(number):
+        return {
+            "apps/web.yaml": running(f"example.com/web:{number}", args=[f"--ratio={number}"]),
+            "apps/a.yaml": config_map("a", version=number),
+        }
+
+    assert not reviewed(BASE | files("1.2"), {file: files("1.3")[file]}).digest.routine

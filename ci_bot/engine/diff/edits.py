@@ -96,9 +96,8 @@ def edits_between(
     concern = concern_of(manifest)
     for path, was, now in _leaves(old, new, ()):
         field = ".".join(map(str, path))
-        if _is_a_version(
-            field, was, now, moved, is_plain=not concern and manifest.id.kind != "Secret"
-        ):
+        is_plain = not concern and manifest.id.kind not in ("Secret", "ConfigMap")
+        if _is_a_version(field, was, now, moved, is_plain=is_plain):
             continue
         if manifest.release and manifest.id.kind in _MONITORS and path[-1] in VERSION_LABELS:
             continue  # it selects what the same chart labels
@@ -168,6 +167,8 @@ def _is_a_version(field: str, was: Any, now: Any, moved: set[str], *, is_plain: 
     has_digits = all(re.search(r"\d", each) for each in (old, new))
     if is_plain and has_digits and _OF_A_VERSION.search(field):
         return True
+    if not re.search("(?i)version|image|chart|tag", f"{field} {new}"):
+        moved = {each for each in moved if each.count(".") > 1}  # `1.2` may be any number
     old, new = (_NUMBERS.sub(lambda n: "" if n[0] in moved else n[0], each) for each in (old, new))
     return old == new and type(was) is type(now)
 

@@ -85,7 +85,9 @@ class ReleaseList:
         own_charts = chart_files(cluster, is_generated) if is_local else ""
         moves = any(each.floats and each.id != cluster.own_source.id for each in found)
         hour = moves and cluster.context.once("hour", lambda: time.time() // _FRESH_SECONDS)
-        key = digest(self._summaries.common, release.id, inputs, own_charts, hour)
+        # Offline, a range stands at the version that it last had.
+        age = hour and (hour, cluster.context.downloader.settings.offline)
+        key = digest(self._summaries.common, release.id, inputs, own_charts, age)
         lacks = [each for each, some in read.items() if not each.group and not some]
         return Listed(release.id, release.home, key, inputs, own_charts, lacks)
 

@@ -336,7 +336,7 @@ class _Failure:
                 "`replace` and `remove` need the field, and `add` needs its parent. Add that "
                 "first, or use a strategic-merge patch."
             )
-            if not path.startswith("/"):
+            if not path.startswith("/") and at is not entry:
                 hint = f"A path starts with a slash: {code('/' + path)}."
         related = {
             "the object": selected[0].writers[0].spot.location if len(selected) == 1 else None,

@@ -51,7 +51,7 @@ def protection(manifest: Manifest) -> str:
     return f"`{manifest.switch_group}/prune: disabled`"
 
 
-def loss(view: Inventory, live: Manifest) -> str:
+def loss(view: Inventory, live: Manifest, later: Inventory | None = None) -> str:
     """The data that goes with an object which the cluster has, in words that follow "with"."""
     lost = data_of(live.data, view.cluster.settings.data_kinds)
     is_a_claim = live.id.kind == "PersistentVolumeClaim"
@@ -61,8 +61,9 @@ def loss(view: Inventory, live: Manifest) -> str:
         kind = defined_kind(live.data)
         return lost if view.of_kind(*kind) else ""
     if volume := text_at(live.data, "spec", "volumeName"):
-        found = view.get(live.id._replace(kind="PersistentVolume", namespace="", name=volume))
-        return "" if found and not data_of(found.data) else lost
+        wanted = live.id._replace(kind="PersistentVolume", namespace="", name=volume)
+        found = [each for side in (view, later) if side and (each := side.get(wanted))]
+        return "" if found and not any(data_of(each.data) for each in found) else lost
     return lost
 
 
@@ -84,7 +85,7 @@ def deleted_data(change: Change) -> Iterator[Draft]:
     groups: dict[tuple[Kustomization, str, str, bool], list[Manifest]] = {}
     for each in change.with_action(Action.REMOVED):
         assert change.base
-        lost = loss(change.base, each.manifest)
+        lost = loss(change.base, each.manifest, change.head)
         if words := lost or _WITHOUT_DATA.get(each.id.group_kind):
             group = each.manifest.owner, each.id.kind, words, bool(lost)
             groups.setdefault(group, []).append(each.manifest)
@@ -124,6 +125,19 @@ def claims_of_lost_replicas(change: Change) -> Iterator[Draft]:
                 "To keep the claims, first merge `whenScaled: Retain`.",
                 object=after,
             ).staking(f"{after.label} replica {each}" for each in lost)
+
+
+@check.cluster
+def dropped_databases(change: Change) -> Iterator[Draft]:
+    for after, before in change.applied:
+        was, now = (each and text_at(each.data, "spec", "ensure") for each in (before, after))
+        if after.id.group_kind == ("postgresql.cnpg.io", "Database") and now == "absent" != was:
+            yield PRUNES_DATA.at(
+                after.at("spec", "ensure"),
+                f"With `ensure: absent`, {named(after)} drops its database and all data in it.",
+                "To keep the database, remove `ensure`.",
+                object=after,
+            ).staking([after.label])
 
 
 def _ordinals(stateful: Manifest) -> range:

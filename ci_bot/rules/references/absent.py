@@ -61,7 +61,7 @@ def _if_suspect(change: Change, link: Link, names: list[Link]) -> Iterator[Draft
     if not is_lacked and is_relied_on(change, link):
         return
     answer = head.find(target)
-    if isinstance(answer, Unknown) and _may_bring(change, target, answer, is_a_slip, is_lacked):
+    if isinstance(answer, Unknown) and _may_bring(change, link, answer, is_a_slip, is_lacked):
         return
     wanted = code(f"{target.kind} {target.qualified_name}")
     at, fix, lacks = locate(link.manifest, *link.field), None, "nothing in git creates"
@@ -185,12 +185,14 @@ def _comes_from_git(change: Change, link: Link, known: list[Link]) -> bool:
 
 
 def _may_bring(
-    change: Change, target: ObjectId, unknown: Unknown, is_a_slip: bool, is_lacked: bool
+    change: Change, link: Link, unknown: Unknown, is_a_slip: bool, is_lacked: bool
 ) -> bool:
     """Against a likely slip, only what is new counts, or what makes things of such names."""
     if not is_a_slip:
         return True
-    releases = [each.manifest for each in unknown.releases]
+    target, releases = link.target, [each.manifest for each in unknown.releases]
+    if link.relation == "values":  # a release cannot make what it needs in order to run
+        releases = [each for each in releases if each.id != link.manifest.id]
     altered = (each.after for each in change.releases if each.alters_inputs)
     touched = {each.manifest for each in altered if each} & {*releases}
     if touched or (unknown.operator and (not is_lacked or unknown.operator.id in change.by_id)):

@@ -183,4 +183,6 @@ def _probes(side: Inventory, workload: Manifest) -> Iterator[Wire]:
 
 def _it_has(ports: list[object]) -> str:
     known = dict.fromkeys(map(str, filter(None, ports)))
-    return f"It has {listing(known)}." if known else "Declare a port of that name there."
+    return (
+        f"Use one that it has: {listing(known)}." if known else "Declare a port of that name there."
+    )

@@ -24,7 +24,6 @@ RENAMED = {
 
 KNOWN_FAULTS = {
     "broken-parent-keeps-an-unlisted-child": "only the full review finds the deleted claim",
-    "values-from-file-not-listed": "a release counts as a possible maker of its own values",
 }
 
 

@@ -13,8 +13,6 @@ from tests.support.kubernetes import shared_server
 from tests.support.reviews import QUICK, comparison
 from tests.support.woven_fleet import EDITS, FILES, RENAMED, THROUGH_VARIABLES
 
-KNOWN_FAULTS = {2: "a release counts as a possible maker of its own values"}
-
 
 def one_answer(change, *spellings):
     options = replace(QUICK, apiserver=shared_server())
@@ -35,9 +33,7 @@ def test_an_edit_that_cuts_a_thread(name):
 
 
 @pytest.mark.parametrize("seed", range(40 if THOROUGH else 3))
-def test_a_seeded_edit(seed, request):
-    if seed in KNOWN_FAULTS:
-        request.applymarker(pytest.mark.xfail(reason=KNOWN_FAULTS[seed]))
+def test_a_seeded_edit(seed):
     files, what = edited(FILES, random.Random(seed), {})
     print(what)
 

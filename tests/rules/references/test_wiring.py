@@ -248,7 +248,7 @@ FAULTS = {
     ),
     "a service changes the port of an unchanged chart's ingress": (
         "wrong-port",
-        "It has `81`",
+        "it has: `81`",
         chart("web-front", ingress("a")),
         service(port=81),
         service(target=8080),
