@@ -6,7 +6,7 @@ from dataclasses import field, replace
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
-from ci_bot.core.frozen import frozen
+from ci_bot.core.structs import struct
 
 Side = Literal["head", "base"]
 
@@ -40,7 +40,7 @@ class Fix(NamedTuple):
     text: str  # without a final line break
 
 
-@frozen
+@struct
 class Finding:
     rule: str
     severity: Severity
@@ -146,7 +146,7 @@ def stake_id(*parts: str) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:10]
 
 
-@frozen
+@struct
 class RuleText:
     """What a reader is told about a kind of finding. Its id is part of the public contract."""
 

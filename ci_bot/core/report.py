@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Literal
 
 from ci_bot.core.findings import COULD_NOT_CHECK, Finding, RuleText
-from ci_bot.core.frozen import frozen
+from ci_bot.core.structs import struct
 
 # In a commit message, followed by the ids of stakes.
 ACCEPT_TRAILER = "Ci-bot-accept"
@@ -22,7 +22,7 @@ class Action(StrEnum):
     ORPHANED = "orphaned"  # gone from git, stays in the cluster
 
 
-@frozen
+@struct
 class ObjectDiff:
     """One object's diff, on all the clusters where it is the same."""
 
@@ -54,7 +54,7 @@ class ObjectDiff:
         return sum(line.startswith("-") for line in self.diff.split("\n"))
 
 
-@frozen
+@struct
 class VersionChange:
     """Deliberate work, which is listed and never warned about."""
 
@@ -70,7 +70,7 @@ class VersionChange:
     elsewhere: tuple[tuple[str, str], ...] = ()
 
 
-@frozen
+@struct
 class ChartUpgrade:
     """What a new version of a chart does to all the releases that get it."""
 
@@ -87,7 +87,7 @@ class ChartUpgrade:
     notes_url: str = ""
 
 
-@frozen
+@struct
 class Point:
     """One thing that a change does, to however many objects."""
 
@@ -95,7 +95,7 @@ class Point:
     objects: tuple[str, ...] = ()
 
 
-@frozen
+@struct
 class Digest:
     """What a change does, for a reader who will not open the diffs."""
 
@@ -107,7 +107,7 @@ class Digest:
     points: tuple[Point, ...] = ()
 
 
-@frozen
+@struct
 class KustomizationState:
     """One cell of the grid of clusters by Kustomizations."""
 
@@ -116,7 +116,7 @@ class KustomizationState:
     state: Literal["unchanged", "changed", "failed", "not-checked"]
 
 
-@frozen
+@struct
 class FileState:
     """What became of one changed file."""
 
@@ -127,7 +127,7 @@ class FileState:
     reason: str = ""
 
 
-@frozen
+@struct
 class Revisions:
     """What was compared."""
 
@@ -140,7 +140,7 @@ class Revisions:
     pushed: bool = False
 
 
-@frozen
+@struct
 class UnaffectedCluster:
     """A cluster that this merge cannot change, since it follows another ref."""
 
@@ -148,7 +148,7 @@ class UnaffectedCluster:
     follows: str  # "branch production", "tag v1.2.0"
 
 
-@frozen
+@struct
 class Report:
     revisions: Revisions
     # The clusters that were reviewed.

@@ -4,10 +4,10 @@ import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 
 from ci_bot.core.findings import Location
-from ci_bot.core.frozen import frozen, frozen_unique
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.matching import matches
 from ci_bot.core.memo import memoized
+from ci_bot.core.structs import entity, struct
 
 IGNORE_FILE = ".sourceignore"
 
@@ -30,7 +30,7 @@ _DEFAULT_NAMES = frozenset(
 )
 
 
-@frozen
+@struct
 class IgnorePattern:
     text: str
     folder: str = ""
@@ -113,7 +113,7 @@ def _left_after(parts: list[str], names: list[str]) -> int | None:
     return len(names) - position if position else None
 
 
-@frozen_unique
+@entity
 class Artifact:
     tree: Tree
     # The files before anything was left out, and the rules that did so.

@@ -6,9 +6,9 @@ Go counts in bytes, so the operators do too.
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.matching import matches
 from ci_bot.core.memo import memoized
+from ci_bot.core.structs import struct
 
 DEFAULTS = ("=", ":=", ":-", ":+", ":?")
 LENGTH = "length"
@@ -27,7 +27,7 @@ _MOST_NESTING = 50
 _BEGINNING, _LONGEST_SHOWN = re.compile(r"\$\{[^}\n]{0,60}\}*"), 80
 
 
-@frozen
+@struct
 class Expression:
     name: str
     operator: str

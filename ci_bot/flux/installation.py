@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import field, replace
 
 from ci_bot.core.config.settings import ClusterSettings
-from ci_bot.core.frozen import frozen
 from ci_bot.core.matching import labels_match
 from ci_bot.core.objects import Json, ObjectId, map_at
+from ci_bot.core.structs import struct
 from ci_bot.kube.schemas.catalog import parse_version
 from ci_bot.kube.schemas.flux_releases import NEWEST, nearest_release
 from ci_bot.kube.schemas.flux_table import RELEASES, FluxRelease
@@ -52,7 +52,7 @@ def controller_of(identity: ObjectId) -> str:
     return AUTOMATION if is_automation else _BY_GROUP.get(identity.group, "")
 
 
-@frozen
+@struct
 class Controller:
     # Names and values, in the order of the command line.
     flags: tuple[tuple[str, str], ...] = ()
@@ -72,7 +72,7 @@ class Controller:
         return {name.strip(): _is_true(value) for name, _, value in pairs}
 
 
-@frozen
+@struct
 class Installation:
     # The minor version of Flux 2. None where git does not show it.
     shown_minor: int | None = None

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.git.tree import decode
 from ci_bot.core.markers import holds_ciphertext, is_ciphertext
 from ci_bot.core.matching import matcher
 from ci_bot.core.objects import Json, text_at, walk
+from ci_bot.core.structs import struct
 from ci_bot.core.yaml.parser import Node, parse
 from ci_bot.flux.metadata import GROUP
 
@@ -29,7 +29,7 @@ class SopsValue(NamedTuple):
         return is_ciphertext(self.text)
 
 
-@frozen
+@struct
 class SopsFile:
     """All that one run of SOPS wrote: the documents that share a MAC."""
 

@@ -5,9 +5,9 @@ import re
 from typing import NamedTuple
 from urllib.parse import parse_qs
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import text_at
+from ci_bot.core.structs import struct
 
 GROUP = "source.toolkit.fluxcd.io"
 # Each kind of source, with the fields of its `ref`. Of those that are set, the first wins.
@@ -70,7 +70,7 @@ def repository_key(url: str) -> str:
     return f"{host}/{path}"
 
 
-@frozen
+@struct
 class GitRef:
     """A GitRepository's `spec.ref`. Of the fields that are set, the first counts."""
 
@@ -112,7 +112,7 @@ class GitRef:
         return next(f"{kind} {value}" for kind, value in kinds.items() if value)
 
 
-@frozen
+@struct
 class OciRef:
     """An OCIRepository's `spec.ref`. Of the fields that are set, the first counts."""
 
@@ -126,7 +126,7 @@ class OciRef:
         return cls(*(text_at(ref, key) for key in (*REF_FIELDS["OCIRepository"], "semverFilter")))
 
 
-@frozen
+@struct
 class Fetched:
     tree: Tree
     # A commit id, a manifest's digest or a chart's version.
@@ -134,7 +134,7 @@ class Fetched:
     tag: str = ""  # of an OCI artifact that was found by its tag
 
 
-@frozen
+@struct
 class RemoteFiles:
     """What a URL in a kustomization.yaml stands for: a file or a folder of the tree."""
 
@@ -151,7 +151,7 @@ def without_user(url: str) -> str:
     return scheme + separator + authority.rpartition("@")[2] + slash + path
 
 
-@frozen
+@struct
 class RemoteBase:
     """A folder of a git repository."""
 

@@ -6,9 +6,9 @@ from enum import Enum, auto
 from functools import cached_property
 
 from ci_bot.core import markers
-from ci_bot.core.frozen import frozen
 from ci_bot.core.memo import memoized
 from ci_bot.core.objects import text_at
+from ci_bot.core.structs import struct
 from ci_bot.flux.expressions import (
     DEFAULTS,
     Expression,
@@ -31,7 +31,7 @@ _NAMED = re.compile(r"\$\{#?(\w+)")
 _WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_./-]{0,200}")
 
 
-@frozen
+@struct
 class Scope:
     """The variables of one Kustomization. A value that cannot be known is a marker."""
 
@@ -51,7 +51,7 @@ class Resolved(Enum):
     UNDEFINED = auto()
 
 
-@frozen
+@struct
 class Use:
     expression: Expression
     resolved: Resolved
@@ -65,7 +65,7 @@ class Use:
         return self.expression.name
 
 
-@frozen
+@struct
 class Substituted:
     text: str
     # The same, with a mask for each result that comes from a Secret.

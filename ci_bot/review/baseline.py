@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from ci_bot.core.findings import Finding, Location, Severity
-from ci_bot.core.frozen import frozen
 from ci_bot.core.git.tree import same_line
 from ci_bot.core.objects import map_at, walk
+from ci_bot.core.structs import struct
 from ci_bot.engine.builds.reads import Reference
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.releases import ReleaseChange
@@ -21,7 +21,7 @@ from ci_bot.engine.trace.locate import locate, locate_reference, locate_spec
 from ci_bot.rules.api import Draft
 
 
-@frozen
+@struct
 class Baseline:
     change: Change
 

@@ -12,9 +12,9 @@ from ci_bot.core import memo
 from ci_bot.core.config.live import Kubeconfig
 from ci_bot.core.config.settings import SettingsFile
 from ci_bot.core.config.sources import OFFLINE, SourceSettings
-from ci_bot.core.frozen import frozen
 from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.report import Report
+from ci_bot.core.structs import struct
 from ci_bot.core.tools.runner import ToolStopped
 from ci_bot.engine.builds.context import BuildContext
 from ci_bot.engine.diff.changes import Differ, grouped_changes
@@ -34,7 +34,7 @@ from ci_bot.review.placing import as_the_author_sees
 from ci_bot.review.redactor import Redactor
 
 
-@frozen
+@struct
 class Options:
     # Check what the change does not reach, too.
     everything: bool = False

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import field
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.matching import nearest
 from ci_bot.core.objects import FieldPath, dotted
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code, listing
 from ci_bot.core.yaml.parser import Node, explained, parse
 
@@ -30,7 +30,7 @@ class _Strict:
     __pydantic_config__: ClassVar[Any] = {"extra": "forbid", "use_attribute_docstrings": True}
 
 
-@frozen
+@struct
 class FolderSource(_Strict):
     """A Flux source whose content is a folder of this repository."""
 
@@ -42,7 +42,7 @@ class FolderSource(_Strict):
     """Any namespace, if left out."""
 
 
-@frozen
+@struct
 class PatchTarget(_Strict):
     """Selects Kustomizations as kustomize does."""
 
@@ -52,7 +52,7 @@ class PatchTarget(_Strict):
     annotationSelector: str = ""  # noqa: N815
 
 
-@frozen
+@struct
 class KustomizationPatch(_Strict):
     """A change that a mutating webhook makes to Kustomizations."""
 
@@ -62,7 +62,7 @@ class KustomizationPatch(_Strict):
     """Every Kustomization, if left out."""
 
 
-@frozen
+@struct
 class RootSettings(_Strict):
     """The root Kustomization, where it is created outside git."""
 
@@ -72,7 +72,7 @@ class RootSettings(_Strict):
     """Fields of its spec, such as sourceRef, postBuild or decryption."""
 
 
-@frozen
+@struct
 class ReferenceSetting(_Strict):
     """A field by which objects of one kind name, select or make others."""
 
@@ -90,7 +90,7 @@ class ReferenceSetting(_Strict):
     """With `selects`, the field is a label selector."""
 
 
-@frozen
+@struct
 class DataKind(_Strict):
     """A kind whose objects own data, so that deleting one is held."""
 
@@ -107,7 +107,7 @@ class DataKind(_Strict):
     """False exempts a kind."""
 
 
-@frozen
+@struct
 class ClusterSettings(_Strict):
     path: str | None = None
     """The folder that the root Kustomization builds. Not needed for a cluster that is found."""
@@ -135,7 +135,7 @@ class ClusterSettings(_Strict):
     data_kinds: tuple[DataKind, ...] = ()
 
 
-@frozen
+@struct
 class RuleSetting(_Strict):
     """Changes the findings that it selects. Of several, the last counts."""
 
@@ -152,7 +152,7 @@ class RuleSetting(_Strict):
     """Only for these objects, as Kind/namespace/name; `*` matches any text."""
 
 
-@frozen
+@struct
 class Match(_Strict):
     """Selects objects. A list that is left out selects all; `*` matches any text."""
 
@@ -166,7 +166,7 @@ class Match(_Strict):
     operations: tuple[Literal["create", "update", "delete"], ...] = ("create", "update")
 
 
-@frozen
+@struct
 class HouseRule(_Strict):
     """A condition that the objects of a change must meet."""
 
@@ -185,7 +185,7 @@ class HouseRule(_Strict):
         return f"house/{self.id}"
 
 
-@frozen
+@struct
 class RepositorySettings(_Strict):
     """Settings for ci-bot, read from the branch that a change is merged into."""
 
@@ -217,7 +217,7 @@ class SettingsMistake(NamedTuple):
     hint: str = "Correct it. `ci-bot init --schema` prints a JSON Schema for your editor."
 
 
-@frozen
+@struct
 class SettingsFile:
     # The defaults, if there is any mistake.
     settings: RepositorySettings

@@ -4,12 +4,12 @@ import base64
 import hashlib
 from dataclasses import field, replace
 
-from ci_bot.core.frozen import frozen
+from ci_bot.core.structs import struct
 
 MEBIBYTE = 1 << 20
 
 
-@frozen
+@struct
 class Credential:
     host: str  # with a port, unless it is the scheme's own
     username: str
@@ -23,7 +23,7 @@ class Credential:
         return "Basic " + base64.b64encode(f"{self.username}:{self.password}".encode()).decode()
 
 
-@frozen
+@struct
 class Mirror:
     """Both are the start of a URL, with its scheme and without a final slash."""
 
@@ -31,7 +31,7 @@ class Mirror:
     replacement: str
 
 
-@frozen
+@struct
 class SourceSettings:
     # Use only the cache: no look-up and no connection.
     offline: bool = False

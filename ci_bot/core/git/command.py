@@ -8,7 +8,7 @@ from dataclasses import field
 from pathlib import Path
 
 from ci_bot.core.errors import CiBotError, Transient
-from ci_bot.core.frozen import frozen
+from ci_bot.core.structs import struct
 
 NOT_INSTALLED = "git is not installed. ci-bot needs git 2.38 or later."
 _DISK_IS_FULL = re.compile("No space left on device|Out of diskspace|Disk quota exceeded")
@@ -30,7 +30,7 @@ def git_failure(message: str, status: int) -> GitError:
     return GitStopped(message) if stopped else GitError(message)
 
 
-@frozen
+@struct
 class Git:
     folder: Path
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from functools import cached_property
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.git.command import GitError, git_failure
 from ci_bot.core.git.repository import Repository
 from ci_bot.core.git.tree import Tree, same_line
 from ci_bot.core.report import PROSE, Revisions
+from ci_bot.core.structs import struct
 
 _CONFLICT, _BAD_USAGE = 1, 129
 
 
-@frozen
+@struct
 class HostFleet:
     """The repository whose clusters take the one under review, which has none of its own."""
 
@@ -23,7 +23,7 @@ class HostFleet:
     on_branch: Callable[[str], Tree | None] = lambda _: None
 
 
-@frozen
+@struct
 class Comparison:
     base: Tree
     # What the target branch will hold after the merge.

@@ -12,8 +12,8 @@ from functools import cached_property
 from pathlib import Path
 
 from ci_bot.core.folders import cache_folder, private_folder, scratch_folder
-from ci_bot.core.frozen import frozen
 from ci_bot.core.git.command import Git, GitError
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code
 
 # What a fetch says when the objects that it builds on cannot be read.
@@ -27,7 +27,7 @@ class MirrorFetchFailed(GitError):
     """Worth another try later: forges go down, and their refs lag behind their webhooks."""
 
 
-@frozen
+@struct
 class Remote:
     url: str
     user: str

@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import field
 from functools import cached_property
 
-from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.git.blobs import Blobs
 from ci_bot.core.line_matching import LineMatcher
 from ci_bot.core.memo import memoized
+from ci_bot.core.structs import entity
 
 # Modes of an entry in a git tree.
 SYMLINK, SUBMODULE = "120000", "160000"
 
 
-@frozen_unique
+@entity
 class Tree:
     """Paths are relative, with forward slashes. The root folder is the empty string."""
 

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.folders import data_folder, private_folder
-from ci_bot.core.frozen import frozen
+from ci_bot.core.structs import struct
 
 
 class ProgramUnavailable(CiBotError):
     pass
 
 
-@frozen
+@struct
 class Program:
     name: str
     package: str

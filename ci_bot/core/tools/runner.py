@@ -9,8 +9,8 @@ from typing import IO
 
 from ci_bot.core.config.sources import MEBIBYTE
 from ci_bot.core.errors import OverLimit, Transient
-from ci_bot.core.frozen import frozen
 from ci_bot.core.memo import memoized
+from ci_bot.core.structs import struct
 from ci_bot.core.tools import confine, spawners
 
 # A run is short and there is one on each core, so collecting garbage early only costs time.
@@ -24,14 +24,14 @@ class ToolStopped(Transient):
     """The tool gave no verdict: it could not start, was killed, or ran out of time."""
 
 
-@frozen
+@struct
 class Limits:
     seconds: float = 120
     memory: int = 4096 * MEBIBYTE
     output: int = 256 * MEBIBYTE
 
 
-@frozen
+@struct
 class ToolOutput:
     ok: bool
     stdout: str

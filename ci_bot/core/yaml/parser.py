@@ -12,9 +12,9 @@ from typing import Any, Literal, NamedTuple
 import yaml
 from yaml import AliasEvent, CollectionEndEvent, DocumentStartEvent, MappingStartEvent, ScalarEvent
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.memo import memoized
 from ci_bot.core.objects import FieldPath
+from ci_bot.core.structs import struct
 from ci_bot.core.yaml.scalars import typed
 
 # Both are far above what real manifests need, and far below what exhausts a worker.
@@ -192,7 +192,7 @@ class Node:
         return self.text if self.style or self.tag.endswith(":str") else typed(self.text)
 
 
-@frozen
+@struct
 class Parsed:
     # Those before any error. Empty documents are left out.
     documents: tuple[Node, ...]

@@ -6,10 +6,10 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from ci_bot.core import markers
-from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.git.blobs import Blobs
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import FieldPath, Json, ObjectId, list_at, map_at, text_at
+from ci_bot.core.structs import entity
 from ci_bot.core.text import code, listing
 from ci_bot.engine.builds.context import Downloader
 from ci_bot.engine.discovery.cluster import Cluster
@@ -38,7 +38,7 @@ CONTENT_FIELDS = (
 LOGIN_FIELDS = ("secretRef", "certSecretRef", "serviceAccountName", "proxySecretRef")
 
 
-@frozen_unique
+@entity
 class MixedArtifact(Artifact):
     """An artifact that some other source has added files to."""
 

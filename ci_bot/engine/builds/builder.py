@@ -13,9 +13,9 @@ from typing import TypeVar
 
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.folders import staged
-from ci_bot.core.frozen import frozen
 from ci_bot.core.memo import memoized
 from ci_bot.core.objects import ObjectId, map_at
+from ci_bot.core.structs import struct
 from ci_bot.core.tools.programs import KUSTOMIZE
 from ci_bot.core.tools.runner import SHORT_GO_RUN, cores, run_confined
 from ci_bot.core.yaml.printing import as_json
@@ -39,7 +39,7 @@ _MOST_IN_A_BATCH = 120
 _Result = TypeVar("_Result")
 
 
-@frozen
+@struct
 class Build:
     documents: tuple[Document, ...] = ()
     # kustomize's own words, which may quote a Secret. Paths start at the artifact's root.

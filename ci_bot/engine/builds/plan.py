@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.objects import FieldPath, Json, list_at, map_at, text_at
+from ci_bot.core.structs import entity
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.engine.builds import contents
 from ci_bot.engine.builds.reads import FileRole, Reads, Reference, ReferenceWalker
@@ -29,7 +29,7 @@ class Entry(NamedTuple):
     field: FieldPath
 
 
-@frozen_unique
+@entity
 class Plan:
     artifact: Artifact
     folder: str

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import ObjectId, list_at, text_at, value_at
+from ci_bot.core.structs import struct
 from ci_bot.core.yaml.values import load_maps
 from ci_bot.engine.builds.builder import Build, Builder
 from ci_bot.engine.builds.plan import Entry, Plan
@@ -39,7 +39,7 @@ _SCALED = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 _BAD_POINTER = re.compile("missing (path|key): |for path: |testing value ")
 
 
-@frozen
+@struct
 class Culprit:
     entry: Entry
     # The file that the entry lists, for a resource.
@@ -53,7 +53,7 @@ def find_culprit(
     return _Bisection(builder, plan, error, omitted).within(None, 0)
 
 
-@frozen
+@struct
 class _Bisection:
     builder: Builder
     plan: Plan
@@ -94,7 +94,7 @@ class _Bisection:
         return self.builder.build(self.plan.without({*self.omitted, *entries})).error == self.error
 
 
-@frozen
+@struct
 class FailedEntry:
     culprit: Culprit
     error: str

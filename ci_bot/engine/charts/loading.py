@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import FieldPath, ObjectId, list_at, map_at, text_at
 from ci_bot.core.report import is_among
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code
 from ci_bot.engine.artifacts.fetching import DOWNLOADS, fault_of, ref_field, unknown_place
 from ci_bot.engine.artifacts.sources import Sources
@@ -206,7 +206,7 @@ def _with_values_files(
     )
 
 
-@frozen
+@struct
 class _InArtifact:
     fetcher: Callable[[], "Fetcher"]
     request: ChartRequest

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from ci_bot.core import markers
-from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at, value_at
+from ci_bot.core.structs import struct
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.engine.builds.context import BuildContext
 from ci_bot.engine.builds.documents import Document, document
@@ -34,7 +34,7 @@ _SPARE_HOOKS = (
 )
 
 
-@frozen
+@struct
 class ChartObject:
     template: str
     from_crds_folder: bool
@@ -52,7 +52,7 @@ class ChartObject:
         return not self.from_crds_folder and not release.is_hook(self.real.data)
 
 
-@frozen
+@struct
 class ChartRun:
     context: BuildContext
     job: TemplateJob

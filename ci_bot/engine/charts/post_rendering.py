@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import Json, list_at, map_at, text_at
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code
 from ci_bot.engine.builds.context import BuildContext, PatchFailed, transformed
 from ci_bot.engine.builds.documents import Document, document
@@ -22,7 +22,7 @@ _NO_STRING = re.compile(
 _DUMP = re.compile(r"map\[string\].*(\}|\(nil\)): |map\[.*", re.S)
 
 
-@frozen
+@struct
 class Rendered:
     template: str
     document: Document

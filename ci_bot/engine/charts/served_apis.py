@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import CRD, Json
+from ci_bot.core.structs import struct
 from ci_bot.engine.inventory.index import ObjectIndex
 from ci_bot.flux.helm.capabilities import Api, served_by
 from ci_bot.kube.schemas.catalog import defined_kind
 
 
-@frozen
+@struct
 class ServedApis:
     asked: frozenset[Api]
     # What git has objects of, which shows that it is served even without a CRD in sight.

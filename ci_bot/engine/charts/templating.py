@@ -5,9 +5,9 @@ from dataclasses import field, replace
 
 from ci_bot.core.errors import OverLimit
 from ci_bot.core.findings import Location
-from ci_bot.core.frozen import frozen
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import Json, list_at
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.engine.charts.output import ChartObject, ChartRun
@@ -28,7 +28,7 @@ from ci_bot.kube.snapshot import APIS_FILE, CLUSTER_FILE
 _PLATFORM_GROUPS = (".openshift.io", ".gke.io", "cloud.google.com")
 
 
-@frozen
+@struct
 class Outcome:
     objects: list[ChartObject] = field(default_factory=list)
     faults: tuple[Fault, ...] = ()

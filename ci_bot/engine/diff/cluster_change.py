@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.objects import ANY, CRD, NAMESPACE, ObjectId
 from ci_bot.core.report import Action
+from ci_bot.core.structs import entity
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.engine.diff import reach
 from ci_bot.engine.diff.history import History
@@ -24,7 +24,7 @@ from ci_bot.flux.metadata import is_ignored
 from ci_bot.flux.secrets import without_hash
 
 
-@frozen_unique
+@entity
 class Change:
     # None for a cluster that the change adds.
     base: Inventory | None

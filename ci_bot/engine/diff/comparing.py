@@ -7,11 +7,11 @@ from functools import cache, partial
 
 from ci_bot.core.config.settings import FILE_NAME, ClusterSettings, SettingsFile
 from ci_bot.core.errors import CiBotError
-from ci_bot.core.frozen import frozen
 from ci_bot.core.git.comparison import Comparison, HostFleet
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import map_at
 from ci_bot.core.report import UnaffectedCluster
+from ci_bot.core.structs import struct
 from ci_bot.core.text import listing
 from ci_bot.engine.builds.context import BuildContext
 from ci_bot.engine.diff.cluster_change import Change, compare_cluster
@@ -176,7 +176,7 @@ def _likeliest_first(names: list[str], paths: set[str]) -> list[str]:
     return sorted(names, key=lambda name: -len(words.intersection(_WORD.findall(name))))
 
 
-@frozen
+@struct
 class _Sides:
     comparison: Comparison
     context: BuildContext

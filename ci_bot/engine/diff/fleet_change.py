@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ci_bot.core.config.settings import RepositorySettings, SettingsFile
-from ci_bot.core.frozen import frozen
 from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.report import UnaffectedCluster
+from ci_bot.core.structs import struct
 from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.discovery.cluster import Cluster
@@ -26,7 +26,7 @@ class Reader(NamedTuple):
     plan: Plan
 
 
-@frozen
+@struct
 class FleetChange:
     comparison: Comparison
     settings: RepositorySettings

@@ -1,12 +1,12 @@
 """What a change does to one object."""
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import ObjectId
 from ci_bot.core.report import Action
+from ci_bot.core.structs import struct
 from ci_bot.engine.objects.manifest import Manifest
 
 
-@frozen
+@struct
 class ObjectChange:
     action: Action
     before: Manifest | None

@@ -6,9 +6,9 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import value_at
 from ci_bot.core.report import Action
+from ci_bot.core.structs import struct
 from ci_bot.engine.charts.upgrading import reinstalls, starts_anew
 from ci_bot.engine.diff.history import History
 from ci_bot.engine.diff.masking import are_applied_alike
@@ -24,7 +24,7 @@ _WORKING_PARTS = ("templates/", "crds/", "charts/", "values.yaml", "Chart.yaml")
 _COMMENT_LINE = re.compile(rb"^[ \t]*(#.*|\{\{-? ?/\*.*\*/ ?-?\}\}[ \t]*)?\r?\n", re.M)
 
 
-@frozen
+@struct
 class ReleaseChange:
     before: Release | None
     after: Release | None

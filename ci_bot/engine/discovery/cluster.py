@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from ci_bot.core.config.settings import FILE_NAME, ClusterSettings
 from ci_bot.core.errors import OverLimit
 from ci_bot.core.findings import Location, Side
-from ci_bot.core.frozen import frozen
 from ci_bot.core.git.comparison import HostFleet
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
+from ci_bot.core.structs import struct
 from ci_bot.core.yaml.parser import parse
 from ci_bot.engine.builds.context import BuildContext
 from ci_bot.engine.objects.faults import NotChecked
@@ -24,7 +24,7 @@ from ci_bot.kube.snapshot import CLUSTER_FILE, Snapshot
 DEFAULT_NAME = "flux-system"
 
 
-@frozen
+@struct
 class Root:
     """A first guess at the root Kustomization. What the cluster renders then corrects it."""
 
@@ -113,7 +113,7 @@ def instance_root(data: Json, path: str, declared_at: Location | None, top: str 
     return Root(path, kustomization, declared_at, source, spec, top)
 
 
-@frozen
+@struct
 class OwnSource:
     """The root's source, which is this repository."""
 

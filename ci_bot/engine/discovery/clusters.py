@@ -15,11 +15,11 @@ from ci_bot.core.config.settings import (
 )
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.findings import Location
-from ci_bot.core.frozen import frozen
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.matching import nearest
 from ci_bot.core.objects import ObjectId, map_at
 from ci_bot.core.report import is_among
+from ci_bot.core.structs import struct
 from ci_bot.core.tools.runner import cores
 from ci_bot.engine.builds.context import BuildContext
 from ci_bot.engine.discovery.cluster import Cluster, Root, path_in_source, root_kustomization
@@ -48,7 +48,7 @@ class UnknownCluster(CiBotError):
     pass
 
 
-@frozen
+@struct
 class Member:
     root: Root
     settings: ClusterSettings

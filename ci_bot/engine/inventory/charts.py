@@ -59,7 +59,8 @@ class Charts:
             if not inputs.loaded:
                 found += [inputs] if could_make_unseen(inputs, pattern) else []
             elif not (release := self._open(listed)) or _lacks_values(release):
-                found.append(inputs)
+                # No run can show what other values would make, so this is no shortcut.
+                found += [inputs] if not inputs.ok or could_make(inputs, pattern) else []
         return found
 
     def values_outside_git(self) -> list[ObjectId]:

@@ -6,8 +6,8 @@ The checks put these into words.
 from collections.abc import Iterable
 from typing import Literal
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import FieldPath, ObjectId
+from ci_bot.core.structs import struct
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.engine.builds.reads import Reference
 from ci_bot.engine.objects.manifest import Fault, Manifest, Variable
@@ -17,7 +17,7 @@ from ci_bot.flux.helm.template import HelmFailure
 from ci_bot.flux.substitution import Use
 
 
-@frozen
+@struct
 class NotChecked(Fault):
     """No failure: the result cannot be known from git."""
 
@@ -39,14 +39,14 @@ class NotChecked(Fault):
     failure: Fault | None = None
 
 
-@frozen
+@struct
 class SourceNotFound(NotChecked):
     """Not among the Kustomizations walked so far; one found later may yet define it."""
 
     wanted: ObjectId | None = None
 
 
-@frozen
+@struct
 class SourceFailed(Fault):
     """The source makes no artifact, because of one of its own fields."""
 
@@ -56,18 +56,18 @@ class SourceFailed(Fault):
     hint: str
 
 
-@frozen
+@struct
 class PathNotFound(Fault):
     artifact: Artifact
 
 
-@frozen
+@struct
 class BuildFailed(Fault):
     # kustomize's own words, which may quote a Secret. Empty if the plan alone shows the failure.
     output: str
 
 
-@frozen
+@struct
 class VariableSourceMissing(Fault):
     index: int  # in substituteFrom
     wanted: ObjectId
@@ -76,18 +76,18 @@ class VariableSourceMissing(Fault):
     hashed: Manifest | None = None
 
 
-@frozen
+@struct
 class BadVariableName(Fault):
     variable: Variable
 
 
-@frozen
+@struct
 class BadExpression(Fault):
     manifest: Manifest  # as built
     error: ExpressionError
 
 
-@frozen
+@struct
 class UndefinedVariable(Fault):
     """In strict mode."""
 
@@ -95,31 +95,31 @@ class UndefinedVariable(Fault):
     use: Use
 
 
-@frozen
+@struct
 class BrokenBySubstitution(Fault):
     manifest: Manifest  # as built, with its uses
     error: YamlError
 
 
-@frozen
+@struct
 class SameObjectTwice(Fault):
     first: Manifest
     second: Manifest
 
 
-@frozen
+@struct
 class NoApiVersion(Fault):
     manifest: Manifest
 
 
-@frozen
+@struct
 class RemoteFailed(Fault):
     reference: Reference
     message: str
     hint: str
 
 
-@frozen
+@struct
 class SetNotRendered(Fault):
     """In whole or in part. Its Kustomization is applied all the same."""
 
@@ -130,7 +130,7 @@ class SetNotRendered(Fault):
     line: int = 0  # in the field's text
 
 
-@frozen
+@struct
 class ChartFileMissing(Fault):
     holder: Manifest
     field: FieldPath
@@ -139,7 +139,7 @@ class ChartFileMissing(Fault):
     artifact: Artifact | None
 
 
-@frozen
+@struct
 class ValuesFailed(Fault):
     release: Manifest
     field: FieldPath
@@ -150,12 +150,12 @@ class ValuesFailed(Fault):
     key: str = ""
 
 
-@frozen
+@struct
 class TemplateFailed(Fault):
     failure: HelmFailure
 
 
-@frozen
+@struct
 class OutputFailed(Fault):
     """helm succeeds, but a template's output, or a post-renderer, is of no use."""
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ci_bot.core import markers
 from ci_bot.core.findings import Location, Side
-from ci_bot.core.frozen import frozen, frozen_unique
 from ci_bot.core.objects import FieldPath, Json, ObjectId, map_at, text_at
+from ci_bot.core.structs import entity, struct
 from ci_bot.core.text import code
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.engine.builds.documents import Document, document
@@ -20,7 +20,7 @@ from ci_bot.flux.kustomization_file import BUILD_FIELDS
 from ci_bot.flux.substitution import Resolved, Use
 
 
-@frozen_unique
+@entity
 class Kustomization:
     # As the cluster holds it: after its parent's substitution and any webhook.
     data: Json
@@ -81,7 +81,7 @@ class Kustomization:
         return self.manifest.secrets if reached else frozenset()
 
 
-@frozen_unique
+@entity
 class FromChart:
     release: "ReleaseInputs"
     template: str
@@ -90,20 +90,20 @@ class FromChart:
     is_bare: bool = False
 
 
-@frozen_unique
+@entity
 class FromSet:
     resource_set: "Manifest"
     field: FieldPath  # its template
 
 
-@frozen_unique
+@entity
 class FromSnapshot:
     """It is in the cluster, and no Kustomization applies it. The root stands in as its owner."""
 
     at: Location
 
 
-@frozen_unique
+@entity
 class Manifest:
     owner: Kustomization
     plan: Plan
@@ -237,7 +237,7 @@ class Fault:
     """Why something gives no output."""
 
 
-@frozen
+@struct
 class Variable:
     name: str
     value: str  # a marker, if it cannot be known
@@ -247,7 +247,7 @@ class Variable:
     field: FieldPath = ()
 
 
-@frozen
+@struct
 class ChartRequest:
     """Which chart is wanted: a HelmChart's spec, or a source that is a chart itself."""
 
@@ -275,7 +275,7 @@ class ChartRequest:
         return replace(holder, document=document, masked_text=None, hidden=holder.secrets)
 
 
-@frozen
+@struct
 class LoadedChart:
     chart: Chart
     # As Chart.yaml has it, without Flux's suffix.

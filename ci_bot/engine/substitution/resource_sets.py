@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from ci_bot.core import markers
-from ci_bot.core.frozen import frozen
 from ci_bot.core.matching import labels_match
 from ci_bot.core.objects import FieldPath, Json, ObjectId, list_at, map_at, text_at, value_at
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code, listing
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.core.yaml.values import load_all
@@ -36,7 +36,7 @@ def expand_sets(index: ObjectIndex, rendering: Rendering) -> None:
     rendering.set_faults += [SetNotRendered(each, ("spec",), message) for each in sets]
 
 
-@frozen
+@struct
 class _Expansion:
     index: ObjectIndex
     rendering: Rendering

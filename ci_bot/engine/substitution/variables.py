@@ -6,16 +6,16 @@ from functools import cached_property
 
 from ci_bot.core import markers
 from ci_bot.core.findings import Location
-from ci_bot.core.frozen import frozen
 from ci_bot.core.markers import is_ciphertext
 from ci_bot.core.objects import FieldPath, ObjectId, list_at, map_at, text_at, value_at
+from ci_bot.core.structs import struct
 from ci_bot.engine.objects.faults import BadVariableName, VariableSourceMissing
 from ci_bot.engine.objects.manifest import Fault, Kustomization, Manifest, Variable
 from ci_bot.flux.secrets import as_value, secret_values
 from ci_bot.flux.substitution import VARIABLE_NAME, Scope
 
 
-@frozen
+@struct
 class Gone:
     """A variable source that provably will not exist."""
 
@@ -23,7 +23,7 @@ class Gone:
     hashed: Manifest | None = None
 
 
-@frozen
+@struct
 class NotInSnapshot:
     """A source that neither git nor the snapshot has. It may have been made since."""
 

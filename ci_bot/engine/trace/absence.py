@@ -4,16 +4,16 @@ import posixpath
 from unicodedata import normalize
 
 from ci_bot.core.findings import Location
-from ci_bot.core.frozen import frozen
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.matching import ALIKE_PATHS, nearest
 from ci_bot.core.report import is_among
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.flux.artifact import Artifact, clean
 
 
-@frozen
+@struct
 class Absence:
     # Follows the path in a sentence: "does not exist".
     cause: str

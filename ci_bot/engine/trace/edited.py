@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from ci_bot.core.findings import Location
-from ci_bot.core.frozen import frozen
 from ci_bot.core.git.tree import Tree, same_line
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import FieldPath, Json, by_names, differences, value_at
+from ci_bot.core.structs import struct
 from ci_bot.core.yaml.parser import Node, parse
 from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.engine.trace.locate import lineage, locate
 from ci_bot.engine.trace.writers import Writer
 
 
-@frozen
+@struct
 class EditedField:
     # Where in the object, without positions in lists: a patch has its own.
     keys: tuple[str, ...]

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ci_bot.core.findings import Side
-from ci_bot.core.frozen import frozen
 from ci_bot.core.matching import labels_match, name_matches
 from ci_bot.core.objects import FieldPath, Json, list_at, map_at, text_at
+from ci_bot.core.structs import struct
 from ci_bot.core.yaml.parser import Node, parse
 from ci_bot.engine.builds.contents import ANY_KIND, kinds_in
 from ci_bot.engine.builds.plan import Plan
@@ -96,7 +96,7 @@ def _texts(node: Node | None) -> dict[str, str]:
     return {key: value.text for key, (_, value) in node.entries().items()} if node else {}
 
 
-@frozen
+@struct
 class Layer:
     """One kustomization."""
 
@@ -108,7 +108,7 @@ class Layer:
         return Reference(FileRole.OTHER, written, self.folder, None, ()).target
 
 
-@frozen
+@struct
 class AppliedPatch:
     # The whole patch, and the entry of the kustomization that lists it.
     spot: Spot

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from ci_bot.core.findings import Location, Side
-from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import FieldPath, value_at
+from ci_bot.core.structs import struct
 from ci_bot.core.yaml.parser import Node
 from ci_bot.flux.artifact import Artifact
 from ci_bot.flux.secrets import as_value
@@ -22,7 +22,7 @@ def file_place(artifact: Artifact, path: str, side: Side) -> Place:
     return lambda line: Location(origin, max(line, 1), side) if origin else None
 
 
-@frozen
+@struct
 class Spot:
     """A value in the source."""
 
@@ -55,7 +55,7 @@ class Spot:
         return self.inner_place()(self.node.text.partition(text)[0].count("\n") + 1)
 
 
-@frozen
+@struct
 class Writer:
     role: Literal["resource", "generator", "patch", "field"]
     spot: Spot
@@ -67,7 +67,7 @@ class Writer:
     via: str = ""
 
 
-@frozen
+@struct
 class WriterMatch:
     writer: Writer
     spot: Spot

@@ -7,8 +7,8 @@ from typing import Any
 
 from ci_bot.core import markers
 from ci_bot.core.findings import Location
-from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import FieldPath, differences, dotted, map_at, value_at
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code, printable
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.manifest import FromChart, Manifest, Variable
@@ -28,7 +28,7 @@ _LONGEST_VALUE = 80
 _LONGEST_DETAIL = 400
 
 
-@frozen
+@struct
 class FieldValue:
     manifest: Manifest
     path: FieldPath
@@ -107,7 +107,7 @@ class FieldValue:
         )
 
 
-@frozen
+@struct
 class Blame:
     view: Inventory
     subject: Subject

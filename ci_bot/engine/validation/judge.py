@@ -4,8 +4,8 @@ import copy
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import FieldPath, Json, differences, value_at
+from ci_bot.core.structs import struct
 from ci_bot.kube.apiserver.questions import Cause, Question, Verdict, When
 from ci_bot.kube.schemas.catalog import KindSchema
 from ci_bot.kube.schemas.stand_ins import StandIn
@@ -16,7 +16,7 @@ _SELECTOR_MISMATCH = "`selector` does not match"
 _MOST_REPAIRS = 5
 
 
-@frozen
+@struct
 class Candidate:
     """An object on one side of the change."""
 
@@ -46,7 +46,7 @@ class Candidate:
         return replace(self, validation=replace(self.validation, violations=violations))
 
 
-@frozen
+@struct
 class Problem:
     about: Violation | Cause
     when: When = When.ALWAYS
@@ -58,7 +58,7 @@ class Problem:
         return self.about.path
 
 
-@frozen
+@struct
 class Judgement:
     problems: tuple[Problem, ...]
     # The server should have had a say, and had none.

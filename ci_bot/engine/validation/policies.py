@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
-from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.matching import labels_match
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
+from ci_bot.core.structs import entity
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.kube.apiserver.questions import BoundPolicy
@@ -27,7 +27,7 @@ _WHO_ASKS = re.compile(r"\bauthorizer\b|\brequest\.userInfo\b")
 _NAME_LABEL = "kubernetes.io/metadata.name"
 
 
-@frozen_unique
+@entity
 class Enforced:
     """A policy with one of its bindings and, if it takes any, one object of parameters."""
 

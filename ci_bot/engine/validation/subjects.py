@@ -7,11 +7,11 @@ from pathlib import Path
 
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.findings import Location
-from ci_bot.core.frozen import frozen
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.memo import memoized
 from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.report import Action
+from ci_bot.core.structs import struct
 from ci_bot.core.yaml.values import load_maps
 from ci_bot.engine.builds.documents import Document
 from ci_bot.engine.charts.upgrading import reinstalls
@@ -204,7 +204,7 @@ def _crds_in(content: bytes) -> list[Json]:
     return [data for data in objects if ObjectId.of(data).group_kind == CRD]
 
 
-@frozen
+@struct
 class Subject:
     manifest: Manifest
     # What the cluster holds now. The very same manifest, if the change leaves it alone.

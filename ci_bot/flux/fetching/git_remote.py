@@ -12,8 +12,8 @@ from dataclasses import field
 from pathlib import Path
 
 from ci_bot.core.folders import scratch_folder
-from ci_bot.core.frozen import frozen
 from ci_bot.core.git.command import NOT_INSTALLED, GitError
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code
 from ci_bot.flux.fetching import failures
 from ci_bot.flux.fetching.failures import (
@@ -62,7 +62,7 @@ def over_http(url: str) -> Url:
     return Url.parse(url)
 
 
-@frozen
+@struct
 class GitRemote:
     http: Http
     url: Url

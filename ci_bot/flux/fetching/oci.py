@@ -9,10 +9,10 @@ from typing import Any
 from urllib.parse import urlencode, urljoin
 
 from ci_bot.core.config.sources import Credential
-from ci_bot.core.frozen import frozen
 from ci_bot.core.images import DOCKER_HUB
 from ci_bot.core.matching import matcher
 from ci_bot.core.objects import list_at, text_at, value_at
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code, listing
 from ci_bot.flux.fetching.downloads import Downloads
 from ci_bot.flux.fetching.failures import (
@@ -48,7 +48,7 @@ _MOST_PAGES = 200
 _NO_MANIFEST = {"MANIFEST_UNKNOWN", "NOT_FOUND"}
 
 
-@frozen
+@struct
 class PulledLayer:
     content: bytes
     tag: str

@@ -7,8 +7,8 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import quote, urlsplit
 
 from ci_bot.core.config.sources import Credential, SourceSettings
-from ci_bot.core.frozen import frozen
 from ci_bot.core.images import DOCKER_HUB
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code
 from ci_bot.flux.fetching.downloads import AskOnce
 from ci_bot.flux.fetching.failures import Broken, NoAnswer, NotAllowed, OutOfSight, UnknownHost
@@ -36,7 +36,7 @@ _RESERVED = (
 )
 
 
-@frozen
+@struct
 class Url:
     """Parsed once, so that what is checked is what is connected to. It keeps no user name."""
 
@@ -82,7 +82,7 @@ class Url:
         return self.origin + self.target
 
 
-@frozen
+@struct
 class Response:
     url: Url  # after redirects
     status: int

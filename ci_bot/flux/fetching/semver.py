@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from ci_bot.core.frozen import frozen
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code
 from ci_bot.flux.fetching.failures import Broken
 
@@ -18,7 +18,7 @@ _MOST_DIGITS = 19  # of a number that fits Go's 64 bits
 _LONGEST_RANGE = 512
 
 
-@frozen
+@struct
 class SemVer:
     numbers: tuple[int, ...]
     prerelease: str = ""
@@ -46,7 +46,7 @@ class SemVer:
         return self.numbers, not self.prerelease, words
 
 
-@frozen
+@struct
 class _Term:
     operator: str
     bound: SemVer

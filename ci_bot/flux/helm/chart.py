@@ -9,11 +9,11 @@ from functools import cached_property, reduce
 
 import yaml
 
-from ci_bot.core.frozen import frozen, frozen_unique
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.matching import matches_path
 from ci_bot.core.memo import memoized
 from ci_bot.core.objects import Json, list_at, text_at
+from ci_bot.core.structs import entity, struct
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.core.yaml.printing import as_json
 from ci_bot.core.yaml.values import load
@@ -30,7 +30,7 @@ _MOST_ALIASES = 50
 _VERSION_LINE = re.compile(r"(?m)^version:.*$")
 
 
-@frozen
+@struct
 class Dependency:
     name: str
     version: str
@@ -44,7 +44,7 @@ class Dependency:
         return self.repository.removeprefix("file://") or f"charts/{self.name}"
 
 
-@frozen_unique
+@entity
 class Chart:
     tree: Tree  # starts at the chart's folder
     # The path in this repository of each file that lies there.

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import FieldPath, Json, map_at, map_scalars, text_at, value_at, walk
+from ci_bot.core.structs import struct
 from ci_bot.core.yaml.parser import YamlError
 from ci_bot.core.yaml.values import load
 from ci_bot.flux.installation import HELM, Installation
@@ -23,7 +23,7 @@ _TEXT = re.compile(_PLAIN.format(",") + r"\\?", re.S)
 _ITEM = re.compile(_PLAIN.format(",}"), re.S)
 
 
-@frozen
+@struct
 class Identity:
     """When any of these changes, the release is uninstalled and installed anew."""
 
@@ -141,7 +141,7 @@ class BadValues(Exception):
         self.entry = entry
 
 
-@frozen
+@struct
 class ValuesEntry:
     """One of `valuesFrom`, with the text that its key holds."""
 

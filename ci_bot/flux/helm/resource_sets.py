@@ -8,10 +8,10 @@ from functools import partial
 
 import yaml
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.markers import unknown
 from ci_bot.core.objects import FieldPath, Json, list_at, map_at, text_at, value_at
+from ci_bot.core.structs import struct
 from ci_bot.core.yaml.scalars import typed
 from ci_bot.core.yaml.values import load
 from ci_bot.flux.helm.actions import outside_quotes, split_actions, without_quotes
@@ -66,7 +66,7 @@ texts: {{ toJson $texts }}""",
 }
 
 
-@frozen
+@struct
 class RenderedTemplate:
     """What one template gave for one input."""
 
@@ -74,7 +74,7 @@ class RenderedTemplate:
     text: str
 
 
-@frozen
+@struct
 class TemplateFailure:
     field: FieldPath
     line: int  # in the template's text

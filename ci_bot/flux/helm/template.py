@@ -10,11 +10,11 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from ci_bot.core.folders import staged
-from ci_bot.core.frozen import frozen
 from ci_bot.core.git.blobs import refuse_oversize
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.memo import memoized
 from ci_bot.core.objects import FieldPath, Json, map_scalars
+from ci_bot.core.structs import struct
 from ci_bot.core.text import printable
 from ci_bot.core.tools import confine
 from ci_bot.core.tools.cache import Cache
@@ -44,7 +44,7 @@ _PRINTED_VALUES = re.compile(rf"---\n# Source: [^\n/]+/{_VALUES_TEMPLATE}\nvalue
 _SOURCE = re.compile(r"# Source: (.*)\n")
 
 
-@frozen
+@struct
 class ValuesViolation:
     chart: str
     path: FieldPath  # in that chart's values
@@ -53,7 +53,7 @@ class ValuesViolation:
     conditional: bool = field(default=False, compare=False)
 
 
-@frozen
+@struct
 class HelmFailure:
     problem: str
     # The templates that were running, outermost first, as helm names them, each with a line.
@@ -129,7 +129,7 @@ def _violations(text: str) -> tuple[ValuesViolation, ...]:
     )
 
 
-@frozen
+@struct
 class TemplateJob:
     chart: Tree
     values: Json
@@ -198,7 +198,7 @@ def _with_actions(chart: Tree) -> list[str]:
     return [p for p in chart.files if "/templates/" in f"/{p}" or p.endswith("values.yaml")]
 
 
-@frozen
+@struct
 class TemplateOutput:
     template: str  # as helm names it: web/templates/service.yaml
     text: str

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import CRD, FieldPath, Json, ObjectId, list_at, text_at, value_at
+from ci_bot.core.structs import struct
 
 if TYPE_CHECKING:
     from ci_bot.kube.apiserver.client import Answer
@@ -41,7 +41,7 @@ class When(Enum):
     CREATE = auto()  # the object that exists is excused
 
 
-@frozen
+@struct
 class Cause:
     """One reason for a refusal. `detail` can still hold parts of values: see `scrubbed`."""
 
@@ -185,7 +185,7 @@ def _index(inside: str, items: list[Any]) -> int | None:
     return None
 
 
-@frozen
+@struct
 class Question:
     """Objects are in the form in which they are applied."""
 
@@ -198,7 +198,7 @@ class Question:
     kubernetes: tuple[int, int] | None = None
 
 
-@frozen
+@struct
 class Verdict:
     causes: tuple[Cause, ...] = ()
     # False if the server does not have the kind, or refuses its CRD.
@@ -213,7 +213,7 @@ class BoundPolicy(NamedTuple):
     match_resources: Json
 
 
-@frozen
+@struct
 class PolicyTrial:
     policies: list[BoundPolicy]
     # The metadata of each namespace that the objects are in.
@@ -226,7 +226,7 @@ class Objection(NamedTuple):
     message: str
 
 
-@frozen
+@struct
 class PolicyTrialResult:
     # The policies that the server does not accept.
     invalid: frozenset[int]

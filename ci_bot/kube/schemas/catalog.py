@@ -5,9 +5,9 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.memo import memoized
 from ci_bot.core.objects import Json, list_at, map_at, text_at, value_at
+from ci_bot.core.structs import entity
 
 _DATA = Path(__file__).with_name("data")
 
@@ -17,7 +17,7 @@ _METADATA = {"$ref": "meta.v1.ObjectMeta"}
 Version = tuple[int, int]
 
 
-@frozen_unique
+@entity
 class KindSchema:
     """One version of one kind."""
 

@@ -2,12 +2,12 @@
 
 from dataclasses import field
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import Json
+from ci_bot.core.structs import struct
 from ci_bot.kube.schemas.catalog import PRESERVE, Version
 
 
-@frozen
+@struct
 class FluxRelease:
     helm: Version
     # The oldest minor version of Kubernetes that it supports.

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.matching import ALIKE_FIELDS, nearest
 from ci_bot.core.objects import Json
+from ci_bot.core.structs import struct
 from ci_bot.kube.schemas import catalog, flux_releases
 from ci_bot.kube.schemas.catalog import KindSchema
 from ci_bot.kube.schemas.catalog import Version as Version
 from ci_bot.kube.schemas.catalog import parse_version as parse_version
 
 
-@frozen
+@struct
 class Versions:
     """What a cluster runs. None stands for the version that the shipped schemas are from."""
 
@@ -23,7 +23,7 @@ class Versions:
     flux_is_assumed: bool = False
 
 
-@frozen
+@struct
 class Unserved:
     """The cluster certainly does not know this API version and kind."""
 
@@ -39,7 +39,7 @@ class Unserved:
     could_be_added: bool = False
 
 
-@frozen
+@struct
 class NoSchema:
     """The cluster may serve it, but we do not know its fields."""
 

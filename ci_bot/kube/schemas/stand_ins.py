@@ -4,9 +4,9 @@ import base64
 import re
 import zlib
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.markers import is_ciphertext
 from ci_bot.core.objects import FieldPath, Json
+from ci_bot.core.structs import struct
 from ci_bot.kube.schemas.catalog import INT_OR_STRING
 from ci_bot.kube.schemas.violations import is_within, overlap
 
@@ -15,7 +15,7 @@ _MARKER = re.compile(r"⟦[^⟧]*⟧?")
 _REFERRED_TO = {"name", "labels", "selector", "matchLabels", "values"}
 
 
-@frozen
+@struct
 class StandIn:
     path: FieldPath
     # The part of the object whose validity may depend on the real value.

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.markers import holds_ciphertext, is_unknown
 from ci_bot.core.objects import FieldPath, Json, ObjectId, map_at, text_at
+from ci_bot.core.structs import struct
 from ci_bot.kube.schemas.catalog import KindSchema
 from ci_bot.kube.schemas.constraints import broken_constraints
 from ci_bot.kube.schemas.stand_ins import StandIn
@@ -26,7 +26,7 @@ _NEEDED_KEYS = {
 }
 
 
-@frozen
+@struct
 class Validation:
     violations: tuple[Violation, ...]
     # What the API server gets, with stand-ins for unknown values.

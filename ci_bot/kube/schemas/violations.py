@@ -2,8 +2,8 @@
 
 from enum import Enum, auto
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import FieldPath
+from ci_bot.core.structs import struct
 
 
 class Applier(Enum):
@@ -35,7 +35,7 @@ _UNREADABLE = {
 }
 
 
-@frozen
+@struct
 class Violation:
     fault: Flaw
     path: FieldPath

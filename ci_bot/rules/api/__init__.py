@@ -14,8 +14,8 @@ from functools import cache, partial
 from typing import Any, ClassVar, Generic, NamedTuple, ParamSpec, TypeVar
 
 from ci_bot.core.findings import Finding, Fix, Location, RuleText, Severity
-from ci_bot.core.frozen import frozen, frozen_unique
 from ci_bot.core.objects import FieldPath
+from ci_bot.core.structs import entity, struct
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.inventory.inventory import Absent, Found, Inventory, Unknown
@@ -54,7 +54,7 @@ class Trait(Flag):
     OF_SNAPSHOT, OF_FLAGS, OF_CHART, CURABLE = auto(), auto(), auto(), auto()
 
 
-@frozen
+@struct
 class Rule(RuleText):
     # It says that something was not checked, rather than that it is wrong.
     unchecked: bool = False
@@ -95,7 +95,7 @@ class Rule(RuleText):
         return Draft(self, place, message, hint, key, manifest, owners, others, fix)
 
 
-@frozen
+@struct
 class Draft:
     rule: Rule
     place: Place

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from ci_bot.core.findings import Location
-from ci_bot.core.frozen import frozen
 from ci_bot.core.matching import nearest
 from ci_bot.core.objects import text_at
 from ci_bot.core.report import is_among
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code
 from ci_bot.core.yaml.parser import parse
 from ci_bot.rules.api import Draft, Inventory, Kustomization, Rendering, check, error
@@ -164,7 +164,7 @@ def failed_builds(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
         yield _Failure(view, rendering, plan, failed[0].output, culprit).explained()
 
 
-@frozen
+@struct
 class _Failure:
     view: Inventory
     rendering: Rendering

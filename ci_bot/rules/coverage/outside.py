@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ci_bot.core import markers
-from ci_bot.core.frozen import frozen
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code, count, listing
 from ci_bot.flux.sources import without_user
 from ci_bot.rules import echoes
@@ -123,7 +123,7 @@ def _about_a_set(rule: Rule, fault: SetNotRendered, verdict: str, hint: str) -> 
     )
 
 
-@frozen
+@struct
 class _Gap:
     """Something that was not checked, on one cluster."""
 

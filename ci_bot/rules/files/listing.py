@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ci_bot.core.findings import Fix, Location
-from ci_bot.core.frozen import frozen
 from ci_bot.core.git.tree import Tree
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code, listing
 from ci_bot.core.yaml.edits import append_item, comments
 from ci_bot.core.yaml.parser import parse
@@ -18,7 +18,7 @@ from ci_bot.rules.api.lines import replay
 from ci_bot.rules.api.objects import Reader
 
 
-@frozen
+@struct
 class Advice:
     hint: str
     location: Location | None = None

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import list_at, text_at, value_at
 from ci_bot.core.report import Action
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code, listing
 from ci_bot.flux.helm.release import Identity
 from ci_bot.flux.installation import KUSTOMIZE
@@ -63,7 +63,7 @@ class _Work:
     is_new_release: bool = False
 
 
-@frozen
+@struct
 class _Refusal:
     # None for what Helm itself needs: its record of the release, or the namespace.
     manifest: Manifest | None
@@ -161,7 +161,7 @@ def _with_other_rights(change: Change, head: Inventory, base: Inventory) -> Iter
             yield applier
 
 
-@frozen
+@struct
 class _Trial:
     side: Inventory
     account: Account

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import NAMESPACE, Json, ObjectId, list_at, map_at, text_at
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code, listing
 from ci_bot.rules.api import (
     Change,
@@ -51,7 +51,7 @@ ADMISSION_WARNS = warning(
 )
 
 
-@frozen
+@struct
 class _Answer:
     subject: Subject
     by: Enforced

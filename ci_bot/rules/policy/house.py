@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from ci_bot.core.config.settings import HouseRule
 from ci_bot.core.findings import Severity
-from ci_bot.core.frozen import frozen
 from ci_bot.core.matching import labels_match, matches
 from ci_bot.core.objects import Json, map_at
 from ci_bot.core.report import Action
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code, printable
 from ci_bot.core.tools import cel
 from ci_bot.core.tools.cel_evaluator import TOO_COSTLY
@@ -32,7 +32,7 @@ HOUSE_RULE_NOT_CHECKED = not_checked(
 )
 
 
-@frozen
+@struct
 class _Case:
     rule: HouseRule
     change: Change

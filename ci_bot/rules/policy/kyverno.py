@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ci_bot.core.findings import Location
-from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import NAMESPACE, Json, ObjectId, text_at
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code
 from ci_bot.core.tools.programs import ProgramUnavailable
 from ci_bot.core.tools.runner import ToolStopped
@@ -23,7 +23,7 @@ _NO_PROGRAM = "needs the `kyverno` program"
 _FAILED_AT = re.compile(r"failed at path /(\S*)")
 
 
-@frozen
+@struct
 class _Answer:
     manifest: Manifest
     rule: PolicyRule

@@ -4,10 +4,10 @@ import json
 import re
 from functools import cached_property
 
-from ci_bot.core.frozen import frozen_unique
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.matching import matches
 from ci_bot.core.objects import ANY, PODS, Json, list_at, map_at, text_at, value_at, walk
+from ci_bot.core.structs import entity
 from ci_bot.rules.api import Inventory, Manifest
 from ci_bot.rules.policy.gates import rules_match
 
@@ -26,7 +26,7 @@ _LONGEST_NAME = 63
 _FILTERED = ("kube-system", "kube-public", "kube-node-lease", "kyverno")
 
 
-@frozen_unique
+@entity
 class PolicyRule:
     policy: Manifest
     # One of a classic policy's rules, or the whole spec of a policy in CEL.

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import map_at
+from ci_bot.core.structs import struct
 from ci_bot.rules.api import Manifest, Workload
 from ci_bot.rules.api.admission import PodVerdict
 
@@ -14,7 +14,7 @@ _EXPONENTS = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 1
 _BINARY = "KMGTPE"
 
 
-@frozen
+@struct
 class Demand:
     quota: Manifest
     resource: str

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator
 
 from ci_bot.core.findings import Location
-from ci_bot.core.frozen import frozen
 from ci_bot.core.matching import nearest
 from ci_bot.core.objects import ObjectId
 from ci_bot.core.report import Action
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code
 from ci_bot.flux.kinds import KUSTOMIZATION
 from ci_bot.rules.api import Change, Inventory, Link, faults, locate
@@ -16,7 +16,7 @@ from ci_bot.rules.references.near import advice, meant_by, names_of
 GroupKind = tuple[str, str]
 
 
-@frozen
+@struct
 class MissingTarget:
     # False if the target could still come from somewhere that git does not show.
     certain: bool

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import (
     ANY,
@@ -16,6 +15,7 @@ from ci_bot.core.objects import (
     map_at,
     value_at,
 )
+from ci_bot.core.structs import struct
 from ci_bot.core.text import count
 from ci_bot.flux.conventions import ADDRESS
 from ci_bot.flux.helm.chart import VERSION_LABELS
@@ -38,7 +38,7 @@ class Wire(NamedTuple):
     is_weak: bool = False
 
 
-@frozen
+@struct
 class Wiring:
     """Checks read `masked`, so a value from a Secret is unknown to them and is never quoted."""
 

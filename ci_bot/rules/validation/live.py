@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ci_bot.core.frozen import frozen
 from ci_bot.core.objects import NAMESPACE, list_at, text_at
 from ci_bot.core.report import Action
+from ci_bot.core.structs import struct
 from ci_bot.core.text import code, listing
 from ci_bot.flux.metadata import has_switch
 from ci_bot.flux.secrets import without_hash
@@ -84,7 +84,7 @@ _INSTALLERS = ("Deployment", "DaemonSet", "Job", "Provider", "Configuration", "S
 _GATE_GROUPS = ("admissionregistration.k8s.io", "kyverno.io", "gatekeeper.sh")
 
 
-@frozen
+@struct
 class _Refusal:
     cluster: "_Cluster"
     subject: Subject

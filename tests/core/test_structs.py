@@ -1,16 +1,16 @@
 from dataclasses import field, replace
 
-from ci_bot.core.frozen import frozen, frozen_unique
+from ci_bot.core.structs import entity, struct
 
 
-@frozen
+@struct
 class Login:
     user: str
     password: str = field(default="", repr=False)
     note: str = field(default="", compare=False)
 
 
-@frozen
+@struct
 class Admin(Login):
     pass
 
@@ -27,7 +27,7 @@ def test_a_field_can_stay_out_of_the_repr():
 
 
 def test_a_unique_value_equals_only_itself():
-    @frozen_unique
+    @entity
     class Node:
         children: list
 

@@ -1,7 +1,7 @@
-"""Frozen dataclasses that are quick to define.
+"""Dataclasses that are quick to define, and that only mypy keeps from being changed.
 
 `@dataclass(frozen=True)` compiles six methods for each class at every start of Python, which was a
-quarter of a small review. Here only `__init__` is compiled, and mypy refuses an assignment.
+quarter of a small review. Here only `__init__` is compiled.
 """
 
 from collections.abc import Callable
@@ -13,9 +13,9 @@ _Class = TypeVar("_Class", bound=type)
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
-def frozen(cls: _Class) -> _Class:
+def struct(cls: _Class) -> _Class:
     """Two are equal if their class and their fields are."""
-    made: Any = frozen_unique(cls)
+    made: Any = entity(cls)
     compared: Callable[[object], object] = attrgetter(
         "__class__", *(each.name for each in fields(made) if each.compare)
     )
@@ -29,7 +29,7 @@ def frozen(cls: _Class) -> _Class:
 
 
 @dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
-def frozen_unique(cls: _Class) -> _Class:
+def entity(cls: _Class) -> _Class:
     """Each is equal only to itself."""
     cls.__doc__ = cls.__doc__ or cls.__name__  # or `dataclass` works one out, slowly
     made: Any = dataclass(cls, eq=False, repr=False)
