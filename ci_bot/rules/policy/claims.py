@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ci_bot.core.objects import FieldPath, ObjectId, text_at, value_at
 from ci_bot.rules.api import Change, Draft, Manifest, check, error, named
+from ci_bot.rules.api.validation import Subject
 from ci_bot.rules.policy.quotas import quantity
 from ci_bot.rules.validation.schema import IMMUTABLE_FIELD
 
@@ -50,10 +51,12 @@ def claims_that_cannot_grow(change: Change) -> Iterator[Draft]:
 def classes_named_late(change: Change) -> Iterator[Draft]:
     for claim, before in change.applied:
         if before and _may_differ_from_the_default(change, claim, before):
+            fate = "The cluster refuses any other."
+            if Subject(claim, before).is_forced:
+                fate = "For any other, `force` makes Flux delete it, with its data."
             yield IMMUTABLE_FIELD.at(
                 claim.at(*_CLASS),
-                f"{named(claim)} got the cluster's default class when it was made. The cluster "
-                "refuses any other.",
+                f"{named(claim)} got the cluster's default class when it was made. {fate}",
                 "See its class with `kubectl get pvc`. For another, move the data to a new claim.",
             ).as_hold()
 
