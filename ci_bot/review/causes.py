@@ -38,7 +38,8 @@ def _cause(finding: Finding, trees: Comparison) -> object:
         folders = (each for each in folders_above(at.file) if not trees.head.is_folder(each))
         return next(folders, at.file)
     # Several faults can share a line, as in a map that is written on one.
-    return at, None if at != finding.location or finding.related else finding.subject
+    fault = finding.subject.replace(finding.object or "", "")
+    return at, None if at != finding.location or finding.related else fault
 
 
 def _authors_line(finding: Finding, trees: Comparison) -> Location | None:
