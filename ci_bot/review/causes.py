@@ -1,7 +1,7 @@
 """One finding for one cause, at the line that the author wrote. It holds for every rule."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain, pairwise
 
@@ -20,12 +20,19 @@ def by_cause(findings: list[Finding], trees: Comparison) -> list[Finding]:
     """`findings` come worst first. Those of one rule with one cause become one."""
     groups: dict[object, list[Finding]] = {}
     for index, each in enumerate(findings):
-        is_loud = each.new and each.severity is not Severity.NOTICE and not each.unchecked
-        cause = _cause(each, trees) if is_loud else None
+        cause = _cause(each, trees) if _is_loud(each) else None
         kind = each.rule, each.severity, each.holds, each.clusters
         groups.setdefault((kind, cause) if cause else index, []).append(each)
-    merged = [_as_one(group, trees) if group[1:] else group[0] for group in groups.values()]
-    return list(_deletions_as_one(merged))
+    merged = [_as_one(group, trees) for group in groups.values()]
+    merged = [_as_one(group, trees) for group in _joined(merged, _are_of_one_line)]
+    return [
+        _folded(first, others, " ".join(e.message for e in others), None) if others else first
+        for first, *others in _joined(merged, _are_one_deletion)
+    ]
+
+
+def _is_loud(finding: Finding) -> bool:
+    return finding.new and finding.severity is not Severity.NOTICE and not finding.unchecked
 
 
 def _cause(finding: Finding, trees: Comparison) -> object:
@@ -57,6 +64,10 @@ def _authors_line(finding: Finding, trees: Comparison) -> Location | None:
 
 def _as_one(group: list[Finding], trees: Comparison) -> Finding:
     first, *others = group
+    if not others:
+        return first
+    if all(each.message == first.message and not each.object for each in others):
+        return _folded(first, others, "", trees)
     said = set(_CODE.findall(first.message))
     news = [
         next((e for e in _CODE.findall(each.message) if e not in said), None) or each.object or ""
@@ -68,15 +79,42 @@ def _as_one(group: list[Finding], trees: Comparison) -> Finding:
     return _folded(first, others, likewise, trees)
 
 
-def _deletions_as_one(findings: list[Finding]) -> Iterator[Finding]:
-    """What one removed entry takes with it is told once. No error swallows a hold."""
-    groups: dict[object, list[Finding]] = {}
-    for index, each in enumerate(findings):
-        is_part = each.new and each.severity is Severity.WARNING and has_trait(each, Trait.DELETION)
-        groups.setdefault((each.location, each.clusters) if is_part else index, []).append(each)
-    for first, *others in groups.values():
-        words = " ".join(each.message for each in others)
-        yield _folded(first, others, words, None) if others else first
+def _joined(
+    findings: list[Finding], belong: Callable[[Finding, Finding], bool]
+) -> list[list[Finding]]:
+    """Each joins the first group that has one with which it belongs."""
+    groups: list[list[Finding]] = []
+    of_its_place: dict[object, list[list[Finding]]] = {}
+    for each in findings:
+        place = has_trait(each, Trait.DELETION) or each.location
+        near = of_its_place.setdefault(place, []) if _is_loud(each) and each.location else []
+        if group := next((e for e in near if any(belong(each, other) for other in e)), None):
+            group.append(each)
+        else:
+            groups.append([each])
+            near.append(groups[-1])
+    return groups
+
+
+def _are_of_one_line(one: Finding, other: Finding) -> bool:
+    """It does much the same on another cluster, or to another release."""
+    is_alike = all(
+        getattr(one, name) == getattr(other, name)
+        for name in ("rule", "severity", "holds", "location")
+    )
+    is_elsewhere = set(one.clusters).isdisjoint(other.clusters)
+    return is_alike and (is_elsewhere or one.subject == other.subject)
+
+
+def _are_one_deletion(one: Finding, other: Finding) -> bool:
+    """A deleted Kustomization takes its claims and its releases along."""
+    pair = one, other
+    if not all(e.severity is Severity.WARNING and has_trait(e, Trait.DELETION) for e in pair):
+        return False
+    is_nested = one.rule != other.rule and {*one.kustomizations} & {*other.kustomizations}
+    return {*other.clusters} >= {*one.clusters} and bool(
+        is_nested or one.location == other.location
+    )
 
 
 def _folded(first: Finding, others: list[Finding], words: str, trees: Comparison | None) -> Finding:
@@ -87,7 +125,8 @@ def _folded(first: Finding, others: list[Finding], words: str, trees: Comparison
     related = {place: role for place, role in (places | related).items() if place != at}
     return replace(
         first,
-        message=f"{first.message} {words}",
+        message=f"{first.message} {words}".rstrip(),
+        clusters=tuple(sorted({name for each in group for name in each.clusters})),
         location=at,
         related=tuple(related),
         roles=tuple(related.values()),
