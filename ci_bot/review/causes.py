@@ -98,11 +98,8 @@ def _joined(
 
 def _are_of_one_line(one: Finding, other: Finding) -> bool:
     """It does much the same on another cluster, or to another release."""
-    is_alike = all(
-        getattr(one, name) == getattr(other, name)
-        for name in ("rule", "severity", "holds", "location")
-    )
-    is_elsewhere = set(one.clusters).isdisjoint(other.clusters)
+    is_alike = len({(each.rule, each.severity, each.location) for each in (one, other)}) == 1
+    is_elsewhere = one.holds == other.holds and set(one.clusters).isdisjoint(other.clusters)
     return is_alike and (is_elsewhere or one.subject == other.subject)
 
 

@@ -131,3 +131,26 @@ def test_an_oci_repository_wants_chart_ref():
     report = reviewed(own_chart(), {"apps/web.yaml": wrong})
 
     assert any("`spec.chartRef`" in each.hint and each.blocks for each in report.findings)
+
+
+def test_a_deleted_kustomization_is_told_with_its_data():
+    base = fleet() | {"apps/data.yaml": claim("data")}
+
+    found = only(reviewed(base, {"clusters/prod/apps.yaml": None}), "prunes-data")
+
+    assert found.holds
+    assert "`PersistentVolumeClaim default/data`" in found.message
+    assert "Kustomization `flux-system/apps`" in found.message
+
+
+def test_a_line_that_deletes_another_claim_on_each_cluster_names_and_stakes_both():
+    base = {"apps/data.yaml": claim("${ENV}"), "apps/keep.yaml": claim("keep")}
+    for name in ("dev", "prod"):
+        base |= fleet(name, postBuild={"substitute": {"ENV": name}})
+
+    found = only(reviewed(base, {"apps/data.yaml": None}), "prunes-data")
+
+    assert found.clusters == ("dev", "prod")
+    assert len(found.stakes) == 2
+    assert "default/dev`" in found.message
+    assert "default/prod`" in found.message
