@@ -166,7 +166,8 @@ def is_workload(kind: str) -> bool:
 def containers_in(data: Any) -> Iterator[tuple[FieldPath, Json]]:
     """In an object of any kind, wherever it holds a pod."""
     lists = ("containers", "initContainers", "ephemeralContainers")
-    for path, each in walk(data):
+    is_a_schema = text_at(data, "kind") == CRD[1]  # it only describes pods, and is large
+    for path, each in () if is_a_schema else walk(data):
         if len(path) > 1 and path[-2] in lists and isinstance(each, dict):
             yield path, each
 

@@ -91,9 +91,9 @@ class Builder:
                 self._builds[plan.digest] = self._cached(plan) or self._submit(plan)
             return self._builds[plan.digest]
 
-    def in_turn(self, work: Callable[[], _Result]) -> _Result:
+    def in_turn(self, work: Callable[[], _Result]) -> Future[_Result]:
         """For another tool's run, which then queues for a core with the builds."""
-        return self._pool.submit(work).result()
+        return self._pool.submit(work)
 
     def reprinted(
         self, stream: Sequence[Document], plan_of: Callable[[Sequence[Document]], Plan]

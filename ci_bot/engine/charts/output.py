@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -25,7 +26,13 @@ from ci_bot.flux.helm.masking import (
     with_stand_ins,
     without_quotations,
 )
-from ci_bot.flux.helm.template import HelmFailure, TemplateJob, template, without_schema
+from ci_bot.flux.helm.template import (
+    HelmFailure,
+    TemplateJob,
+    TemplateOutput,
+    template,
+    without_schema,
+)
 from ci_bot.flux.secrets import as_value
 
 _SPARE_HOOKS = (
@@ -80,16 +87,19 @@ class ChartRun:
         return forms_of(self.secrets)
 
     def _stable(self, job: TemplateJob) -> list[ChartObject] | Fault:
-        made = self._run(job)
-        again = None if isinstance(made, Fault) else second_run(job)
-        if isinstance(made, Fault) or again is None:
+        first, again = self._start(job), second_run(job)
+        other = self._start(without_schema(again)) if again else None
+        made = self._read(first.result())
+        if isinstance(made, Fault) or other is None:
             return made
-        second = self._run(without_schema(again))
+        second = self._read(other.result())
         twins = _by_place([] if isinstance(second, Fault) else second)
         return [_without_randomness(each, twins.get(p)) for p, each in _by_place(made).items()]
 
-    def _run(self, job: TemplateJob) -> list[ChartObject] | Fault:
-        documents = self.context.builder.in_turn(partial(template, job, self.context.shortcuts))
+    def _start(self, job: TemplateJob) -> Future[list[TemplateOutput] | HelmFailure]:
+        return self.context.builder.in_turn(partial(template, job, self.context.shortcuts))
+
+    def _read(self, documents: list[TemplateOutput] | HelmFailure) -> list[ChartObject] | Fault:
         if isinstance(documents, HelmFailure):
             return TemplateFailed(documents)
         made = []

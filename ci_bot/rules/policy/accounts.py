@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import list_at, text_at, value_at
+from ci_bot.core.objects import differences, list_at, text_at, value_at
 from ci_bot.core.report import Action
 from ci_bot.core.structs import struct
 from ci_bot.core.text import code, listing
+from ci_bot.flux.helm.chart import VERSION_LABELS
 from ci_bot.flux.helm.release import Identity
 from ci_bot.flux.installation import KUSTOMIZE
 from ci_bot.flux.kinds import HELM_RELEASE, RESOURCE_SET
@@ -35,6 +36,7 @@ from ci_bot.rules.api.admission import (
     rights_of,
 )
 from ci_bot.rules.api.lines import locate_spec
+from ci_bot.rules.api.objects import ObjectChange
 from ci_bot.rules.api.validation import Kinds, KindSchema, version_of
 from ci_bot.rules.policy.gates import NEEDS_SERVER, not_tried, resource_of, without_server
 
@@ -113,7 +115,8 @@ def _counterpart(view: Inventory, applier: Applier) -> Applier | None:
 def _appliers(view: Inventory) -> list[Applier]:
     every: list[Applier] = [
         *view.kustomizations.values(),
-        *view.of_kinds([HELM_RELEASE[1], RESOURCE_SET[1]]),
+        *view.of_kind(*HELM_RELEASE),
+        *view.of_kind(*RESOURCE_SET),
     ]
     return [each for each in every if _account(view, each)]
 
@@ -142,7 +145,7 @@ def _work(change: Change, head: Inventory, base: Inventory | None) -> dict[Appli
 
 def _with_other_rights(change: Change, head: Inventory, base: Inventory) -> Iterator[Applier]:
     """The appliers that get another account, or whose account loses a role."""
-    edits_roles = any(each.before and each.id.group == RBAC for each in change.objects)
+    edits_roles = any(map(_may_take_rights, change.objects))
     reached: list[Applier] = [each.kustomization for each in change.after.values()]
     reached += [each.after.manifest for each in change.releases if each.after]
     reached += [e.after for e in change.objects if e.after and e.id.group_kind == RESOURCE_SET]
@@ -159,6 +162,14 @@ def _with_other_rights(change: Change, head: Inventory, base: Inventory) -> Iter
             altered[account] = lost and not now.is_admin
         if altered.get(account) or _account(base, old) != account:
             yield applier
+
+
+def _may_take_rights(change: ObjectChange) -> bool:
+    """A chart's bump gives every role a new version label."""
+    if change.id.group != RBAC or not change.before:
+        return False
+    paths = differences(change.before.data, change.after.data if change.after else {})
+    return any(path[-1] not in VERSION_LABELS for path in paths)
 
 
 @struct
