@@ -85,7 +85,10 @@ def search(
     names = [f"{fleets[number % len(fleets)]}-{seed}-{number}" for number in batches]
     results.mkdir(parents=True, exist_ok=True)
     due = [name for name in names if not (results / f"{name}.jsonl").exists()]
-    for lines in workers.answers(["searcher", str(controllers), *_archives(charts)], due, rigs):
+    searcher = ["searcher", str(controllers), *_archives(charts)]
+    # Each batch gets a new cluster: after one, a cluster does not always come to rest.
+    waves = [due[start : start + rigs] for start in range(0, len(due), rigs)]
+    for lines in (each for wave in waves for each in workers.answers(searcher, wave, rigs)):
         name = History.from_line(lines.partition("\n")[0]).name.rpartition("-")[0]
         (results / f"{name}.jsonl").write_text(lines)
         due.remove(name)
