@@ -18,7 +18,7 @@ from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.engine.objects.rendering import Release, Rendering
 from ci_bot.engine.trace.locate import locate, locate_reference, locate_spec
-from ci_bot.rules.api import Draft
+from ci_bot.rules.api import Draft, Trait, has_trait
 
 
 @struct
@@ -91,7 +91,10 @@ class Baseline:
                 continue
             is_made = any(made.label == finding.object for made in release.manifests.values())
             is_its_own = is_made or finding.object == release.manifest.label
-            if (is_made and each.chart_is_stale) or (is_its_own and each.waits_for_a_version):
+            is_of_the_chart = is_made or (is_its_own and has_trait(finding, Trait.OF_CHART))
+            if (is_of_the_chart and each.chart_is_stale) or (
+                is_its_own and each.waits_for_a_version
+            ):
                 said = f"{finding.message} That shows once the chart's version changes."
                 return replace(finding, message=said).as_hold() if finding.new else finding
             if is_its_own and not finding.new and each.releases_earlier_edits:

@@ -109,7 +109,8 @@ def hidden_by_old_faults(change: Change) -> Iterator[Draft]:
             yield replace(_behind_a_fault(at, message), unseen=unseen).about(owner)
     for each in change.releases:
         old, new = each.before, each.after
-        if old and new and old.status == new.status == "failed" and each.alters_inputs:
+        is_applied = each.alters_inputs and not each.waits_for_a_version
+        if old and new and old.status == new.status == "failed" and is_applied:
             manifest = new.manifest
             message = (
                 f"{named(manifest)} fails on the target branch, which hides this change to it."

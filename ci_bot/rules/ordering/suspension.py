@@ -17,6 +17,7 @@ from ci_bot.rules.api import (
     Kustomization,
     Manifest,
     check,
+    is_watched,
     locate,
     named,
     spaced,
@@ -75,6 +76,17 @@ def held_by_a_dependency(change: Change) -> Iterator[Draft]:
             related={"what is held back": locate(next(iter(waiting.values())))},
         )
         yield draft.about(sleeper).holding()
+
+
+@check.each("Deployment")
+def paused_rollout(deployment: Manifest, _: Inventory) -> Iterator[Draft]:
+    is_paused = value_at(deployment.data, "spec", "paused") is True
+    if is_paused and is_watched(deployment) and not deployment.release:  # Helm may not wait
+        yield SUSPENDED.at(
+            deployment.at("spec", "paused"),
+            f"{named(deployment)} is paused, and Flux waits for a rollout that does not end.",
+            "Remove `paused: true`, or stop waiting for it.",
+        ).holding()
 
 
 def _changes_by_owner(change: Change) -> dict[Kustomization, list[Manifest]]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ci_bot.core.objects import ANY, CRD, NAMESPACE
+from ci_bot.core.objects import ANY, CRD, NAMESPACE, text_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, count, listing
 from ci_bot.flux.helm.release import is_suspended
@@ -220,7 +220,8 @@ def _residents(view: Inventory, namespace: Manifest) -> list[Manifest]:
 
 def _instances(view: Inventory, crd: Manifest) -> list[Manifest]:
     group, kind = defined_kind(crd.data)
-    return [] if group.endswith(".toolkit.fluxcd.io") else view.of_kind(group, kind)
+    was_refused = crd.id.name != f"{text_at(crd.data, 'spec', 'names', 'plural')}.{group}"
+    return [] if was_refused or group.endswith(".toolkit.fluxcd.io") else view.of_kind(group, kind)
 
 
 def _applied_beside(gone: Manifest, users: Iterable[Manifest]) -> list[Manifest]:

@@ -44,6 +44,6 @@ def without_its_crd(kinds: Kinds, subject: Subject, public: KindSchema | None) -
         top = problem.path[0] if problem.path else ""
         if top in strays or not (found := finding(kinds, subject, problem)):
             continue
-        if top != "metadata" and found.rule.severity is Severity.ERROR:
+        if top not in ("apiVersion", "kind", "metadata") and found.rule.severity is Severity.ERROR:
             found = replace(found, message=f"{found.message} {_BY_CATALOGUE}").as_warning()
         yield found.new_if(fault not in old)
