@@ -20,6 +20,7 @@ from tests.support.charts import from_repository, greeter, source
 from tests.support.kubernetes import shared_server
 from tests.support.objects import claim, deployment, namespace
 from tests.support.repos import Repo, bootstrap, config_map, flux_kustomization, kustomization
+from tests.support.reviews import fleet, only, reviewed
 
 ROOT, APPS = "clusters/prod/kustomization.yaml", "apps/kustomization.yaml"
 LISTED = {
@@ -176,3 +177,19 @@ def test_a_sound_change_passes_once_a_passing_fault_has_gone(trial, name, lastin
         assert verdict != "error", findings
     verdict, findings = run.verdict()
     assert verdict == "pass", findings
+
+
+@pytest.mark.parametrize(
+    ("change", "rule"),
+    [
+        ({"apps/data.yaml": claim("other")}, "could-not-check"),
+        ({"clusters/prod/apps.yaml": None}, "prunes-kustomization"),
+    ],
+)
+def test_a_kustomization_whose_spec_was_refused_still_runs(change, rule):
+    base = fleet() | {"apps/data.yaml": claim("data")}
+    base["clusters/prod/apps.yaml"] = base["clusters/prod/apps.yaml"].replace("Ref:", "Refs:")
+
+    found = only(reviewed(base, change), rule)
+
+    assert found.blocks or found.holds

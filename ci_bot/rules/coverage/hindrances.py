@@ -39,6 +39,12 @@ def first_hindrance(
         faults, name = view.prepared(each).faults, code(each.label)
         if outage := first_transient(faults):
             return Hindrance(True, f"Kustomization {name} could not be rendered. {outage.message}")
+        if (
+            names_no_source(view, each)
+            and (old := view.on_base(each))
+            and old.kustomization.source == each.source
+        ):
+            return Hindrance(False, f"Kustomization {name} names no source on the target branch.")
         if faults and all(isinstance(fault, NotChecked) for fault in faults):
             continue
         rendering = view.render(each)
@@ -51,6 +57,12 @@ def first_hindrance(
         if rendering.status == "failed" and rendering.partial and hides_files:
             return Hindrance(False, f"Kustomization {name} fails on the target branch.")
     return None
+
+
+def names_no_source(view: Inventory, owner: Kustomization) -> bool:
+    """The cluster has refused this spec, and goes on with an earlier one."""
+    source = owner.source
+    return not (source.kind and source.name and (source.namespace or view.cluster.root.is_guess))
 
 
 def hindered(draft: Draft, hindrance: Hindrance | None) -> Draft:

@@ -129,8 +129,11 @@ def _absent(
         ).about(owner)
         return
     # An operator or the platform may make it, unless git is plainly where such things come from.
-    is_of_git = is_applier(target) or any(
-        each.id.kind == target.kind or _is_mistaken_for(each.id, target) for each in near
+    is_an_app = is_workload(target.kind) and not target.namespace.startswith("kube-")
+    is_of_git = (
+        is_applier(target)
+        or is_an_app
+        or any(each.id.kind == target.kind or _is_mistaken_for(each.id, target) for each in near)
     )
     if is_of_git and target.namespace and not (isinstance(answer, Unknown) and answer.operator):
         alike = [each for each in near if each.owner is owner or each.id.name == target.name]

@@ -32,7 +32,7 @@ from ci_bot.rules.api import (
 from ci_bot.rules.api.lines import locate_removal, locate_spec
 from ci_bot.rules.api.objects import NotChecked
 from ci_bot.rules.api.validation import defined_kind
-from ci_bot.rules.coverage.hindrances import first_hindrance, hindered
+from ci_bot.rules.coverage.hindrances import first_hindrance, hindered, names_no_source
 from ci_bot.rules.coverage.unseen import is_barred
 from ci_bot.rules.pruning.data import loss
 
@@ -100,7 +100,8 @@ def deleted_unseen(change: Change) -> Iterator[Draft]:
         if not (old and change.base and deletes_its_objects(old.kustomization.spec)):
             continue
         unseen = (each for each in old.faults if isinstance(each, NotChecked))
-        if any(each.transient or is_barred(change, each) for each in unseen):
+        is_hidden = any(each.transient or is_barred(change, each) for each in unseen)
+        if is_hidden or names_no_source(change.base, old.kustomization):
             draft = PRUNES_KUSTOMIZATION.at(
                 locate_removal(each.manifest, change.base, change.head),
                 f"Deletes {named(each.manifest)} and all that it holds, which is out of sight and "
