@@ -66,9 +66,8 @@ class HostCredential(Section):
                 values["password"] = path.read_text("utf-8-sig").strip()
             except (OSError, UnicodeError) as error:
                 why = error.strerror if isinstance(error, OSError) else "not UTF-8"
-                raise ValueError(
-                    f"has a password_file that cannot be read: {path}: {why}"
-                ) from None
+                # Not the path: it may be a password under the wrong key.
+                raise ValueError(f"has a password_file that cannot be read: {why}") from None
         if not values.get("password"):
             raise ValueError("needs a password, a password_file, or a password_env that is set")
         return values

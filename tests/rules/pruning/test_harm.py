@@ -79,7 +79,8 @@ def test_a_removed_kustomizations_own_spec_decides(spec, action):
     report = reviewed(BASE | apps(**spec), {APPS: None})
 
     assert f"prod {action} ConfigMap/default/a" in changes(report)
-    assert ("prunes-kustomization" in rules(report)) == (action == "removed")
+    is_told = any("Deletes Kustomization `flux-system/apps`" in e.message for e in report.findings)
+    assert is_told == (action == "removed")
 
 
 def test_a_renamed_kustomization_may_delete_all_it_held():
