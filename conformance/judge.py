@@ -18,7 +18,7 @@ from tests.support.repos import Repo
 BREACHES = {"1": "green, and Flux fails", "2": "red, and Flux is fine", "3": "`changes` is wrong"}
 _UNSEEN = "beyond the rig's sight"
 # Some charts' schemas refer to others by URL.
-_NEEDS_THE_INTERNET = 'failing loading "https://'
+_NEEDS_THE_INTERNET = 'failing loading "http'
 
 
 def judged(history: History, options: Options) -> Iterator[Json]:

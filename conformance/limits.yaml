@@ -83,14 +83,6 @@ unseen_changes:
   - why: The chart needs a value from outside git, and the report says that it was not checked.
     names:
       - helm-values-from-secret-outside-git
-  - why: An object's manifest stays as it is. That it goes, or is made anew, is said by a finding.
-    names:
-      - helm-storage-namespace-recreates-all
-      - namespace-deleted-under-target-namespace
-      - parent-renamed-above-a-claim
   - why: The server stops showing a field of an object that nobody applies.
     names:
       - crd-loses-a-field-of-a-suspended-object
-  - why: The chart's version stays, and each object's note says that it is not deployed until then.
-    names:
-      - helm-template-broken-without-a-new-version

@@ -19,7 +19,7 @@ from tests.support.kubernetes import shared_server
 from tests.support.repos import ci_bot
 
 # docs/conformance.md explains each.
-KNOWN_BREACHES = {"hidden-path-from-unknown-variable", "rollout-after-an-accepted-loss"}
+KNOWN_BREACHES = {"hidden-path-from-unknown-variable"}
 
 
 @pytest.mark.parametrize("case", Case.all(), ids=lambda case: case.name)

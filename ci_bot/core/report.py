@@ -42,6 +42,10 @@ class ObjectDiff:
     note: str = ""
     # The kubeconfig by which those clusters send it to another one, as namespace/name.
     destination: str = ""
+    # Flux does not act on it now. The note says why.
+    is_deferred: bool = False
+    # Nothing but a chart's version labels change, so formats for people leave it out.
+    is_noise: bool = False
     # Where a format shows one edit once, though the lines around it differ: each cluster's own.
     variants: tuple["ObjectDiff", ...] = field(default=(), compare=False)
 

@@ -111,9 +111,9 @@ def _nature(report: Report) -> str:
 
 
 def _extent(report: Report, outline: Outline, most: int) -> str:
-    if outline.changes:
-        objects = len({change.object for change in outline.changes})
-        clusters = clusters_of(outline.changes)
+    if changes := [each for each in outline.changes if not each.is_deferred]:
+        objects = len({change.object for change in changes})
+        clusters = clusters_of(changes)
         changing = count(objects, "object changes", "objects change")
         return f"{changing} on {where(clusters, report, _few(clusters, most))}"
     # What failed to build may well have changed.
@@ -122,7 +122,8 @@ def _extent(report: Report, outline: Outline, most: int) -> str:
     has_failed = any(each.state == "failed" for each in report.kustomizations)
     if outline.unchecked or report.unchecked_files or has_failed:
         return "no changes in what could be rendered"
-    return f"nothing changes on {where(report.clusters, None, _few(report.clusters, most))}"
+    yet = " for now" if outline.changes else ""
+    return f"nothing changes{yet} on {where(report.clusters, None, _few(report.clusters, most))}"
 
 
 def _few(clusters: Sized, most: int) -> int:

@@ -27,7 +27,8 @@ def render(report: Report) -> str:
         "clusters": report.clusters,
         "unaffected": [{"name": each.name, "follows": each.follows} for each in report.unaffected],
         "findings": [finding_as_json(finding) for finding in report.findings],
-        "changes": [_change(change) for change in report.changes],
+        "changes": [_change(each) for each in report.changes if not each.is_deferred],
+        "deferred": [_change(each) for each in report.changes if each.is_deferred],
         "versions": [_version(version) for version in report.versions],
         "upgrades": [_upgrade(upgrade) for upgrade in report.upgrades],
         "kustomizations": [

@@ -51,7 +51,7 @@ def arranged(changes: Sequence[ObjectDiff]) -> list[ObjectDiff]:
     edits = _once_each(
         _as_edit(change)
         for change in changes
-        if not (change.replaced_by and change.object in replaced)
+        if not (change.is_noise or (change.replaced_by and change.object in replaced))
     )
     charts: dict[str, list[ObjectDiff]] = defaultdict(list)
     for change in sorted(edits, key=lambda each: (_gravity(each), _interest(each))):

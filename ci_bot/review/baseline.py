@@ -11,6 +11,7 @@ from ci_bot.core.findings import Finding, Location, Severity
 from ci_bot.core.git.tree import same_line
 from ci_bot.core.objects import map_at, walk
 from ci_bot.core.structs import struct
+from ci_bot.core.text import listing
 from ci_bot.engine.builds.reads import Reference
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.releases import ReleaseChange
@@ -18,6 +19,7 @@ from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.engine.objects.rendering import Release, Rendering
 from ci_bot.engine.trace.locate import locate, locate_reference, locate_spec
+from ci_bot.flux.helm.release import is_suspended
 from ci_bot.rules.api import Draft, Trait, has_trait
 
 
@@ -46,7 +48,8 @@ class Baseline:
         former = (
             release.before.manifest if release.before else self.change.predecessor(new.manifest)
         )
-        before = checked(base, base.releases.render(former)) if base and former else []
+        old = release.before or (base and former and base.releases.render(former))
+        before = checked(base, old) if base and old else []
         if former:  # it may have had another name
             before = [
                 replace(e, key=e.key.replace(former.label, new.manifest.label)) for e in before
@@ -84,6 +87,15 @@ class Baseline:
             replace(finding, new=False) if was_hidden and self._is_untouched(finding) else finding
         )
 
+    def if_suspended(self, finding: Finding) -> Finding:
+        """Flux fails only once it runs the Kustomization again."""
+        change, keys = self.change, set(finding.kustomizations)
+        if finding.severity is not Severity.ERROR or finding.unchecked or not keys:
+            return finding
+        if finding.new and keys <= change.suspended:
+            return _held(finding, f"That shows once {listing(keys)} is resumed.")
+        return replace(finding, new=True) if keys & change.resumed else finding
+
     def of_a_chart(self, finding: Finding) -> Finding:
         """What we rendered may not be the real thing: a newer chart, or without some values."""
         for each in self.change.releases if finding.severity is Severity.ERROR else ():
@@ -95,11 +107,12 @@ class Baseline:
             if (is_of_the_chart and each.chart_is_stale) or (
                 is_its_own and each.waits_for_a_version
             ):
-                said = f"{finding.message} That shows once the chart's version changes."
-                return replace(finding, message=said).as_hold() if finding.new else finding
-            if is_its_own and not finding.new and each.releases_earlier_edits:
-                said = f"{finding.message} That is older than this change, whose version ships it."
-                return replace(finding, message=said, new=True).as_hold()
+                said = "That shows once the chart's version changes."
+                return _held(finding, said) if finding.new else finding
+            if is_of_the_chart and each.is_behind_git and finding.new:
+                return _held(finding, "That is with the chart as it was at its last new version.")
+            if is_of_the_chart and is_suspended(release.manifest.data) and finding.new:
+                return _held(finding, "That shows once the release is resumed.")
             if not is_made or all(absent.optional for absent in release.values.absent):
                 continue
             if _blames_an_inline_value(release.manifest, finding):
@@ -184,6 +197,10 @@ class Baseline:
         return bool(places) and all(before.get(p.file) == after.get(p.file) for p in places)
 
 
+def _held(finding: Finding, why: str) -> Finding:
+    return replace(finding, message=f"{finding.message} {why}").as_hold()
+
+
 def _blames_an_inline_value(release: Manifest, finding: Finding) -> bool:
     """`spec.values` wins over `valuesFrom`, so nothing outside git can mend it."""
     return any(
@@ -223,7 +240,9 @@ def _key(finding: Finding, with_file: bool) -> tuple[str, str, str]:
     return finding.rule, finding.subject, finding.file if with_file else ""
 
 
-def inherited(findings: Iterable[Finding], against_the_tip: Iterable[Finding]) -> list[Finding]:
+def inherited(
+    findings: Iterable[Finding], against_the_tip: Iterable[Finding], resumed: set[str]
+) -> list[Finding]:
     """A repair is compared with what last built, but errors merged since then are not its own."""
 
     def cause(finding: Finding) -> object:
@@ -233,7 +252,10 @@ def inherited(findings: Iterable[Finding], against_the_tip: Iterable[Finding]) -
     brought = {cause(each) for each in against_the_tip if each.blocks}
     return [
         replace(each, new=False)
-        if each.blocks and not each.transient and cause(each) not in brought
+        if each.blocks
+        and not each.transient
+        and cause(each) not in brought
+        and resumed.isdisjoint(each.kustomizations)
         else each
         for each in findings
     ]

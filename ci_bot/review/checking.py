@@ -48,7 +48,8 @@ def run_checks(
     found = found_in(change)
     if repaired := {each.name: each.repaired for each in change.clusters if each.repaired}:
         change = as_last_built(repaired)
-        found = baseline.inherited(found_in(change), found)
+        resumed = {key for each in change.clusters for key in each.resumed}
+        found = baseline.inherited(found_in(change), found, resumed)
     findings = sifting.worth_reporting(found, change, unattended)
     rules = (all_rules().get(each) for each in sorted({each.rule for each in findings}))
     return Checked(change, findings, found, tuple(each.text for each in rules if each))

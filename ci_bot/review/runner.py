@@ -36,7 +36,9 @@ def everything_found(fleet: FleetChange, validator: Validator) -> Iterator[Findi
             stakes = tuple(stake_id(finding.rule, name, each) for each in finding.stakes)
             single = replace(finding, clusters=(name,), stakes=stakes)
             if baseline := baselines.get(name):
-                single = baseline.of_a_chart(baseline.unless_uncovered(single))
+                single = baseline.if_suspended(
+                    baseline.of_a_chart(baseline.unless_uncovered(single))
+                )
             yield single
         if not finding.clusters:
             yield replace(finding, stakes=tuple(map(stake_id, finding.stakes)))

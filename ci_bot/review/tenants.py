@@ -64,7 +64,8 @@ class Withholder:
             shown = self.is_public(change.kustomization)
             return change if shown else replace(change, kustomization="")
         kind, note = change.object.partition("/")[0], "It is the fleet's, and is not shown here."
-        return ObjectDiff(change.action, f"{kind}/{WITHHELD}", change.clusters, "", note=note)
+        hidden = ObjectDiff(change.action, f"{kind}/{WITHHELD}", change.clusters, "", note=note)
+        return replace(hidden, is_deferred=change.is_deferred, is_noise=change.is_noise)
 
     def digest(self, digest: Digest) -> Digest:
         own = (each for each in digest.points if self._labels.issuperset(each.objects))

@@ -218,3 +218,12 @@ def earlier_versions(repository: Repository, commit: str, path: str) -> list[byt
     log = repository.git.ask("log", *options, *along, "--", f":(literal){path}")
     entries = [line.split() for line in (log or "").split("\n") if line.startswith(":")]
     return [repository.blobs.read(b) for _, mode, _, b, *_ in entries if mode.startswith("100")]
+
+
+def parents_where_dropped(repository: Repository, tip: str, word: str, most: int) -> list[str]:
+    """Of the last few steps, the commit before each that alters how often a word occurs."""
+    options = ("--first-parent", "--ignore-missing", "--no-patch", "--no-textconv", "--format=%P")
+    log = repository.git.ask(
+        "log", *options, "--no-show-signature", f"-S{word}", tip, f"^{tip}~{most}", "--"
+    )
+    return [line.split()[0] for line in (log or "").split("\n") if line]

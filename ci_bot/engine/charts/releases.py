@@ -157,8 +157,11 @@ class Releases:
             return None
         if not (loaded := last_resolved(self._sources, release.request)):
             return None
-        stand_in = replace(self._gathered(release.manifest, loaded), actions=rules.ACTIONS)
-        return self._trial(stand_in) if stand_in.ok else None
+        return stand_in if (stand_in := self.with_chart(release, loaded)).ok else None
+
+    def with_chart(self, release: Release, loaded: LoadedChart) -> Release:
+        other = replace(self._gathered(release.manifest, loaded), actions=release.actions)
+        return self._trial(other) if other.ok else other
 
     def _gathered(self, manifest: Manifest, loaded: LoadedChart | Fault) -> Release:
         request = self._requests[manifest]
@@ -245,7 +248,9 @@ class Releases:
 
     def _with_outcome(self, release: Release, outcome: Outcome) -> Release:
         faults = [*release.faults, *outcome.faults]
-        finished = replace(release, manifests={}, faults=faults, doubts=list(outcome.doubts))
+        finished = replace(
+            release, manifests={}, faults=faults, doubts=list(outcome.doubts), twins=()
+        )
         finished.snapshot_fact = outcome.snapshot_fact
         return self._with_objects(finished, outcome.objects)
 
@@ -279,6 +284,8 @@ class Releases:
             # Of two with one id, the one that Helm tracks counts.
             if manifest.id.name and (each.is_tracked or manifest.id not in release.manifests):
                 release.manifests[manifest.id] = manifest
+            elif manifest.id.name and not each.from_crds_folder:  # hooks come last
+                release.twins += (manifest,)
         return release
 
     def _is_namespaced(self, made: ObjectId, scopes: dict[tuple[str, str], str]) -> bool:

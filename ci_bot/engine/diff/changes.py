@@ -7,6 +7,7 @@ from ci_bot.core.objects import ObjectId
 from ci_bot.core.report import Action, ObjectDiff
 from ci_bot.core.text import listing
 from ci_bot.engine.diff.cluster_change import Change
+from ci_bot.engine.diff.effects import side_effects, why_deferred
 from ci_bot.engine.diff.hunks import Diff, folded_diff
 from ci_bot.engine.diff.masking import shown
 from ci_bot.engine.diff.object_change import ObjectChange
@@ -14,7 +15,6 @@ from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.flux.secrets import without_hash
 
 _GENERATED = (("", "ConfigMap"), ("", "Secret"))
-_STALE = "Not deployed until the chart's version changes."
 
 
 def grouped_changes(clusters: Iterable[Change], differ: "Differ") -> tuple[ObjectDiff, ...]:
@@ -41,15 +41,16 @@ def _described(cluster: Change, differ: "Differ") -> list[ObjectDiff]:
     gone = _by_unhashed_name(cluster.with_action(Action.REMOVED, Action.ORPHANED))
     come = _by_unhashed_name(cluster.with_action(Action.ADDED))
     described = []
-    for change in cluster.objects:
+    for change, note in (*((e, "") for e in cluster.objects), *side_effects(cluster)):
         name = _unhashed(change.id)
         paired = name in gone and name in come and change.manifest in (gone[name], come[name])
         replaced = gone[name] if paired and change.after else None
         successor = come[name] if paired and not change.after else None
-        manifest = change.manifest
-        diff = differ.diff(replaced or change.before, change.after)
+        manifest, shared = change.manifest, cluster.shared_already(change)
+        diff = differ.diff(replaced or change.before or shared, change.after)
+        deferral = "" if note else why_deferred(cluster, change)
         each = ObjectDiff(
-            change.action,
+            Action.CHANGED if shared else change.action,
             manifest.label,
             clusters=(),
             diff=diff.text,
@@ -57,11 +58,13 @@ def _described(cluster: Change, differ: "Differ") -> list[ObjectDiff]:
             replaces=replaced.label if replaced else None,
             replaced_by=successor.label if successor else None,
             release=manifest.release.label.partition("/")[2] if manifest.release else None,
-            note=diff.note,
+            note=" ".join(filter(None, [diff.note, note, deferral])),
             destination=manifest.id.destination,
+            is_deferred=bool(deferral),
+            is_noise=bool(diff.hidden_labels and not diff.text),
         )
         described.append((each, diff))
-    return with_release_notes(cluster, described)
+    return _with_release_notes(described)
 
 
 def _unhashed(identity: ObjectId) -> ObjectId:
@@ -107,13 +110,7 @@ def _essence(manifest: Manifest | None, with_owner: bool) -> object:
     )
 
 
-def with_release_notes(
-    cluster: Change, described: list[tuple[ObjectDiff, Diff]]
-) -> list[ObjectDiff]:
-    """Without the objects in which nothing but version labels change."""
-    stale = {
-        each.after.manifest.label for each in cluster.releases if each.after and each.chart_is_stale
-    }
+def _with_release_notes(described: list[tuple[ObjectDiff, Diff]]) -> list[ObjectDiff]:
     by_release: dict[str, list[tuple[ObjectDiff, Diff]]] = {}
     for change, diff in described:
         if change.release:
@@ -122,12 +119,11 @@ def with_release_notes(
     written = {change.object for change, _ in described}
     changes = [_noted(c, notes.pop(c.object, "")) for c, _ in described if not c.release]
     for label, own in by_release.items():
-        kept = [change for change, diff in own if diff.text or not diff.hidden_labels]
+        made = [_noted(c, "Only version labels change." * c.is_noise) for c, _ in own]
         if label not in written:  # the HelmRelease itself has no diff to carry the note
-            stand_in = max(own, key=lambda each: each[1].restarts)[0]
-            first, *rest = kept or [_noted(stand_in, "Only version labels change.")]
-            kept = [_noted(first, notes[label]), *rest]
-        changes += [_noted(each, (_STALE if label in stale else "")) for each in kept]
+            first = max(range(len(own)), key=lambda n: (not made[n].is_noise, own[n][1].restarts))
+            made[first] = replace(_noted(made[first], notes[label]), is_noise=False)
+        changes += made
     return changes
 
 

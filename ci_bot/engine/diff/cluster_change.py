@@ -19,8 +19,15 @@ from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.faults import SourceNotFound
 from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.engine.objects.rendering import Rendering
+from ci_bot.flux.helm.release import is_suspended
 from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
-from ci_bot.flux.metadata import is_ignored
+from ci_bot.flux.metadata import (
+    deletes_its_objects,
+    dependencies_of,
+    is_ignored,
+    is_protected,
+    prunes,
+)
 from ci_bot.flux.secrets import without_hash
 
 
@@ -59,12 +66,26 @@ class Change:
             for key, old in self.before.items()
             if not (key in self.after and self.after[key].status == "failed")
             if old.last_built or self._had_lost_its_source(old)
-        }
+        } | self.resumed
+
+    @cached_property
+    def suspended(self) -> set[str]:
+        """The Kustomizations that are so on both sides."""
+        return {key for key, sides in self._suspensions.items() if all(sides)}
+
+    @cached_property
+    def resumed(self) -> set[str]:
+        return {key for key, sides in self._suspensions.items() if sides == (True, False)}
+
+    @cached_property
+    def _suspensions(self) -> dict[str, tuple[bool, bool]]:
+        old, new = self.base.kustomizations if self.base else {}, self.head.kustomizations
+        return {k: (is_suspended(old[k].data), is_suspended(new[k].data)) for k in old.keys() & new}
 
     def _had_lost_its_source(self, old: Rendering) -> bool:
         now, history = self.after.get(old.kustomization.key), self.history
-        is_found_again = now and now.plan and any(isinstance(f, SourceNotFound) for f in old.faults)
-        return bool(is_found_again and history and history.last_built(old))
+        was_lost = any(isinstance(each, SourceNotFound) for each in old.faults)
+        return bool(was_lost and (not now or now.plan) and history and history.last_built(old))
 
     def counterpart(self, rendering: Rendering) -> Rendering | None:
         """The base's version of a Kustomization, also under another name."""
@@ -149,6 +170,49 @@ class Change:
             if is_custom and each.id != source and source.name in repr(each.data.get("spec")):
                 return True
         return any(head.blind_spots(HELM_RELEASE[1]))
+
+    def release_of(self, manifest: Manifest) -> ReleaseChange | None:
+        """What becomes of the release that makes an object, on either side."""
+        return self._by_release.get(manifest.release.id) if manifest.release else None
+
+    @cached_property
+    def _by_release(self) -> dict[ObjectId, ReleaseChange]:
+        return {
+            e.manifest.id: each for each in self.releases for e in (each.before, each.after) if e
+        }
+
+    def shared_already(self, each: ObjectChange) -> Manifest | None:
+        """The cluster's version of an object that only gains one more owner."""
+        is_shared = each.action is Action.ADDED and self.head.owners(each.id)[1:]
+        return next(iter(self.base.owners(each.id)), None) if self.base and is_shared else None
+
+    def may_delete(self, move: ObjectChange) -> bool:
+        """The old owner deletes what it no longer has, unless the new one has claimed it first."""
+        assert move.before
+        old, new, head = move.before.owner, move.manifest.owner, self.head
+        if is_protected(move.before.data):
+            return False
+        if not (successor := head.kustomizations.get(old.key)):
+            is_removed = old.manifest and head.prune_outcome(old.manifest) is Action.REMOVED
+            return bool(is_removed) and deletes_its_objects(old.spec)
+        # It may see the commit with the spec that it has now, so that one must wait as well.
+        waits = all(new.id in dependencies_of(each.id, each.data) for each in (old, successor))
+        may_prune = prunes(old.spec) or prunes(successor.spec)
+        return may_prune and not (waits and old.source == new.source)
+
+    def taken_along(self, live: Manifest) -> Iterator[Manifest]:
+        """An object of the base, and all that goes if it is deleted."""
+        assert self.base
+        yield live
+        if live.id.group_kind == HELM_RELEASE and not is_suspended(live.data):
+            made = self.base.releases.render(live).manifests.values()
+            yield from (each for each in made if not each.outlives_its_release)
+        child = self.base.rendered(live.id.key) if live.id.group_kind == KUSTOMIZATION else None
+        for each in (
+            child.current if child and deletes_its_objects(child.kustomization.spec) else ()
+        ):
+            if each.id != live.id and not is_protected(each.data):
+                yield from self.taken_along(each)
 
     def with_action(self, *actions: Action) -> Iterator[ObjectChange]:
         return (change for change in self.objects if change.action in actions)

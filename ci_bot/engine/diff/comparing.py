@@ -232,7 +232,9 @@ class _Sides:
             self.histories[name], view.renderer.last_built = history, history.last_built
             view.repaired = self.repaired.get(name, ())
             view.failing = view.failures()
-            if view.failing or view.repaired:
+            has_guesses = any(each.is_inferred for each in view.kustomizations.values())
+            view.had_children = has_guesses and history.had_children()
+            if view.failing or view.repaired or view.had_children:
                 walk(view)
         return view
 

@@ -1,4 +1,4 @@
-"""While the target branch is broken, a cluster runs the last commit that built."""
+"""What a cluster runs while the target branch is broken, suspended or not yet released."""
 
 import posixpath
 from collections.abc import Callable, Collection, Iterator
@@ -6,15 +6,23 @@ from dataclasses import replace
 from functools import cache, partial
 from itertools import islice, takewhile
 
-from ci_bot.core.git.repository import Repository, earlier_versions, parents_and_paths
+from ci_bot.core.git.repository import (
+    Repository,
+    earlier_versions,
+    parents_and_paths,
+    parents_where_dropped,
+)
 from ci_bot.core.git.tree import Tree, same_line
-from ci_bot.core.objects import text_at
+from ci_bot.core.objects import ObjectId, text_at
 from ci_bot.core.report import is_among
 from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.inventory.inventory import Inventory
-from ci_bot.engine.objects.manifest import FromChart, Kustomization, Manifest
+from ci_bot.engine.objects.manifest import FromChart, Kustomization, LoadedChart, Manifest
 from ci_bot.engine.objects.rendering import LastBuilt, Release, Rendering
 from ci_bot.flux.artifact import clean
+from ci_bot.flux.helm.chart import chart_in
+from ci_bot.flux.helm.release import is_suspended
+from ci_bot.flux.metadata import is_protected, prunes
 
 MOST_COMMITS = 200
 # Of those, how many are tried. Each is one more walk of the cluster.
@@ -64,7 +72,8 @@ class History:
             found = earlier.rendered(owner.key)
             if found is None or (found.plan and not found.is_shown):
                 return None
-            if found.status != "failed" and found.plan:
+            is_running = not is_suspended(found.kustomization.data)
+            if found.status != "failed" and found.plan and is_running:
                 plan = self._with_todays_lines(found.plan)
                 manifests = {
                     i: replace(m, owner=owner, plan=plan) for i, m in found.manifests.items()
@@ -93,9 +102,52 @@ class History:
             found = earlier.applied(manifest.id)
             if not found:
                 return None
-            if (release := earlier.releases.render(found)).status != "failed":
+            release = earlier.releases.render(found)
+            if release.status != "failed" and not is_suspended(found.data):
                 return release
         return None
+
+    def packaged_chart(self, release: Release) -> LoadedChart | None:
+        """Where a chart in git has been edited since source-controller last packaged it."""
+        now, packaged = release.loaded, None
+        file = now and now.chart.origins.get("Chart.yaml")
+        if not (now and file and release.request and release.request.goes_by_version):
+            return None
+        for tries, parent in enumerate(self._parents_of_edits(now.inputs)):
+            tree = self._repository.tree(parent)
+            if (
+                file not in tree.files
+                or chart_in(tree, file.rpartition("/")[0]).version != now.version
+            ):
+                break
+            if tries == MOST_TRIES:  # its authors get it deployed in some other way
+                return None
+            found = (earlier := self._walked(parent)).applied(release.manifest.id)
+            was = found and earlier.releases.inputs(found)
+            if not (
+                was and was.loaded and was.request and was.request.spec == release.request.spec
+            ):
+                break
+            packaged = was.loaded
+        if not packaged or packaged.chart.tree.files == now.chart.tree.files:
+            return None
+        edited = packaged.chart.tree.changed_paths(now.chart.tree)
+        origins = {path: e for path, e in packaged.chart.origins.items() if path not in edited}
+        return replace(now, chart=replace(packaged.chart, origins=origins))
+
+    def lost(self, wanted: ObjectId) -> Manifest | None:
+        """An object that one of the last few commits has had Flux delete."""
+        log = partial(parents_where_dropped, self._repository, self._tip, wanted.name, MOST_TRIES)
+        for parent in self._base.cluster.context.downloader.once(("dropped", wanted.name), log):
+            found = self._walked(parent).applied(wanted)
+            if found and prunes(found.owner.spec) and not is_protected(found.data):
+                return found
+        return None
+
+    def had_children(self) -> bool:
+        """Whether the root applied any Kustomization until lately."""
+        earlier = islice(self._before_edits_of(self._inputs(self._base.root)), _RECENT)
+        return any(each.has_children for each in earlier)
 
     def versions_of(self, manifest: Manifest) -> Iterator[Manifest]:
         """As it was before each of the last few edits of its Kustomization, the latest first."""
@@ -121,10 +173,11 @@ class History:
             paths |= plan.in_repository([*plan.inputs, *(r.target for r in plan.reads.missing)])
         return paths | self._inputs(kustomization.parent) if kustomization.parent else paths
 
+    def _parents_of_edits(self, paths: Collection[str]) -> list[str]:
+        return [one for one, edited in self._steps() if any(is_among(p, paths) for p in edited)]
+
     def _before_edits_of(self, paths: Collection[str]) -> Iterator[Inventory]:
-        steps = self._steps()
-        parents = [parent for parent, edited in steps if any(is_among(p, paths) for p in edited)]
-        return map(self._walked, parents[:MOST_TRIES])
+        return map(self._walked, self._parents_of_edits(paths)[:MOST_TRIES])
 
     def _with_todays_lines(self, plan: Plan) -> Plan:
         """A finding may point only into files that the base still has as they were."""

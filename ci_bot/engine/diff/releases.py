@@ -28,6 +28,8 @@ _COMMENT_LINE = re.compile(rb"^[ \t]*(#.*|\{\{-? ?/\*.*\*/ ?-?\}\}[ \t]*)?\r?\n"
 class ReleaseChange:
     before: Release | None
     after: Release | None
+    # Both have the chart as it was last packaged, since git's has not had a new version.
+    is_behind_git: bool = False
 
     @property
     def alters_inputs(self) -> bool:
@@ -57,30 +59,9 @@ class ReleaseChange:
     def chart_is_stale(self) -> bool:
         """The chart's files change, but source-controller packages it only for a new version."""
         old, new = self.before, self.after
-        if not (old and new and old.loaded and new.loaded and self._goes_by_version):
+        if not (old and new and old.loaded and new.loaded and _share_a_package(old, new)):
             return False
-        return (
-            new.loaded.version == old.loaded.version
-            and new.loaded.chart.name == old.loaded.chart.name
-            and _matters(old, new, new.loaded.chart.tree.changed_paths(old.loaded.chart.tree))
-        )
-
-    @property
-    def releases_earlier_edits(self) -> bool:
-        """A new version brings all that was merged into the chart since the last one."""
-        versions = {e.loaded.version for e in (self.before, self.after) if e and e.loaded}
-        return len(versions) == 2 and self._goes_by_version
-
-    @property
-    def _goes_by_version(self) -> bool:
-        old, new = (each and each.request for each in (self.before, self.after))
-        return bool(
-            old
-            and new
-            and new.source.kind in ("GitRepository", "Bucket")
-            and new.spec == old.spec
-            and new.spec.get("reconcileStrategy") != "Revision"
-        )
+        return _matters(old, new, new.loaded.chart.tree.changed_paths(old.loaded.chart.tree))
 
     @property
     def waits_for_a_version(self) -> bool:
@@ -149,6 +130,7 @@ def compare_releases(
     return tuple(
         _as_installed(
             history,
+            head,
             base.releases.render(old) if base and old else None,
             head.releases.render(new) if new else None,
         )
@@ -199,12 +181,43 @@ def _own_chart_differs(base: Inventory, head: Inventory, before: Manifest, after
 
 
 def _as_installed(
-    history: History | None, old: Release | None, new: Release | None
+    history: History | None, head: Inventory, old: Release | None, new: Release | None
 ) -> ReleaseChange:
-    """A release that fails on the base still runs what it last installed."""
-    if history and old and old.status == "failed" and (new is None or new.ok):
-        old = history.last_installed(old) or old
-    return ReleaseChange(old, new)
+    """With the release that the cluster runs, which need not be the one that the base renders."""
+    written = ReleaseChange(old, new)
+    if not (history and old and head.previous):
+        return written
+    packaged, live = history.packaged_chart(old), old
+    if packaged:
+        live = head.previous.releases.with_chart(old, packaged)
+    is_resumed = rules.is_suspended(old.manifest.data) and not _is_suspended(new)
+    if live.status == "failed" or is_resumed:
+        live = history.last_installed(old) or live
+    if live is old or not new:
+        return ReleaseChange(live, new)
+    is_edited = _files(old) != _files(new)
+    if live.loaded and _share_a_package(live, new) and _files(live) != _files(new):
+        if is_edited and _share_a_package(old, new):
+            return written
+        return ReleaseChange(live, head.releases.with_chart(new, live.loaded), is_behind_git=True)
+    return ReleaseChange(live, new) if new.ok or packaged or is_resumed else written
+
+
+def _is_suspended(release: Release | None) -> bool:
+    return release is None or rules.is_suspended(release.manifest.data)
+
+
+def _files(release: Release) -> object:
+    return release.loaded and release.loaded.chart.tree.files
+
+
+def _share_a_package(old: Release, new: Release) -> bool:
+    """Whether source-controller sees no reason to package the chart again."""
+    was, now = (
+        e.request and e.loaded and (e.request.spec, e.loaded.chart.name, e.loaded.version)
+        for e in (old, new)
+    )
+    return bool(now and was == now and new.request and new.request.goes_by_version)
 
 
 def chart_changes(releases: Iterable[ReleaseChange]) -> Iterator[ObjectChange]:

@@ -145,9 +145,7 @@ class _Walk:
     def _applied_by_hand(self) -> Iterator[Kustomization]:
         """Where the root applies no Kustomization, those that name its source are probably live."""
         view, cluster = self._view, self._view.cluster
-        earlier = view.previous.kustomizations.values() if view.previous else ()
-        had_children = any(each.parent and not each.is_inferred for each in earlier)
-        if cluster.host or cluster.root.top or had_children or not view.render(self.root).ok:
+        if cluster.host or cluster.root.top or view.had_children or not view.render(self.root).ok:
             return
         for data, at in unapplied(Survey(cluster.own_tree, cluster.context), cluster.root):
             found = Kustomization(data, cluster.side, None, at, self.root, is_inferred=True)

@@ -41,6 +41,10 @@ class ObjectIndex(ABC):
         self.failing: Collection[str] = ()
         # Those to take from the last commit that built, as the change repairs them.
         self.repaired: Collection[str] = ()
+        # The root used to apply Kustomizations, so any that it leaves out are not live.
+        self.had_children: bool = bool(
+            previous and (previous.has_children or previous.had_children)
+        )
         # What charts make for Flux itself to read: Kustomizations, releases, sources, variables.
         self.followed: dict[ObjectId, Manifest] = {}
         self.clear()
@@ -79,6 +83,10 @@ class ObjectIndex(ABC):
         for kind in kinds:
             self._by_kind[kind].append(kustomization)
             self._unrendered[kind][kustomization.key] = kustomization
+
+    @property
+    def has_children(self) -> bool:
+        return any(each.parent and not each.is_inferred for each in self.kustomizations.values())
 
     def prepared(self, kustomization: Kustomization) -> Prepared:
         return self._prepared[kustomization.key]

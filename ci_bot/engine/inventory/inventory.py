@@ -180,6 +180,11 @@ class Inventory(ObjectIndex):
         there = self.of_kind(ANY, ANY, home)
         return [each for each in there if operators.has_an_operator(self.relations, each)]
 
+    def residents(self, home: ObjectId) -> list[Manifest]:
+        """What git and charts put into a Namespace. Whatever installs Flux keeps its own."""
+        there = self.of_kind(ANY, ANY, home) if home.name != "flux-system" else []
+        return [each for each in there if not each.snapshot_at and self.is_namespaced(each)]
+
     def releases_into(self, home: ObjectId) -> list[Manifest]:
         listed = self.charts.list.releases if self.has_releases else []
         return [self.charts.list.manifest(each) for each in listed if each.home == home]

@@ -160,6 +160,11 @@ class Manifest:
         return isinstance(self.made, FromChart) and self.made.from_crds_folder
 
     @property
+    def outlives_its_release(self) -> bool:
+        is_spared = helm_release.is_kept(self.data) or helm_release.is_hook(self.data)
+        return self.is_from_crds_folder or is_spared
+
+    @property
     def snapshot_at(self) -> Location | None:
         return self.made.at if isinstance(self.made, FromSnapshot) else None
 
@@ -262,6 +267,12 @@ class ChartRequest:
     @property
     def is_whole_source(self) -> bool:
         return self.field == ("spec", "chartRef") or self.inline is not None
+
+    @property
+    def goes_by_version(self) -> bool:
+        """source-controller packages it only for a new version, or a new spec."""
+        is_in_files = self.source.kind in ("GitRepository", "Bucket")
+        return is_in_files and self.spec.get("reconcileStrategy") != "Revision"
 
     @cached_property
     def inline(self) -> Manifest | None:

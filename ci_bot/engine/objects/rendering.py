@@ -147,6 +147,8 @@ class Release(ReleaseInputs):
     updates_crds: bool | None = False
     # A line of the cluster's snapshot without which it might not fail.
     snapshot_fact: Location | None = None
+    # The hooks that have the kind and name of one of its plain objects.
+    twins: tuple[Manifest, ...] = ()
     # Its chart asks whether the cluster has APIs that a CRD would bring.
     asks_for_apis: bool = False
 

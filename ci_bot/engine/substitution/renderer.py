@@ -28,7 +28,7 @@ from ci_bot.flux.substitution import OPT_OUT, Resolved, Scope, opts_out, substit
 
 # Shorter values turn up in other text by chance.
 _SHORTEST_COPIED_SECRET = 6
-_NUMERIC_API = re.compile(r"apiVersion: ([\d.]+|true|false)\n")
+_NO_API = re.compile(r'apiVersion: ([\d.]+|true|false|null|"")\n')
 
 
 @dataclass
@@ -68,10 +68,10 @@ class Renderer:
 
     def render(self, kustomization: Kustomization) -> Rendering:
         rendering = self._from_this_commit(kustomization)
-        if rendering.ok:
-            return rendering
         if kustomization.key in self.index.repaired:
             return self.last_built(rendering) or rendering
+        if rendering.ok:
+            return rendering
         before = self.index.on_base(kustomization)
         rendering.hides_more = before is None or not rendering.unseen() <= before.unseen()
         if rendering.status != "failed" or not self.index.fails_on_base(kustomization):
@@ -232,7 +232,7 @@ def _strict_faults(manifest: Manifest, flux: Installation) -> list[Fault]:
 
 def _add(rendering: Rendering, manifest: Manifest) -> None:
     identity = manifest.id
-    if not identity.name or not identity.kind or _NUMERIC_API.match(manifest.document.text):
+    if not identity.name or not identity.kind or _NO_API.match(manifest.document.text):
         rendering.dropped.append(manifest)
     elif identity in rendering.manifests:
         rendering.faults.append(faults.SameObjectTwice(rendering.manifests[identity], manifest))

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import takewhile
 from pathlib import Path
 
 from ci_bot.core.errors import CiBotError
@@ -268,29 +267,13 @@ def subjects(change: Change, head: Kinds, base: Kinds | None) -> list[Subject]:
                 if affected or change.everything:
                     found.setdefault(manifest, Subject(manifest, manifest, affected))
     for each in change.releases:
-        if each.after and (change.everything or is_a_plan or each.releases_earlier_edits):
+        if each.after and (change.everything or is_a_plan):
             for manifest in each.after.manifests.values():
                 found.setdefault(manifest, Subject(manifest, manifest, affected=is_a_plan))
-                if each.releases_earlier_edits and (live := _as_released(change, manifest)):
-                    found[manifest] = replace(found[manifest], before=live, affected=True)
     for hook in found.keys() & change.idle_hooks:
         found[hook] = replace(found[hook], is_idle=True)
     # CRDs go first: the server has to drop a kind to try out that kind's definition.
     return sorted(filter(_is_sent, found.values()), key=lambda s: s.manifest.id.group_kind != CRD)
-
-
-def _as_released(change: Change, manifest: Manifest) -> Manifest | None:
-    """What the cluster has, if the chart was edited after its version was last raised."""
-
-    def chart(of: Manifest) -> tuple[str, object]:
-        loaded = of.made.release.loaded if isinstance(of.made, FromChart) else None
-        return (loaded.version, loaded.chart.tree.files) if loaded else ("", None)
-
-    if not (change.history and change.base and (old := change.base.get(manifest.id))):
-        return None
-    version, files = chart(old)
-    earlier = list(takewhile(lambda e: chart(e)[0] == version, change.history.versions_of(old)))
-    return earlier[-1] if earlier and chart(earlier[-1])[1] != files else None
 
 
 def _of_redefined_kinds(change: Change) -> Iterator[Manifest]:

@@ -68,8 +68,12 @@ def upgrades_on_server(release: Json, flux: Installation) -> bool | None:
     """None if that depends on how it was installed, perhaps by an older Flux."""
     if (chosen := text_at(release, "spec", UPGRADE, "serverSideApply")) in ("enabled", "disabled"):
         return chosen == "enabled"
-    installed = value_at(release, "spec", INSTALL, "serverSideApply")
-    return None if (flux.helm_applies_on_server if installed is None else installed) else False
+    return None if installs_on_server(release, flux) else False
+
+
+def installs_on_server(release: Json, flux: Installation) -> bool:
+    chosen = value_at(release, "spec", INSTALL, "serverSideApply")
+    return flux.helm_applies_on_server if chosen is None else bool(chosen)
 
 
 def installs_crds(release: Json) -> bool:
@@ -115,6 +119,13 @@ def is_test(data: Json) -> bool:
 def runs_hook(release: Json, action: str, hook: Json) -> bool:
     is_due = not _events(hook).isdisjoint((f"pre-{action}", f"post-{action}"))
     return is_due and not is_set(release, action, "disableHooks")
+
+
+def precedes_install(release: Json, hook: Json) -> bool:
+    """Whether a hook is in the cluster by the time that Helm creates the other objects."""
+    policy = text_at(hook, "metadata", "annotations", "helm.sh/hook-delete-policy").lower()
+    is_run = "pre-install" in _events(hook) and not is_set(release, INSTALL, "disableHooks")
+    return is_run and "hook-succeeded" not in policy
 
 
 def _events(hook: Json) -> set[str]:

@@ -13,9 +13,11 @@ from ci_bot.core.objects import FieldPath, dotted, list_at, map_at, value_at, wa
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rename_key
 from ci_bot.flux.helm.keys import ChartKeys
+from ci_bot.flux.helm.release import installs_on_server, precedes_install
 from ci_bot.flux.helm.template import HelmFailure, ValuesViolation, values_in
 from ci_bot.rules import echoes
 from ci_bot.rules.api import (
+    Change,
     Draft,
     Inventory,
     Release,
@@ -286,3 +288,20 @@ def _value_with_key(release: Release, fault: faults.OutputFailed) -> FieldPath:
     used = values_in(made.template_text(release.loaded.chart, fault.template))
     named_there = (path for path in paths if any(path[: len(u)] == u != path for u in used))
     return next(named_there, paths[0] if len(paths) == 1 and len(paths[0]) > 1 else ())
+
+
+@check.cluster
+def hooks_in_the_way(change: Change) -> Iterator[Draft]:
+    """On the client's side, an install creates each object, and does not update one."""
+    for release in (each.after for each in change.releases if each.after and not each.before):
+        spec = release.manifest.data
+        if installs_on_server(spec, change.head.cluster.flux_for(release.manifest.id)):
+            continue
+        for hook in (each for each in release.twins if precedes_install(spec, each.data)):
+            yield TEMPLATE_FAILS.at(
+                hook.at("metadata", "name"),
+                f"The chart of {named(release.manifest)} has {named(hook)} both as a hook and as "
+                "a plain object, so the install fails with `already exists`.",
+                "Rename the hook, or give it `helm.sh/hook-delete-policy: hook-succeeded`.",
+                object=release.manifest,
+            )

@@ -13,7 +13,7 @@ from ci_bot.flux.helm import release as rules
 from ci_bot.rules.api import Change, Draft, Release, check, named, notice, warning
 from ci_bot.rules.api.lines import chart_location, spot
 from ci_bot.rules.api.objects import ReleaseChange
-from ci_bot.rules.pruning.data import lost_with, outlives_its_release
+from ci_bot.rules.pruning.data import lost_with
 
 CHART_NOT_BUMPED = warning(
     "helm-chart-not-bumped",
@@ -50,7 +50,7 @@ def surprising_upgrades(change: Change) -> Iterator[Draft]:
 def _renamed(old: Release, change: Change) -> Iterator[Draft]:
     """Deleting a HelmRelease uninstalls its release, whoever else has taken that up."""
     identity = rules.Identity.of(old.manifest.data)
-    deleted = {i for i, m in old.manifests.items() if not outlives_its_release(m)}
+    deleted = {i for i, m in old.manifests.items() if not m.outlives_its_release}
     for new in (each.after for each in change.releases if each.after and not each.before):
         if new.manifest.sends_to != old.manifest.sends_to:
             continue

@@ -1,6 +1,6 @@
 """A change that waits, since something on its way to the cluster is suspended."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from ci_bot.core.objects import ObjectId, text_at, value_at
 from ci_bot.core.report import Action, is_among
@@ -66,6 +66,7 @@ def held_by_a_dependency(change: Change) -> Iterator[Draft]:
         sleeper = None if is_suspended(owner.data) else _suspended_dependency(change.head, owner)
         if sleeper and change.head.sources.may_be_local(owner.source):
             held.setdefault(sleeper, {})[owner] = manifests[0]
+    yield from _newly_suspended(change, held)
     for sleeper, waiting in held.items():
         draft = SUSPENDED.at(
             locate_spec(sleeper, "suspend"),
@@ -76,6 +77,23 @@ def held_by_a_dependency(change: Change) -> Iterator[Draft]:
             related={"what is held back": locate(next(iter(waiting.values())))},
         )
         yield draft.about(sleeper).holding()
+
+
+def _newly_suspended(change: Change, told: Collection[Kustomization]) -> Iterator[Draft]:
+    for key, rendering in change.after.items():
+        sleeper, head = rendering.kustomization, change.head
+        is_new = is_suspended(sleeper.data) and key not in change.suspended and sleeper not in told
+        others = head.kustomizations.values() if is_new else ()
+        running = (each for each in others if not is_suspended(each.data))
+        if waiting := [e.label for e in running if _suspended_dependency(head, e) is sleeper]:
+            draft = SUSPENDED.at(
+                locate_spec(sleeper, "suspend"),
+                f"While Kustomization {code(sleeper.label)} is suspended, {listing(waiting)} "
+                "cannot become ready: a dependency must have applied the same commit.",
+                "Suspend what depends on it too, or take it out of `dependsOn`.",
+                key=f"depends on {sleeper.label}",
+            )
+            yield draft.about(sleeper).holding()
 
 
 @check.each("Deployment")

@@ -287,7 +287,16 @@ def _judge(now: _Trial, applier: Applier, work: _Work, base: Inventory | None) -
     draft = _finding(now, applier, sure, work)
     # helm-controller reads the release's record on every pass, also without an upgrade.
     is_felt = work.is_due or any(each.manifest is None for each in sure)
-    yield draft if is_in_git and work.is_due and base else draft.as_hold().holding(is_felt)
+    # What goes with its Namespace may be gone before Flux tries to delete it.
+    is_a_race = all(
+        e.manifest and not now.side.has(e.manifest.id.home) and work.verbs[e.manifest] == _DELETE
+        for e in sure
+    )
+    yield (
+        draft
+        if is_in_git and work.is_due and base and not is_a_race
+        else draft.as_hold().holding(is_felt)
+    )
 
 
 def _witness(view: Inventory, applier: Applier, account: Account) -> Applier | None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ci_bot.core.objects import CRD, dotted, text_at, value_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, count, listing
-from ci_bot.flux.helm.release import is_hook, is_kept, is_suspended
+from ci_bot.flux.helm.release import is_suspended
 from ci_bot.flux.storage import data_of, storage_in
 from ci_bot.rules import echoes
 from ci_bot.rules.api import (
@@ -72,12 +72,8 @@ def lost_with(view: Inventory, release: Release) -> list[str]:
     if not release.ok:
         places = (dotted(path[:-1] or path) for path in storage_in(release.values.data))
         return list(dict.fromkeys(places))
-    made = (each for each in release.manifests.values() if not outlives_its_release(each))
+    made = (each for each in release.manifests.values() if not each.outlives_its_release)
     return [each.label for each in made if loss(view, each)]
-
-
-def outlives_its_release(manifest: Manifest) -> bool:
-    return manifest.is_from_crds_folder or is_kept(manifest.data) or is_hook(manifest.data)
 
 
 @check.cluster

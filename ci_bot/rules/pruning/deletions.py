@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ci_bot.core.objects import ANY, CRD, NAMESPACE, text_at
+from ci_bot.core.objects import CRD, NAMESPACE, text_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, count, listing
 from ci_bot.flux.helm.release import is_suspended
@@ -215,8 +215,7 @@ def _is_still_in_its_chart(change: Change, gone: Manifest) -> bool:
 def _residents(view: Inventory, namespace: Manifest) -> list[Manifest]:
     if namespace.id.name == "flux-system":  # whatever installs Flux keeps it
         return []
-    there = (each for each in view.of_kind(ANY, ANY, namespace.id) if not each.snapshot_at)
-    return [*filter(view.is_namespaced, there), *view.releases_into(namespace.id)]
+    return [*view.residents(namespace.id), *view.releases_into(namespace.id)]
 
 
 def _instances(view: Inventory, crd: Manifest) -> list[Manifest]:

@@ -8,20 +8,15 @@ from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
 from ci_bot.flux.artifact import clean
 from ci_bot.flux.helm.release import is_hook, is_suspended
-from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
+from ci_bot.flux.kinds import HELM_RELEASE
 from ci_bot.flux.metadata import (
-    deletes_its_objects,
-    dependencies_of,
     has_switch,
     is_ignored,
-    is_protected,
-    prunes,
 )
 from ci_bot.rules import echoes
 from ci_bot.rules.api import (
     Change,
     Draft,
-    Inventory,
     Kustomization,
     Manifest,
     Trait,
@@ -32,7 +27,6 @@ from ci_bot.rules.api import (
     warning,
 )
 from ci_bot.rules.api.lines import locate_spec, locate_variable
-from ci_bot.rules.api.objects import ObjectChange
 from ci_bot.rules.pruning.data import loss, lost_with, protection
 
 UNPROTECTED_MOVE = warning(
@@ -53,12 +47,11 @@ TWO_OWNERS = warning(
 
 @check.cluster
 def unprotected_moves(change: Change) -> Iterator[Draft]:
-    """The old owner deletes what it no longer has, unless the new one has claimed it by then."""
     groups: dict[tuple[Kustomization, Kustomization], list[Manifest]] = {}
     for each in change.objects:
         if not each.moved or not each.before or each.before.made or each.manifest.made:
             continue
-        if _may_be_deleted(change.head, each):
+        if change.may_delete(each):
             groups.setdefault((each.before.owner, each.manifest.owner), []).append(each.manifest)
     for (old, new), manifests in groups.items():
         at_stake = _with_data(change, manifests)
@@ -96,20 +89,15 @@ def _empowers(manifest: Manifest, owner: Kustomization) -> bool:
 
 
 def _with_data(change: Change, manifests: Iterable[Manifest]) -> list[str]:
-    base = change.base
+    base, lost = change.base, []
     old = (change.predecessor(each) or each for each in manifests)
-    return [label for each in old if base for label in _lost_below(base, each)]
-
-
-def _lost_below(base: Inventory, live: Manifest) -> list[str]:
-    """A Kustomization or a release that is deleted takes along all that it prunes."""
-    if live.id.group_kind == HELM_RELEASE and not is_suspended(live.data):
-        return lost_with(base, base.releases.render(live))
-    child = base.rendered(live.id.key) if live.id.group_kind == KUSTOMIZATION else None
-    if not child or not deletes_its_objects(child.kustomization.spec):
-        return [live.label] if loss(base, live) else []
-    below = (each for each in child.current if each.id != live.id and not is_protected(each.data))
-    return [label for each in below for label in _lost_below(base, each)]
+    for each in (each for live in old for each in change.taken_along(live)):
+        assert base
+        if each.id.group_kind == HELM_RELEASE and not is_suspended(each.data):
+            lost += lost_with(base, base.releases.render(each))
+        elif not each.release and loss(base, each):
+            lost.append(each.label)
+    return lost
 
 
 def _lost(labels: list[str]) -> str:
@@ -166,21 +154,6 @@ def removals_from_one_owner(change: Change) -> Iterator[Draft]:
                     "prunes it if it was the last to apply it.",
                     f"First merge the annotation {protection(old)} on every copy.",
                 ).holding()
-
-
-def _may_be_deleted(head: Inventory, move: ObjectChange) -> bool:
-    assert move.before
-    old, new = move.before.owner, move.manifest.owner
-    if is_protected(move.before.data):
-        return False
-    successor = head.kustomizations.get(old.key)
-    if successor is None:
-        removed = old.manifest is not None and head.prune_outcome(old.manifest) is Action.REMOVED
-        return removed and deletes_its_objects(old.spec)
-    # It may see the commit with the spec that it has now, so that one must wait for the new owner.
-    waits = all(new.id in dependencies_of(each.id, each.data) for each in (old, successor))
-    may_prune = prunes(old.spec) or prunes(successor.spec)
-    return may_prune and not (waits and old.source == new.source)
 
 
 @check.cluster

@@ -15,12 +15,14 @@ from ci_bot.rules.api import (
     Link,
     Manifest,
     Unknown,
+    Workload,
     check,
     hold,
     locate,
     named,
 )
 from ci_bot.rules.api.objects import ObjectChange
+from ci_bot.rules.ordering.needs import to_run
 from ci_bot.rules.references.near import advice, meant_by
 
 BROKEN_REFERENCE = hold(
@@ -143,3 +145,29 @@ def _successor(change: Change, gone: Manifest) -> Manifest | None:
     in_place = (each for each, at in homes if at and was_at and at.file == was_at.file)
     meant = meant_by(gone.id, (Link(each, (), each.id) for each in added))
     return meant.manifest if meant else next(in_place, None)
+
+
+@check.cluster
+def rollouts_after_a_loss(change: Change) -> Iterator[Draft]:
+    """Pods that run outlive what they name. New ones do not start without it."""
+    head, history = change.head, change.history
+    for after, before in change.applied:
+        workload = Workload(after)
+        if not (
+            history and change.base and workload.needs_its_pods and workload.makes_new_pods(before)
+        ):
+            continue
+        release = change.release_of(after)
+        own = release.after.manifests if release and release.after else {}
+        for need in to_run(head.relations, after):
+            target = need.target
+            is_there = target in own or target in change.by_id or head.has_from_git(target)
+            gone = None if is_there else history.lost(target)
+            if gone and not head.has(target) and change.base.is_referred_to(target):
+                yield BROKEN_REFERENCE.at(
+                    after.at(*need.field),
+                    f"{named(after)} gets new pods, which need {named(gone)}. An earlier change "
+                    "has deleted that.",
+                    "Bring it back, or remove the reference.",
+                    key=f"{after.label} {gone.label}",
+                )

@@ -9,8 +9,7 @@ from ci_bot.core.objects import (
     map_at,
     value_at,
 )
-from ci_bot.core.text import code
-from ci_bot.flux.helm.release import is_suspended
+from ci_bot.flux.helm.release import installs_on_server
 from ci_bot.flux.installation import NOTIFICATION, controller_of
 from ci_bot.flux.metadata import has_switch
 from ci_bot.flux.secrets import without_hash
@@ -94,10 +93,6 @@ def finding(kinds: Kinds, subject: Subject, problem: Problem) -> Draft | None:
     ):
         said = f"{draft.message} The root, which git does not show, may set one."
         draft = replace(draft, message=said).as_hold()
-    is_asleep = subject.before is manifest and is_suspended(manifest.owner.data)
-    if is_asleep and draft.rule.severity is Severity.ERROR:
-        said = f"{draft.message} That shows once {code(manifest.owner.label)} is resumed."
-        draft = replace(draft, message=said).as_hold()
     cause = "The chart's new version causes this." if blame.bump else ""
     return replace(draft, detail=words.detail or cause, fix_keeps_strings=words.fix_keeps_strings)
 
@@ -178,5 +173,4 @@ def is_lenient(blame: Blame) -> bool:
         return False
     if base and any(each.sends_to == release.sends_to for each in base.copies(release.id)):
         return map_at(release.data, "spec", "upgrade").get("serverSideApply") != "enabled"
-    chosen = value_at(release.data, "spec", "install", "serverSideApply")
-    return not (blame.view.cluster.flux.helm_applies_on_server if chosen is None else chosen)
+    return not installs_on_server(release.data, blame.view.cluster.flux)

@@ -43,6 +43,7 @@ def diff(invocation: Invocation) -> str:
         for change in report.changes
         if (shared := tuple(name for name in change.clusters if name in clusters))
         and _is_named(change, pattern)
+        and not change.is_noise
     ]
     caveat = markup.text(_unbuilt(report, clusters))
     if changes:

@@ -38,6 +38,22 @@ def test_a_hook_with_the_name_of_a_plain_object(version, spec, verdict):
     assert all("postRenderStrategy" in each.hint for each in loud(report))
 
 
+@pytest.mark.parametrize(
+    ("version", "policy", "verdict"),
+    [
+        ("2.7", "before-hook-creation", "fail"),
+        ("2.7", "hook-succeeded", "pass"),
+        ("2.8", "", "pass"),
+    ],
+)
+def test_helm_3_cannot_create_what_a_hook_has_left(version, policy, verdict):
+    hook = f"annotations: {{helm.sh/hook: pre-install, helm.sh/hook-delete-policy: '{policy}'}}"
+    twins = chart(config("a") + "---\n" + config("a", metadata=hook))
+    report = reviewed(fleet() | flux(version), own_chart(twins))
+    assert report.verdict == verdict
+    assert all("already exists" in each.message for each in loud(report))
+
+
 def test_a_numeric_key_is_blamed_on_its_value_and_no_secret_is_quoted():
     data = "{{ range $k, $v := .Values.tcp }}{{ $k }}: {{ $v }}{{ end }}\n  p: {{ .Values.p }}"
     taken = [{"kind": "Secret", "name": "s", "valuesKey": "p", "targetPath": "p"}]

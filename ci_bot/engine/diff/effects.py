@@ -1,0 +1,71 @@
+"""Where Flux does less than the edits say, and where it does more."""
+
+from collections.abc import Iterable, Iterator
+
+from ci_bot.core.objects import CRD, NAMESPACE, differences, text_at, value_at
+from ci_bot.core.report import Action
+from ci_bot.core.yaml.printing import as_json
+from ci_bot.engine.charts.upgrading import reinstalls
+from ci_bot.engine.diff.cluster_change import Change
+from ci_bot.engine.diff.object_change import ObjectChange
+from ci_bot.engine.objects.manifest import Manifest
+from ci_bot.flux.helm.release import is_suspended
+from ci_bot.kube.schemas.catalog import ENVELOPE, built_in_schema
+from ci_bot.kube.schemas.validation import validate
+from ci_bot.kube.schemas.violations import Applier
+
+_MADE_AGAIN = "It stays as it is, but {} deleted and made again."
+
+
+def why_deferred(change: Change, each: ObjectChange) -> str:
+    """Empty if Flux acts on the edit once it is merged."""
+    manifest = each.manifest
+    owner = change.head.kustomizations.get(manifest.owner.key)
+    release = change.release_of(manifest)
+    if release and release.waits_for_a_version:
+        return "Not deployed until the chart's version changes."
+    is_paused = release and release.after and is_suspended(release.after.manifest.data)
+    # In the commit that suspends it, it may still run once with its old spec.
+    if is_paused or (owner and owner.key in change.suspended):
+        return "Not applied while it is suspended."
+    if each.before and each.after and not each.moved and _are_stored_alike(each.before, each.after):
+        return "The cluster stores the same with and without this edit."
+    return ""
+
+
+def _are_stored_alike(before: Manifest, after: Manifest) -> bool:
+    """Only a field that comes or goes can be one that is dropped."""
+    sides = [each.with_common_metadata(each.data) for each in (before, after)]
+    paths = differences(sides[0], sides[1])
+    if after.id.group_kind == CRD or any(all(value_at(e, *p) for e in sides) for p in paths):
+        return False
+    schema = built_in_schema(text_at(after.data, "apiVersion"), after.id.kind) or ENVELOPE
+    applier = Applier.HELM if after.release else Applier.KUSTOMIZATION
+    old, new = (validate(each, schema, applier) for each in sides)
+    return as_json(old.sent) == as_json(new.sent) and not (old.stand_ins or new.stand_ins)
+
+
+def side_effects(change: Change) -> Iterator[tuple[ObjectChange, str]]:
+    """What happens to objects that are not edited, each with a note."""
+    for was, now in ((each.before, each.after) for each in change.releases):
+        if was and now and reinstalls(was, now):
+            gone: Iterable[Manifest] = (
+                e for e in was.manifests.values() if not e.outlives_its_release
+            )
+            yield from _made_again(change, gone, "is")
+    for each in change.objects:
+        old = each.before
+        if old and each.moved and old.owner.key not in change.head.kustomizations:
+            gone = change.taken_along(old) if change.may_delete(each) else ()
+            yield from _made_again(change, gone, "may be")
+        elif each.action is Action.REMOVED and each.id.group_kind == NAMESPACE:
+            for resident in change.head.residents(each.id):
+                yield ObjectChange(Action.REMOVED, resident, None), "It goes with its Namespace."
+
+
+def _made_again(
+    change: Change, gone: Iterable[Manifest], verb: str
+) -> Iterator[tuple[ObjectChange, str]]:
+    for each in gone:
+        if each.id not in change.by_id:
+            yield ObjectChange(Action.CHANGED, each, each), _MADE_AGAIN.format(verb)
