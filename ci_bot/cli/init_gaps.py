@@ -6,15 +6,15 @@ from contextlib import suppress
 from ci_bot.core import markers
 from ci_bot.core.objects import map_at, text_at
 from ci_bot.core.text import printable
-from ci_bot.engine.artifacts.fetching import logs_in
 from ci_bot.engine.builds.context import BuildContext
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.manifest import Manifest, spaced
-from ci_bot.engine.validation.subjects import Kinds
+from ci_bot.engine.validation.kinds import Kinds
 from ci_bot.flux.fetching.failures import FetchFailed
 from ci_bot.flux.fetching.mirrors import rewritten
 from ci_bot.flux.fetching.policy import Policy, Url
 from ci_bot.flux.kinds import HELM_RELEASE
+from ci_bot.flux.sources import logs_in
 from ci_bot.kube.schemas.served import NoSchema
 
 _HOSTS = """

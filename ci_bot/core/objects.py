@@ -223,3 +223,9 @@ def by_names(data: Any, path: FieldPath) -> tuple[str, ...]:
             data = data.get(step) if isinstance(data, dict) else None
             steps.append(str(step))
     return tuple(steps)
+
+
+def texts_in(value: Any) -> Iterator[tuple[FieldPath, str]]:
+    """Every key and every text of a JSON value, each with its path."""
+    for path, each in walk(value):
+        yield from ((path, text) for text in (path[-1], each) if isinstance(text, str))

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from ci_bot.core import markers
+from ci_bot.core.objects import FieldPath
 from ci_bot.core.text import printable
 
 HIDDEN = "<secret>"
@@ -23,6 +24,9 @@ _NAME = re.compile(
     r"[a-z0-9]+([._:/@-]+[a-z0-9]+)+/?|[A-Za-z_-]+\d{0,2}|[\d.:/TZ-]+|[A-Z0-9]+(_[A-Z0-9]+)+"
 )
 _VALID_KEY = re.compile(r"[-._a-zA-Z0-9]+")
+PASSWORD_WORDS = r"pass(word|wd|phrase)|pwd?|token|api_?key|client_?secret"
+# With a chart's Secret as evidence, a vaguer name will do.
+_FOR_A_SECRET = re.compile(rf"({PASSWORD_WORDS}|pass|secret|(secret|access|private)_?key)$", re.I)
 
 
 def looks_like_a_password(value: str) -> bool:
@@ -76,3 +80,7 @@ def _forms_of(value: str) -> Iterator[str]:
     # Quotes around a whole value are gone once its text has been parsed.
     for text in (value, value.strip("\"' \n"), *filter(looks_like_a_password, value.split())):
         yield from (text, printable(text).replace("`", "'"), json.dumps(text)[1:-1])
+
+
+def is_password(path: FieldPath, text: str) -> bool:
+    return bool(_FOR_A_SECRET.search(str(path[-1]))) or looks_like_a_password(text)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qs
 
 from ci_bot.core.git.tree import Tree
-from ci_bot.core.objects import text_at
+from ci_bot.core.objects import Json, ObjectId, map_at, text_at
 from ci_bot.core.structs import struct
 
 GROUP = "source.toolkit.fluxcd.io"
@@ -18,6 +18,13 @@ REF_FIELDS = {
     "HelmChart": (),
     "Bucket": (),
 }
+
+# The fields of a source that decide what it gives.
+CONTENT_FIELDS = (
+    *("url", "type", "ref", "layerSelector", "insecure", "ignore", "include"),
+    *("recurseSubmodules", "sparseCheckout"),
+)
+LOGIN_FIELDS = ("secretRef", "certSecretRef", "serviceAccountName", "proxySecretRef")
 
 _URL = re.compile(
     r"(?:[\w+]+://)?(?:[^@/]*@)?(?P<host>[^/:]+)(?::\d+(?=/))?[/:]*(?P<path>.*)", re.S
@@ -205,3 +212,21 @@ def parse_remote_base(entry: str) -> RemoteBase | None:
         submodules=options.get("submodules", "").lower() not in ("0", "f", "false"),
         explicit=bool(marked or ref),
     )
+
+
+def source_named(holder: ObjectId, reference: object) -> ObjectId:
+    kind, name, namespace = (text_at(reference, key) for key in ("kind", "name", "namespace"))
+    return holder.beside(GROUP, kind, name, namespace)
+
+
+def logs_in(spec: Json) -> bool:
+    return any(map(spec.get, LOGIN_FIELDS)) or spec.get("provider") not in (None, "generic")
+
+
+def address_of(source: Json, user: Json | None) -> str:
+    """What a host grants or refuses as a whole. In a registry, that is each chart."""
+    url = text_at(source, "spec", "url").rstrip("/")
+    if source.get("kind") != "HelmRepository" or not url.startswith("oci://") or not user:
+        return url
+    spec = map_at(user, "spec", "chart", "spec") or map_at(user, "spec")
+    return f"{url}/{text_at(spec, 'chart')}"

@@ -8,7 +8,6 @@ from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.report import FileState, KustomizationState, is_among
 from ci_bot.core.text import code
 from ci_bot.engine.diff.cluster_change import Change
-from ci_bot.engine.diff.coverage import read_by
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.rendering import Rendering
@@ -20,7 +19,7 @@ from ci_bot.kube.snapshot import folder_of
 def account_of(fleet: FleetChange, findings: list[Finding]) -> Iterator[FileState]:
     paths = changed_entries(fleet.comparison)
     sides = [side for each in fleet.clusters for side in (each.base, each.head) if side]
-    read = [(each.name, read_by(each, paths)) for each in (*sides, *fleet.abandoned)]
+    read = [(each.name, each.reads(paths)) for each in (*sides, *fleet.abandoned)]
     gaps: dict[str, list[tuple[tuple[str, ...], str]]] = {}
     for finding in findings:
         for path in finding.unseen:

@@ -12,20 +12,25 @@ from ci_bot.core.git.tree import same_line
 from ci_bot.core.objects import map_at, walk
 from ci_bot.core.structs import struct
 from ci_bot.core.text import listing
-from ci_bot.engine.builds.reads import Reference
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.releases import ReleaseChange
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.engine.objects.rendering import Release, Rendering
-from ci_bot.engine.trace.locate import locate, locate_reference, locate_spec
+from ci_bot.engine.trace.locate import PlannedBuild, locate
 from ci_bot.flux.helm.release import is_suspended
+from ci_bot.flux.kustomize.reads import Reference
 from ci_bot.rules.api import Draft, Trait, has_trait
 
 
 @struct
 class Baseline:
     change: Change
+
+    def of_state(self, checked: Callable[[Inventory], list[Finding]]) -> list[Finding]:
+        base, after = self.change.base, checked(self.change.head)
+        found = _marked(after, checked(base) if base and after else [])
+        return [each for each in found if each.new or self.change.everything]
 
     def of_kustomization(
         self,
@@ -160,7 +165,7 @@ class Baseline:
     def _was_listed(self, key: str, file: str) -> bool:
         """Whether lines that the base has too lead all the way to a file."""
         owner = self.change.head.kustomizations[key]
-        plan, path_at = self.change.head.prepared(owner).plan, locate_spec(owner, "path")
+        plan, path_at = self.change.head.prepared(owner).plan, locate(owner, "path")
         if not self._is_old_line(path_at):
             return False
         parent = None if self.change.head.on_base(owner) else owner.parent
@@ -172,7 +177,9 @@ class Baseline:
         def is_old(reference: Reference) -> bool:
             if reference.file is None and reference.field[0] != "spec":  # Flux finds it by itself
                 return True
-            return self._is_old_line(locate_reference(owner, plan, reference), reference.written)
+            return self._is_old_line(
+                PlannedBuild(owner, plan).reference_at(reference), reference.written
+            )
 
         return file in plan.in_repository(plan.files_through(is_old))
 

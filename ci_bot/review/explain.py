@@ -9,29 +9,19 @@ from ci_bot.core.errors import CiBotError
 from ci_bot.core.findings import Location
 from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.matching import nearest
-from ci_bot.core.objects import ANY, ObjectId, dotted, text_at
+from ci_bot.core.objects import ANY, ObjectId, dotted, text_at, texts_in
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
 from ci_bot.engine.diff.comparing import compare_fleet
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.diff.hunks import readable
-from ci_bot.engine.diff.masking import shown
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.manifest import FromChart, Kustomization, Manifest, named
 from ci_bot.engine.objects.rendering import Rendering
 from ci_bot.engine.substitution.variables import sources_of
-from ci_bot.engine.trace.locate import (
-    lineage,
-    locate,
-    locate_spec,
-    locate_use,
-    locate_variable,
-    texts_in,
-    written_by,
-)
-from ci_bot.engine.trace.removal import locate_removal
-from ci_bot.engine.trace.writers import Writer
+from ci_bot.engine.trace.locate import lineage, locate, locate_use, written_by
 from ci_bot.flux.kinds import HELM_RELEASE
+from ci_bot.flux.kustomize.writers import Writer
 from ci_bot.flux.secrets import without_hash
 from ci_bot.flux.substitution import Resolved, Use
 from ci_bot.review.pipeline import Options
@@ -50,7 +40,7 @@ def rendered(
 ) -> str:
     """The final manifest, with Secret values masked."""
     with _found(comparison, cluster, name, options) as (_, manifest, redactor):
-        text = markers.for_people("\n".join(readable(manifest.with_owner(shown(manifest)))))
+        text = markers.for_people("\n".join(readable(manifest.with_owner(manifest.shown))))
         return redactor.text(text, manifest.label) + "\n"
 
 
@@ -127,7 +117,7 @@ def _leaving(fleet: FleetChange, asked: str) -> str:
     for each in change.with_action(Action.REMOVED, Action.ORPHANED):
         if change.base and asked in _spellings(each.manifest.label.lower()):
             name, cluster = named(each.manifest), code(change.name)
-            at = locate_removal(each.manifest, change.base, change.head)
+            at = change.removal_of(each.manifest)
             where = f", at {code(in_authors_files(at, fleet.comparison))}" if at else ""
             fate = "deletes it" if each.action is Action.REMOVED else "leaves it, unmanaged,"
             return f"This change takes {name} out of git{where}, and Flux {fate} on {cluster}."
@@ -181,7 +171,7 @@ def _owners(kustomization: Kustomization) -> Iterator[Explanation]:
     )
     yield Explanation(
         f"Kustomization {code(kustomization.label)} builds {path}",
-        locate_spec(kustomization, "path"),
+        locate(kustomization, "path"),
     )
 
 
@@ -189,7 +179,7 @@ def _writers(manifest: Manifest) -> Iterator[Explanation]:
     made = manifest.made
     if maker := made.release.manifest if isinstance(made, FromChart) else manifest.resource_set:
         yield from _writers(maker)
-        yield Explanation(f"{code(maker.label.replace('/', ' ', 1))} makes it", locate(manifest))
+        yield Explanation(f"{named(maker)} makes it", locate(manifest))
         return
     own = lineage(manifest)
     decided: dict[Writer, dict[str, None]] = {}
@@ -215,7 +205,7 @@ def _writers(manifest: Manifest) -> Iterator[Explanation]:
     if manifest.owner.spec.get("commonMetadata"):
         yield Explanation(
             "`commonMetadata` adds labels or annotations",
-            locate_spec(manifest.owner, "commonMetadata"),
+            locate(manifest.owner, "commonMetadata"),
         )
 
 
@@ -223,7 +213,7 @@ def _variables(view: Inventory, manifest: Manifest) -> Iterator[Explanation]:
     variables = view.render(manifest.owner).variables.by_name
     for use in (use for use in manifest.uses if use.needed):
         variable = variables.get(use.name)
-        at = locate_variable(variable) if variable else locate_use(manifest, use)[1]
+        at = locate(variable) if variable else locate_use(manifest, use)[1]
         yield Explanation(f"{code('${' + use.name + '}')} {_outcome(manifest, use)}", at)
 
 

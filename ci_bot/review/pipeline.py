@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ci_bot.core import memo
 from ci_bot.core.config.live import Kubeconfig
-from ci_bot.core.config.settings import SettingsFile
+from ci_bot.core.config.settings import SettingsFile, settings_of
 from ci_bot.core.config.sources import OFFLINE, SourceSettings
 from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.report import Report
@@ -23,7 +23,6 @@ from ci_bot.engine.diff.digest import digest_of
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.diff.upgrades import chart_upgrades
 from ci_bot.engine.diff.versions import version_changes
-from ci_bot.engine.discovery.clusters import settings_of
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.validation.validator import Validator
 from ci_bot.kube.apiserver.server import ApiServer

@@ -15,9 +15,10 @@ from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.engine.objects.rendering import Release, Rendering
 from ci_bot.engine.objects.secret_values import scrubbed
 from ci_bot.engine.trace.edited import edited_child
+from ci_bot.engine.trace.locate import locate
 from ci_bot.engine.validation.validator import Validator
 from ci_bot.review.baseline import Baseline
-from ci_bot.rules.api import Change, Draft, FleetChange, ObjectCheck, all_rules, check, location_of
+from ci_bot.rules.api import Change, Draft, FleetChange, ObjectCheck, all_rules, check
 
 
 def everything_found(fleet: FleetChange, validator: Validator) -> Iterator[Finding]:
@@ -58,7 +59,7 @@ def finding_of(draft: Draft) -> Finding:
     if is_a_guess and draft.rule.severity is not Severity.NOTICE and not draft.transient:
         draft = draft.as_warning()
     rule, location, label = draft.rule, draft.location, draft.object.label if draft.object else None
-    others = ((location_of(place), role) for place, role in draft.related)
+    others = ((locate(place), role) for place, role in draft.related)
     related = {at: role for at, role in others if at and at != location}
     # An id must not let anyone try out guesses at a Secret's value.
     secrets = {*(draft.object.secrets if draft.object else ())}
@@ -111,6 +112,7 @@ def _on_cluster(change: Change) -> list[Finding]:
     for one in sorted(check.objects, key=lambda each: each.run.__module__):
         for manifest in _subjects(change, one):
             found += baseline.of_object(manifest, one.run, _findings)
+    found += baseline.of_state(lambda view: _findings(view, check.state.run(view)))
     return found + _findings(change.head, check.cluster.run(change))
 
 

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 from ci_bot.core.findings import Finding, Location, Severity
 from ci_bot.engine.diff.cluster_change import Change
-from ci_bot.engine.diff.coverage import behind_release
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.engine.objects.rendering import Release
@@ -56,7 +55,7 @@ def with_its_snapshot(fleet: FleetChange, finding: Finding) -> Finding:
     if finding.severity is not Severity.ERROR or is_sure or _hides_a_build(change, finding):
         return finding
     if release:  # nothing that it makes was checked
-        finding = replace(finding, unchecked=True, unseen=behind_release(change, release))
+        finding = replace(finding, unchecked=True, unseen=change.behind_release(release))
     return finding.as_hold()
 
 

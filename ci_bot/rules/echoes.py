@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from ci_bot.core.findings import Finding
-from ci_bot.rules.api import Trait, has_trait, rule_of
+from ci_bot.rules.api import Trait, rule_of
 
 
 def warns_at_an_error(finding: Finding, cause: Finding) -> bool:
@@ -25,7 +25,7 @@ def lacks_its_source(finding: Finding, cause: Finding) -> bool:
 
 
 def of_a_failed_chart(finding: Finding, cause: Finding) -> bool:
-    is_of_helm = has_trait(cause, Trait.OF_CHART) and _is_an_error(cause)
+    is_of_helm = Trait.OF_CHART in rule_of(cause).traits and _is_an_error(cause)
     return is_of_helm and finding.object == cause.object
 
 

@@ -8,7 +8,7 @@ import pytest
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.comparison import compare
 from ci_bot.core.git.repository import open_repository
-from ci_bot.engine.builds.reads import Reference
+from ci_bot.flux.kustomize.reads import Reference
 from ci_bot.review.pipeline import review
 from tests.support.charts import greeter, own_chart, release, under
 from tests.support.repos import config_map, dump, flux_kustomization, kustomization

@@ -1,7 +1,7 @@
 """Nested Kustomizations, their variables, and what .ci-bot.yaml supplies."""
 
-from ci_bot.engine.builds import reads
 from ci_bot.engine.diff.comparing import compare_fleet
+from ci_bot.flux.kustomize import reads
 from tests.support.repos import (
     bootstrap,
     config_map,

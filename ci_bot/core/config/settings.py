@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import field
 from typing import Any, ClassVar, Literal, NamedTuple
 
+from ci_bot.core.git.tree import Tree
 from ci_bot.core.matching import nearest
 from ci_bot.core.objects import FieldPath, dotted
 from ci_bot.core.structs import struct
@@ -356,3 +357,9 @@ def _bad_rules(settings: RepositorySettings, root: Node) -> Iterator[SettingsMis
             yield SettingsMistake(
                 line, f"{code(row.field)} is no field.", "Write `spec.users[].name`."
             )
+
+
+def settings_of(tree: Tree) -> SettingsFile:
+    if FILE_NAME not in tree.files:
+        return SettingsFile(RepositorySettings())
+    return read_settings(tree.read(FILE_NAME))

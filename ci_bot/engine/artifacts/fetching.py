@@ -23,19 +23,13 @@ from ci_bot.flux.fetching.failures import (
     MissingOrHidden,
     NoSuchRepository,
 )
-from ci_bot.flux.sources import Fetched, GitRef, OciRef, winning_ref
+from ci_bot.flux.sources import Fetched, GitRef, OciRef, address_of, logs_in, winning_ref
 from ci_bot.flux.substitution import Resolved
 
 if TYPE_CHECKING:
     from ci_bot.flux.fetching.fetcher import Fetcher
 
 SUPPLY_IT = "Supply the value under `variables` in `.ci-bot.yaml`."
-# The fields of a source that decide what it gives.
-CONTENT_FIELDS = (
-    *("url", "type", "ref", "layerSelector", "insecure", "ignore", "include"),
-    *("recurseSubmodules", "sparseCheckout"),
-)
-LOGIN_FIELDS = ("secretRef", "certSecretRef", "serviceAccountName", "proxySecretRef")
 
 
 @entity
@@ -116,7 +110,9 @@ def fault_of(
         reason=unfetched(message),
         transient=failure.transient,
         is_barred=is_barred(failure) and not guessed,
-        refused_at=address_of(source, at[0]) if source and is_refused else "",
+        refused_at=address_of(source.data, at[0].data if at[0] else None)
+        if source and is_refused
+        else "",
     )
 
 
@@ -124,22 +120,9 @@ def is_barred(failure: FetchFailed) -> bool:
     return failure.cause is not Cause.OUT_OF_SIGHT and not failure.transient
 
 
-def address_of(source: Manifest, user: Manifest | None) -> str:
-    """What a host grants or refuses as a whole. In a registry, that is each chart."""
-    url = text_at(source.data, "spec", "url").rstrip("/")
-    if source.id.kind != "HelmRepository" or not url.startswith("oci://") or not user:
-        return url
-    spec = map_at(user.data, "spec", "chart", "spec") or map_at(user.data, "spec")
-    return f"{url}/{text_at(spec, 'chart')}"
-
-
 def unfetched(cause: str) -> str:
     """As a reason that many may share."""
     return f"What they need could not be fetched: {cause}."
-
-
-def logs_in(spec: Json) -> bool:
-    return any(map(spec.get, LOGIN_FIELDS)) or spec.get("provider") not in (None, "generic")
 
 
 class _Part(NamedTuple):

@@ -8,10 +8,11 @@ from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.text import code
 from ci_bot.engine.discovery.cluster import Cluster
 from ci_bot.engine.objects.faults import NotChecked, SourceFailed
-from ci_bot.engine.objects.manifest import Fault, Manifest, source_named
+from ci_bot.engine.objects.manifest import Fault, Manifest
 from ci_bot.flux import artifact_generator
 from ci_bot.flux.artifact import Artifact
 from ci_bot.flux.artifact_generator import CopyError, SpecError, alias_of
+from ci_bot.flux.sources import source_named
 
 
 @dataclass

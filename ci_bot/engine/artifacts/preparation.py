@@ -14,8 +14,6 @@ from ci_bot.core.text import code, listing
 from ci_bot.engine.artifacts.fetching import MixedArtifact, is_barred, unfetched
 from ci_bot.engine.artifacts.sources import Sources
 from ci_bot.engine.artifacts.tenancy import WITHHELD
-from ci_bot.engine.builds.plan import Plan
-from ci_bot.engine.builds.reads import Reference
 from ci_bot.engine.discovery.cluster import Cluster
 from ci_bot.engine.objects.faults import BuildFailed, NotChecked, PathNotFound, RemoteFailed
 from ci_bot.engine.objects.manifest import Fault, Kustomization
@@ -24,6 +22,8 @@ from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import Artifact, clean, join
 from ci_bot.flux.fetching.failures import Broken, Denied, FetchFailed, UnknownHost
 from ci_bot.flux.installation import KUSTOMIZE
+from ci_bot.flux.kustomize.plan import Plan
+from ci_bot.flux.kustomize.reads import Reference
 from ci_bot.flux.sources import RemoteFiles, may_be_file, parse_remote_base, without_user
 
 _FOLDER = ".remote"

@@ -23,10 +23,10 @@ from ci_bot.core.yaml.values import load_maps
 from ci_bot.engine.builds.documents import Document, split_output
 from ci_bot.engine.builds.limits import check_input, check_output
 from ci_bot.engine.builds.outputs import Outputs
-from ci_bot.engine.builds.plan import Plan
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import join
 from ci_bot.flux.kinds import RESOURCE_SET
+from ci_bot.flux.kustomize.plan import Plan
 
 _NOT_FOUND = re.compile(r"(?:lstat|open) /([^:]+): no such file")
 # Errors are compared, and Go prints addresses that differ from run to run.

@@ -16,10 +16,10 @@ from ci_bot.core.tools.cache import Cache
 from ci_bot.core.tools.runner import cores
 from ci_bot.engine.builds.builder import Builder
 from ci_bot.engine.builds.documents import Document
-from ci_bot.engine.builds.plan import Plan, Planner
 from ci_bot.flux.artifact import Artifact, archive
 from ci_bot.flux.fetching.downloads import AskOnce
 from ci_bot.flux.fetching.semver import Range
+from ci_bot.flux.kustomize.plan import Plan, Planner
 from ci_bot.flux.sources import GitRef
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from ci_bot.core.text import code
 from ci_bot.core.tools import confine
 from ci_bot.core.yaml.parser import MOST_DEPTH, YamlError, YamlOverLimit
 from ci_bot.core.yaml.values import load_all
-from ci_bot.engine.builds.contents import count_objects
-from ci_bot.engine.builds.plan import Plan
-from ci_bot.engine.builds.reads import FileRole
+from ci_bot.flux.kustomize.contents import count_objects
+from ci_bot.flux.kustomize.plan import Plan
+from ci_bot.flux.kustomize.reads import FileRole
 
 # kustomize's time grows with the square of their number, and for these nears its limit.
 MOST_OBJECTS = 5_000

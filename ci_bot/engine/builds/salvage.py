@@ -11,9 +11,9 @@ from ci_bot.core.objects import ObjectId, list_at, text_at, value_at
 from ci_bot.core.structs import struct
 from ci_bot.core.yaml.values import load_maps
 from ci_bot.engine.builds.builder import Build, Builder
-from ci_bot.engine.builds.plan import Entry, Plan
-from ci_bot.engine.builds.reads import FileRole, Reference
 from ci_bot.flux import kustomization_file
+from ci_bot.flux.kustomize.plan import Culprit, Entry, Plan
+from ci_bot.flux.kustomize.reads import FileRole, Reference
 
 # The reverse of the order in which kustomize runs them. Leaving out a step that comes after the
 # failure changes nothing, so the first whose absence changes the error is the one that fails.
@@ -37,13 +37,6 @@ _FAR_REACHING = ("replacements", "transformers", "namespace", "namePrefix", "nam
 _RENAMING = {"namePrefix", "nameSuffix", "replacements", "transformers", "generators"}
 _SCALED = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 _BAD_POINTER = re.compile("missing (path|key): |for path: |testing value ")
-
-
-@struct
-class Culprit:
-    entry: Entry
-    # The file that the entry lists, for a resource.
-    resource: str | None = None
 
 
 def find_culprit(

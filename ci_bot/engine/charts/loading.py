@@ -15,14 +15,14 @@ from ci_bot.engine.artifacts.sources import Sources
 from ci_bot.engine.builds.context import Downloader
 from ci_bot.engine.inventory.index import ObjectIndex
 from ci_bot.engine.objects.faults import ChartFileMissing, NotChecked, SourceFailed, SourceNotFound
-from ci_bot.engine.objects.manifest import ChartRequest, Fault, LoadedChart, Manifest, source_named
+from ci_bot.engine.objects.manifest import ChartRequest, Fault, LoadedChart, Manifest
 from ci_bot.flux.artifact import Artifact, archive, clean
 from ci_bot.flux.fetching.failures import Broken, FetchFailed, Unavailable, Unreachable
 from ci_bot.flux.fetching.semver import Range, SemVer
 from ci_bot.flux.helm.chart import Chart, Dependency, chart_in
 from ci_bot.flux.helm.release import BadValues, has_inline_source, read_values
 from ci_bot.flux.installation import HELM
-from ci_bot.flux.sources import without_user
+from ci_bot.flux.sources import source_named, without_user
 
 if TYPE_CHECKING:
     from ci_bot.flux.fetching.fetcher import Fetcher

@@ -56,7 +56,7 @@ class Templating:
         self._schema = schema
         # By values: the first job that got as far as the chart's schema, and what that refused.
         self._validated: dict[str, tuple[TemplateJob, Fault | None]] = {}
-        self._chart = release.loaded.chart.tree if release.loaded and release.ok else Tree.of({})
+        self._chart = release.chart.tree if release.loaded and release.ok else Tree.of({})
         if release.kept_defaults is not None:
             self._chart = self._chart.with_files({"values.yaml": release.kept_defaults})
         self._snapshot = None if release.manifest.sends_to else index.cluster.snapshot
@@ -121,7 +121,7 @@ class Templating:
         if not isinstance(made, Fault):
             return Outcome(made)
         assert release.loaded
-        fault = doubted(made, release.values, release.loaded.chart, self._cluster.settings)
+        fault = doubted(made, release.values, release.chart, self._cluster.settings)
         fault = replace(fault, failure=made) if isinstance(fault, NotChecked) else fault
         by_schema = isinstance(made, TemplateFailed) and made.failure.violations
         if isinstance(fault, NotChecked) and by_schema:
@@ -131,7 +131,7 @@ class Templating:
         if self._values_fact and not isinstance(fault, NotChecked):
             # A syntax error, say, is sure whatever the snapshot's values are by now.
             unsure = replace(release.values, unknown_names=["snapshot"])
-            doubt = doubted(made, unsure, release.loaded.chart, self._cluster.settings)
+            doubt = doubted(made, unsure, release.chart, self._cluster.settings)
             if isinstance(doubt, NotChecked):
                 return Outcome(faults=(fault,), snapshot_fact=self._values_fact)
         return Outcome(faults=(fault,))

@@ -17,7 +17,7 @@ def may_differ(release: Release) -> bool:
     return (
         rules.is_set(data, UPGRADE, "preserveValues")
         or any(rules.is_set(data, action, "disableSchemaValidation") for action in rules.ACTIONS)
-        or tells_upgrades_apart(release.loaded.chart.tree, release.values.data)
+        or tells_upgrades_apart(release.chart.tree, release.values.data)
     )
 
 
@@ -37,7 +37,7 @@ def follow(release: Release, former: Release, has_failed: bool) -> None:
 def _defaults(release: Release) -> bytes | None:
     if not release.loaded:
         return None
-    tree = release.loaded.chart.tree
+    tree = release.chart.tree
     return tree.read("values.yaml") if "values.yaml" in tree.files else b""
 
 
@@ -48,7 +48,7 @@ def starts_anew(before: ReleaseInputs, after: ReleaseInputs) -> bool:
 def reinstalls(before: ReleaseInputs, after: ReleaseInputs) -> bool:
     """Whether helm-controller uninstalls the release first."""
     old, new = (rules.Identity.of(side.manifest.data) for side in (before, after))
-    names = {side.loaded.chart.name for side in (before, after) if side.loaded}
+    names = {side.chart.name for side in (before, after) if side.loaded}
     return old != new or (len(names) > 1 and not rules.takes_another_chart(after.manifest.data))
 
 
@@ -57,7 +57,7 @@ def _is_acted_on(before: ReleaseInputs, after: ReleaseInputs) -> bool:
     old, new = (
         (
             side.values.data,
-            side.loaded and side.loaded.chart.tree.files,
+            side.loaded and side.chart.tree.files,
             value_at(side.manifest.data, "spec", "postRenderers"),
             value_at(side.manifest.data, "spec", "commonMetadata"),
             text_at(side.manifest.data, "spec", "postRenderStrategy"),

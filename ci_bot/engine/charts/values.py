@@ -10,7 +10,15 @@ from ci_bot.core.objects import FieldPath, Json, ObjectId, list_at, map_at, text
 from ci_bot.core.text import code, listing
 from ci_bot.engine.artifacts.fetching import SUPPLY_IT
 from ci_bot.engine.objects.faults import NotChecked, OutputFailed, TemplateFailed, ValuesFailed
-from ci_bot.engine.objects.manifest import AbsentValues, Fault, Manifest, Values, ValuesLayer
+from ci_bot.engine.objects.manifest import (
+    AbsentValues,
+    Fault,
+    Manifest,
+    Values,
+    ValuesLayer,
+    named,
+    spaced,
+)
 from ci_bot.engine.substitution.sources import VariableSources
 from ci_bot.engine.substitution.variables import Gone, NotInSnapshot
 from ci_bot.flux.helm.chart import Chart
@@ -76,7 +84,7 @@ def _entry(
     held = _held(found, key) if found else None
     if found and held is None and not holders.may_be_produced(wanted):
         if not optional:
-            message = f"{_named(wanted)} has no key {code(key)}, which `valuesFrom` asks for."
+            message = f"{named(wanted)} has no key {code(key)}, which `valuesFrom` asks for."
             hint = "Correct `valuesKey`, add the key, or set `optional: true`."
             values.faults.append(ValuesFailed(release, (*at, "valuesKey"), message, hint, found))
         return None
@@ -119,7 +127,7 @@ def _held(holder: Manifest, key: str) -> tuple[str, str | None] | None:
 def _gone(release: Manifest, at: FieldPath, wanted: ObjectId, gone: Gone) -> ValuesFailed:
     if gone.hashed:
         message = (
-            f"`valuesFrom` names {_named(wanted)}, but the generator calls it "
+            f"`valuesFrom` names {named(wanted)}, but the generator calls it "
             f"{code(gone.hashed.id.name)}, and kustomize does not know this reference."
         )
         hint = (
@@ -127,7 +135,7 @@ def _gone(release: Manifest, at: FieldPath, wanted: ObjectId, gone: Gone) -> Val
             "`nameReference` for `spec/valuesFrom/name` under `configurations`."
         )
     else:
-        message = f"`valuesFrom` names {_named(wanted)}, which this change deletes."
+        message = f"`valuesFrom` names {named(wanted)}, which this change deletes."
         hint = "Keep it, remove the entry, or set `optional: true`."
     return ValuesFailed(release, at, message, hint, gone.hashed or gone.deleted)
 
@@ -137,12 +145,8 @@ def _bad_values(
 ) -> ValuesFailed:
     at = ("spec", "valuesFrom", index)
     key = text_at(release.data, *at, "valuesKey") or "values.yaml"
-    message = f"The key {code(key)} of {_named(value_sources(release)[index])} {problem}."
+    message = f"The key {code(key)} of {named(value_sources(release)[index])} {problem}."
     return ValuesFailed(release, at, message, "Correct its content.", holder, key)
-
-
-def _named(source: ObjectId) -> str:
-    return code(f"{source.kind} {source.qualified_name}")
 
 
 def _as_name(*words: str) -> str:
@@ -183,7 +187,7 @@ def doubted(fault: Fault, values: Values, chart: Chart, settings: ClusterSetting
         names = listing(values.unknown_names)
         message = f"{what} fails without the value of {names}, which git does not show{said}."
         return NotChecked("value", message, SUPPLY_IT, ("spec", "values"))
-    names = listing(f"{each.source.kind} {each.source.qualified_name}" for each in values.absent)
+    names = listing(spaced(each.source) for each in values.absent)
     message = f"{what} fails without the values in {names}, which git does not show{said}."
     return NotChecked("value", message, at=("spec", "valuesFrom", values.absent[0].position))
 

@@ -9,7 +9,6 @@ from ci_bot.core.text import listing
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.effects import side_effects, why_deferred
 from ci_bot.engine.diff.hunks import Diff, folded_diff
-from ci_bot.engine.diff.masking import shown
 from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.flux.secrets import without_hash
@@ -87,7 +86,7 @@ class Differ:
         moved = bool(before and after and _maker(before) != _maker(after))
         key = (_essence(before, moved), _essence(after, moved))
         if key not in self._diffs:
-            sides = [m and (m.with_owner(shown(m)) if moved else shown(m)) for m in (before, after)]
+            sides = [m and (m.with_owner(m.shown) if moved else m.shown) for m in (before, after)]
             from_chart = bool(after and after.release)
             self._diffs[key] = folded_diff(
                 sides[0] or None, sides[1] or None, from_chart, self._unwanted

@@ -1,30 +1,27 @@
 """What a change does to one cluster."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 
-from ci_bot.core.objects import ANY, CRD, NAMESPACE, ObjectId
+from ci_bot.core.findings import Location
+from ci_bot.core.objects import ANY, ObjectId
 from ci_bot.core.report import Action
 from ci_bot.core.structs import entity
 from ci_bot.core.yaml.printing import as_json
-from ci_bot.engine.diff import reach
+from ci_bot.engine.diff.coverage import Coverage
 from ci_bot.engine.diff.history import History
-from ci_bot.engine.diff.masking import are_applied_alike
 from ci_bot.engine.diff.object_change import ObjectChange
-from ci_bot.engine.diff.pruning import is_namespaced, prune_outcome
-from ci_bot.engine.diff.releases import ReleaseChange, chart_changes, compare_releases
-from ci_bot.engine.inventory.index import defines
-from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.diff.releases import ReleaseChange
 from ci_bot.engine.objects.faults import SourceNotFound
 from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.engine.objects.rendering import Rendering
+from ci_bot.engine.trace.bumps import bump_location
+from ci_bot.engine.trace.removal import locate_removal
 from ci_bot.flux.helm.release import is_suspended
 from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
 from ci_bot.flux.metadata import (
     deletes_its_objects,
     dependencies_of,
-    is_ignored,
     is_protected,
     prunes,
 )
@@ -32,16 +29,11 @@ from ci_bot.flux.secrets import without_hash
 
 
 @entity
-class Change:
-    # None for a cluster that the change adds.
-    base: Inventory | None
-    head: Inventory
+class Change(Coverage):
     # The Kustomizations that the change reaches, by key, as each side renders them.
     before: dict[str, Rendering]
     after: dict[str, Rendering]
     objects: tuple[ObjectChange, ...]
-    # Check unchanged objects too; `before` and `after` then hold every Kustomization.
-    everything: bool = False
     # The HelmReleases that the change reaches. What becomes of their objects is in `objects`.
     releases: tuple[ReleaseChange, ...] = ()
     history: History | None = None
@@ -171,6 +163,14 @@ class Change:
                 return True
         return any(head.blind_spots(HELM_RELEASE[1]))
 
+    def removal_of(self, gone: Manifest) -> Location | None:
+        """The line by which an object of the base leaves git."""
+        assert self.base
+        return locate_removal(gone, self.base, self.head)
+
+    def bump_of(self, before: Manifest, after: Manifest) -> Location | None:
+        return bump_location(self.head, before, after)
+
     def release_of(self, manifest: Manifest) -> ReleaseChange | None:
         """What becomes of the release that makes an object, on either side."""
         return self._by_release.get(manifest.release.id) if manifest.release else None
@@ -224,85 +224,3 @@ def _unhashed(manifest: Manifest) -> object:
 
 def _body(manifest: Manifest) -> object:
     return as_json(manifest.data | {"metadata": None}), manifest.id.destination
-
-
-def compare_cluster(
-    base: Inventory | None, head: Inventory, everything: bool, history: History | None
-) -> Change:
-    is_all = everything or not head.cluster.context.shortcuts
-    keys = reach.all_keys(base, head) if is_all else reach.reached(base, head)
-    for side in filter(None, (base, head)):
-        side.prefetch(side.kustomizations[key] for key in keys if key in side.kustomizations)
-    before, after = _renderings(base, keys), _renderings(head, keys)
-    own = list(_changes(before, after, head))
-    is_only_prose = not (keys or head.cluster.follows_charts)
-    releases = () if is_only_prose else compare_releases(base, head, everything, history)
-    objects = _with_dependants([*own, *chart_changes(releases)])
-    return Change(base, head, before, after, tuple(objects), everything, releases, history)
-
-
-def _renderings(view: Inventory | None, keys: list[str]) -> dict[str, Rendering]:
-    if view is None:
-        return {}
-    known = view.kustomizations
-    return {key: view.render(known[key]) for key in keys if key in known}
-
-
-def _changes(
-    before: dict[str, Rendering], after: dict[str, Rendering], head: Inventory
-) -> Iterator[ObjectChange]:
-    old = {
-        (key, i): m
-        for key, each in before.items()
-        if each.is_shown
-        for i, m in each.manifests.items()
-    }
-    new = {
-        (key, i): m
-        for key, each in after.items()
-        if each.is_shown
-        for i, m in each.manifests.items()
-    }
-    left = {place[1]: manifest for place, manifest in old.items() if place not in new}
-    arrived = {identity for key, identity in new.keys() - old.keys()}
-    namesakes = {identity._replace(namespace=""): identity for identity in left.keys() - arrived}
-    for key, identity in new:
-        former = namesakes.get(identity._replace(namespace="")) if identity in arrived else None
-        if former and former in left and is_namespaced(left[former], head) is False:
-            old[key, identity] = left.pop(former)
-    for place, manifest in new.items():
-        previous = old.get(place) or left.get(manifest.id)
-        if previous is None and not is_ignored(manifest.data):
-            yield ObjectChange(Action.ADDED, None, manifest)
-        elif previous and _differ(previous, manifest):
-            yield ObjectChange(Action.CHANGED, previous, manifest)
-    for identity, manifest in left.items():
-        action = None if identity in arrived else prune_outcome(manifest, head)
-        # Another Kustomization that has it too puts it back.
-        if action and not head.copies(identity):
-            yield ObjectChange(action, manifest, None)
-
-
-def _differ(before: Manifest, after: Manifest) -> bool:
-    if before.owner.key != after.owner.key:
-        return True
-    same_metadata = before.owner.spec.get("commonMetadata") == after.owner.spec.get(
-        "commonMetadata"
-    )
-    if same_metadata and before.document.text == after.document.text:
-        return False
-    return not are_applied_alike(before, after)
-
-
-def _with_dependants(changes: list[ObjectChange]) -> list[ObjectChange]:
-    """A deleted Namespace or CRD takes along even what is protected from pruning."""
-    deleted = [each.manifest for each in changes if each.action is Action.REMOVED]
-    namespaces = {each.id for each in deleted if each.id.group_kind == NAMESPACE}
-    crds = [each for each in deleted if each.id.group_kind == CRD]
-    return [
-        replace(each, action=Action.REMOVED)
-        if each.action is Action.ORPHANED
-        and (each.id.home in namespaces or any(defines(crd, each.id) for crd in crds))
-        else each
-        for each in changes
-    ]

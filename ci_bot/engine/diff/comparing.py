@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import field, replace
 from functools import cache, partial
 
-from ci_bot.core.config.settings import FILE_NAME, ClusterSettings, SettingsFile
+from ci_bot.core.config.settings import FILE_NAME, ClusterSettings, SettingsFile, settings_of
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.comparison import Comparison, HostFleet
 from ci_bot.core.git.tree import Tree
@@ -14,9 +14,10 @@ from ci_bot.core.report import UnaffectedCluster
 from ci_bot.core.structs import struct
 from ci_bot.core.text import listing
 from ci_bot.engine.builds.context import BuildContext
-from ci_bot.engine.diff.cluster_change import Change, compare_cluster
+from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.diff.history import History
+from ci_bot.engine.diff.objects import compare_cluster
 from ci_bot.engine.diff.reach import reaches_any
 from ci_bot.engine.discovery.cluster import Cluster, Root
 from ci_bot.engine.discovery.clusters import (
@@ -24,7 +25,6 @@ from ci_bot.engine.discovery.clusters import (
     chosen,
     members,
     require_folders,
-    settings_of,
     side_by_side,
     template_folders,
 )

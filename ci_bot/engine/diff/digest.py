@@ -89,7 +89,7 @@ def _with_hashes_paired(changes: list[ObjectChange]) -> Iterator[ObjectChange]:
 def _chart_versions(cluster: Change) -> Iterator[str]:
     for side in (side for each in cluster.releases for side in (each.before, each.after)):
         if side and side.loaded:
-            yield f"{side.loaded.version} {side.loaded.chart.metadata.get('appVersion')}"
+            yield f"{side.loaded.version} {side.chart.metadata.get('appVersion')}"
 
 
 def _about(sentence: str, reach: Reach, changed: set[str]) -> Iterator[Point]:

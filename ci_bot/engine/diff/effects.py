@@ -35,7 +35,7 @@ def why_deferred(change: Change, each: ObjectChange) -> str:
 
 def _are_stored_alike(before: Manifest, after: Manifest) -> bool:
     """Only a field that comes or goes can be one that is dropped."""
-    sides = [each.with_common_metadata(each.data) for each in (before, after)]
+    sides = [each.labelled for each in (before, after)]
     paths = differences(sides[0], sides[1])
     if after.id.group_kind == CRD or any(all(value_at(e, *p) for e in sides) for p in paths):
         return False

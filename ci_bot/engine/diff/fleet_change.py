@@ -1,29 +1,20 @@
 """What a change does to every cluster."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 from ci_bot.core.config.settings import RepositorySettings, SettingsFile
 from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.report import UnaffectedCluster
 from ci_bot.core.structs import struct
-from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.diff.cluster_change import Change
-from ci_bot.engine.discovery.cluster import Cluster
+from ci_bot.engine.discovery.cluster import Cluster, Root
 from ci_bot.engine.discovery.clusters import members
+from ci_bot.engine.discovery.inferred import passed_over
 from ci_bot.engine.discovery.walk import walk
 from ci_bot.engine.inventory.inventory import Inventory
-from ci_bot.engine.objects.manifest import Kustomization
-
-
-class Reader(NamedTuple):
-    """A build that reads a file."""
-
-    view: Inventory
-    kustomization: Kustomization
-    plan: Plan
+from ci_bot.engine.trace.locate import PlannedBuild
 
 
 @struct
@@ -53,11 +44,15 @@ class FleetChange:
         return sorted(self.comparison.changed_paths.intersection(self.comparison.head.files))
 
     @cached_property
-    def builds(self) -> list[Reader]:
-        """On the clusters under review. Nothing is built to find them."""
-        return builds_of(each.head for each in self.clusters)
+    def builds(self) -> list[PlannedBuild]:
+        return [build for each in self.clusters for build in each.head.builds]
 
-    def readers_of(self, path: str) -> list[Reader]:
+    def passed_over(self) -> Iterator[tuple[Root, list[str]]]:
+        known = [each.cluster.root.path for each in self.every_cluster]
+        for view in self.every_cluster[:1]:
+            yield from passed_over(view.tree, view.cluster.context, known)
+
+    def readers_of(self, path: str) -> list[PlannedBuild]:
         return [each for each in self.builds if path in each.plan.files_read]
 
     @cached_property
@@ -77,8 +72,3 @@ class FleetChange:
             for name, e in found.items()
             if name not in done
         ]
-
-
-def builds_of(views: Iterable[Inventory]) -> list[Reader]:
-    plans = ((v, k, v.prepared(k).plan) for v in views for k in v.kustomizations.values())
-    return [Reader(view, kustomization, plan) for view, kustomization, plan in plans if plan]

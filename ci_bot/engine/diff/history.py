@@ -15,13 +15,13 @@ from ci_bot.core.git.repository import (
 from ci_bot.core.git.tree import Tree, same_line
 from ci_bot.core.objects import ObjectId, text_at
 from ci_bot.core.report import is_among
-from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.inventory.inventory import Inventory
-from ci_bot.engine.objects.manifest import FromChart, Kustomization, LoadedChart, Manifest
+from ci_bot.engine.objects.manifest import Kustomization, LoadedChart, Manifest
 from ci_bot.engine.objects.rendering import LastBuilt, Release, Rendering
 from ci_bot.flux.artifact import clean
 from ci_bot.flux.helm.chart import chart_in
 from ci_bot.flux.helm.release import is_suspended
+from ci_bot.flux.kustomize.plan import Plan
 from ci_bot.flux.metadata import is_protected, prunes
 
 MOST_COMMITS = 200
@@ -151,7 +151,7 @@ class History:
 
     def versions_of(self, manifest: Manifest) -> Iterator[Manifest]:
         """As it was before each of the last few edits of its Kustomization, the latest first."""
-        loaded = manifest.made.release.loaded if isinstance(manifest.made, FromChart) else None
+        loaded = manifest.inputs and manifest.inputs.loaded
         paths = self._inputs(manifest.owner).union(loaded.inputs if loaded else ())
         found = (each.get(manifest.id) for each in islice(self._before_edits_of(paths), _RECENT))
         return (each for each in takewhile(bool, found) if each)

@@ -6,17 +6,18 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 
-from ci_bot.core.objects import value_at
+from ci_bot.core.objects import FieldPath, value_at
+from ci_bot.core.redaction import is_password
 from ci_bot.core.report import Action
 from ci_bot.core.structs import struct
 from ci_bot.engine.charts.upgrading import reinstalls, starts_anew
 from ci_bot.engine.diff.history import History
-from ci_bot.engine.diff.masking import are_applied_alike
 from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.diff.pruning import prune_outcome
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.manifest import FromChart, LoadedChart, Manifest
 from ci_bot.engine.objects.rendering import Release
+from ci_bot.engine.objects.secret_values import put_into_secrets
 from ci_bot.flux.helm import release as rules
 from ci_bot.flux.installation import HELM
 
@@ -38,7 +39,7 @@ class ReleaseChange:
             side
             and (
                 side.values.data,
-                side.loaded.chart.tree.files if side.loaded else side.request and side.request.spec,
+                side.chart.tree.files if side.loaded else side.request and side.request.spec,
                 value_at(side.manifest.data, "spec", "postRenderers"),
             )
             for side in (self.before, self.after)
@@ -61,7 +62,7 @@ class ReleaseChange:
         old, new = self.before, self.after
         if not (old and new and old.loaded and new.loaded and _share_a_package(old, new)):
             return False
-        return _matters(old, new, new.loaded.chart.tree.changed_paths(old.loaded.chart.tree))
+        return _matters(old, new, new.chart.tree.changed_paths(old.chart.tree))
 
     @property
     def waits_for_a_version(self) -> bool:
@@ -72,6 +73,18 @@ class ReleaseChange:
             bool(old and new and is_alike and old.values.data == new.values.data)
             and self.chart_is_stale
         )
+
+    def new_passwords(self) -> Iterator[FieldPath]:
+        """The values that are newly written in clear, and that the chart puts into a Secret."""
+        new, committed = self.after, repr(self.before.values.data) if self.before else ""
+        for path, text in put_into_secrets(new) if new else ():
+            if (
+                new
+                and is_password(path, text)
+                and text not in committed
+                and text not in new.values.secrets
+            ):
+                yield path
 
     def passes_over(self, manifest: Manifest) -> bool:
         """Whether it is a hook for another occasion than this install or upgrade."""
@@ -195,8 +208,8 @@ def _as_installed(
         live = history.last_installed(old) or live
     if live is old or not new:
         return ReleaseChange(live, new)
-    is_edited = _files(old) != _files(new)
-    if live.loaded and _share_a_package(live, new) and _files(live) != _files(new):
+    is_edited = old.chart_files != new.chart_files
+    if live.loaded and _share_a_package(live, new) and live.chart_files != new.chart_files:
         if is_edited and _share_a_package(old, new):
             return written
         return ReleaseChange(live, head.releases.with_chart(new, live.loaded), is_behind_git=True)
@@ -207,14 +220,10 @@ def _is_suspended(release: Release | None) -> bool:
     return release is None or rules.is_suspended(release.manifest.data)
 
 
-def _files(release: Release) -> object:
-    return release.loaded and release.loaded.chart.tree.files
-
-
 def _share_a_package(old: Release, new: Release) -> bool:
     """Whether source-controller sees no reason to package the chart again."""
     was, now = (
-        e.request and e.loaded and (e.request.spec, e.loaded.chart.name, e.loaded.version)
+        e.request and e.loaded and (e.request.spec, e.chart.name, e.loaded.version)
         for e in (old, new)
     )
     return bool(now and was == now and new.request and new.request.goes_by_version)
@@ -257,7 +266,7 @@ def chart_changes(releases: Iterable[ReleaseChange]) -> Iterator[ObjectChange]:
 
 
 def differ(before: Manifest, after: Manifest) -> bool:
-    return before.document.text != after.document.text and not are_applied_alike(before, after)
+    return before.document.text != after.document.text and not before.is_applied_like(after)
 
 
 def _is_tracked(manifest: Manifest) -> bool:
@@ -275,7 +284,7 @@ def _matters(before: Release, after: Release, paths: set[str]) -> bool:
 
 def _without_comments(release: Release, path: str) -> bytes | None:
     assert release.loaded
-    tree = release.loaded.chart.tree
+    tree = release.chart.tree
     return _COMMENT_LINE.sub(b"", tree.read(path)) if path in tree.files else None
 
 

@@ -13,7 +13,7 @@ from ci_bot.engine.diff.crds import CrdChange, gains_and_losses
 from ci_bot.engine.diff.hunks import Diff
 from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.diff.releases import ReleaseChange
-from ci_bot.engine.objects.manifest import Manifest
+from ci_bot.engine.objects.manifest import Manifest, named
 from ci_bot.flux.helm.chart import Chart
 
 _VERBS = {
@@ -45,8 +45,8 @@ def chart_upgrades(clusters: Iterable[Change], differ: Differ) -> tuple[ChartUpg
             if not (old and new and old.loaded and new.loaded and old.ok and new.ok):
                 continue
             if old.loaded.version != new.loaded.version:
-                key = new.loaded.chart.name, old.loaded.version, new.loaded.version
-                upgraded = found.setdefault(key, _Upgraded(new.loaded.chart))
+                key = new.chart.name, old.loaded.version, new.loaded.version
+                upgraded = found.setdefault(key, _Upgraded(new.chart))
                 upgraded.clusters[cluster.name] = None
                 upgraded.releases[new.manifest.label.partition("/")[2]] = None
                 upgraded.compared.append(each)
@@ -114,7 +114,7 @@ def named_briefly(objects: list[Manifest], most: int = 4) -> str:
     """Workloads first. Many objects are counted by kind."""
     objects = sorted(objects, key=lambda each: (not is_workload(each.id.kind), each.label))
     workloads = [each for each in objects if is_workload(each.id.kind)]
-    named = next((some for some in (objects, workloads) if len(some) <= most), [])
-    kinds = Counter(each.id.kind for each in objects[len(named) :])
-    parts = [code(each.label.replace("/", " ", 1)) for each in named]
+    few = next((some for some in (objects, workloads) if len(some) <= most), [])
+    kinds = Counter(each.id.kind for each in objects[len(few) :])
+    parts = map(named, few)
     return ", ".join([*parts, *(f"{number:,} {code(kind)}" for kind, number in kinds.items())])

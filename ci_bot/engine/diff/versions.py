@@ -10,7 +10,6 @@ from ci_bot.core.objects import CRD, Json, images_in, map_at, text_at, value_at,
 from ci_bot.core.report import Action, VersionChange
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.fleet_change import FleetChange
-from ci_bot.engine.diff.masking import shown
 from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.flux.fetching.semver import SemVer
 from ci_bot.flux.helm.release import has_inline_source
@@ -83,13 +82,13 @@ def _between(before: Manifest, after: Manifest) -> Iterator[VersionChange]:
         gone, come = old[key] - new[key], new[key] - old[key]
         if gone and come:
             yield _row(*key, min(gone), min(come))
-    replicas = value_at(shown(before), "spec", "replicas")
+    replicas = value_at(before.shown, "spec", "replicas")
     if value_at(after.masked, "spec", "replicas") == 0 and replicas != 0:
         yield VersionChange("replicas", after.label, as_value(replicas) or "unset", "0", ())
 
 
 def _versions_in(manifest: Manifest) -> _Versions:
-    data, found = shown(manifest), _Versions()
+    data, found = manifest.shown, _Versions()
     for written in images_in(data):
         if parts := _IMAGE.fullmatch(written):
             version = (parts["tag"] or "") + (f"@{parts['digest']}" if parts["digest"] else "")

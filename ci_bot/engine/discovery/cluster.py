@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from ci_bot.core.config.settings import FILE_NAME, ClusterSettings
 from ci_bot.core.errors import OverLimit
@@ -18,6 +19,7 @@ from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.flux.artifact import clean
 from ci_bot.flux.installation import Installation
 from ci_bot.flux.sources import Ref, named_ref, ref_of
+from ci_bot.kube.apiserver.server import served_version
 from ci_bot.kube.schemas.catalog import Version, parse_version, shipped_version
 from ci_bot.kube.snapshot import CLUSTER_FILE, Snapshot
 
@@ -189,6 +191,13 @@ class Cluster:
         """As stated, or else that of our schemas, unless its Flux needs a later one."""
         assumed = max(shipped_version("kubernetes"), (1, self.flux.release.kubernetes))
         return parse_version(self.settings.kubernetes_version) or assumed
+
+    @property
+    def served_kubernetes(self) -> Version:
+        """That of the server which judges the cluster's objects. It is installed if need be."""
+        downloader = self.context.downloader
+        served = partial(served_version, self.kubernetes, offline=downloader.settings.offline)
+        return downloader.once(("served", self.kubernetes), served)
 
     @property
     def follows(self) -> Ref | None:

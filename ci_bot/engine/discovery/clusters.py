@@ -11,7 +11,7 @@ from ci_bot.core.config.settings import (
     ClusterSettings,
     RepositorySettings,
     SettingsFile,
-    read_settings,
+    settings_of,
 )
 from ci_bot.core.errors import CiBotError
 from ci_bot.core.findings import Location
@@ -52,12 +52,6 @@ class UnknownCluster(CiBotError):
 class Member:
     root: Root
     settings: ClusterSettings
-
-
-def settings_of(tree: Tree) -> SettingsFile:
-    if FILE_NAME not in tree.files:
-        return SettingsFile(RepositorySettings())
-    return read_settings(tree.read(FILE_NAME))
 
 
 def members(

@@ -27,11 +27,11 @@ from ci_bot.engine.discovery.survey import (
     is_below_clusters,
     is_shared,
 )
-from ci_bot.engine.objects.manifest import source_named
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import clean, join
 from ci_bot.flux.kinds import KUSTOMIZATION
 from ci_bot.flux.secrets import as_value
+from ci_bot.flux.sources import source_named
 
 _SYNC_FILE = "gotk-sync.yaml"
 _SYNC, _INSTANCE = re.compile(rb'sync"?:'), re.compile(rb'FluxInstance|instance"?:')

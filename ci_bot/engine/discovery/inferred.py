@@ -29,9 +29,9 @@ from ci_bot.engine.discovery.survey import (
     is_below_clusters,
     is_shared,
 )
-from ci_bot.engine.objects.manifest import source_named
 from ci_bot.flux.artifact import clean, join
 from ci_bot.flux.kinds import KUSTOMIZATION
+from ci_bot.flux.sources import source_named
 
 
 class _Source(NamedTuple):

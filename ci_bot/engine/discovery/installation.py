@@ -8,11 +8,12 @@ from dataclasses import replace
 from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.engine.discovery.cluster import chart_values, instance_spec
 from ci_bot.engine.inventory.index import ObjectIndex
-from ci_bot.engine.objects.manifest import Manifest, source_named
+from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.flux import installers
 from ci_bot.flux.helm.release import BadValues, merge, read_values
 from ci_bot.flux.installation import CONTROLLERS, KUSTOMIZE, Installation
 from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
+from ci_bot.flux.sources import source_named
 
 _COMPONENTS_FILE = "gotk-components.yaml"
 _MUTATING_CHART = "kustomize-mutating-webhook"

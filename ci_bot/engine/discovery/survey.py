@@ -12,8 +12,8 @@ from ci_bot.core.memo import memoized
 from ci_bot.core.objects import Json, ObjectId
 from ci_bot.core.yaml.parser import parse
 from ci_bot.engine.builds.context import BuildContext
-from ci_bot.engine.builds.plan import Plan
 from ci_bot.flux.artifact import clean, join
+from ci_bot.flux.kustomize.plan import Plan
 
 VARIABLE = re.compile(r"\$\{(\w*)[^}]*\}")
 # CI can make these sources from one folder. A GitRepository always has the whole repository.

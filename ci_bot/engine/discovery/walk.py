@@ -165,7 +165,7 @@ class _Walk:
             rendered += view.render(parent).manifests.values()
         manifests = [each for each in rendered if each.id.group_kind == KUSTOMIZATION]
         parse_together([each.document for each in manifests])
-        admitted = self._admitted([each.with_common_metadata(each.data) for each in manifests])
+        admitted = self._admitted([each.labelled for each in manifests])
         for manifest, data in zip(manifests, admitted, strict=True):
             yield Kustomization(data, view.cluster.side, manifest, parent=parent)
 

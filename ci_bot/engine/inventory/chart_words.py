@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.memo import memoized
 from ci_bot.core.objects import ANY, CRD, ObjectId, list_at
-from ci_bot.engine.builds.contents import kinds_in
 from ci_bot.engine.objects.manifest import ReleaseInputs
 from ci_bot.flux.helm.release import Identity
+from ci_bot.flux.kustomize.contents import kinds_in
 
 _UNREAD = (".md", "values.schema.json", "LICENSE", "Chart.lock")
 _COMMENT = re.compile(rb"^ *#.*", re.M)
@@ -23,7 +23,7 @@ _COMPUTED_GROUP = re.compile(rb"apiVersion:[^\n/]*\}\}[^\n]*/v")
 
 def could_make(release: ReleaseInputs, pattern: ObjectId) -> bool:
     assert release.loaded
-    if (of_the_chart := _texts_of(release.loaded.chart.tree)) is None:
+    if (of_the_chart := _texts_of(release.chart.tree)) is None:
         return True
     renderers = list_at(release.manifest.data, "spec", "postRenderers")
     plain, texts = (

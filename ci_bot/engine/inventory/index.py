@@ -7,13 +7,13 @@ from typing import NamedTuple, Self
 
 from ci_bot.core.objects import ANY, CRD, ObjectId, text_at
 from ci_bot.engine.builds.builder import Build
-from ci_bot.engine.builds.contents import ANY_KIND
 from ci_bot.engine.builds.salvage import Salvage
 from ci_bot.engine.discovery.cluster import Cluster
 from ci_bot.engine.objects.faults import PathNotFound
 from ci_bot.engine.objects.manifest import Fault, Kustomization, Manifest
 from ci_bot.engine.objects.rendering import Prepared, Rendering
 from ci_bot.flux.kinds import KUSTOMIZATION
+from ci_bot.flux.kustomize.contents import ANY_KIND
 
 
 class Built(NamedTuple):

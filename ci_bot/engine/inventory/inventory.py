@@ -9,25 +9,31 @@ from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
+from ci_bot.core.config.settings import FILE_NAME
 from ci_bot.core.findings import Location
 from ci_bot.core.objects import ANY, CRD, Json, ObjectId, is_global, map_at
-from ci_bot.core.report import Action
+from ci_bot.core.report import Action, is_among
 from ci_bot.core.text import code
 from ci_bot.engine.artifacts.published_crds import NamedCrds
 from ci_bot.engine.artifacts.sources import Sources
+from ci_bot.engine.builds.salvage import find_culprit
 from ci_bot.engine.diff.pruning import is_namespaced, prune_outcome
 from ci_bot.engine.discovery.cluster import Cluster
 from ci_bot.engine.inventory import operators
 from ci_bot.engine.inventory.index import Built, ObjectIndex, defines
 from ci_bot.engine.inventory.relations import Link, Relations
-from ci_bot.engine.inventory.snapshot import all_in_snapshot
+from ci_bot.engine.inventory.snapshot import all_in_snapshot, in_snapshot
 from ci_bot.engine.inventory.summaries import CALLED_FOR, MADE, NAMED, OWN, BuildSummaries
 from ci_bot.engine.objects.manifest import Kustomization, LoadedChart, Manifest, named
 from ci_bot.engine.objects.rendering import Release, Rendering
 from ci_bot.engine.substitution.renderer import Renderer
 from ci_bot.engine.substitution.sources import VariableSources
 from ci_bot.engine.substitution.variables import Variables
+from ci_bot.engine.trace.locate import PlannedBuild
+from ci_bot.flux.artifact import IGNORE_FILE, clean
 from ci_bot.flux.kinds import HELM_RELEASE
+from ci_bot.flux.kustomize.plan import Culprit, Plan
+from ci_bot.kube.snapshot import folder_of
 
 if TYPE_CHECKING:
     from ci_bot.engine.charts.releases import Releases
@@ -196,6 +202,25 @@ class Inventory(ObjectIndex):
     def is_namespaced(self, manifest: Manifest) -> bool | None:
         return is_namespaced(manifest, self)
 
+    def in_snapshot(self, wanted: ObjectId) -> Manifest | None:
+        return in_snapshot(self, wanted)
+
+    def reads(self, paths: set[str]) -> set[str]:
+        """Those of the paths that go into a build, a chart or the cluster's set-up."""
+        found = {e for e in paths if e == FILE_NAME or f"/{e}".endswith(f"/{IGNORE_FILE}")}
+        for plan in {each.plan for each in self.builds}:
+            found |= paths & plan.files_read
+            for submodule in paths.intersection(self.tree.submodules):
+                found |= {submodule for each in plan.inputs if is_among(each, [submodule])}
+        others = {*self.chart_inputs, *map(clean, self.cluster.settings.crd_folders)}
+        if not self.cluster.host:
+            root = self.cluster.root.declared_at
+            others |= {folder_of(self.name), *([root.file] if root else [])}
+        return found | {path for path in paths if is_among(path, others)}
+
+    def culprit(self, plan: Plan, error: str) -> Culprit | None:
+        return find_culprit(self.cluster.context.builder, plan, error)
+
     def summarise(self) -> None:
         """Makes every summary, so that later reviews find them in the cache."""
         for which in (OWN, NAMED, MADE, CALLED_FOR):
@@ -277,6 +302,12 @@ class Inventory(ObjectIndex):
     @property
     def root(self) -> Kustomization:
         return next(iter(self.kustomizations.values()))
+
+    @property
+    def builds(self) -> list[PlannedBuild]:
+        """Nothing is built to find them."""
+        plans = ((each, self.prepared(each).plan) for each in self.kustomizations.values())
+        return [PlannedBuild(each, plan, self.name) for each, plan in plans if plan]
 
     @property
     def has_releases(self) -> bool:

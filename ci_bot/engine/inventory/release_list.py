@@ -9,19 +9,25 @@ from typing import NamedTuple
 
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import ObjectId, list_at, map_at, text_at
-from ci_bot.engine.artifacts.fetching import CONTENT_FIELDS, LOGIN_FIELDS
 from ci_bot.engine.charts.loading import first_request
 from ci_bot.engine.charts.values import value_sources
 from ci_bot.engine.discovery.cluster import Cluster
 from ci_bot.engine.inventory.index import ObjectIndex
 from ci_bot.engine.inventory.summaries import BuildSummaries, digest
-from ci_bot.engine.objects.manifest import Manifest, source_named
+from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.flux.artifact import IGNORE_FILE
 from ci_bot.flux.helm.release import Identity
 from ci_bot.flux.kinds import GENERATOR, HELM_RELEASE
 from ci_bot.flux.metadata import is_ignored
 from ci_bot.flux.secrets import without_hash
-from ci_bot.flux.sources import GROUP, REF_FIELDS, winning_ref
+from ci_bot.flux.sources import (
+    CONTENT_FIELDS,
+    GROUP,
+    LOGIN_FIELDS,
+    REF_FIELDS,
+    source_named,
+    winning_ref,
+)
 
 _EXACT = re.compile(r"v?\d+\.\d+\.\d+([-+_][\w.+-]+)?")
 _PINS = ("digest", "commit")

@@ -4,10 +4,10 @@ from ci_bot.core import markers
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import Json, ObjectId, list_at
 from ci_bot.engine.builds.documents import Document
-from ci_bot.engine.builds.plan import Plan
-from ci_bot.engine.builds.reads import Reads
 from ci_bot.engine.inventory.index import ObjectIndex
 from ci_bot.engine.objects.manifest import FromSnapshot, Kustomization, Manifest
+from ci_bot.flux.kustomize.plan import Plan
+from ci_bot.flux.kustomize.reads import Reads
 from ci_bot.kube.snapshot import KINDS
 
 _NO_FILES = Tree.of({})

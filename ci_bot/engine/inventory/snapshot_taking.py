@@ -10,13 +10,13 @@ from ci_bot.core.objects import CRD, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.engine.discovery.cluster import path_in_source
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.faults import first_transient
-from ci_bot.engine.objects.manifest import source_named
 from ci_bot.flux import installers
 from ci_bot.flux.artifact import clean
 from ci_bot.flux.installation import CONTROLLERS
 from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
 from ci_bot.flux.metadata import OWNER_NAME, OWNER_NAMESPACE
 from ci_bot.flux.secrets import without_hash
+from ci_bot.flux.sources import source_named
 from ci_bot.kube import snapshot
 from ci_bot.kube.live.connection import Connection
 from ci_bot.kube.live.facts import Facts, cut_down

@@ -47,7 +47,7 @@ class Workload(NamedTuple):
     @property
     def is_waited_for(self) -> bool:
         """Whether Flux fails if its pods never run."""
-        return self.needs_its_pods and is_watched(self.manifest)
+        return self.needs_its_pods and self.is_watched
 
     @property
     def consequence(self) -> str:
@@ -57,17 +57,19 @@ class Workload(NamedTuple):
         applier = "release" if self.manifest.release else "Kustomization"
         return f"The {applier} waits for it, and fails."
 
-
-def is_watched(manifest: Manifest) -> bool:
-    """Whether whatever applies an object waits until it is ready."""
-    own = manifest.id
-    if manifest.release:
-        release = manifest.release.data
-        if is_hook(manifest.data):
-            return own.kind in ("Job", "Pod") and not is_suspended(release)
-        skips_jobs = own.kind == "Job" and is_switched_off(release, "disableWaitForJobs")
-        return not (skips_jobs or is_switched_off(release, "disableWait") or is_suspended(release))
-    maker = manifest.resource_set
-    spec = map_at(maker.data, "spec") if maker else manifest.owner.spec
-    checked: list[ObjectId] = [each for _, each in health_checks(spec, own.destination)]
-    return spec.get("wait") is True or own in checked
+    @property
+    def is_watched(self) -> bool:
+        """Whether whatever applies an object waits until it is ready."""
+        manifest, own = self.manifest, self.manifest.id
+        if manifest.release:
+            release = manifest.release.data
+            if is_hook(manifest.data):
+                return own.kind in ("Job", "Pod") and not is_suspended(release)
+            skips_jobs = own.kind == "Job" and is_switched_off(release, "disableWaitForJobs")
+            return not (
+                skips_jobs or is_switched_off(release, "disableWait") or is_suspended(release)
+            )
+        maker = manifest.resource_set
+        spec = map_at(maker.data, "spec") if maker else manifest.owner.spec
+        checked: list[ObjectId] = [each for _, each in health_checks(spec, own.destination)]
+        return spec.get("wait") is True or own in checked

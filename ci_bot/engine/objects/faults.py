@@ -9,11 +9,11 @@ from typing import Literal
 from ci_bot.core.objects import FieldPath, ObjectId
 from ci_bot.core.structs import struct
 from ci_bot.core.yaml.parser import YamlError
-from ci_bot.engine.builds.reads import Reference
 from ci_bot.engine.objects.manifest import Fault, Manifest, Variable
 from ci_bot.flux.artifact import Artifact
 from ci_bot.flux.expressions import ExpressionError
 from ci_bot.flux.helm.template import HelmFailure
+from ci_bot.flux.kustomize.reads import Reference
 from ci_bot.flux.substitution import Use
 
 

@@ -10,13 +10,17 @@ from ci_bot.core.objects import FieldPath, Json, ObjectId, map_at, text_at
 from ci_bot.core.structs import entity, struct
 from ci_bot.core.text import code
 from ci_bot.core.yaml.parser import YamlError
+from ci_bot.core.yaml.printing import as_json
 from ci_bot.engine.builds.documents import Document, document
-from ci_bot.engine.builds.plan import Plan
 from ci_bot.flux import metadata
 from ci_bot.flux.helm import release as helm_release
 from ci_bot.flux.helm.chart import Chart
-from ci_bot.flux.kinds import GIT_REPOSITORY, RESOURCE_SET
+from ci_bot.flux.kinds import RESOURCE_SET
 from ci_bot.flux.kustomization_file import BUILD_FIELDS
+from ci_bot.flux.kustomize.plan import Plan
+from ci_bot.flux.secret_masking import with_secrets_masked, without_sops
+from ci_bot.flux.secrets import secret_values
+from ci_bot.flux.sources import source_named
 from ci_bot.flux.substitution import Resolved, Use
 
 
@@ -139,6 +143,16 @@ class Manifest:
         return markers.for_people(str(ObjectId.of(self.masked) if self.secrets else self.id))
 
     @property
+    def inputs(self) -> "ReleaseInputs | None":
+        """The chart and the values that made it."""
+        return self.made.release if isinstance(self.made, FromChart) else None
+
+    @property
+    def applier(self) -> ObjectId:
+        """The HelmRelease or Kustomization."""
+        return self.release.id if self.release else self.owner.id
+
+    @property
     def resource_set(self) -> "Manifest | None":
         return self.made.resource_set if isinstance(self.made, FromSet) else None
 
@@ -153,7 +167,7 @@ class Manifest:
     @property
     def is_in_doubt(self) -> bool:
         """A chart made it without some of its values, so the real one may differ."""
-        return isinstance(self.made, FromChart) and bool(self.made.release.values.absent)
+        return bool(self.inputs and self.inputs.values.absent)
 
     @property
     def is_from_crds_folder(self) -> bool:
@@ -200,6 +214,28 @@ class Manifest:
                 hidden = self.secrets
         masked: Json = markers.hide(data, hidden) if hidden else data
         return masked
+
+    @cached_property
+    def shown(self) -> Json:
+        """With a mask for each Secret value. Masks of equal values are equal."""
+        data = self.with_common_metadata(self.masked)
+        if inherited := self.owner.secrets_in_build:
+            data = data | {"metadata": markers.hide(data["metadata"], inherited)}
+        return with_secrets_masked(without_sops(data))
+
+    @property
+    def holds_secrets(self) -> bool:
+        return bool(self.secrets or (self.id.kind == "Secret" and secret_values(self.data)))
+
+    @property
+    def labelled(self) -> Json:
+        """`data`, with its Kustomization's `commonMetadata`."""
+        return self.with_common_metadata(self.data)
+
+    def is_applied_like(self, other: "Manifest") -> bool:
+        first, second = without_sops(self.labelled), without_sops(other.labelled)
+        # Comparing is quicker than printing, but takes `true` for 1.
+        return first == second and as_json(first) == as_json(second)
 
     def at(self, *path: str | int) -> "Field":
         return Field(self, path)
@@ -339,10 +375,24 @@ class ReleaseInputs:
     request: ChartRequest | None = None
     loaded: LoadedChart | None = None
 
+    @property
+    def chart(self) -> Chart:
+        """Of one that is loaded."""
+        assert self.loaded
+        return self.loaded.chart
 
-def source_named(holder: ObjectId, reference: object) -> ObjectId:
-    kind, name, namespace = (text_at(reference, key) for key in ("kind", "name", "namespace"))
-    return holder.beside(GIT_REPOSITORY[0], kind, name, namespace)
+    @property
+    def chart_files(self) -> object:
+        """Equal for the same chart."""
+        return self.loaded and self.loaded.chart.tree.files
+
+    def template_text(self, template: str) -> str:
+        file = self.loaded and self.chart.file_of(template)
+        return self.chart.tree.text(file) if file else ""
+
+    def template_at(self, template: str, line: int = 1) -> Location | None:
+        origin = self.loaded and self.chart.origins.get(self.chart.file_of(template) or "/")
+        return Location(origin, max(line, 1), self.manifest.owner.side) if origin else None
 
 
 def _destination(applier: ObjectId, data: Json) -> str:
@@ -357,10 +407,10 @@ def _destination(applier: ObjectId, data: Json) -> str:
     return markers.for_people(applier._replace(name=name).key)
 
 
-def named(manifest: Manifest) -> str:
-    return code(spaced(manifest))
+def named(thing: Manifest | ObjectId) -> str:
+    return code(spaced(thing))
 
 
-def spaced(manifest: Manifest) -> str:
+def spaced(thing: Manifest | ObjectId) -> str:
     """Kind namespace/name"""
-    return manifest.label.replace("/", " ", 1)
+    return (thing.label if isinstance(thing, Manifest) else str(thing)).replace("/", " ", 1)

@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import ObjectId
-from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.builds.salvage import Salvage
 from ci_bot.engine.objects import faults
 from ci_bot.engine.objects.faults import NotChecked, SetNotRendered
@@ -15,6 +14,7 @@ from ci_bot.engine.objects.manifest import Fault, Kustomization, Manifest, Relea
 from ci_bot.engine.substitution.variables import Variables
 from ci_bot.flux.kinds import RESOURCE_SET
 from ci_bot.flux.kustomization_file import BUILD_FIELDS
+from ci_bot.flux.kustomize.plan import Plan
 
 
 class Prepared(NamedTuple):

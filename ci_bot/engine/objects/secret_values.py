@@ -11,24 +11,29 @@ from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import FieldPath, list_at, text_at, walk
-from ci_bot.core.redaction import HIDDEN, SHORTEST, Secrets, is_valid_key, looks_like_a_password
+from ci_bot.core.redaction import (
+    HIDDEN,
+    PASSWORD_WORDS,
+    SHORTEST,
+    Secrets,
+    is_password,
+    is_valid_key,
+    looks_like_a_password,
+)
 from ci_bot.core.yaml.edits import source_line
 from ci_bot.core.yaml.parser import parse
-from ci_bot.engine.builds.plan import Plan
-from ci_bot.engine.builds.reads import FileRole, Reference
 from ci_bot.engine.objects.manifest import Manifest, Variable
 from ci_bot.engine.objects.rendering import Release, Rendering
+from ci_bot.flux.kustomize.plan import Plan
+from ci_bot.flux.kustomize.reads import FileRole, Reference
 from ci_bot.flux.secrets import METADATA_FIELDS, as_value, looks_like_a_secret, secret_values
 
-_PASSWORD = r"pass(word|wd|phrase)|pwd?|token|api_?key|client_?secret"
-# With a chart's Secret as evidence, a vaguer name will do.
-_FOR_A_SECRET = re.compile(rf"({_PASSWORD}|pass|secret|(secret|access|private)_?key)$", re.I)
-_FOR_A_PASSWORD = re.compile(rf"(?!existing|use|automount).*({_PASSWORD})", re.I)
-_ANY_PASSWORD = re.compile(_PASSWORD, re.I)
+_FOR_A_PASSWORD = re.compile(rf"(?!existing|use|automount).*({PASSWORD_WORDS})", re.I)
+_ANY_PASSWORD = re.compile(PASSWORD_WORDS, re.I)
 _HOLDING_VALUES = ("HelmRelease", "Kustomization", "ConfigMap", "ResourceSet")
 # `name: value` or `name=value`, or a name or path with its `value` on the next line.
 _SETTING = re.compile(
-    rf"""(?<![\w-])(?P<name>[\w-]{{0,60}}(?:{_PASSWORD}))["']?"""
+    rf"""(?<![\w-])(?P<name>[\w-]{{0,60}}(?:{PASSWORD_WORDS}))["']?"""
     r"""(?:,?\s+["']?value["']?:|[ \t]*[:=])[ \t]*(?P<value>"[^"\n]*"|'[^'\n]*'|.*)""",
     re.I,
 )
@@ -115,10 +120,6 @@ def substituted_into_secrets(rendering: Rendering) -> Iterator[Variable]:
                 yield variable
 
 
-def is_password(path: FieldPath, text: str) -> bool:
-    return bool(_FOR_A_SECRET.search(str(path[-1]))) or looks_like_a_password(text)
-
-
 def _has_a_slip_in_its_kind(manifest: Manifest) -> bool:
     return (
         not manifest.id.group
@@ -183,21 +184,7 @@ def scrubbed(text: str, secrets: Iterable[str]) -> str:
     return markers.for_people(markers.mask_all(text, values | encoded))
 
 
-def secrets_of(manifest: Manifest) -> set[str]:
-    """Every Secret value in a rendered object."""
-    values = set(manifest.secrets)
-    if manifest.id.kind == "Secret":
-        for key, (place, text) in secret_values(manifest.data).items():
-            values |= {text or "", str(manifest.data[place][key])}
-    return values - {""}
-
-
-def without_secrets_of(plan: Plan, said: str) -> str:
-    """For kustomize's words. A build that fails gives no Secret for the redactor to learn from."""
-    return scrubbed(said, _secrets_in_sources(plan))
-
-
-def _secrets_in_sources(plan: Plan) -> Iterator[str]:
+def secrets_in_sources(plan: Plan) -> Iterator[str]:
     """Whatever could be a Secret's value in a build's files, even if they do not parse."""
     tree, whole = plan.artifact.tree, secret_files(plan)
     texts = [(path in whole, tree.text(path)) for path in plan.reads.paths()]

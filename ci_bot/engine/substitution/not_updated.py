@@ -26,7 +26,7 @@ def _as_held(manifest: Manifest, base: ObjectIndex) -> Manifest:
     live = before.manifests.get(manifest.id) if before and before.ok else None
     if live is None or live.document.text == manifest.document.text:
         return manifest
-    old, new = (each.with_common_metadata(each.data) for each in (live, manifest))
+    old, new = (each.labelled for each in (live, manifest))
     if is_ignored(old) and not is_ignored(new):  # Flux takes it over
         return manifest
     if not is_ignored(new) and not has_switch(new, "ssa", "IfNotPresent"):

@@ -10,7 +10,6 @@ from ci_bot.core.yaml.parser import YamlError
 from ci_bot.engine.artifacts.preparation import sealed_patches
 from ci_bot.engine.builds.builder import Build
 from ci_bot.engine.builds.documents import Document, document
-from ci_bot.engine.builds.plan import Plan
 from ci_bot.engine.builds.salvage import salvage
 from ci_bot.engine.inventory.index import Built, ObjectIndex
 from ci_bot.engine.objects import faults
@@ -23,6 +22,7 @@ from ci_bot.engine.substitution.variables import Variables, gather
 from ci_bot.flux.expressions import DEFAULTS, ExpressionError, errors_in
 from ci_bot.flux.installation import Installation
 from ci_bot.flux.kinds import RESOURCE_SET
+from ci_bot.flux.kustomize.plan import Plan
 from ci_bot.flux.secrets import secret_values
 from ci_bot.flux.substitution import OPT_OUT, Resolved, Scope, opts_out, substitute
 

@@ -1,20 +1,23 @@
 """Finds the line that wrote a field of a rendered object."""
 
-from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 from ci_bot.core.findings import Location
 from ci_bot.core.memo import memoized
-from ci_bot.core.objects import FieldPath, Json, list_at, value_at, walk
+from ci_bot.core.objects import FieldPath, Json, list_at, texts_in, value_at
 from ci_bot.core.yaml.parser import Node, parse
-from ci_bot.engine.builds.plan import Entry, Plan
-from ci_bot.engine.builds.reads import Reference
-from ci_bot.engine.objects.manifest import Kustomization, Manifest, Variable
-from ci_bot.engine.trace.made import made_spot
-from ci_bot.engine.trace.replay import Lineage, Replay, kustomization_spot
-from ci_bot.engine.trace.writers import Spot, WriterMatch, file_place, match
+from ci_bot.engine.objects.manifest import Field, Kustomization, Manifest, ReleaseInputs, Variable
+from ci_bot.engine.objects.secret_values import scrubbed, secrets_in_sources
+from ci_bot.engine.trace.made import chart_location, made_spot, value_location
+from ci_bot.flux.expressions import ExpressionError
+from ci_bot.flux.kustomize.plan import Entry, Plan
+from ci_bot.flux.kustomize.reads import Reference
+from ci_bot.flux.kustomize.replay import Lineage, Replay, kustomization_spot
+from ci_bot.flux.kustomize.writers import Spot, WriterMatch, file_place, match
 from ci_bot.flux.secrets import without_hash
 from ci_bot.flux.substitution import Use
+
+Place = Field | Location | None
 
 _SPEC_NAMES = {
     "namespace": "targetNamespace",
@@ -23,13 +26,35 @@ _SPEC_NAMES = {
 }
 
 
-def locate(manifest: Manifest, *path: str | int, containing: str = "") -> Location | None:
-    """The line of a field, or of its nearest parent that some file has.
+def locate(
+    thing: Place | Manifest | Kustomization | Variable | ReleaseInputs, *path: str | int
+) -> Location | None:
+    """The line of an object's field, or of its nearest parent that some file has.
 
-    `containing` picks the line within a text of several lines.
+    A Kustomization's path starts at its spec. A release's line is the one that chooses its chart.
     """
+    match thing:
+        case Manifest():
+            found = spot(thing, *path)
+            return (found and found.location) or locate(thing.owner, "path")
+        case Field():
+            return locate(thing.manifest, *thing.path)
+        case Kustomization():
+            return spec_spot(thing, path).location
+        case Variable():
+            return locate(thing.holder, *thing.field)
+        case ReleaseInputs():
+            return chart_location(thing, spot)
+    return thing
+
+
+def locate_value(release: ReleaseInputs, path: FieldPath) -> Location | None:
+    return value_location(release, path, spot)
+
+
+def _line_with(manifest: Manifest, path: FieldPath, text: str) -> Location | None:
     found = spot(manifest, *path)
-    return (found and found.line_with(containing)) or locate_spec(manifest.owner, "path")
+    return (found and found.line_with(text)) or locate(manifest.owner, "path")
 
 
 def spot(manifest: Manifest, *path: str | int) -> Spot | None:
@@ -52,44 +77,33 @@ def written_by(manifest: Manifest, path: FieldPath) -> WriterMatch | None:
     return max(matches, key=lambda each: each.depth, default=None)
 
 
-def locate_spec(kustomization: Kustomization, *path: str | int) -> Location | None:
-    """The line of a field of a Kustomization's spec."""
-    return spec_spot(kustomization, path).location
-
-
 def spec_spot(kustomization: Kustomization, path: FieldPath) -> Spot:
     found = spot(kustomization.manifest, "spec", *path) if kustomization.manifest else None
     if found and found.location:
         return found
     fallback = kustomization.declared_at
     if kustomization.parent:
-        fallback = locate_spec(kustomization.parent, "path")
+        fallback = locate(kustomization.parent, "path")
     at = fallback and fallback._replace(side=kustomization.side)
     return Spot(Node("scalar", 1, 0), lambda _: at, 1)
 
 
-def locate_variable(variable: Variable) -> Location | None:
-    return locate(variable.holder, *variable.field) if variable.holder else None
-
-
-def locate_text(manifest: Manifest, text: str) -> tuple[FieldPath, Location | None]:
+def _locate_text(manifest: Manifest, text: str) -> tuple[FieldPath, Location | None]:
     """The first field of the built object that holds a text, such as `${NAME}`, and its line."""
     words = " ".join(text.split())
     for needle in (words, words.split(" ")[0]):
         for path, value in texts_in(manifest.built.data):
             if needle in value:
-                return path, locate(manifest, *path, containing=needle)
+                return path, _line_with(manifest, path, needle)
     return (), locate(manifest)
 
 
-def locate_use(manifest: Manifest, use: Use) -> tuple[FieldPath, Location | None]:
-    return locate_offset(manifest, use.expression.start, use.expression.text)
-
-
-def locate_offset(
-    manifest: Manifest, offset: int, written: str
-) -> tuple[FieldPath, Location | None]:
-    """The field at an offset of the built text, and the line of the source with `written` in it."""
+def locate_use(manifest: Manifest, use: Use | ExpressionError) -> tuple[FieldPath, Location | None]:
+    """The field that has a `${…}` expression, and its line."""
+    if isinstance(use, Use):
+        offset, written = use.expression.start, use.expression.text
+    else:
+        offset, written = use.start, use.expression
     line = manifest.built.text.count("\n", 0, offset) + 1
     first_word = written.split()[0]
     for root in parse(manifest.built.text).documents:
@@ -100,7 +114,7 @@ def locate_offset(
                 and first_word in node.text
             ):
                 return path, _line_among_lines(manifest, path, node, line, first_word)
-    return locate_text(manifest, written)
+    return _locate_text(manifest, written)
 
 
 def _line_among_lines(
@@ -109,36 +123,7 @@ def _line_among_lines(
     found = spot(manifest, *path)
     if found and printed.style == found.node.style == "|" and found.node.text == printed.text:
         return found.inner_place()(line - printed.line) or locate(manifest, *path)
-    return locate(manifest, *path, containing=word)
-
-
-def locate_reference(
-    kustomization: Kustomization, plan: Plan, reference: Reference
-) -> Location | None:
-    if reference.field[:1] == ("spec",):
-        return locate_spec(kustomization, *reference.field[1:])
-    if reference.file:
-        found = kustomization_spot(plan, reference.file, kustomization.side)(
-            reference.field
-        ).location
-    else:
-        found = locate_file(kustomization, plan, reference.target)
-    return found or locate_spec(kustomization, "path")
-
-
-def locate_file(
-    kustomization: Kustomization, plan: Plan, path: str, line: int = 1
-) -> Location | None:
-    place = file_place(plan.artifact, path, kustomization.side)
-    return (place(line) if path in plan.artifact.tree.files else None) or locate_spec(
-        kustomization, "path"
-    )
-
-
-def texts_in(value: Any) -> Iterator[tuple[FieldPath, str]]:
-    """Every key and every text of a JSON value, each with its path."""
-    for path, each in walk(value):
-        yield from ((path, text) for text in (path[-1], each) if isinstance(text, str))
+    return _line_with(manifest, path, word)
 
 
 @memoized
@@ -149,7 +134,7 @@ def lineage(manifest: Manifest) -> Lineage | None:
     names = (built.id.name, without_hash(built.id.name))
     same_kind = [
         o
-        for o in replay(manifest.owner, manifest.plan, built.id.kind).objects
+        for o in PlannedBuild(manifest.owner, manifest.plan).replay(built.id.kind).objects
         if o.kind == built.id.kind
     ]
     named = [each for each in same_kind if each.names[-1] in names] or same_kind
@@ -165,26 +150,46 @@ def lineage(manifest: Manifest) -> Lineage | None:
     return max(named, key=likeness)
 
 
+class PlannedBuild(NamedTuple):
+    """A Kustomization's build, to find the lines behind it."""
+
+    kustomization: Kustomization
+    plan: Plan
+    cluster: str = ""
+
+    def reference_at(self, reference: Reference) -> Location | None:
+        if reference.field[:1] == ("spec",):
+            return locate(self.kustomization, *reference.field[1:])
+        if not reference.file:
+            return self.file_at(reference.target)
+        found = self.spot(Entry(reference.file, reference.field)).location
+        return found or locate(self.kustomization, "path")
+
+    def file_at(self, path: str, line: int = 1) -> Location | None:
+        artifact, owner = self.plan.artifact, self.kustomization
+        found = path in artifact.tree.files and file_place(artifact, path, owner.side)(line)
+        return found or locate(owner, "path")
+
+    def spot(self, entry: Entry) -> Spot:
+        """Flux writes the top file from the folder's own, and from the spec."""
+        owner, plan, _ = self
+        if not entry.file and (in_spec := _spec_field(owner.spec, plan, entry.field)):
+            return spec_spot(owner, in_spec)
+        if file := entry.file or plan.file:
+            return kustomization_spot(plan, file, owner.side)(entry.field)
+        return spec_spot(owner, ("path",))
+
+    def replay(self, kind: str = "") -> Replay:
+        return _replay(self, kind)
+
+    def without_secrets(self, said: str) -> str:
+        """For kustomize's words. A build that fails gives the redactor no Secret to learn from."""
+        return scrubbed(said, secrets_in_sources(self.plan))
+
+
 @memoized
-def replay(kustomization: Kustomization, plan: Plan, kind: str = "") -> Replay:
-    return Replay(
-        plan, kustomization.side, lambda field: top_spot(kustomization, plan, field), kind
-    )
-
-
-def entry_spot(kustomization: Kustomization, plan: Plan, entry: Entry) -> Spot:
-    if entry.file:
-        return kustomization_spot(plan, entry.file, kustomization.side)(entry.field)
-    return top_spot(kustomization, plan, entry.field)
-
-
-def top_spot(kustomization: Kustomization, plan: Plan, field: FieldPath) -> Spot:
-    """A field of the file that Flux writes: from the folder's own file, or from the spec."""
-    if in_spec := _spec_field(kustomization.spec, plan, field):
-        return spec_spot(kustomization, in_spec)
-    if plan.file:
-        return kustomization_spot(plan, plan.file, kustomization.side)(field)
-    return spec_spot(kustomization, ("path",))
+def _replay(build: PlannedBuild, kind: str) -> Replay:
+    return Replay(build.plan, build.kustomization.side, lambda e: build.spot(Entry(None, e)), kind)
 
 
 def _spec_field(spec: Json, plan: Plan, field: FieldPath) -> FieldPath | None:

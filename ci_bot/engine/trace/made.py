@@ -11,8 +11,7 @@ from ci_bot.core.objects import FieldPath, list_at, value_at, walk
 from ci_bot.core.yaml.parser import Node, parse
 from ci_bot.engine.artifacts.fetching import ref_field
 from ci_bot.engine.objects.manifest import FromChart, FromSet, Manifest, ReleaseInputs, ValuesLayer
-from ci_bot.engine.trace.writers import Spot
-from ci_bot.flux.helm.chart import Chart
+from ci_bot.flux.kustomize.writers import Spot
 from ci_bot.flux.secrets import as_value
 
 # Finds a field of an object that kustomize built.
@@ -69,17 +68,6 @@ def value_location(release: ReleaseInputs, path: FieldPath, find: Finder) -> Loc
     return None
 
 
-def template_location(release: ReleaseInputs, template: str, line: int) -> Location | None:
-    chart = release.loaded.chart if release.loaded else None
-    origin = chart.origins.get(chart.file_of(template) or "/") if chart else None
-    return Location(origin, max(line, 1), release.manifest.owner.side) if origin else None
-
-
-def template_text(chart: Chart, template: str) -> str:
-    file = chart.file_of(template)
-    return chart.tree.text(file) if file else ""
-
-
 def _in_layer(layer: ValuesLayer, path: FieldPath, find: Finder) -> Location | None:
     if layer.field == ("spec", "values"):
         return _location(find(layer.holder, *layer.field, *path))
@@ -93,7 +81,7 @@ def _in_layer(layer: ValuesLayer, path: FieldPath, find: Finder) -> Location | N
 def _in_values_files(release: ReleaseInputs, path: FieldPath) -> Location | None:
     if not release.loaded:
         return None
-    chart, owner = release.loaded.chart, release.manifest.owner
+    chart, owner = release.chart, release.manifest.owner
     own = [(chart.origins.get("values.yaml"), chart.tree.files.get("values.yaml"))]
     for origin, blob in reversed(chart.values_files or own):
         documents = parse(chart.tree.blobs.read(blob)).documents if origin and blob else ()
@@ -128,7 +116,7 @@ def _value_on_line(
     release: ReleaseInputs, template: str, path: FieldPath, find: Finder
 ) -> Location | None:
     """Where the release sets the one value that a template prints into a field as it is."""
-    text = template_text(release.loaded.chart, template) if release.loaded else ""
+    text = release.template_text(template)
     line, keys = text.split("\n")[_line_of(text, path) - 1], _keys(path)
     printed = _PRINTS_A_VALUE.fullmatch(line)
     if not printed or keys[-1:] != [printed[1]]:
@@ -150,8 +138,8 @@ def _in_post_renderers(
 
 
 def _in_template(release: ReleaseInputs, template: str, path: FieldPath) -> Location | None:
-    text = template_text(release.loaded.chart, template) if release.loaded else ""
-    return template_location(release, template, _line_of(text, path))
+    text = release.template_text(template)
+    return release.template_at(template, _line_of(text, path))
 
 
 def _in_resource_set(

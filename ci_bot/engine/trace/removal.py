@@ -5,7 +5,7 @@ from ci_bot.core.git.tree import same_line
 from ci_bot.core.objects import text_at
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.manifest import Manifest
-from ci_bot.engine.trace.locate import locate, locate_reference, locate_spec
+from ci_bot.engine.trace.locate import PlannedBuild, locate
 from ci_bot.flux.artifact import clean
 
 
@@ -21,7 +21,7 @@ def locate_removal(gone: Manifest, base: Inventory, head: Inventory) -> Location
     if not (successor := head.kustomizations.get(owner.key)):
         return locate_removal(owner.manifest, base, head) if owner.manifest else own
     if clean(text_at(owner.spec, "path")) != clean(text_at(successor.spec, "path")):
-        return locate_spec(successor, "path")
+        return locate(successor, "path")
     now = head.prepared(successor).plan
     if not now or own.file in now.files_read:
         return own
@@ -31,5 +31,5 @@ def locate_removal(gone: Manifest, base: Inventory, head: Inventory) -> Location
         if entry.file in now.inputs and (entry.file, entry.target) not in kept:
             others = plan.files_through(entry.__ne__)
             if own.file not in plan.in_repository(others):
-                return locate_reference(owner, plan, entry)
+                return PlannedBuild(owner, plan).reference_at(entry)
     return own

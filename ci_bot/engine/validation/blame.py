@@ -15,13 +15,12 @@ from ci_bot.engine.objects.manifest import FromChart, Manifest, Variable
 from ci_bot.engine.substitution.variables import Variables
 from ci_bot.engine.trace.bumps import bump_location, comes_from_values
 from ci_bot.engine.trace.edited import edits, keys_of
-from ci_bot.engine.trace.locate import lineage, locate, locate_spec, locate_variable, replay, spot
-from ci_bot.engine.trace.made import chart_location, value_location
-from ci_bot.engine.trace.replay import pointer
-from ci_bot.engine.validation.judge import Problem
+from ci_bot.engine.trace.locate import PlannedBuild, lineage, locate, locate_value
 from ci_bot.engine.validation.subjects import Subject
+from ci_bot.flux.kustomize.replay import pointer
 from ci_bot.flux.substitution import Use
 from ci_bot.kube.apiserver.questions import Cause, When, scrubbed
+from ci_bot.kube.judge import Problem
 from ci_bot.kube.schemas.violations import Flaw, Violation, is_within, overlap
 
 _LONGEST_VALUE = 80
@@ -149,7 +148,7 @@ class Blame:
 
     @cached_property
     def set_at(self) -> Location | None:
-        return locate_variable(self.variable) if self.variable else None
+        return locate(self.variable) if self.variable else None
 
     @cached_property
     def written_at(self) -> Location | None:
@@ -158,7 +157,7 @@ class Blame:
             return self.operation[0]
         common = map_at(manifest.owner.spec, "commonMetadata")
         if len(path) == 3 and path[0] == "metadata" and value_at(common, *path[1:]) is not None:
-            return locate_spec(manifest.owner, "commonMetadata", *path[1:])
+            return locate(manifest.owner, "commonMetadata", *path[1:])
         return locate(manifest, *path)
 
     @property
@@ -180,7 +179,7 @@ class Blame:
         is_sole = len(edits) == 1 and not bump_location(self.view, before, manifest)
         path = next(iter(shown or (edits if is_sole else ())), None)
         is_update = self.problem.when is When.UPDATE
-        return value_location(new.release, path, spot) if path and is_update else None
+        return locate_value(new.release, path) if path and is_update else None
 
     @cached_property
     def bump(self) -> Location | None:
@@ -191,7 +190,7 @@ class Blame:
             return None
         if self.problem.when is When.UPDATE:
             return None if comes_from_values(self.view, before, manifest, self.culprit.path) else at
-        return at if self.written_at == chart_location(manifest.made.release, spot) else None
+        return at if self.written_at == locate(manifest.made.release) else None
 
     @property
     def related(self) -> dict[str, Location | None]:
@@ -217,7 +216,9 @@ class Blame:
             return None
         own = lineage(manifest) if about.fault is Flaw.UNKNOWN_FIELD else None
         patches = (
-            replay(manifest.owner, manifest.plan, manifest.built.id.kind).patches if own else []
+            PlannedBuild(manifest.owner, manifest.plan).replay(manifest.built.id.kind).patches
+            if own
+            else []
         )
         for patch in (each for each in reversed(patches) if own in each.selected):
             for index, item in enumerate(patch.spot.node.items):

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from ci_bot.core.config.live import Kubeconfig
 from ci_bot.core.objects import Json
 from ci_bot.core.tools.programs import KUBE_APISERVER
-from ci_bot.engine.builds.contents import groups_in
+from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.manifest import Manifest
+from ci_bot.engine.validation.kinds import Kinds
+from ci_bot.engine.validation.subjects import Subject, subjects
+from ci_bot.flux.kustomize.contents import groups_in
 from ci_bot.kube.apiserver.harmless import with_any_image
 from ci_bot.kube.apiserver.protocol import ServerUnavailable
 from ci_bot.kube.apiserver.questions import (
@@ -21,7 +23,7 @@ from ci_bot.kube.apiserver.questions import (
     Question,
     Verdict,
 )
-from ci_bot.kube.apiserver.server import ApiServer, served_version
+from ci_bot.kube.apiserver.server import ApiServer
 from ci_bot.kube.apiserver.trials import AccessResult, AccessTrial, PodTrial, PodVerdict
 from ci_bot.kube.apiserver.verdicts import Verdicts
 from ci_bot.kube.schemas.catalog import Version
@@ -47,7 +49,8 @@ class Validator:
         self._session: Session | None = None
         self._verdicts = Verdicts(self._opened_ask)
         self._started: set[Version | None] = set()
-        self.crd_folders = crd_folders
+        self._crd_folders = crd_folders
+        self._kinds: dict[Inventory, Kinds] = {}
         # Why the server gives no verdicts, once that has happened.
         self.failure = ""
         # The real clusters that may be asked, and the objects on which they have given a verdict.
@@ -67,6 +70,15 @@ class Validator:
         if self._live_clusters:
             self._live_clusters.close()
 
+    def kinds(self, view: Inventory) -> Kinds:
+        if view not in self._kinds:
+            self._kinds[view] = Kinds(view, self._crd_folders)
+        return self._kinds[view]
+
+    def subjects(self, change: Change) -> list[Subject]:
+        base = self.kinds(change.base) if change.base else None
+        return subjects(change, self.kinds(change.head), base)
+
     def dry_run(self, requests: "Mapping[str, list[DryRun]]") -> "dict[str, list[Reply]]":
         """On the real clusters, by their names."""
         if not any(requests.values()):
@@ -80,7 +92,7 @@ class Validator:
         """Starts its server early, if no verdict is kept yet or a custom object is edited."""
         if not (self._server and KUBE_APISERVER.is_at_hand):
             return  # too costly to install on a guess
-        version = kubernetes_version(view)
+        version = view.cluster.served_kubernetes
         texts = (view.tree.read(each) for each in changed if each in view.tree.files)
         groups = (each.rpartition("/")[0] for text in texts for each in groups_in(text))
         has_custom = any("." in e and not e.endswith((".k8s.io", ".fluxcd.io")) for e in groups)
@@ -91,17 +103,17 @@ class Validator:
     def ask(self, view: Inventory, question: Question) -> Verdict | None:
         ask = self._verdicts.ask if view.cluster.context.shortcuts else self._opened_ask
         return self._unless_down(
-            lambda: ask(replace(question, kubernetes=kubernetes_version(view)))
+            lambda: ask(replace(question, kubernetes=view.cluster.served_kubernetes))
         )
 
     def try_policies(self, view: Inventory, trial: PolicyTrial) -> PolicyTrialResult | None:
-        return self._unless_down(lambda: self._policies(trial, kubernetes_version(view)))
+        return self._unless_down(lambda: self._policies(trial, view.cluster.served_kubernetes))
 
     def try_pods(self, view: Inventory, trial: PodTrial) -> list[PodVerdict | None] | None:
-        return self._unless_down(lambda: self._pods(trial, kubernetes_version(view)))
+        return self._unless_down(lambda: self._pods(trial, view.cluster.served_kubernetes))
 
     def try_access(self, view: Inventory, trial: AccessTrial) -> AccessResult | None:
-        return self._unless_down(lambda: self._access(trial, kubernetes_version(view)))
+        return self._unless_down(lambda: self._access(trial, view.cluster.served_kubernetes))
 
     def with_defaults(
         self, view: Inventory, objects: list[tuple[Json, Json | None]]
@@ -109,7 +121,7 @@ class Validator:
         from ci_bot.kube.apiserver.admission import with_defaults
 
         return self._unless_down(
-            lambda: self._opened().run(with_defaults, objects, kubernetes_version(view))
+            lambda: self._opened().run(with_defaults, objects, view.cluster.served_kubernetes)
         )
 
     @property
@@ -169,10 +181,3 @@ class Validator:
         assert self._server
         self._session = self._session or Session(self._server)
         return self._session
-
-
-def kubernetes_version(view: Inventory) -> Version:
-    """That of the server which judges the cluster's objects. It is installed if need be."""
-    wanted, context = view.cluster.kubernetes, view.cluster.context
-    served = partial(served_version, wanted, offline=context.downloader.settings.offline)
-    return context.downloader.once(("served", wanted), served)

@@ -11,10 +11,20 @@ from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rename_key, set_value, start_document
 from ci_bot.core.yaml.parser import Node, YamlError, likely_cause, parse
 from ci_bot.flux.kustomization_file import FIELDS, misfits
-from ci_bot.rules.api import Draft, Inventory, Rendering, check, error, locate, named, warning
-from ci_bot.rules.api.builds import FileRole, Plan
-from ci_bot.rules.api.lines import locate_file
-from ci_bot.rules.api.objects import NoApiVersion, SameObjectTwice
+from ci_bot.flux.kustomize.plan import Plan
+from ci_bot.flux.kustomize.reads import FileRole
+from ci_bot.rules.api import (
+    Draft,
+    Inventory,
+    PlannedBuild,
+    Rendering,
+    check,
+    error,
+    faults,
+    locate,
+    named,
+    warning,
+)
 
 INVALID_YAML = error(
     "invalid-yaml",
@@ -91,7 +101,7 @@ def broken_files(view: Inventory, rendering: Rendering, plan: Plan) -> Iterator[
     ):
 
         def at(line: int, path: str = path) -> Location | None:
-            return locate_file(rendering.kustomization, plan, path, line)
+            return PlannedBuild(rendering.kustomization, plan).file_at(path, line)
 
         content = tree.read(path)
         result = parse(content)
@@ -274,13 +284,13 @@ def _kustomization_faults(
 @check.failure
 def unusable_objects(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
     for fault in rendering.faults:
-        if isinstance(fault, NoApiVersion):
+        if isinstance(fault, faults.NoApiVersion):
             yield NOT_A_MANIFEST.at(
                 fault.manifest.at("kind"),
                 f"{named(fault.manifest)} has no `apiVersion`.",
                 "Add it, and mind the capital V.",
             )
-        elif isinstance(fault, SameObjectTwice):
+        elif isinstance(fault, faults.SameObjectTwice):
             yield DUPLICATE_OBJECT.at(
                 fault.second.at("metadata", "name"),
                 f"Two objects of one Kustomization end up as {named(fault.second)}.",

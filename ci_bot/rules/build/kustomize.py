@@ -11,20 +11,19 @@ from ci_bot.core.report import is_among
 from ci_bot.core.structs import struct
 from ci_bot.core.text import code
 from ci_bot.core.yaml.parser import parse
-from ci_bot.rules.api import Draft, Inventory, Kustomization, Rendering, check, error
-from ci_bot.rules.api.builds import Culprit, Entry, Plan, find_culprit
-from ci_bot.rules.api.lines import (
-    AppliedPatch,
-    Lineage,
-    Spot,
-    entry_spot,
-    locate_file,
-    locate_reference,
-    locate_spec,
-    replay,
-    without_secrets_of,
+from ci_bot.flux.kustomize.plan import Culprit, Entry, Plan
+from ci_bot.flux.kustomize.replay import AppliedPatch, Lineage
+from ci_bot.flux.kustomize.writers import Spot
+from ci_bot.rules.api import (
+    Draft,
+    Inventory,
+    PlannedBuild,
+    Rendering,
+    check,
+    error,
+    faults,
+    locate,
 )
-from ci_bot.rules.api.objects import BuildFailed, NotChecked
 from ci_bot.rules.build.files import DUPLICATE_OBJECT, broken_files, syntax_finding
 from ci_bot.rules.build.paths import broken_references
 
@@ -140,8 +139,10 @@ _DUMP = re.compile(r"(?:map\[|&?\w+\.\w+\{|\[patch: \"|from \[).*", re.S)
 @check.failure
 def failed_builds(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
     plan, rest = rendering.plan, rendering.salvage
-    failed = [each for each in rendering.faults if isinstance(each, BuildFailed)]
-    needs_remote = any(isinstance(f, NotChecked) and f.cause == "remote" for f in rendering.faults)
+    failed = [each for each in rendering.faults if isinstance(each, faults.BuildFailed)]
+    needs_remote = any(
+        isinstance(f, faults.NotChecked) and f.cause == "remote" for f in rendering.faults
+    )
     if plan is None or not (failed or needs_remote):
         return
     # These fail the build whatever a remote file holds.
@@ -160,7 +161,7 @@ def failed_builds(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
         if not is_said:
             yield failure.explained()
     if failed and failed[0].output and not evident and not (rest and rest.failures):
-        culprit = find_culprit(view.cluster.context.builder, plan, failed[0].output)
+        culprit = view.culprit(plan, failed[0].output)
         yield _Failure(view, rendering, plan, failed[0].output, culprit).explained()
 
 
@@ -198,50 +199,54 @@ class _Failure:
             ),
         )
 
+    @property
+    def build(self) -> PlannedBuild:
+        return PlannedBuild(self.rendering.kustomization, self.plan)
+
     @cached_property
     def entry(self) -> Spot:
         entry = self.culprit.entry if self.culprit else Entry(None, ())
-        return entry_spot(self.rendering.kustomization, self.plan, entry)
+        return self.build.spot(entry)
 
     def _location(self, culprit: Culprit | None, entry: Spot) -> Location | None:
         kustomization = self.rendering.kustomization
         if culprit and culprit.resource:
-            return locate_file(kustomization, self.plan, culprit.resource)
-        return entry.location or locate_spec(kustomization, "path")
+            return self.build.file_at(culprit.resource)
+        return entry.location or locate(kustomization, "path")
 
     def _words(self) -> str:
         """The cause in kustomize's words, without the way there and without any object's text."""
         cause = _DUMP.sub("…", _WAY_THERE.sub("", self.output.partition("\ngoroutine ")[0]))
-        return " ".join(re.sub(r"line \d+: ", "", without_secrets_of(self.plan, cause)).split())
+        return " ".join(re.sub(r"line \d+: ", "", self.build.without_secrets(cause)).split())
 
     def _patches(self, entry: Spot) -> list[AppliedPatch]:
-        patches = replay(self.rendering.kustomization, self.plan).patches
+        patches = self.build.replay().patches
         return [patch for patch in patches if patch.entry.location == entry.location]
 
     def _objects(self, kind: str) -> list[Lineage]:
-        objects = replay(self.rendering.kustomization, self.plan).objects
+        objects = self.build.replay().objects
         return [each for each in objects if each.kind == kind]
 
     @cached_property
-    def _on_base(self) -> tuple[Kustomization, Plan] | None:
+    def _on_base(self) -> PlannedBuild | None:
         base = self.view.previous
         owner = base.kustomizations.get(self.rendering.kustomization.key) if base else None
         plan = base.prepared(owner).plan if base and owner else None
-        return (owner, plan) if owner and plan else None
+        return PlannedBuild(owner, plan) if owner and plan else None
 
     def _objects_on_base(self, kind: str) -> list[Lineage]:
-        objects = replay(*self._on_base).objects if self._on_base else []
+        objects = self._on_base.replay().objects if self._on_base else []
         return [each for each in objects if each.kind == kind]
 
     def _removal(self, gone: Lineage) -> Location | None:
         """The entry that no longer lists an object or, failing that, where it was defined."""
         assert self._on_base
-        owner, plan = self._on_base
+        plan = self._on_base.plan
         defined = gone.writers[0].spot.at("metadata", "name").location
         kept = {each.target for each in self.plan.reads.references}
         for each in (each for each in plan.reads.references if each.target not in kept):
             if defined and is_among(defined.file, [each.target]):
-                return locate_reference(owner, plan, each)
+                return self._on_base.reference_at(each)
         return defined
 
     def _duplicate(self, twice: re.Match[str], entry: Spot) -> Draft:

@@ -10,11 +10,11 @@ from ci_bot.core.yaml.edits import set_value
 from ci_bot.core.yaml.parser import parse
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import clean
+from ci_bot.flux.kustomize.plan import Plan
+from ci_bot.flux.kustomize.reads import FileRole, Reference
 from ci_bot.rules import echoes
-from ci_bot.rules.api import Draft, Inventory, Rendering, check, error, locate
-from ci_bot.rules.api.builds import FileRole, Plan, Reference
-from ci_bot.rules.api.lines import locate_file, locate_reference, locate_spec, why_absent
-from ci_bot.rules.api.objects import PathNotFound, SourceFailed
+from ci_bot.rules.api import Draft, Inventory, PlannedBuild, Rendering, check, error, faults, locate
+from ci_bot.rules.build.absence import why_absent
 
 PATH_NOT_FOUND = error(
     "path-not-found",
@@ -53,15 +53,15 @@ BAD_REFERENCE = error(
 def broken_sources(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
     kustomization = rendering.kustomization
     for fault in rendering.faults:
-        if isinstance(fault, SourceFailed):
+        if isinstance(fault, faults.SourceFailed):
             at = locate(fault.source, *fault.field) if fault.source else None
             at = at or _beside_the_root(view, fault)
             yield SOURCE_FAILS.at(
-                at or locate_spec(kustomization, "sourceRef"), fault.message, fault.hint
+                at or locate(kustomization, "sourceRef"), fault.message, fault.hint
             )
-        elif isinstance(fault, PathNotFound):
+        elif isinstance(fault, faults.PathNotFound):
             written = text_at(kustomization.spec, "path")
-            at = locate_spec(kustomization, "path")
+            at = locate(kustomization, "path")
             absence = why_absent(view, fault.artifact, clean(written), is_folder=True)
             yield PATH_NOT_FOUND.at(
                 at,
@@ -75,7 +75,7 @@ def broken_sources(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
             )
 
 
-def _beside_the_root(view: Inventory, fault: SourceFailed) -> Location | None:
+def _beside_the_root(view: Inventory, fault: faults.SourceFailed) -> Location | None:
     """When the root's own source fails, nothing renders it. Bootstrap writes both in one file."""
     root = view.cluster.root.declared_at
     if not root or not fault.field or root.file not in view.tree.files:
@@ -90,7 +90,7 @@ def _beside_the_root(view: Inventory, fault: SourceFailed) -> Location | None:
 
 def broken_references(view: Inventory, rendering: Rendering, plan: Plan) -> Iterator[Draft]:
     def at(reference: Reference) -> Location | None:
-        return locate_reference(rendering.kustomization, plan, reference)
+        return PlannedBuild(rendering.kustomization, plan).reference_at(reference)
 
     for reference in plan.reads.outside:
         yield PATH_OUTSIDE.at(
@@ -107,7 +107,7 @@ def broken_references(view: Inventory, rendering: Rendering, plan: Plan) -> Iter
         first, *others = kustomization_file.files_in(plan.artifact.tree, folder) or [""]
         if others:
             yield BAD_REFERENCE.at(
-                locate_file(rendering.kustomization, plan, others[0]),
+                PlannedBuild(rendering.kustomization, plan).file_at(others[0]),
                 f"{code(folder or '.')} has more than one kustomization file: "
                 f"{listing(map(posixpath.basename, [first, *others]))}.",
                 "Keep one of them.",

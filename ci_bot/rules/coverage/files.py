@@ -19,7 +19,6 @@ from ci_bot.rules.api import (
     check,
     not_checked,
 )
-from ci_bot.rules.api.objects import read_by
 from ci_bot.rules.coverage.hindrances import Hindrance, first_hindrance, hindered
 from ci_bot.rules.files.unread import could_be_read
 
@@ -80,7 +79,7 @@ def _once_read(change: Change, paths: set[str]) -> Iterator[Draft]:
 
 
 def read_on_either_side(change: Change, paths: set[str]) -> set[str]:
-    return read_by(change.head, paths) | (read_by(change.base, paths) if change.base else set())
+    return change.head.reads(paths) | (change.base.reads(paths) if change.base else set())
 
 
 def _is_broken_by_the_change(view: Inventory, owner: Kustomization) -> bool:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from ci_bot.core.text import code
 from ci_bot.rules import echoes
-from ci_bot.rules.api import Draft, Inventory, Kustomization, unfinished
-from ci_bot.rules.api.objects import NotChecked, SourceFailed, SourceNotFound, first_transient
+from ci_bot.rules.api import Draft, Inventory, Kustomization, error, faults
 
-UNFINISHED = unfinished(
+UNFINISHED = error(
     "could-not-check",
+    unchecked=True,
     summary="Something should have been checked, and was not",
     example="a registry answers 503; the change edits a file that fails already",
     remedy="wait for the next try, or repair the branch",
@@ -36,8 +36,8 @@ def first_hindrance(
     view: Inventory, blind_spots: Iterable[Kustomization], kind: str
 ) -> Hindrance | None:
     for each in blind_spots:
-        faults, name = view.prepared(each).faults, code(each.label)
-        if outage := first_transient(faults):
+        known, name = view.prepared(each).faults, code(each.label)
+        if outage := faults.first_transient(known):
             return Hindrance(True, f"Kustomization {name} could not be rendered. {outage.message}")
         if (
             names_no_source(view, each)
@@ -45,10 +45,10 @@ def first_hindrance(
             and old.kustomization.source == each.source
         ):
             return Hindrance(False, f"Kustomization {name} names no source on the target branch.")
-        if faults and all(isinstance(fault, NotChecked) for fault in faults):
+        if known and all(isinstance(fault, faults.NotChecked) for fault in known):
             continue
         rendering = view.render(each)
-        lacks_its_source = rendering.plan is None and isinstance(faults[0], SourceFailed)
+        lacks_its_source = rendering.plan is None and isinstance(known[0], faults.SourceFailed)
         hides_files = (
             (lacks_its_source and view.sources.may_be_local(each.source))
             or rendering.may_hide_in_git(kind)
@@ -84,7 +84,7 @@ def hindered(draft: Draft, hindrance: Hindrance | None) -> Draft:
     )
 
 
-def hindrance_of(view: Inventory, fault: NotChecked) -> Hindrance | None:
-    if isinstance(fault, SourceNotFound) and fault.wanted:
+def hindrance_of(view: Inventory, fault: faults.NotChecked) -> Hindrance | None:
+    if isinstance(fault, faults.SourceNotFound) and fault.wanted:
         return hindrance_to(view, fault.wanted.kind, fault.wanted.name)
     return Hindrance(True) if fault.transient else None

@@ -7,26 +7,20 @@ from ci_bot.core import markers
 from ci_bot.core.findings import Location
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
+from ci_bot.flux.kustomize.reads import Reference
 from ci_bot.rules import echoes
 from ci_bot.rules.api import (
     Change,
     Draft,
     Manifest,
+    PlannedBuild,
     Rendering,
     check,
+    faults,
     locate,
     named,
     not_checked,
     notice,
-)
-from ci_bot.rules.api.builds import Reference
-from ci_bot.rules.api.lines import locate_reference, locate_spec
-from ci_bot.rules.api.objects import (
-    NotChecked,
-    behind_faults,
-    behind_release,
-    changed_files,
-    first_transient,
 )
 from ci_bot.rules.coverage.hindrances import (
     REPAIR_FIRST,
@@ -69,17 +63,17 @@ def unrendered(change: Change) -> Iterator[Draft]:
     """Those with a reason that many may share are told for the whole fleet at once."""
     for rendering in change.after.values():
         for fault in rendering.faults:
-            if isinstance(fault, NotChecked) and not fault.reason:
+            if isinstance(fault, faults.NotChecked) and not fault.reason:
                 yield not_checked_at(change, rendering, fault)
 
 
-def not_checked_at(change: Change, rendering: Rendering, fault: NotChecked) -> Draft:
+def not_checked_at(change: Change, rendering: Rendering, fault: faults.NotChecked) -> Draft:
     kustomization = rendering.kustomization
     if isinstance(fault.at, Reference):
         assert rendering.plan
-        at = locate_reference(kustomization, rendering.plan, fault.at)
+        at = PlannedBuild(kustomization, rendering.plan).reference_at(fault.at)
     else:
-        at = locate_spec(kustomization, *fault.at[1:])
+        at = locate(kustomization, *fault.at[1:])
     name, fully = code(kustomization.label), "fully " if rendering.partial else ""
     draft = BY_CAUSE[fault.cause].at(
         at,
@@ -87,7 +81,7 @@ def not_checked_at(change: Change, rendering: Rendering, fault: NotChecked) -> D
         fault.hint,
         key=f"Kustomization {name} was not checked. {fault.message}",  # as released
     )
-    unseen = behind_faults(change, rendering)
+    unseen = change.behind_faults(rendering)
     draft = replace(draft.about(kustomization), unseen=unseen or ())
     if unseen is None and not change.everything:
         return draft
@@ -99,13 +93,13 @@ def hidden_by_old_faults(change: Change) -> Iterator[Draft]:
     """The change edits the very part that fails already. An error of its own is said instead."""
     for rendering in change.after.values():
         is_old = rendering.status == "failed" and rendering.partial
-        if is_old and (unseen := behind_faults(change, rendering)) is not None:
+        if is_old and (unseen := change.behind_faults(rendering)) is not None:
             owner = rendering.kustomization
             message = (
                 f"Kustomization {code(owner.label)} fails on the target branch, which hides what "
                 f"this change does{f' with {listing(unseen, 3)}' if unseen else ''}."
             )
-            at = locate_spec(rendering.kustomization, "path")
+            at = locate(rendering.kustomization, "path")
             yield replace(_behind_a_fault(at, message), unseen=unseen).about(owner)
     for each in change.releases:
         old, new = each.before, each.after
@@ -116,7 +110,7 @@ def hidden_by_old_faults(change: Change) -> Iterator[Draft]:
                 f"{named(manifest)} fails on the target branch, which hides this change to it."
             )
             draft = _behind_a_fault(locate(manifest, "metadata", "name"), message, manifest)
-            yield replace(draft, unseen=behind_release(change, new)).about(manifest.owner)
+            yield replace(draft, unseen=change.behind_release(new)).about(manifest.owner)
 
 
 def _behind_a_fault(at: Location | None, message: str, manifest: Manifest | None = None) -> Draft:
@@ -129,13 +123,13 @@ def _behind_a_fault(at: Location | None, message: str, manifest: Manifest | None
 def outages_on_the_base(change: Change) -> Iterator[Draft]:
     """Without the base there is no telling what is deleted, or what cannot be changed."""
     for key, rendering in change.before.items():
-        now, outage = change.after.get(key), first_transient(rendering.faults)
+        now, outage = change.after.get(key), faults.first_transient(rendering.faults)
         if outage and now and is_worth_a_retry(change, rendering, now):
             owner = now.kustomization
-            at, what = locate_spec(owner, "path"), f"Kustomization {code(owner.label)}"
+            at, what = locate(owner, "path"), f"Kustomization {code(owner.label)}"
             yield _without_a_base(change, at, what, outage).about(owner)
     for each in change.releases:
-        outage = first_transient(each.before.faults if each.before else ())
+        outage = faults.first_transient(each.before.faults if each.before else ())
         if (
             outage
             and each.before
@@ -148,10 +142,12 @@ def outages_on_the_base(change: Change) -> Iterator[Draft]:
             yield replace(draft, object=manifest).about(manifest.owner)
 
 
-def _without_a_base(change: Change, at: Location | None, what: str, outage: NotChecked) -> Draft:
+def _without_a_base(
+    change: Change, at: Location | None, what: str, outage: faults.NotChecked
+) -> Draft:
     message = f"{what} could not be compared with the target branch. {outage.message}"
     draft = UNFINISHED.at(at, message, RUN_IT_AGAIN, key=f"base of {what}")
-    unseen = tuple({at.file} & changed_files(change)) if at else ()
+    unseen = tuple({at.file} & change.changed_files) if at else ()
     return replace(draft, transient=True, unseen=unseen)
 
 
@@ -166,7 +162,7 @@ def unknown_values(change: Change) -> Iterator[Draft]:
         if names := [name for name in markers.unknown_names(text) if name not in old]:
             owner = each.manifest.owner
             yield VALUE_NOT_CHECKED.at(
-                locate_spec(owner, "postBuild") or locate(each.manifest),
+                locate(owner, "postBuild") or locate(each.manifest),
                 f"What depends on {listing(names)} was not checked: the value is encrypted, or "
                 "set outside git.",
                 "To check it, supply an example under `variables` in `.ci-bot.yaml`.",
@@ -185,7 +181,7 @@ def nothing_to_compare_with(change: Change) -> Iterator[Draft]:
         if change.history and change.before[key].status == "failed":
             hint = change.history.why_not_found
         yield BASE_NOT_RENDERED.at(
-            locate_spec(rendering.kustomization, "path"),
+            locate(rendering.kustomization, "path"),
             f"Kustomization {code(label)} does not render in full on the target branch, so the "
             "objects that it hides there are listed as added, and what it would delete is unknown.",
             hint,

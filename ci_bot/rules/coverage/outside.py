@@ -15,24 +15,20 @@ from ci_bot.rules.api import (
     Draft,
     FleetChange,
     Inventory,
+    PlannedBuild,
     Release,
+    ReleaseChange,
     Rendering,
     Rule,
     check,
     error,
+    faults,
     locate,
     named,
     not_checked,
     notice,
-)
-from ci_bot.rules.api.lines import chart_location, locate_reference, spot
-from ci_bot.rules.api.objects import (
-    NotChecked,
-    ReleaseChange,
-    RemoteFailed,
-    SetNotRendered,
-    behind_object,
-    behind_release,
+    spaced,
+    spot,
 )
 from ci_bot.rules.build.paths import SOURCE_FAILS
 from ci_bot.rules.coverage.kustomizations import BY_CAUSE, not_checked_at
@@ -84,8 +80,8 @@ _MOST_ALIKE = 2
 @check.failure
 def failed_remotes(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
     for fault in rendering.faults:
-        if isinstance(fault, RemoteFailed) and rendering.plan:
-            at = locate_reference(rendering.kustomization, rendering.plan, fault.reference)
+        if isinstance(fault, faults.RemoteFailed) and rendering.plan:
+            at = PlannedBuild(rendering.kustomization, rendering.plan).reference_at(fault.reference)
             yield REMOTE_FAILS.at(
                 at, fault.message, fault.hint, key=without_user(fault.reference.written)
             )
@@ -107,11 +103,11 @@ def unrendered_sets(change: Change) -> Iterator[Draft]:
             matters = change.everything or inputs_changed or fault.resource_set.id in changed
             if matters and not fault.failed:
                 draft = _about_a_set(SET_NOT_CHECKED, fault, "was not fully checked", "")
-                unseen = behind_object(change, fault.resource_set)
+                unseen = change.behind_object(fault.resource_set)
                 yield replace(draft, unseen=unseen).about(rendering.kustomization)
 
 
-def _about_a_set(rule: Rule, fault: SetNotRendered, verdict: str, hint: str) -> Draft:
+def _about_a_set(rule: Rule, fault: faults.SetNotRendered, verdict: str, hint: str) -> Draft:
     found = spot(fault.resource_set, *fault.field)
     is_text = found and fault.line and found.node.is_block
     at = found.inner_place()(fault.line) if found and is_text else None
@@ -131,7 +127,7 @@ class _Gap:
     kind: str
     name: str
     change: Change
-    fault: NotChecked
+    fault: faults.NotChecked
     subject: Release | Rendering
     sides: ReleaseChange | None = None
 
@@ -141,7 +137,7 @@ def stand_ins(change: Change) -> Iterator[Draft]:
     reached = {each.after.manifest.id for each in change.releases if each.after}
     used = change.head.charts.stood_in if change.head.has_releases else []
     if some := [e for e in used if e.loaded and e.manifest.id not in reached]:
-        names = listing((f"{e.loaded.chart.name} {e.loaded.version}" for e in some if e.loaded), 4)
+        names = listing((f"{e.chart.name} {e.loaded.version}" for e in some if e.loaded), 4)
         yield CHART_NOT_CHECKED.at(
             None,
             f"A repository does not answer, so what the cluster has of {names} is taken from the "
@@ -179,7 +175,7 @@ def not_fetched(change: FleetChange) -> Iterator[Draft]:
 def _gaps(change: Change) -> Iterator[_Gap]:
     for rendering in change.after.values():
         for fault in rendering.faults:
-            if isinstance(fault, NotChecked) and fault.reason:
+            if isinstance(fault, faults.NotChecked) and fault.reason:
                 rule, name = BY_CAUSE[fault.cause], rendering.kustomization.label
                 yield _Gap(rule, "Kustomization", name, change, fault, rendering)
     for each in change.releases:
@@ -192,22 +188,24 @@ def _gaps(change: Change) -> Iterator[_Gap]:
 
 def _doubts(
     change: Change, before: Release | None, after: Release | None
-) -> Iterator[tuple[Rule, NotChecked]]:
+) -> Iterator[tuple[Rule, faults.NotChecked]]:
     release = after or before
     assert release
-    faults = [each for each in (*release.faults, *release.doubts) if isinstance(each, NotChecked)]
+    doubts = [
+        each for each in (*release.faults, *release.doubts) if isinstance(each, faults.NotChecked)
+    ]
     if release.status == "failed":
         return
-    for fault in faults:
+    for fault in doubts:
         yield (VALUES_NOT_CHECKED if fault.cause == "value" else CHART_NOT_CHECKED), fault
     if not after or not after.ok:
         return
-    if absent := [each for each in after.values.absent if not each.optional and not faults]:
-        names = listing(f"{each.source.kind} {each.source.qualified_name}" for each in absent)
+    if absent := [each for each in after.values.absent if not each.optional and not doubts]:
+        names = listing(spaced(each.source) for each in absent)
         why = "is encrypted" if all(each.encrypted for each in absent) else "git does not show"
         yield (
             VALUES_NOT_CHECKED,
-            NotChecked(
+            faults.NotChecked(
                 "value",
                 f"Its chart was rendered without the values in {names}, which {why}.",
                 at=("spec", "valuesFrom", absent[0].position),
@@ -218,7 +216,9 @@ def _doubts(
         said = (
             "on the target branch, so all objects are listed as added, and deletions are unknown."
         )
-        fault = NotChecked("source", f"It does not render {said}", reason=f"None renders {said}")
+        fault = faults.NotChecked(
+            "source", f"It does not render {said}", reason=f"None renders {said}"
+        )
         yield BASE_CHART_NOT_RENDERED, fault
 
 
@@ -228,11 +228,11 @@ def _worded(gap: _Gap) -> Draft:
         return not_checked_at(gap.change, subject, fault)
     manifest = subject.manifest
     in_spec = isinstance(fault.at, tuple) and fault.at != ("spec", "sourceRef")
-    at = locate(manifest, *map(_step, fault.at)) if in_spec else chart_location(subject, spot)
+    at = locate(manifest, *map(_step, fault.at)) if in_spec else locate(subject)
     message = f"HelmRelease {code(gap.name)} {_verdict(subject, 'was')}. {fault.message}"
     draft = gap.rule.at(at, message, fault.hint, object=manifest)
     if draft.rule.unchecked:
-        draft = replace(draft, unseen=behind_release(gap.change, subject))
+        draft = replace(draft, unseen=gap.change.behind_release(subject))
     assert gap.sides
     return weighed(gap.change, draft, fault, gap.sides.before, gap.sides.after)
 

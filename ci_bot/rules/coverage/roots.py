@@ -6,6 +6,7 @@ from ci_bot.core.config.settings import FILE_NAME
 from ci_bot.core.markers import unknown_names
 from ci_bot.core.report import is_among
 from ci_bot.core.text import code, listing
+from ci_bot.kube.schemas.flux_releases import NEWEST
 from ci_bot.rules.api import (
     Change,
     Draft,
@@ -16,8 +17,6 @@ from ci_bot.rules.api import (
     not_checked,
     notice,
 )
-from ci_bot.rules.api.objects import kubernetes_version, passed_over
-from ci_bot.rules.api.validation import NEWEST
 from ci_bot.rules.coverage.kustomizations import VALUE_NOT_CHECKED
 
 ROOT_INFERRED = notice(
@@ -72,17 +71,15 @@ def named_like_a_base(fleet: FleetChange) -> Iterator[Draft]:
     changed = fleet.comparison.changed_paths
     if fleet.narrowed or fleet.comparison.host or not fleet.settings.discover:
         return
-    known = [each.cluster.root.path for each in fleet.every_cluster]
-    for view in fleet.every_cluster[:1]:
-        for root, folders in passed_over(view.tree, view.cluster.context, known):
-            if fleet.everything or any(is_among(path, folders) for path in changed):
-                yield ROOT_INFERRED.at(
-                    None,
-                    f"{code(root.path)} could be a cluster's root, but by its name it is taken "
-                    "for a shared base. Nothing in git applies it, so it was not checked.",
-                    f"If it is one, give it its `path` under `clusters` in {code(FILE_NAME)}.",
-                    key=root.path,
-                )
+    for root, folders in fleet.passed_over():
+        if fleet.everything or any(is_among(path, folders) for path in changed):
+            yield ROOT_INFERRED.at(
+                None,
+                f"{code(root.path)} could be a cluster's root, but by its name it is taken "
+                "for a shared base. Nothing in git applies it, so it was not checked.",
+                f"If it is one, give it its `path` under `clusters` in {code(FILE_NAME)}.",
+                key=root.path,
+            )
 
 
 @check.cluster
@@ -105,7 +102,7 @@ def beyond_our_knowledge(change: Change, validator: Validator) -> Iterator[Draft
         message = f"Flux 2.{cluster.flux.minor} was taken for 2.{NEWEST}, the newest that is known."
         yield OTHER_VERSION.at(None, message, "Upgrade ci-bot.")
     if change.applied and validator.has_server:
-        wanted, served = cluster.kubernetes, kubernetes_version(change.head)
+        wanted, served = cluster.kubernetes, change.head.cluster.served_kubernetes
         if served != wanted:
             yield OTHER_VERSION.at(
                 None,

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from ci_bot.core.findings import Location
 from ci_bot.core.text import code
+from ci_bot.kube.snapshot import Snapshot
 from ci_bot.rules.api import Change, Draft, FleetChange, Trait, check, error, notice
-from ci_bot.rules.api.snapshots import Snapshot
 
 INVALID_SNAPSHOT = error(
     "invalid-snapshot",

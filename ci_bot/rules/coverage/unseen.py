@@ -5,16 +5,8 @@ from dataclasses import replace
 from ci_bot.core.objects import list_at, map_at, text_at, value_at
 from ci_bot.flux.helm.release import has_inline_source, is_suspended
 from ci_bot.flux.kinds import HELM_RELEASE
-from ci_bot.flux.sources import GROUP, REF_FIELDS
-from ci_bot.rules.api import Change, Draft, Inventory, Manifest, Release, Rendering
-from ci_bot.rules.api.objects import (
-    CONTENT_FIELDS,
-    NotChecked,
-    address_of,
-    first_transient,
-    logs_in,
-    source_named,
-)
+from ci_bot.flux.sources import CONTENT_FIELDS, GROUP, REF_FIELDS, address_of, logs_in, source_named
+from ci_bot.rules.api import Change, Draft, Inventory, Manifest, Release, Rendering, faults
 from ci_bot.rules.build.paths import SOURCE_FAILS
 from ci_bot.rules.coverage.hindrances import hindered, hindrance_of
 
@@ -22,7 +14,11 @@ Subject = Release | Rendering
 
 
 def weighed(
-    change: Change, draft: Draft, fault: NotChecked, before: Subject | None, after: Subject | None
+    change: Change,
+    draft: Draft,
+    fault: faults.NotChecked,
+    before: Subject | None,
+    after: Subject | None,
 ) -> Draft:
     """`draft` says that the subject was not checked."""
     if after is None or is_suspended(_spec_holder(after)):
@@ -42,13 +38,17 @@ def weighed(
     return hindered(draft, hindrance_of(change.head, fault))
 
 
-def is_barred(change: Change, fault: NotChecked) -> bool:
+def is_barred(change: Change, fault: faults.NotChecked) -> bool:
     return fault.is_barred and not change.head.cluster.context.downloader.settings.offline
 
 
 def is_worth_a_retry(change: Change, before: Subject, after: Subject) -> bool:
     """Only the base has met an outage. A server that the head leaves may be gone for good."""
-    if not change.base or not first_transient(before.faults) or first_transient(after.faults):
+    if (
+        not change.base
+        or not faults.first_transient(before.faults)
+        or faults.first_transient(after.faults)
+    ):
         return False
     old, new = _source(change.base, before), _source(change.head, after)
     urls = [text_at(each.data, "spec", "url") if each else "" for each in (old, new)]
@@ -93,11 +93,11 @@ def _open_addresses(base: Inventory) -> set[str]:
     """Those that the target branch uses without a login. They evidently work from the cluster."""
     sources = {each.id: each for kind in REF_FIELDS for each in base.of_kind(GROUP, kind)}
     sources = {i: each for i, each in sources.items() if not logs_in(each.data.get("spec") or {})}
-    found = {address_of(each, None) for each in sources.values()}
+    found = {address_of(each.data, None) for each in sources.values()}
     for user in (*base.of_kind(*HELM_RELEASE), *base.of_kind(GROUP, "HelmChart")):
         spec = value_at(user.data, "spec", "chart", "spec") or user.data.get("spec")
         if source := sources.get(source_named(user.id, value_at(spec, "sourceRef"))):
-            found.add(address_of(source, user))
+            found.add(address_of(source.data, user.data))
         elif has_inline_source(user.data) and not logs_in(map_at(spec)):
             found.add(text_at(spec, "url").rstrip("/"))
     return found

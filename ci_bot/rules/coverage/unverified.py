@@ -7,9 +7,9 @@ from dataclasses import replace
 from ci_bot.core.objects import CRD, ObjectId, text_at
 from ci_bot.core.text import code, listing
 from ci_bot.flux.artifact import clean
-from ci_bot.rules.api import Change, Draft, Inventory, Rule, Validator
-from ci_bot.rules.api.objects import behind_object, first_transient
-from ci_bot.rules.api.validation import Kinds, NoSchema, Subject, normally_runs
+from ci_bot.kube.apiserver.server import normally_runs
+from ci_bot.kube.schemas.served import NoSchema
+from ci_bot.rules.api import Change, Draft, Inventory, Kinds, Rule, Subject, Validator, faults
 from ci_bot.rules.coverage.hindrances import Hindrance, hindered, hindrance_to
 from ci_bot.rules.validation.schema import APISERVER_NOT_CHECKED, SCHEMA_NOT_CHECKED
 
@@ -33,7 +33,7 @@ def without_schema(
         hint = "Make sure that the cluster serves it."
     for draft, some in _by_kind(SCHEMA_NOT_CHECKED, subjects, f"was not checked: {why}.", hint):
         unseen = {
-            path for each in some if each.affected for path in behind_object(change, each.manifest)
+            path for each in some if each.affected for path in change.behind_object(each.manifest)
         }
         hindrance = (
             _hindrance_to_crds(kinds.view, some[0].manifest.id)
@@ -53,7 +53,9 @@ def _hindrance_to_crds(view: Inventory, instance: ObjectId) -> Hindrance | None:
         chart = repr(
             release.request and (release.request.source.name, release.request.spec.get("chart"))
         )
-        if (outage := first_transient(release.faults)) and any(each in chart for each in words):
+        if (outage := faults.first_transient(release.faults)) and any(
+            each in chart for each in words
+        ):
             return Hindrance(True, f"A chart may hold it. {outage.message}")
     return hindrance_to(view, CRD[1])
 

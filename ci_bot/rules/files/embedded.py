@@ -14,8 +14,7 @@ from ci_bot.core.objects import dotted, map_at, text_at
 from ci_bot.core.text import code
 from ci_bot.core.yaml.parser import parse
 from ci_bot.flux.secrets import without_hash
-from ci_bot.rules.api import Change, Draft, Manifest, check, locate, named, warning
-from ci_bot.rules.api.lines import spot
+from ci_bot.rules.api import Change, Draft, Manifest, check, locate, named, spot, warning
 
 EMBEDDED_SYNTAX = warning(
     "embedded-syntax",

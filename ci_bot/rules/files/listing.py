@@ -12,10 +12,9 @@ from ci_bot.core.text import code, listing
 from ci_bot.core.yaml.edits import append_item, comments
 from ci_bot.core.yaml.parser import parse
 from ci_bot.flux import kustomization_file
-from ci_bot.rules.api import FleetChange
-from ci_bot.rules.api.builds import Plan, kinds_in
-from ci_bot.rules.api.lines import replay
-from ci_bot.rules.api.objects import Reader
+from ci_bot.flux.kustomize.contents import kinds_in
+from ci_bot.flux.kustomize.plan import Plan
+from ci_bot.rules.api import FleetChange, PlannedBuild
 
 
 @struct
@@ -43,7 +42,7 @@ def advice_for(fleet: FleetChange, path: str, listers: list[str]) -> Advice:
         folder = code(f"./{posixpath.dirname(path)}")
         return Advice(f"List it in a kustomization, or add a Kustomization with the path {folder}.")
     file, users = next(iter(best.items()))
-    clusters = tuple(sorted({each.view.name for some in best.values() for each in some}))
+    clusters = tuple(sorted({each.cluster for some in best.values() for each in some}))
     entry = posixpath.relpath(f"/{target}", f"/{posixpath.dirname(file)}")
     if line := _commented_out(head, file, entry):
         hint = f"Its entry in {code(file)} is commented out: bring that back, or delete the file."
@@ -60,13 +59,15 @@ def advice_for(fleet: FleetChange, path: str, listers: list[str]) -> Advice:
     return Advice(hint, at, clusters, fix if re.fullmatch(r"[\w./-]+", entry) else None)
 
 
-def _likeliest(fleet: FleetChange, target: str, kinds: frozenset[str]) -> dict[str, list[Reader]]:
+def _likeliest(
+    fleet: FleetChange, target: str, kinds: frozenset[str]
+) -> dict[str, list[PlannedBuild]]:
     """The live kustomization files that list what is most like the target, with their builds."""
     folder, name = posixpath.split(target)
-    builds: dict[Plan, list[Reader]] = defaultdict(list)
+    builds: dict[Plan, list[PlannedBuild]] = defaultdict(list)
     for each in fleet.builds:
         builds[each.plan].append(each)
-    users: dict[str, list[Reader]] = defaultdict(list)
+    users: dict[str, list[PlannedBuild]] = defaultdict(list)
     kinship: dict[str, int] = defaultdict(int)
     for plan, some in builds.items():
         for file, degree in set(_kin_in(plan, target, kinds)):
@@ -104,11 +105,11 @@ def _kin_in(plan: Plan, target: str, kinds: frozenset[str]) -> Iterator[tuple[st
             yield lister, 1
 
 
-def _field_for(tree: Tree, path: str, user: Reader) -> str:
+def _field_for(tree: Tree, path: str, user: PlannedBuild) -> str:
     node = next(iter(parse(tree.read(path)).documents), None)
     if node is None or posixpath.basename(path) in kustomization_file.NAMES:
         return "components" if node and node.text_at("kind") == "Component" else "resources"
-    objects = replay(user.kustomization, user.plan).objects
+    objects = user.replay().objects
     is_patch = node.shape == "list" or any(each.is_named_by(node) for each in objects)
     return "patches" if is_patch else "resources"
 

@@ -14,9 +14,9 @@ from ci_bot.core.yaml.edits import has_anchor, rename_key, set_value
 from ci_bot.core.yaml.parser import Node, parse
 from ci_bot.flux.artifact import IGNORE_FILE
 from ci_bot.flux.kustomization_file import FIELDS, NAMES, misfits, read
+from ci_bot.flux.kustomize.reads import FileRole
 from ci_bot.flux.secrets import as_value
 from ci_bot.rules.api import Draft, FleetChange, check, warning
-from ci_bot.rules.api.builds import FileRole
 
 KUSTOMIZATION_MISREAD = warning(
     "kustomization-misread",
@@ -43,11 +43,12 @@ def misread_kustomizations(fleet: FleetChange) -> Iterator[Draft]:
             continue
         # Where it fails a build, that error says the same.
         users = fleet.readers_of(path)
-        if not users or not all(each.view.render(each.kustomization).ok for each in users):
+        views = {each.name: each.head for each in fleet.clusters}
+        if not users or not all(views[e.cluster].render(e.kustomization).ok for e in users):
             continue
         versions = [path] if path in base.files else _moved_from(fleet, path)
         old = {each.key for version in versions for each in _slips(base, version)}
-        clusters = tuple(sorted({each.view.name for each in users}))
+        clusters = tuple(sorted({each.cluster for each in users}))
         yield from (each.on(*clusters) for each in slips if each.key not in old)
 
 
@@ -123,7 +124,7 @@ def partly_read_files(fleet: FleetChange) -> Iterator[Draft]:
             continue
         name = posixpath.basename(path)
         clusters = {
-            each.view.name
+            each.cluster
             for each in fleet.readers_of(path)
             if name in NAMES or (path, FileRole.RESOURCE) in each.plan.reads.files
         }

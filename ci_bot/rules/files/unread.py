@@ -15,10 +15,9 @@ from ci_bot.core.yaml.values import load_maps
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import clean
 from ci_bot.flux.kinds import KUSTOMIZATION
+from ci_bot.flux.kustomize.reads import of_kustomization
 from ci_bot.rules import echoes
 from ci_bot.rules.api import Draft, FleetChange, Inventory, check, warning
-from ci_bot.rules.api.builds import of_kustomization
-from ci_bot.rules.api.objects import builds_of
 from ci_bot.rules.files.listing import advice_for
 
 FILE_NOT_READ = warning(
@@ -164,7 +163,7 @@ def _live_files(clusters: list[Inventory]) -> set[str]:
     roots = {
         each.cluster.root.declared_at.file for each in clusters if each.cluster.root.declared_at
     }
-    return roots.union(*(each.plan.files_read for each in builds_of(clusters)))
+    return roots.union(*(each.plan.files_read for view in clusters for each in view.builds))
 
 
 def _is_among_live_files(base: Tree, path: str, live: set[str]) -> bool:

@@ -6,8 +6,7 @@ from typing import Any
 
 from ci_bot.core.objects import FieldPath, Json, ObjectId, value_at
 from ci_bot.core.yaml.printing import as_json
-from ci_bot.rules.api import Draft, Inventory, Release, named, notice
-from ci_bot.rules.api.lines import chart_location, spot
+from ci_bot.rules.api import Draft, Inventory, Release, locate, named, notice
 
 VALUES_NOT_TRIED = notice(
     "helm-values-not-tried",
@@ -75,7 +74,7 @@ class Experiments:
 
 def not_all_tried(release: Release) -> Draft:
     return VALUES_NOT_TRIED.at(
-        chart_location(release, spot),
+        locate(release),
         f"Not every value of {named(release.manifest)} was tried: more may have no effect.",
         "Compare them with the chart's `values.yaml`.",
         object=release.manifest,

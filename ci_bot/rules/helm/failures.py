@@ -19,6 +19,7 @@ from ci_bot.rules import echoes
 from ci_bot.rules.api import (
     Change,
     Draft,
+    Fault,
     Inventory,
     Release,
     Trait,
@@ -26,10 +27,10 @@ from ci_bot.rules.api import (
     error,
     faults,
     locate,
+    locate_value,
     named,
 )
-from ci_bot.rules.api.lines import made, spot, why_absent
-from ci_bot.rules.api.objects import Fault
+from ci_bot.rules.build.absence import why_absent
 from ci_bot.rules.build.paths import SOURCE_FAILS
 
 CHART_NOT_FOUND = error(
@@ -90,7 +91,7 @@ def explained(view: Inventory, release: Release, fault: Fault) -> Iterator[Draft
         at = locate(fault.source, *fault.field) if fault.source else None
         is_chart = fault.source is not None and fault.source.id.kind in ("HelmRelease", "HelmChart")
         rule = CHART_NOT_FOUND if is_chart else SOURCE_FAILS
-        yield rule.at(at or made.chart_location(release, spot), fault.message, fault.hint)
+        yield rule.at(at or locate(release), fault.message, fault.hint)
     elif isinstance(fault, faults.ChartFileMissing):
         yield _missing_file(view, fault)
     elif isinstance(fault, faults.ValuesFailed):
@@ -132,11 +133,11 @@ def _missing_file(view: Inventory, fault: faults.ChartFileMissing) -> Draft:
 
 def _violation(view: Inventory, release: Release, violation: ValuesViolation) -> Draft:
     assert release.loaded
-    chart = release.loaded.chart
+    chart = release.chart
     path = _scope_of(release, violation.chart) + violation.path
     what = f"The value {code(dotted(path))}" if path else "The values"
     schema = chart.origins.get("values.schema.json") if violation.chart == chart.name else None
-    at, fix = made.value_location(release, path, spot), None
+    at, fix = locate_value(release, path), None
     hint = f"Correct it for version {code(release.loaded.version)} of {code(chart.name)}."
     is_unnamed = "no such value" in violation.problem
     if is_unnamed and (close := ChartKeys(chart).sibling(path)):
@@ -157,10 +158,10 @@ def _violation(view: Inventory, release: Release, violation: ValuesViolation) ->
 
 def _template_failure(view: Inventory, release: Release, failure: HelmFailure) -> Draft:
     assert release.loaded
-    places = [made.template_location(release, *each) for each in reversed(failure.places)]
+    places = [release.template_at(*each) for each in reversed(failure.places)]
     inner = next(filter(None, places), None) or _unreadable_file(release, failure)
     paths = [] if failure.is_syntax_error else list(_suspects(release, failure))
-    found = ((path, made.value_location(release, path, spot)) for path in paths)
+    found = ((path, locate_value(release, path)) for path in paths)
     path, value = next((each for each in found if each[1]), (next(iter(paths), ()), None))
     name, line = failure.places[-1] if failure.places else ("", 0)
     where = f" in {code(f'{name}:{line}' if line else name)}" if name else ""
@@ -175,7 +176,7 @@ def _template_failure(view: Inventory, release: Release, failure: HelmFailure) -
     elif _is_old_default(view, release, value):
         at = values_or_chart(release)
     elif failure.problem.startswith("chart requires kubeVersion"):
-        at = made.chart_location(release, spot)
+        at = locate(release)
         hint = "Upgrade the cluster first, or keep a version of the chart that supports it."
     elif failure.problem.startswith("release name"):
         at = locate(release.manifest, "spec", "releaseName")
@@ -199,7 +200,7 @@ def _is_new_line(view: Inventory, at: Location | None) -> bool:
 
 def _is_old_default(view: Inventory, release: Release, at: Location | None) -> bool:
     """The chart's own default has not changed, so it is the release that must set the value."""
-    own = release.loaded.chart.origins.get("values.yaml") if release.loaded else None
+    own = release.chart.origins.get("values.yaml") if release.loaded else None
     was_there = view.previous is not None and own in view.previous.tree.files
     return at is not None and at.file == own and was_there and not _is_new_line(view, at)
 
@@ -218,16 +219,16 @@ def _unreadable_file(release: Release, failure: HelmFailure) -> Location | None:
     else:
         return None
     line = re.search(r"line (\d+):", failure.problem)
-    return made.template_location(release, f"chart/{name}", int(line[1]) if line else 1)
+    return release.template_at(f"chart/{name}", int(line[1]) if line else 1)
 
 
 def _suspects(release: Release, failure: HelmFailure) -> Iterator[FieldPath]:
     """The values that a failure may be about, the likeliest first."""
     assert release.loaded
-    chart = release.loaded.chart
+    chart = release.chart
     for name, line in reversed(failure.places):
         scope = tuple(re.findall(r"/charts/([^/]+)", name))
-        lines = made.template_text(chart, name).split("\n")[:line]
+        lines = release.template_text(name).split("\n")[:line]
         pieces = [failure.action, *lines[-1:], *_open_blocks("\n".join(lines))]
         yield from (scope + path for piece in pieces for path in values_in(piece))
     # helm does not say which helper called `required` or `fail`, but their message does.
@@ -249,13 +250,13 @@ def _open_blocks(text: str) -> list[str]:
 
 def _scope_of(release: Release, chart: str) -> FieldPath:
     assert release.loaded
-    return () if chart == release.loaded.chart.name else (chart,)
+    return () if chart == release.chart.name else (chart,)
 
 
 def values_or_chart(release: Release) -> Location | None:
     if map_at(release.manifest.data, "spec", "values"):
         return locate(release.manifest, "spec", "values")
-    return made.chart_location(release, spot)
+    return locate(release)
 
 
 def _bad_output(release: Release, fault: faults.OutputFailed) -> Draft:
@@ -268,9 +269,9 @@ def _bad_output(release: Release, fault: faults.OutputFailed) -> Draft:
             "Compare its patches with the chart's objects, which have no namespace unless the "
             "chart gives them one.",
         )
-    template = made.template_location(release, fault.template, 1)
+    template = release.template_at(fault.template, 1)
     path = _value_with_key(release, fault)
-    value = made.value_location(release, path, spot)
+    value = locate_value(release, path)
     hint = f"Check the value {code(dotted(path))}." if value and not release.values.secrets else ""
     source = code(fault.template) if fault.template else "its chart"
     return TEMPLATE_FAILS.at(
@@ -285,7 +286,7 @@ def _value_with_key(release: Release, fault: faults.OutputFailed) -> FieldPath:
     """The value that has brought the key: one that the template names, or else the only one."""
     assert release.loaded
     paths = [path for path, _ in walk(release.values.data) if path[-1] == fault.key]
-    used = values_in(made.template_text(release.loaded.chart, fault.template))
+    used = values_in(release.template_text(fault.template))
     named_there = (path for path in paths if any(path[: len(u)] == u != path for u in used))
     return next(named_there, paths[0] if len(paths) == 1 and len(paths[0]) > 1 else ())
 

@@ -9,7 +9,6 @@ from ci_bot.core.objects import CRD, ObjectId, text_at
 from ci_bot.core.text import code
 from ci_bot.flux.helm.chart import VERSION_LABELS
 from ci_bot.rules.api import Manifest, Release
-from ci_bot.rules.api.objects import shown
 
 _MOST_TOLD = 3
 _LONGEST_VALUE = 60
@@ -44,7 +43,7 @@ class FieldReader:
 
 
 def _fields_of(manifest: Manifest) -> Fields:
-    data = shown(manifest)
+    data = manifest.shown
     if manifest.id.group_kind == CRD:  # its schemas are large, and no value goes into them
         data = {"metadata": data.get("metadata")}
     return dict(_below(Place(ObjectId.of(manifest.masked), ()), data))

@@ -33,7 +33,7 @@ def large_records(view: Inventory, release: Release) -> Iterator[Draft]:
     output = (
         each.document.text for each in release.manifests.values() if not each.is_from_crds_folder
     )
-    if (share := record_share(release.loaded.chart.tree, release.values.data, output)) > _NEARLY:
+    if (share := record_share(release.chart.tree, release.values.data, output)) > _NEARLY:
         draft = RECORD_TOO_LARGE.at(
             values_or_chart(release),
             f"Helm's record of {named(release.manifest)} takes about {share:.1f} MiB, and the "

@@ -12,10 +12,8 @@ from typing import Any, NamedTuple
 from ci_bot.core import markers
 from ci_bot.core.objects import FieldPath, dotted, value_at, walk
 from ci_bot.core.text import code
-from ci_bot.flux.helm.chart import Chart
 from ci_bot.flux.helm.keys import ChartKeys
-from ci_bot.rules.api import Change, Draft, Release, check, named, warning
-from ci_bot.rules.api.lines import spot, value_location
+from ci_bot.rules.api import Change, Draft, Release, check, locate_value, named, warning
 from ci_bot.rules.helm.experiments import (
     Experiments,
     TooManyRuns,
@@ -62,7 +60,7 @@ def stranded_values(change: Change) -> Iterator[Draft]:
         # Edited values are no doing of the chart, so the old chart gets them too if it can.
         if old.values != new.values and (same := old.run(new.values)).ok:
             old = Experiments(change.base, same)
-        pair = _chart(before), _chart(after)
+        pair = before.chart, after.chart
         key = tuple(frozenset(chart.tree.files.items()) for chart in pair)
         shared = charts.setdefault(key, _Charts(ChartKeys(pair[0]), ChartKeys(pair[1]), set()))
         try:
@@ -76,13 +74,8 @@ def _bumps(change: Change) -> Iterator[tuple[Release, Release]]:
         before, after = each.before, each.after
         if not (before and after and before.ok and after.ok) or each.chart_is_stale:
             continue
-        if _chart(before).tree.files != _chart(after).tree.files:
+        if before.chart.tree.files != after.chart.tree.files:
             yield before, after
-
-
-def _chart(release: Release) -> Chart:
-    assert release.loaded
-    return release.loaded.chart
 
 
 class _Bump:
@@ -205,7 +198,7 @@ class _Bump:
         if changed:
             effect = f"Now {told(changed, self._was, self._now)}."
         return VALUE_STRANDED.at(
-            value_location(release, path, spot),
+            locate_value(release, path),
             f"The value {name} of {named(release.manifest)} stops counting with "
             f"{code(f'{self._loaded.chart.name} {self._loaded.version}')}. {effect}",
             self._remedy(path, changed) if changed else "Remove it.",

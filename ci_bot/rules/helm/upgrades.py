@@ -10,9 +10,17 @@ from ci_bot.core.objects import FieldPath, text_at
 from ci_bot.core.text import code, count, listing
 from ci_bot.core.yaml.parser import parse
 from ci_bot.flux.helm import release as rules
-from ci_bot.rules.api import Change, Draft, Release, check, named, notice, warning
-from ci_bot.rules.api.lines import chart_location, spot
-from ci_bot.rules.api.objects import ReleaseChange
+from ci_bot.rules.api import (
+    Change,
+    Draft,
+    Release,
+    ReleaseChange,
+    check,
+    locate,
+    named,
+    notice,
+    warning,
+)
 from ci_bot.rules.pruning.data import lost_with
 
 CHART_NOT_BUMPED = warning(
@@ -112,7 +120,7 @@ def _reinstall(change: Change, before: Release, after: Release) -> Iterator[Draf
 
 def _chart_names(before: Release, after: Release) -> list[str]:
     if before.loaded and after.loaded:
-        return [before.loaded.chart.name, after.loaded.chart.name]
+        return [before.chart.name, after.chart.name]
     # In a Helm repository a chart is asked for by its name, so no download is needed.
     requests = [side.request for side in (before, after)]
     names = [text_at(r.spec, "chart") for r in requests if r and r.source.kind == "HelmRepository"]
@@ -123,7 +131,7 @@ def _stale(change: ReleaseChange) -> Iterator[Draft]:
     release = change.after
     if not change.chart_is_stale or not release or not release.loaded:
         return
-    chart, at = release.loaded.chart, chart_location(release, spot)
+    chart, at = release.chart, locate(release)
     if origin := chart.origins.get("Chart.yaml"):
         documents = parse(chart.tree.read("Chart.yaml")).documents
         at = Location(origin, documents[0].line_of("version") if documents else 1)
@@ -134,7 +142,7 @@ def _stale(change: ReleaseChange) -> Iterator[Draft]:
         "Raise `version` in `Chart.yaml`, or set `reconcileStrategy: Revision` in the "
         "HelmRelease's `spec.chart.spec`.",
         key=chart.name,
-        related={"the release": chart_location(release, spot)},
+        related={"the release": locate(release)},
     )
     # The old chart then gets the new values, and that was not tried.
     yield draft.holding(not change.waits_for_a_version)
@@ -145,7 +153,7 @@ def _old_crds(change: ReleaseChange) -> Iterator[Draft]:
     if crds := change.crds_left_behind():
         will = "may" if change.after.updates_crds is None else "will"
         draft = CRDS_NOT_UPGRADED.at(
-            chart_location(change.after, spot),
+            locate(change.after),
             f"The chart of {named(change.after.manifest)} changes {count(len(crds), 'CRD')} that "
             f"the upgrade {will} not apply: {listing(each.id.name for each in crds)}."
             + (_BY_ACCIDENT if change.after.updates_crds is None else ""),

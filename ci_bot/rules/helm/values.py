@@ -11,8 +11,17 @@ from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import has_anchor, rename_key
 from ci_bot.flux.helm.keys import ChartKeys, paths_in
 from ci_bot.flux.kinds import HELM_RELEASE
-from ci_bot.rules.api import Change, Draft, FleetChange, Inventory, Release, check, named, warning
-from ci_bot.rules.api.lines import spot, value_location
+from ci_bot.rules.api import (
+    Change,
+    Draft,
+    FleetChange,
+    Inventory,
+    Release,
+    check,
+    locate_value,
+    named,
+    warning,
+)
 from ci_bot.rules.helm.experiments import (
     Experiments,
     TooManyRuns,
@@ -40,7 +49,7 @@ def unused_values(fleet: FleetChange) -> Iterator[Draft]:
     idle: set[tuple[Release, FieldPath]] = set()
     paths: dict[Location, FieldPath] = {}
     trials = [
-        (change, after, _Trial(change.head, before, after, ChartKeys(after.loaded.chart)))
+        (change, after, _Trial(change.head, before, after, ChartKeys(after.chart)))
         for change, before, after in releases
         if after and after.ok and after.loaded and not (before and before.values.faults)
     ]
@@ -52,7 +61,7 @@ def unused_values(fleet: FleetChange) -> Iterator[Draft]:
         except TooManyRuns:
             yield not_all_tried(after).on(change.name)
         for path in idle_paths:
-            at = value_location(after, path, spot)
+            at = locate_value(after, path)
             if at and (draft := trial.finding(at, path)) and _is_written(fleet, after, path, at):
                 idle.add((after, path))
                 paths[at] = path
@@ -60,7 +69,7 @@ def unused_values(fleet: FleetChange) -> Iterator[Draft]:
     for at, findings in found.items():
         path = paths[at]
         sharers = (r for _, _, r in releases if r and value_at(r.values.data, *path) is not None)
-        if all((r, path) in idle or value_location(r, path, spot) != at for r in sharers):
+        if all((r, path) in idle or locate_value(r, path) != at for r in sharers):
             yield from findings
 
 
@@ -85,7 +94,7 @@ def _is_written(fleet: FleetChange, release: Release, path: FieldPath, at: Locat
     """Not an old line that reaches one more cluster, nor one that only holds a YAML anchor."""
     trees = fleet.comparison
     below = (path + each for each in paths_in(value_at(release.values.data, *path)))
-    places = list(filter(None, [at, *(value_location(release, each, spot) for each in below)]))
+    places = list(filter(None, [at, *(locate_value(release, each) for each in below)]))
     if any(has_anchor(trees.head, each) for each in places):
         return False
     if isinstance(value_at(release.values.data, *path), list):
@@ -165,7 +174,7 @@ class _Trial:
             and value != value_at(self._old, *path)
         ]
         specs = [side.manifest.data["spec"] | {"values": None} for side in (before, after)]
-        same_chart = before.loaded.chart.tree.files == after.loaded.chart.tree.files
+        same_chart = before.chart_files == after.chart_files
         alone = len(changed) == 1 and same_chart and specs[0] == specs[1]
         if not alone or self._parts(changed[0], value_at(self._new, *changed[0])):
             return False
@@ -217,7 +226,7 @@ class _Trial:
         return VALUE_UNUSED.at(
             at,
             f"The value {name} of {named(release.manifest)} has no effect: the chart "
-            f"{code(release.loaded.chart.name)} gives the same objects without it.",
+            f"{code(release.chart.name)} gives the same objects without it.",
             hint,
             object=release.manifest,
             key=f"{release.manifest.label} {name}",

@@ -4,16 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ci_bot.core import markers
-from ci_bot.core.objects import FieldPath, containers_in, text_at
+from ci_bot.core.objects import PODS, FieldPath, containers_in, text_at
 from ci_bot.core.report import Action
 from ci_bot.rules.api import Change, Manifest
-
-# An operator may read the `image` of its own kinds in any way.
-_WORKLOADS = {
-    "": ("Pod", "ReplicationController"),
-    "apps": ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"),
-    "batch": ("Job", "CronJob"),
-}
 
 
 class Container(NamedTuple):
@@ -24,7 +17,8 @@ class Container(NamedTuple):
 
 def containers_of(manifest: Manifest) -> Iterator[Container]:
     """Those whose image is known, and holds nothing from a Secret."""
-    if manifest.id.kind not in _WORKLOADS.get(manifest.id.group, ()):
+    # An operator may read the `image` of its own kinds in any way.
+    if manifest.id.group_kind not in PODS or "." in manifest.id.group:
         return
     for path, container in containers_in(manifest.masked):
         image = text_at(container, "image")

@@ -18,10 +18,10 @@ from ci_bot.rules.api import (
     Workload,
     check,
     error,
+    locate_value,
     spaced,
     warning,
 )
-from ci_bot.rules.api.lines import spot, value_location
 from ci_bot.rules.images.containers import Container, containers_of, newly_named
 
 INVALID_IMAGE = error(
@@ -115,7 +115,7 @@ def _retyped_tag(view: Inventory, release: Release, container: Container) -> _Re
     for path, value in walk(release.values.data) if printed else ():
         is_in_tag = type(value) in (int, float) and value in printed
         if is_in_tag and _NAMES_A_TAG.search(str(path[-1])):
-            at = value_location(release, path, spot)
+            at = locate_value(release, path)
             if at and (found := _as_written(view, release, dotted(path), at, printed[value])):
                 return found
     return None

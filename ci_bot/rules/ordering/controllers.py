@@ -7,8 +7,8 @@ from ci_bot.core.matching import nearest
 from ci_bot.core.objects import walk
 from ci_bot.core.text import code
 from ci_bot.flux.installation import GATES, controller_of
-from ci_bot.rules.api import Change, Draft, Inventory, Manifest, Trait, check, hold, named, warning
-from ci_bot.rules.api.validation import NEWEST
+from ci_bot.kube.schemas.flux_releases import NEWEST
+from ci_bot.rules.api import Draft, Inventory, Manifest, Trait, check, hold, named, warning
 
 UNKNOWN_FEATURE_GATE = hold(
     "unknown-feature-gate",
@@ -25,10 +25,9 @@ NOT_WATCHED = warning(
 )
 
 
-@check.cluster
-def unknown_gates(change: Change) -> Iterator[Draft]:
-    flux = change.head.cluster.flux
-    old = set(change.base.cluster.flux.unknown_gates()) if change.base else set()
+@check.state
+def unknown_gates(view: Inventory) -> Iterator[Draft]:
+    flux = view.cluster.flux
     for controller, gate in flux.unknown_gates():
         known, meant = GATES[controller], nearest(gate, GATES[controller])
         if is_unknown(gate) or "${" in gate or (not meant and (flux.shown_minor or 99) > NEWEST):
@@ -39,7 +38,7 @@ def unknown_gates(change: Change) -> Iterator[Draft]:
             hint = f"Did you mean {code(meant)}?" if meant else "Remove it, or narrow the patch."
         places = (
             each.at(*path)
-            for each in change.reached
+            for each in view.at_hand()
             if f"{gate}=" in each.document.text
             for path, value in walk(each.data)
             if isinstance(value, str) and f"{gate}=" in value
@@ -50,13 +49,13 @@ def unknown_gates(change: Change) -> Iterator[Draft]:
             "`unable to load feature gates`.",
             hint,
             key=f"{controller} {gate}",
-        ).new_if((controller, gate) not in old)
+        )
 
 
 @check.each()
 def unwatched_objects(manifest: Manifest, cluster: Inventory) -> Iterator[Draft]:
     flux = cluster.cluster.flux
-    if _has_a_controller(manifest) and (flag := flux.passes_over(manifest.id, _labelled(manifest))):
+    if _has_a_controller(manifest) and (flag := flux.passes_over(manifest.id, manifest.labelled)):
         yield NOT_WATCHED.at(
             manifest.at("metadata", "labels" if "label" in flag else "namespace"),
             f"{named(manifest)} is never reconciled: {controller_of(manifest.id)} runs with "
@@ -69,7 +68,3 @@ def unwatched_objects(manifest: Manifest, cluster: Inventory) -> Iterator[Draft]
 def _has_a_controller(manifest: Manifest) -> bool:
     is_known = not manifest.id.destination and bool(controller_of(manifest.id))
     return is_known and not is_unknown(str(manifest.data.get("metadata")))
-
-
-def _labelled(manifest: Manifest) -> dict[str, object]:
-    return manifest.with_common_metadata(manifest.data)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from ci_bot.core.report import Action
-from ci_bot.core.text import code
 from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
 from ci_bot.rules.api import (
     Change,
@@ -67,7 +66,7 @@ def _left_behind(link: Link, orphan: Manifest) -> Draft:
 
 def _missing(link: Link, verdict: MissingTarget) -> Draft:
     manifest, target, at = link.manifest, link.target, locate(link.manifest, *link.field)
-    wanted = code(f"{target.kind} {target.qualified_name}")
+    wanted = named(target)
     if not verdict.certain:
         doubt = DEPENDENCY_NOT_CHECKED.at(
             at,

@@ -15,15 +15,7 @@ from ci_bot.core.objects import CRD, NAMESPACE, Json, ObjectId, map_at, text_at
 from ci_bot.flux.helm.release import is_hook, is_switched_off
 from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
 from ci_bot.flux.metadata import dependencies_of, health_checks, is_encrypted
-from ci_bot.rules.api import (
-    Inventory,
-    Kustomization,
-    Link,
-    Manifest,
-    Release,
-    Rendering,
-    is_watched,
-)
+from ci_bot.rules.api import Inventory, Kustomization, Link, Manifest, Release, Rendering, Workload
 from ci_bot.rules.ordering import needs, webhooks
 from ci_bot.rules.ordering.needs import Need, Why
 
@@ -53,10 +45,6 @@ class Applier(NamedTuple):
     manifest: Manifest | None
 
 
-def applier_of(manifest: Manifest) -> ObjectId:
-    return manifest.release.id if manifest.release else manifest.owner.id
-
-
 class Graph:
     def __init__(
         self,
@@ -66,7 +54,7 @@ class Graph:
         edited: Collection[ObjectId] = (),
         added: Collection[ObjectId] = (),
     ) -> None:
-        self.view, self.table, self._edited, self._added = view, view.relations, edited, added
+        self.view, self._edited, self._added = view, edited, added
         self.objects: dict[ObjectId, list[Manifest]] = {
             **{each.kustomization.id: each.current for each in renderings},
             **{each.manifest.id: list(each.manifests.values()) for each in releases},
@@ -127,7 +115,7 @@ class Graph:
     def providers(self) -> dict[ObjectId, list[Manifest]]:
         found = defaultdict(list)
         for manifest in (each for each in self._all() if each.is_applied):
-            for each in needs.brings(self.table, manifest):
+            for each in needs.brings(self.view, manifest):
                 found[each].append(manifest)
         return dict(found)
 
@@ -140,7 +128,7 @@ class Graph:
             for need in needs.of_spec(each.id, each.data, None)
         ]
         for each in self._all():
-            found += (*needs.to_be_applied(each), *needs.to_run(self.table, each))
+            found += (*needs.to_be_applied(each), *needs.to_run(self.view, each))
             if each.id.group_kind == HELM_RELEASE:
                 found += needs.of_spec(each.id, each.data, each)
         return {each.target for each in found} | {each.target for each in self._webhooks}
@@ -154,7 +142,7 @@ class Graph:
 
     @cached_property
     def _webhooks(self) -> list[Link]:
-        return [link for each in self._all() for link in webhooks.servers(self.table, each)]
+        return [link for each in self._all() for link in webhooks.servers(self.view, each)]
 
     @cached_property
     def _children(self) -> dict[ObjectId, list[Kustomization]]:
@@ -173,9 +161,9 @@ class Graph:
         for index, other in enumerate(dependencies_of(own, data)):
             field = ("spec", "dependsOn", index, "name")
             yield Wait(step, Step(other, True), Need(Why.DEPENDS_ON, other, manifest, field))
-        if manifest and applier_of(manifest) != own:
+        if manifest and manifest.applier != own:
             need = Need(Why.OWNER, own, manifest, ("metadata", "name"))
-            yield Wait(step, Step(applier_of(manifest)), need, manifest)
+            yield Wait(step, Step(manifest.applier), need, manifest)
         for need in needs.of_spec(own, data, manifest):
             yield from self._for(step, need)
         for each in self._applied_by(own):
@@ -184,11 +172,7 @@ class Graph:
                 yield from self._for(step, need)
         yield from self._for_hooks(step, data)
         yield from self._for_webhooks(step)
-        if (
-            manifest
-            and applier_of(manifest) == own
-            and text_at(data, "spec", "decryption", "provider")
-        ):
+        if manifest and manifest.applier == own and text_at(data, "spec", "decryption", "provider"):
             for each in self._applied_by(own):
                 if each.id.group_kind == ("", "Secret") and is_encrypted(each.data):
                     yield Wait(step, step, Need(Why.OWN_SPEC, own, each, ("sops",)), manifest)
@@ -198,12 +182,14 @@ class Graph:
         step, spec = Step(own, True), map_at(data, "spec")
         yield Wait(step, Step(own), Need(Why.APPLIES_FIRST, own, manifest, ()))
         watched = [
-            each for each in self._applied_by(own) if is_watched(each) and not each.resource_set
+            each
+            for each in self._applied_by(own)
+            if Workload(each).is_watched and not each.resource_set
         ]
         if spec.get("wait") is True:
             children = (each.manifest for each in self._children[own] if each.manifest)
             for each in dict.fromkeys((*watched, *children)):
-                if needs.is_applier(each.id) and each.id != own and is_watched(each):
+                if needs.is_applier(each.id) and each.id != own and Workload(each).is_watched:
                     need = Need(Why.WAIT, each.id, manifest, ("spec", "wait"))
                     yield Wait(step, Step(each.id, True), need)
         known = self.view.kustomizations.get(own.key) if own.group_kind == KUSTOMIZATION else None
@@ -216,7 +202,7 @@ class Graph:
                     step, Step(target, True), Need(Why.HEALTH_CHECK, target, manifest, field)
                 )
         for each in watched:
-            for need in needs.to_run(self.table, each):
+            for need in needs.to_run(self.view, each):
                 yield from self._for(step, need)
         yield from self._for_hooks(step, data)
         yield from self._for_webhooks(step)
@@ -229,7 +215,7 @@ class Graph:
         own = self._applied_by(step.applier)
         early = [each for each in own if needs.runs_at(each, f"pre-{action}")]
         if step.ready:
-            users = [e for e in own if not is_hook(e.data) and is_watched(e)]
+            users = [e for e in own if not is_hook(e.data) and Workload(e).is_watched]
             late = [e for e in own if needs.runs_at(e, f"post-{action}") and e not in early]
         else:
             users = [each for each in early if each.id.kind in ("Job", "Pod")]
@@ -237,7 +223,7 @@ class Graph:
         for user, hook in (each for each in product(users, late) if step.ready):
             if field := needs.waits_for_job(user, hook):
                 yield Wait(step, step, Need(Why.HOOK, hook.id, user, field), hook)
-        for need in (e for user in users if late for e in needs.to_run(self.table, user)):
+        for need in (e for user in users if late for e in needs.to_run(self.view, user)):
             providers = self.providers.get(need.target, [])
             if need.why is Why.POD and len(providers) == 1 and providers[0] in late:
                 yield Wait(step, step, need._replace(why=Why.HOOK), providers[0])
@@ -246,10 +232,10 @@ class Graph:
         """Only for the applier of a webhook's Service: any other gets through once that runs."""
         for server in self._webhooks:
             service = self._by_id.get(server.target)
-            if not service or applier_of(service) != step.applier:
+            if not service or service.applier != step.applier:
                 continue
             # What comes together with the webhook is applied before it, but its pods come later.
-            if not step.ready and applier_of(server.manifest) == step.applier:
+            if not step.ready and server.manifest.applier == step.applier:
                 continue
             is_held_up = webhooks.intercepts_own_pods if step.ready else webhooks.intercepts
             if any(is_held_up(self.view, server, each) for each in self._applied_by(step.applier)):
@@ -263,14 +249,14 @@ class Graph:
             return
         provider = providers[0]
         makes_namespace = need.why is Why.NAMESPACE and provider.id.group_kind == HELM_RELEASE
-        on = Step(provider.id if makes_namespace else applier_of(provider))
+        on = Step(provider.id if makes_namespace else provider.applier)
         if on == step and (makes_namespace or _comes_first(provider, need)):
             return
         yield Wait(step, on, need, provider)
         # A Secret that an ExternalSecret makes needs the store too. The root's source is given.
         is_used = need.why in (Why.POD, Why.SPEC, Why.READINESS) and provider.id not in way
         if is_used and provider.id != self.view.cluster.own_source.id:
-            for further in needs.to_run(self.table, provider):
+            for further in needs.to_run(self.view, provider):
                 if further.why is Why.READINESS:
                     passed = self._for(step, further, (*way, provider.id))
                     yield from (wait._replace(behind=need) for wait in passed)
@@ -279,7 +265,7 @@ class Graph:
             read = (each.target for each in needs.of_spec(release.id, release.data, None))
             for each in filter(self._edited.__contains__, (release.id, *read)):
                 if edited := self._by_id.get(each):
-                    yield Wait(step, Step(applier_of(edited)), need, provider)
+                    yield Wait(step, Step(edited.applier), need, provider)
 
 
 def _comes_first(provider: Manifest, need: Need) -> bool:

@@ -24,7 +24,6 @@ from ci_bot.rules.api import (
     named,
     not_checked,
 )
-from ci_bot.rules.api.lines import locate_spec
 from ci_bot.rules.ordering.needs import is_applier
 from ci_bot.rules.policy.gates import resource_of
 from ci_bot.rules.references.near import advice, meant_by
@@ -77,7 +76,7 @@ def _deleted(
     added = (each.manifest for each in change.with_action(Action.ADDED))
     alike = [each for each in added if each.id.group_kind == gone.id.group_kind]
     draft = HEALTH_CHECK_TARGET_DELETED.at(
-        locate_spec(owner, *field[1:]),
+        locate(owner, *field[1:]),
         f"Kustomization {code(owner.label)} has a health check on {named(gone)}, which this "
         f"change deletes. {_outcome(change.head, owner)}",
         _advice(gone.id, alike) or "Remove the entry too, or keep what it names.",
@@ -107,7 +106,7 @@ def _absent(
         not e.id.namespace or not (target.namespace or view.is_namespaced(e)) for e in namesakes
     ):
         return  # kustomize and authors give namespaces to objects that have none
-    at, wanted = locate_spec(owner, *field[1:]), _shown(owner, field)
+    at, wanted = locate(owner, *field[1:]), _shown(owner, field)
     subject = f"Kustomization {code(owner.label)} has a health check on {wanted}"
     key = f"{owner.label} {wanted}"
     if not target.namespace and (is_workload(target.kind) or is_applier(target) or namesakes):

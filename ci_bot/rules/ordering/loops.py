@@ -14,11 +14,10 @@ from ci_bot.rules.api import (
     check,
     error,
     locate,
-    location_of,
     named,
     warning,
 )
-from ci_bot.rules.ordering.graph import Graph, Step, Wait, applier_of
+from ci_bot.rules.ordering.graph import Graph, Step, Wait
 from ci_bot.rules.ordering.needs import Need, Why
 from ci_bot.rules.ordering.running import HARMLESS_NOW, Running
 
@@ -147,7 +146,7 @@ def _is_beside_its_chart(loop: list[Wait]) -> bool:
     need, provider = loop[0].need, loop[0].provider
     if need.why is not Why.CRD or not (need.holder and provider and provider.release):
         return False
-    return applier_of(need.holder) == applier_of(provider.release)
+    return need.holder.applier == provider.release.applier
 
 
 def _draft(graph: Graph, loop: list[Wait], doubt: str) -> Draft:
@@ -284,7 +283,7 @@ def _remedy(graph: Graph, loop: list[Wait]) -> str:
         dependant, dependency = (_name(graph, e.applier) for e in (entry.step, entry.on))
         opening = f"Remove {dependency} from the `dependsOn` of {dependant}"
         holder = entry.need.holder
-        if entry is not first and (at := location_of(_place(entry))):
+        if entry is not first and (at := locate(_place(entry))):
             opening += f" at {code(at)}"
         if holder and len(list_at(holder.data, "spec", "dependsOn")) == 1:
             opening += " (with that key, which must not be left empty)"

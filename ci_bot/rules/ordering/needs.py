@@ -18,10 +18,11 @@ from ci_bot.core.objects import (
 )
 from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
 from ci_bot.flux.sources import GROUP as SOURCES
-from ci_bot.rules.api import Link, Manifest, Relations, Workload
-from ci_bot.rules.api.admission import RBAC
-from ci_bot.rules.api.objects import source_named
-from ci_bot.rules.api.validation import defined_kind, is_built_in
+from ci_bot.flux.sources import source_named
+from ci_bot.kube.apiserver.trials import RBAC
+from ci_bot.kube.schemas.catalog import defined_kind
+from ci_bot.kube.schemas.served import is_built_in
+from ci_bot.rules.api import Inventory, Link, Manifest, Workload
 
 
 class Why(Enum):
@@ -77,11 +78,11 @@ def kind_of(instance: ObjectId) -> ObjectId:
     return instance._replace(namespace="", name="")
 
 
-def brings(table: Relations, manifest: Manifest) -> Iterator[ObjectId]:
+def brings(view: Inventory, manifest: Manifest) -> Iterator[ObjectId]:
     """The object itself, and what a controller makes of it."""
     own, data = manifest.id, manifest.data
     yield own._replace(namespace="") if own.group_kind == NAMESPACE else own
-    yield from (each.target for each in table.products(manifest))
+    yield from (each.target for each in view.relations.products(manifest))
     if own.group_kind == CRD:
         yield ObjectId(*defined_kind(data), "", "", own.destination)
     for subject in list_at(data, "subjects") if own.group == RBAC else ():
@@ -105,11 +106,13 @@ def to_be_applied(manifest: Manifest) -> Iterator[Need]:
         yield Need(Why.ADMISSION, own.beside("", "ServiceAccount", account), manifest, _ACCOUNT)
 
 
-def to_run(table: Relations, manifest: Manifest) -> Iterator[Need]:
+def to_run(view: Inventory, manifest: Manifest) -> Iterator[Need]:
     if manifest.id.kind in _DEPENDANT_KINDS or manifest.id.group == SOURCES:
-        yield from (Need(Why.READINESS, e.target, manifest, e.field) for e in table.links(manifest))
+        yield from (
+            Need(Why.READINESS, e.target, manifest, e.field) for e in view.relations.links(manifest)
+        )
     elif Workload(manifest).needs_its_pods:
-        used = (each for each in table.links(manifest) if not _starts_without(each))
+        used = (each for each in view.relations.links(manifest) if not _starts_without(each))
         yield from (Need(Why.POD, each.target, manifest, each.field) for each in used)
 
 

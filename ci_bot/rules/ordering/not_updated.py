@@ -22,7 +22,7 @@ def not_updated(change: Change) -> Iterator[Draft]:
         path = next(differences(each.manifest.data, written.data), None)
         if path is None:
             continue
-        data = written.with_common_metadata(written.data)
+        data = written.labelled
         if is_ignored(data):
             why = "it is marked for Flux to ignore"
         elif has_switch(data, "ssa", "IfNotPresent"):

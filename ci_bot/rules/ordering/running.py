@@ -6,11 +6,10 @@ from ci_bot.flux.kinds import KUSTOMIZATION
 from ci_bot.flux.metadata import is_encrypted
 from ci_bot.flux.sources import GROUP as SOURCES
 from ci_bot.rules.api import Change, Inventory, Manifest
-from ci_bot.rules.api.admission import account_of, rights_of
-from ci_bot.rules.api.objects import FromChart
 from ci_bot.rules.ordering import needs
-from ci_bot.rules.ordering.graph import Graph, Step, Wait, applier_of
+from ci_bot.rules.ordering.graph import Graph, Step, Wait
 from ci_bot.rules.ordering.needs import Why
+from ci_bot.rules.policy.grants import account_of, rights_of
 
 _ONLY_ON_A_REBUILD = "It works while the cluster has what it has now, but could not be rebuilt."
 _ONLY_AFTER_A_FAULT = "It works while they are ready, and stops for good once one of them is not."
@@ -29,7 +28,7 @@ class Running:
         earlier = [each.before for each in change.releases if each.before]
         self._base = Graph(change.base, change.before.values(), earlier) if change.base else None
         # These are not ready until they have applied the change.
-        self._busy = {i for each in written for i in (each.id, applier_of(each.manifest))}
+        self._busy = {i for each in written for i in (each.id, each.manifest.applier)}
         self._exists: dict[ObjectId, bool] = {}
 
     def is_new(self, wait: Wait) -> bool:
@@ -108,8 +107,8 @@ class Running:
             return "It works only if the old spec is still in force when this commit is applied."
         if race := self._race(wait):
             return race
-        made = (each.made for each in (need.holder, wait.provider) if each)
-        if any(isinstance(e, FromChart) and not e.release.values.is_certain for e in made):
+        made = (each.inputs for each in (need.holder, wait.provider) if each)
+        if any(e and not e.values.is_certain for e in made):
             return "Values that git does not show may set this right."
         return ""
 
@@ -119,7 +118,7 @@ class Running:
             return "It gets by only if that container does not really wait for the Job."
         if holder and need.why is Why.WEBHOOK:
             ways = self.head.ways_from(wait.step, lambda each: each.need.why is not Why.WEBHOOK)
-            if wait.step.ready or Step(applier_of(holder)) not in ways:
+            if wait.step.ready or Step(holder.applier) not in ways:
                 return "It comes up only if it is quicker than the webhook."
         elif holder and need.why is Why.READINESS:
             if wait.behind and not self.may_be_new(wait._replace(need=wait.behind)):
@@ -190,7 +189,7 @@ def _shows(base: Graph, wait: Wait) -> bool:
     view, target = base.view, wait.need.target
     if wait.need.why is Why.CRD:
         definers = view.owners(wait.provider.id) if wait.provider else []
-        is_defined = any(target in needs.brings(base.table, each) for each in definers)
+        is_defined = any(target in needs.brings(base.view, each) for each in definers)
         in_use = (each.id.destination for each in view.of_kind(*target.group_kind))
         return is_defined or target.destination in in_use or bool(view.crd(target))
     if wait.need.why is Why.OWNER:
@@ -204,7 +203,7 @@ def _shows(base: Graph, wait: Wait) -> bool:
 
 def _asks_for_the_api(manifest: Manifest) -> bool:
     """A chart that consults `.Capabilities` leaves out what the cluster does not serve yet."""
-    loaded = manifest.made.release.loaded if isinstance(manifest.made, FromChart) else None
+    loaded = manifest.inputs and manifest.inputs.loaded
     if loaded is None:
         return False
     tree = loaded.chart.tree

@@ -16,15 +16,13 @@ from ci_bot.rules.api import (
     Inventory,
     Kustomization,
     Manifest,
+    Workload,
     check,
-    is_watched,
     locate,
     named,
     spaced,
     warning,
 )
-from ci_bot.rules.api.lines import locate_spec
-from ci_bot.rules.api.objects import changed_files
 
 SUSPENDED = warning(
     "suspended",
@@ -43,7 +41,7 @@ def suspended(change: Change) -> Iterator[Draft]:
         # A Kustomization that is added suspended is meant to wait.
         if is_suspended(owner.data) and owner.key in change.before:
             yield SUSPENDED.at(
-                locate_spec(owner, "suspend"),
+                locate(owner, "suspend"),
                 f"Kustomization {code(owner.label)} is suspended, so the change to "
                 f"{listing(map(spaced, manifests))} is not applied until it is resumed.",
                 _RESUME,
@@ -69,7 +67,7 @@ def held_by_a_dependency(change: Change) -> Iterator[Draft]:
     yield from _newly_suspended(change, held)
     for sleeper, waiting in held.items():
         draft = SUSPENDED.at(
-            locate_spec(sleeper, "suspend"),
+            locate(sleeper, "suspend"),
             f"The change to {listing(each.label for each in waiting)} is not applied: it waits, "
             f"through `dependsOn`, for Kustomization {code(sleeper.label)}, which is suspended.",
             _RESUME,
@@ -87,7 +85,7 @@ def _newly_suspended(change: Change, told: Collection[Kustomization]) -> Iterato
         running = (each for each in others if not is_suspended(each.data))
         if waiting := [e.label for e in running if _suspended_dependency(head, e) is sleeper]:
             draft = SUSPENDED.at(
-                locate_spec(sleeper, "suspend"),
+                locate(sleeper, "suspend"),
                 f"While Kustomization {code(sleeper.label)} is suspended, {listing(waiting)} "
                 "cannot become ready: a dependency must have applied the same commit.",
                 "Suspend what depends on it too, or take it out of `dependsOn`.",
@@ -99,7 +97,9 @@ def _newly_suspended(change: Change, told: Collection[Kustomization]) -> Iterato
 @check.each("Deployment")
 def paused_rollout(deployment: Manifest, _: Inventory) -> Iterator[Draft]:
     is_paused = value_at(deployment.data, "spec", "paused") is True
-    if is_paused and is_watched(deployment) and not deployment.release:  # Helm may not wait
+    if (
+        is_paused and Workload(deployment).is_watched and not deployment.release
+    ):  # Helm may not wait
         yield SUSPENDED.at(
             deployment.at("spec", "paused"),
             f"{named(deployment)} is paused, and Flux waits for a rollout that does not end.",
@@ -184,7 +184,7 @@ def _given_new_files(change: Change) -> Iterator[tuple[ObjectId, str]]:
             yield owner.source, f"Kustomization {code(owner.label)}"
     for release in (each.after for each in change.releases if each.before):
         inputs = release.loaded.inputs if release and release.loaded else ()
-        is_edited = inputs and any(is_among(path, inputs) for path in changed_files(change))
+        is_edited = inputs and any(is_among(path, inputs) for path in change.changed_files)
         if release and release.request and is_edited:
             yield release.request.source, named(release.manifest)
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
-from ci_bot.rules.api import Inventory, Link, Manifest, Relations, Workload
+from ci_bot.rules.api import Inventory, Link, Manifest, Workload
 from ci_bot.rules.policy.gates import ADMISSION, rules_match, selects_namespace, webhook_matches
 
 
-def servers(table: Relations, manifest: Manifest) -> Iterator[Link]:
+def servers(view: Inventory, manifest: Manifest) -> Iterator[Link]:
     """The Services of those of its webhooks that fail closed."""
-    for link in table.links(manifest) if manifest.id.group == ADMISSION else ():
+    for link in view.relations.links(manifest) if manifest.id.group == ADMISSION else ():
         if text_at(manifest.data, *link.field[:2], "failurePolicy") in ("", "Fail"):
             yield link
 

@@ -8,9 +8,11 @@ from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import same_line
 from ci_bot.core.objects import list_at, text_at
 from ci_bot.core.yaml.parser import parse
-from ci_bot.rules.api import Draft, FleetChange, Inventory, Rendering, check, warning
-from ci_bot.rules.api.builds import Entry, FileRole, Plan, kinds_in
-from ci_bot.rules.api.lines import AppliedPatch, Lineage, entry_spot, replay
+from ci_bot.flux.kustomize.contents import kinds_in
+from ci_bot.flux.kustomize.plan import Entry, Plan
+from ci_bot.flux.kustomize.reads import FileRole
+from ci_bot.flux.kustomize.replay import AppliedPatch, Lineage
+from ci_bot.rules.api import Draft, FleetChange, Inventory, PlannedBuild, Rendering, check, warning
 from ci_bot.rules.patches.targets import overwritten, unmatched
 
 PATCH_CHANGES_NOTHING = warning(
@@ -98,7 +100,7 @@ def _named_in(plan: Plan, path: str) -> list[tuple[str, str]]:
 def _uses(view: Inventory | None, renderings: dict[str, Rendering]) -> Iterator[_Use]:
     for each in renderings.values():
         if view and each.plan and any(_entries(each.plan)):
-            replayed = replay(each.kustomization, each.plan)
+            replayed = PlannedBuild(each.kustomization, each.plan).replay()
             yield from (_Use(view, each, patch, replayed.objects) for patch in replayed.patches)
 
 
@@ -172,7 +174,7 @@ def _without(use: _Use, plan: Plan) -> Plan | None:
         for name in _LISTS:
             for index in range(len(list_at(plan.fields_of(file), name))):
                 entry = Entry(file, (name, index))
-                spot = entry_spot(owner, plan, entry)
+                spot = PlannedBuild(owner, plan).spot(entry)
                 if spot.location == wanted.location and spot.node.column == wanted.node.column:
                     return plan.without([entry])
     return None

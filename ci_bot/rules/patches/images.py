@@ -10,9 +10,9 @@ from ci_bot.core.matching import nearest
 from ci_bot.core.objects import Json, images_in, list_at, text_at
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import set_value
-from ci_bot.rules.api import Draft, FleetChange, Rendering, check, warning
-from ci_bot.rules.api.builds import Entry
-from ci_bot.rules.api.lines import Spot, entry_spot
+from ci_bot.flux.kustomize.plan import Entry
+from ci_bot.flux.kustomize.writers import Spot
+from ci_bot.rules.api import Draft, FleetChange, PlannedBuild, Rendering, check, warning
 
 IMAGE_MATCHES_NOTHING = warning(
     "image-matches-nothing",
@@ -122,7 +122,7 @@ def _meant(entry: _Entry, images: set[str]) -> str | None:
 def _spot(rendering: Rendering, entry: _Entry) -> Spot:
     assert rendering.plan
     field = Entry(entry.file, ("images", entry.position))
-    return entry_spot(rendering.kustomization, rendering.plan, field)
+    return PlannedBuild(rendering.kustomization, rendering.plan).spot(field)
 
 
 def _is_written(fleet: FleetChange, spot: Spot) -> bool:

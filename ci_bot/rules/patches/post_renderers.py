@@ -9,8 +9,8 @@ from ci_bot.core.findings import Location
 from ci_bot.core.matching import nearest
 from ci_bot.core.objects import Json, list_at, map_at, text_at
 from ci_bot.core.text import code
+from ci_bot.flux.kustomize.replay import Lineage
 from ci_bot.rules.api import Draft, FleetChange, Inventory, Release, check, locate, named
-from ci_bot.rules.api.lines import Lineage
 from ci_bot.rules.patches.targets import PATCH_MATCHES_NOTHING
 
 # Each is one more build.

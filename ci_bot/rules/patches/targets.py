@@ -10,8 +10,9 @@ from ci_bot.core.objects import FieldPath, dotted, text_at
 from ci_bot.core.text import code, listing
 from ci_bot.core.yaml.edits import set_value
 from ci_bot.core.yaml.parser import Node
+from ci_bot.flux.kustomize.replay import AppliedPatch, Lineage
+from ci_bot.flux.kustomize.writers import Spot, Writer
 from ci_bot.rules.api import Draft, warning
-from ci_bot.rules.api.lines import AppliedPatch, Lineage, Spot, Writer
 
 PATCH_MATCHES_NOTHING = warning(
     "patch-matches-nothing",

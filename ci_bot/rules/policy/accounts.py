@@ -14,31 +14,25 @@ from ci_bot.flux.helm.release import Identity
 from ci_bot.flux.installation import KUSTOMIZE
 from ci_bot.flux.kinds import HELM_RELEASE, RESOURCE_SET
 from ci_bot.flux.metadata import is_ignored
+from ci_bot.kube.apiserver.trials import RBAC, Access, AccessTrial
+from ci_bot.kube.schemas.catalog import KindSchema
 from ci_bot.rules.api import (
     Change,
     Draft,
     Inventory,
+    Kinds,
     Kustomization,
     Manifest,
+    ObjectChange,
     Place,
     Validator,
     check,
     error,
+    locate,
     spaced,
 )
-from ci_bot.rules.api.admission import (
-    RBAC,
-    Access,
-    AccessTrial,
-    Account,
-    Rights,
-    account_of,
-    rights_of,
-)
-from ci_bot.rules.api.lines import locate_spec
-from ci_bot.rules.api.objects import ObjectChange
-from ci_bot.rules.api.validation import Kinds, KindSchema, version_of
 from ci_bot.rules.policy.gates import NEEDS_SERVER, not_tried, resource_of, without_server
+from ci_bot.rules.policy.grants import Account, Rights, account_of, rights_of
 
 ACCOUNT_LACKS_RIGHTS = error(
     "account-lacks-rights",
@@ -182,7 +176,7 @@ class _Trial:
     def refusals(self, applier: Applier, work: _Work) -> list[_Refusal] | None:
         """None without a server."""
         view = self.side
-        kinds = Kinds(view, self.validator.crd_folders)
+        kinds = self.validator.kinds(view)
         asked: list[tuple[Manifest | None, Access]] = [
             (each, access)
             for each, verbs in work.verbs.items()
@@ -244,7 +238,7 @@ def _access(manifest: Manifest, verbs: tuple[str, ...], kinds: Kinds) -> Access 
     if identity.kind == "Namespace":  # a request for one counts as being inside it
         namespace = identity.name
     grants = identity.group == RBAC and verbs != _DELETE
-    sent = version_of(manifest, schema).validation.sent if grants else None
+    sent = Kinds.candidate(manifest, schema).validation.sent if grants else None
     resource = resource_of(identity.kind, schema.crd)
     return Access(verbs, identity.group, resource, namespace, identity.name, sent)
 
@@ -313,7 +307,7 @@ def _witness(view: Inventory, applier: Applier, account: Account) -> Applier | N
 def _place(applier: Applier) -> Place:
     if isinstance(applier, Manifest):
         return applier.at("spec", "serviceAccountName")
-    return locate_spec(applier, "serviceAccountName")
+    return locate(applier, "serviceAccountName")
 
 
 def _finding(now: _Trial, applier: Applier, refusals: list[_Refusal], work: _Work) -> Draft:

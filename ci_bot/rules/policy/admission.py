@@ -6,11 +6,16 @@ from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import NAMESPACE, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.structs import struct
 from ci_bot.core.text import code, listing
+from ci_bot.kube.apiserver.questions import PolicyTrial, Question
+from ci_bot.kube.apiserver.server import normally_runs
+from ci_bot.kube.schemas.catalog import KindSchema
 from ci_bot.rules.api import (
     Change,
     Draft,
     Inventory,
+    Kinds,
     Manifest,
+    Subject,
     Trait,
     Validator,
     check,
@@ -20,20 +25,9 @@ from ci_bot.rules.api import (
     spaced,
     warning,
 )
-from ci_bot.rules.api.lines import changed_fields, likeliest_line, reads_unknown, secrets_of
-from ci_bot.rules.api.validation import (
-    Enforced,
-    Kinds,
-    KindSchema,
-    PolicyTrial,
-    Question,
-    Subject,
-    enforced_in,
-    normally_runs,
-    subjects,
-    version_of,
-)
 from ci_bot.rules.coverage.hindrances import Hindrance, hindered
+from ci_bot.rules.policy.enforced import Enforced, enforced_in
+from ci_bot.rules.policy.fields_read import changed_fields, likeliest_line, reads_unknown
 from ci_bot.rules.policy.gates import ADMISSION_NOT_CHECKED, reconciled
 
 ADMISSION_DENIED = error(
@@ -89,8 +83,7 @@ def denials(change: Change, validator: Validator) -> Iterator[Draft]:
 
 
 def _subjects(change: Change, head: "_Admission", validator: Validator) -> list[Subject]:
-    base = Kinds(change.base, validator.crd_folders) if change.base else None
-    found = {each.manifest: each for each in subjects(change, head.kinds, base)}
+    found = {each.manifest: each for each in validator.subjects(change)}
     edited = {each.id for each in change.objects}
     fresh = [each for each in head.policies if any(part.id in edited for part in each.parts)]
     relabelled = {each.name for each in edited if each.group_kind == NAMESPACE}
@@ -120,7 +113,7 @@ class _Admission:
 
     def __init__(self, side: Inventory, validator: Validator) -> None:
         self.side, self._validator = side, validator
-        self.kinds = Kinds(side, validator.crd_folders)
+        self.kinds = validator.kinds(side)
         self.policies = enforced_in(side)
 
     def hear(self, candidates: list[Subject]) -> Iterator[_Answer]:
@@ -173,9 +166,11 @@ class _Admission:
         schema = self.kinds.schema(subject.manifest)
         if not isinstance(schema, KindSchema):
             return None
-        head = subject.manifest.with_owner(version_of(subject.manifest, schema).validation.sent)
+        head = subject.manifest.with_owner(
+            Kinds.candidate(subject.manifest, schema).validation.sent
+        )
         old = subject.updates
-        base = old.with_owner(version_of(old, schema).validation.sent) if old else None
+        base = old.with_owner(Kinds.candidate(old, schema).validation.sent) if old else None
         return Question(head, base, schema.crd)
 
     def _namespace(self, name: str, destination: str) -> Json | None:
@@ -211,7 +206,7 @@ def _objection(said: _Answer, side: Inventory) -> Draft:
     entry = map_at(policy.data, "spec", "validations", index) if index is not None else {}
     is_static = text_at(entry, "message").strip() == said.message
     # A computed message, or an error, may quote the object.
-    has_secrets = any(secrets_of(each) for each in (manifest, before, policy) if each)
+    has_secrets = any(each.holds_secrets for each in (manifest, before, policy) if each)
     words = text_at(entry, "message") if has_secrets and not is_static else said.message
     if said.message.startswith("failed expression: ") and entry:
         words = "failed expression: " + " ".join(text_at(entry, "expression").split())

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ci_bot.core.objects import FieldPath, ObjectId, text_at, value_at
-from ci_bot.rules.api import Change, Draft, Manifest, check, error, named
-from ci_bot.rules.api.validation import Subject
+from ci_bot.rules.api import Change, Draft, Manifest, Subject, check, error, named
 from ci_bot.rules.policy.quotas import quantity
 from ci_bot.rules.validation.schema import IMMUTABLE_FIELD
 

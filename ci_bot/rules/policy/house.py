@@ -22,7 +22,7 @@ from ci_bot.rules.api import (
     named,
     not_checked,
 )
-from ci_bot.rules.api.lines import changed_fields, likeliest_line, reads_unknown, secrets_of
+from ci_bot.rules.policy.fields_read import changed_fields, likeliest_line, reads_unknown
 
 HOUSE_RULE_NOT_CHECKED = not_checked(
     "house-rule-not-checked",
@@ -111,7 +111,7 @@ def _selects(
 
 
 def _seen(manifest: Manifest | None) -> Json | None:
-    return manifest.with_common_metadata(manifest.data) if manifest else None
+    return manifest.labelled if manifest else None
 
 
 def _broken(case: _Case, answer: cel.Answer) -> Draft:
@@ -119,7 +119,7 @@ def _broken(case: _Case, answer: cel.Answer) -> Draft:
     message, hint = f"{named(manifest)}: {_sentence(rule.message)}", _sentence(rule.hint)
     if isinstance(answer, str):
         # The library may quote a value.
-        is_safe = answer == TOO_COSTLY or not secrets_of(manifest)
+        is_safe = answer == TOO_COSTLY or not manifest.holds_secrets
         message += (
             f" The rule gives no result: {code(answer)}."
             if is_safe

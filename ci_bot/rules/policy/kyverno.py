@@ -10,12 +10,23 @@ from ci_bot.core.structs import struct
 from ci_bot.core.text import code
 from ci_bot.core.tools.programs import ProgramUnavailable
 from ci_bot.core.tools.runner import ToolStopped
-from ci_bot.rules.api import Change, Draft, Inventory, Manifest, Validator, check, locate, named
-from ci_bot.rules.api.admission import KyvernoTrial, run_kyverno
-from ci_bot.rules.api.lines import likeliest_line, reads_unknown, secrets_of
-from ci_bot.rules.api.validation import Kinds, KindSchema, normally_runs, version_of
+from ci_bot.kube.apiserver.server import normally_runs
+from ci_bot.kube.kyverno import KyvernoTrial, run_kyverno
+from ci_bot.kube.schemas.catalog import KindSchema
+from ci_bot.rules.api import (
+    Change,
+    Draft,
+    Inventory,
+    Kinds,
+    Manifest,
+    Validator,
+    check,
+    locate,
+    named,
+)
 from ci_bot.rules.coverage.hindrances import Hindrance, hindered
 from ci_bot.rules.policy.admission import ADMISSION_DENIED
+from ci_bot.rules.policy.fields_read import likeliest_line, reads_unknown
 from ci_bot.rules.policy.gates import not_tried, reconciled
 from ci_bot.rules.policy.kyverno_policies import CLASSIC, PolicyRule, reduced, rules_in
 
@@ -87,7 +98,7 @@ class _Kyverno:
 
     def __init__(self, side: Inventory, validator: Validator) -> None:
         self._side, self._validator = side, validator
-        self._kinds = Kinds(side, validator.crd_folders)
+        self._kinds = validator.kinds(side)
         self.rules = rules_in(side)
         self.enforcing = [each for each in self.rules if each.enforces]
         self.failure = ""
@@ -148,7 +159,7 @@ class _Kyverno:
         schema = self._kinds.schema(manifest)
         if not isinstance(schema, KindSchema):
             return manifest.applied(), None
-        return manifest.with_owner(version_of(manifest, schema).validation.sent), schema.crd
+        return manifest.with_owner(Kinds.candidate(manifest, schema).validation.sent), schema.crd
 
     def _trial(self, cases: dict[Manifest, list[PolicyRule]], operation: str) -> KyvernoTrial:
         rules = list(dict.fromkeys(rule for each in cases.values() for rule in each))
@@ -192,7 +203,7 @@ def _as_reported(identity: ObjectId) -> ObjectId:
 def _denial(said: _Answer, before: Manifest | None, is_excused: bool, head: _Kyverno) -> Draft:
     manifest, rule, policy = said.manifest, said.rule, said.rule.policy
     # A computed message may quote the object.
-    has_secrets = any(secrets_of(each) for each in (manifest, policy))
+    has_secrets = any(each.holds_secrets for each in (manifest, policy))
     words = text_at(rule.body, "validate", "message") if has_secrets else said.message
     words = "" if policy.secrets else words.removeprefix("validation error: ")
     if found := _FAILED_AT.search(said.message):

@@ -11,10 +11,13 @@ from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import NAMESPACE, PODS, Json, ObjectId, list_at, map_at, text_at, walk
 from ci_bot.core.text import code, listing
 from ci_bot.flux.metadata import is_ignored
+from ci_bot.kube.apiserver.trials import PodTrial, PodVerdict
+from ci_bot.kube.schemas.catalog import KindSchema
 from ci_bot.rules.api import (
     Change,
     Draft,
     Inventory,
+    Kinds,
     Manifest,
     Trait,
     Validator,
@@ -24,9 +27,7 @@ from ci_bot.rules.api import (
     named,
     spaced,
 )
-from ci_bot.rules.api.admission import PodTrial, PodVerdict
-from ci_bot.rules.api.lines import likeliest_line
-from ci_bot.rules.api.validation import Kinds, KindSchema, version_of
+from ci_bot.rules.policy.fields_read import likeliest_line
 from ci_bot.rules.policy.gates import NEEDS_SERVER, may_be_mutated, not_tried, without_server
 from ci_bot.rules.policy.quotas import Demand, demands
 
@@ -93,7 +94,7 @@ class _Namespace:
 
     def verdicts(self, manifests: list[Manifest]) -> dict[Manifest, PodVerdict] | None:
         """None without a server. What is invalid anywhere is left to the rules for that."""
-        kinds = Kinds(self.side, self._validator.crd_folders)
+        kinds = self._validator.kinds(self.side)
         sent = {e: data for e in manifests if not _is_unknown(e) and (data := _created(e, kinds))}
         if not sent or not self.setters:
             return {}
@@ -181,7 +182,7 @@ def _created(manifest: Manifest, kinds: Kinds) -> Json | None:
     schema = kinds.schema(manifest)
     if not isinstance(schema, KindSchema):
         return None
-    data = version_of(manifest, schema).validation.sent
+    data = Kinds.candidate(manifest, schema).validation.sent
     template = map_at(data, *PODS.get(manifest.id.group_kind, ()))
     spec = map_at(template, "spec")
     if claims := [

@@ -16,7 +16,6 @@ from ci_bot.core.objects import (
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
 from ci_bot.rules.api import Change, Draft, Inventory, Manifest, check, named, warning
-from ci_bot.rules.api.lines import locate_removal
 
 PRIVILEGED_CONTAINER = warning(
     "privileged-container",
@@ -114,7 +113,7 @@ def default_denials(change: Change) -> Iterator[Draft]:
         there = change.head.of_kind(ANY, ANY, gone.id.home)
         if any(is_workload(e.id.kind) for e in there) and not any(map(_denies_by_default, there)):
             yield DEFAULT_DENY_DELETED.at(
-                locate_removal(gone, change.base, change.head),
+                change.removal_of(gone),
                 f"Deletes {named(gone)}, so a pod there that no other policy selects is open to "
                 "all traffic.",
                 "Keep it, or put another with an empty `podSelector` in its place.",

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.matching import matcher
 from ci_bot.core.objects import FieldPath, Json, list_at, text_at
 from ci_bot.core.text import code
-from ci_bot.rules.api import Change, Draft, Inventory, Manifest, check, error, named
+from ci_bot.rules.api import Draft, Inventory, Manifest, check, error, named
 from ci_bot.rules.policy.gates import ADMISSION, not_tried, webhook_matches
 
 INVALID_PROMQL = error(
@@ -31,42 +30,33 @@ _STRING = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`""")
 _LOG_QUERY = re.compile(r'\}\s*(\|[=~ a-z]|![=~]\s*"")')
 
 
-class _Fault(NamedTuple):
-    path: FieldPath
-    rule: str
-    reason: str
-
-
 def checks_rules(webhook: Json) -> bool:
     """Whether it is the Prometheus operator's."""
     name, path = text_at(webhook, "name"), text_at(webhook, "clientConfig", "service", "path")
     return name.startswith("prometheusrule") or path == "/admission-prometheusrules/validate"
 
 
-@check.cluster
-def invalid_expressions(change: Change) -> Iterator[Draft]:
-    for manifest, before in change.applied:
-        if manifest.id.group_kind != _RULE:
-            continue
-        texts = [text for _, _, text in _expressions(manifest)]
-        if manifest is not before and any(len(text) > _LONGEST for text in texts):
+@check.each(_RULE[1])
+def invalid_expressions(manifest: Manifest, cluster: Inventory) -> Iterator[Draft]:
+    for path, name, text in _expressions(manifest) if manifest.id.group == _RULE[0] else ():
+        if len(text) > _LONGEST:
             why = f"reads at most {_LONGEST:,} characters"
             yield not_tried(manifest.at("spec"), "The parser of PromQL", why, [manifest])
-        faults = list(_faults(manifest))
-        known = {each[1:] for each in _faults(before)} if before and faults else set()
-        webhook = _webhook(change.head, manifest) if faults else None
-        for fault in faults:
+        elif text and (reason := parse_error(text)):
+            # The parser quotes parts of the text, which no mask would find.
+            if any(each in text for each in manifest.secrets):
+                reason = "it does not parse"
             outcome = "Prometheus will load none of this object's rules."
-            if webhook:
+            if webhook := _webhook(cluster, manifest):
                 outcome = "The Prometheus operator's webhook refuses the object, so Flux fails."
             draft = INVALID_PROMQL.at(
-                manifest.at(*fault.path),
-                f"The `expr` of {code(fault.rule)} in {named(manifest)} is not valid PromQL: "
-                f"{code(fault.reason)}. {outcome}",
+                manifest.at(*path),
+                f"The `expr` of {code(name)} in {named(manifest)} is not valid PromQL: "
+                f"{code(reason)}. {outcome}",
                 "Correct the expression. `promtool check rules` tries it too.",
-                key=f"{manifest.label} {fault.rule}",
+                key=f"{manifest.label} {name}",
                 related={"the webhook": webhook.at("webhooks") if webhook else None},
-            ).new_if(fault[1:] not in known)
+            )
             yield draft if webhook else draft.as_warning()
 
 
@@ -75,14 +65,6 @@ def _expressions(manifest: Manifest) -> Iterator[tuple[FieldPath, str, str]]:
         for r, rule in enumerate(list_at(group, "rules")):
             name = text_at(rule, "alert") or text_at(rule, "record")
             yield ("spec", "groups", g, "rules", r, "expr"), name, text_at(rule, "expr")
-
-
-def _faults(manifest: Manifest) -> Iterator[_Fault]:
-    for path, name, text in _expressions(manifest):
-        if text and len(text) <= _LONGEST and (reason := parse_error(text)):
-            # The parser quotes parts of the text, which no mask would find.
-            is_secret = any(each in text for each in manifest.secrets)
-            yield _Fault(path, name, "it does not parse" if is_secret else reason)
 
 
 def parse_error(text: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ci_bot.core.config.settings import FILE_NAME, SettingsFile, SettingsMistake
+from ci_bot.core.config.settings import FILE_NAME, SettingsFile, SettingsMistake, settings_of
 from ci_bot.core.findings import Location
 from ci_bot.core.matching import matches, nearest
 from ci_bot.core.text import code
@@ -16,7 +16,6 @@ from ci_bot.rules.api import (
     error,
     notice,
 )
-from ci_bot.rules.api.objects import settings_of
 
 INVALID_SETTINGS = error(
     "invalid-settings",

@@ -8,6 +8,7 @@ from ci_bot.core.report import Action
 from ci_bot.core.text import code, count, listing
 from ci_bot.flux.helm.release import is_suspended
 from ci_bot.flux.storage import data_of, storage_in
+from ci_bot.kube.schemas.catalog import defined_kind
 from ci_bot.rules import echoes
 from ci_bot.rules.api import (
     Change,
@@ -22,8 +23,6 @@ from ci_bot.rules.api import (
     locate,
     named,
 )
-from ci_bot.rules.api.lines import locate_removal
-from ci_bot.rules.api.validation import defined_kind
 
 PRUNES_DATA = hold(
     "prunes-data",
@@ -96,9 +95,8 @@ def deleted_data(change: Change) -> Iterator[Draft]:
 
 
 def _deletes(change: Change, gone: list[Manifest], what: str) -> Draft:
-    assert change.base
     return PRUNES_DATA.at(
-        locate_removal(gone[0], change.base, change.head),
+        change.removal_of(gone[0]),
         f"Deletes {what}.",
         "If it is still needed, keep it in git. To take it out of git and keep it in the "
         f"cluster, first merge a change that gives it the annotation {protection(gone[0])}.",
@@ -162,9 +160,7 @@ def data_of_unseen_charts(change: Change) -> Iterator[Draft]:
         places = listing(names := sorted(map(dotted, asked)))
         does = "Drops the storage of" if new else "Uninstalls"
         yield PRUNES_DATA.at(
-            new.manifest.at("spec", "values")
-            if new
-            else locate_removal(old.manifest, base, change.head),
+            new.manifest.at("spec", "values") if new else change.removal_of(old.manifest),
             f"{does} {named(old.manifest)}, whose values ask for a volume at {places}. Its chart "
             "is out of sight, so Helm may delete a claim with its data.",
             f"To keep the data, first give its claims {code('helm.sh/resource-policy: keep')}.",

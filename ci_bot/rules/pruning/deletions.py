@@ -11,6 +11,7 @@ from ci_bot.flux.helm.release import is_suspended
 from ci_bot.flux.kinds import KUSTOMIZATION
 from ci_bot.flux.metadata import deletes_its_objects, is_ignored, is_protected, prunes
 from ci_bot.flux.secrets import without_hash
+from ci_bot.kube.schemas.catalog import defined_kind
 from ci_bot.rules.api import (
     Absent,
     Change,
@@ -23,15 +24,13 @@ from ci_bot.rules.api import (
     Unknown,
     check,
     error,
+    faults,
     locate,
     named,
     notice,
     spaced,
     warning,
 )
-from ci_bot.rules.api.lines import locate_removal, locate_spec
-from ci_bot.rules.api.objects import NotChecked
-from ci_bot.rules.api.validation import defined_kind
 from ci_bot.rules.coverage.hindrances import first_hindrance, hindered, names_no_source
 from ci_bot.rules.coverage.unseen import is_barred
 from ci_bot.rules.pruning.data import loss
@@ -81,7 +80,7 @@ def deleted_kustomizations(change: Change) -> Iterator[Draft]:
         kinds = Counter(each.id.kind for each in manifests)
         at = name = locate(top.manifest, "metadata", "name") if top.manifest else None
         if top.manifest and change.base:
-            removal = locate_removal(top.manifest, change.base, change.head)
+            removal = change.removal_of(top.manifest)
             at = name if removal == locate(top.manifest) else removal
         yield PRUNES_KUSTOMIZATION.at(
             at,
@@ -99,11 +98,11 @@ def deleted_unseen(change: Change) -> Iterator[Draft]:
         old = change.before.get(each.id.key) if _runs(each.manifest) else None
         if not (old and change.base and deletes_its_objects(old.kustomization.spec)):
             continue
-        unseen = (each for each in old.faults if isinstance(each, NotChecked))
+        unseen = (each for each in old.faults if isinstance(each, faults.NotChecked))
         is_hidden = any(each.transient or is_barred(change, each) for each in unseen)
         if is_hidden or names_no_source(change.base, old.kustomization):
             draft = PRUNES_KUSTOMIZATION.at(
-                locate_removal(each.manifest, change.base, change.head),
+                change.removal_of(each.manifest),
                 f"Deletes {named(each.manifest)} and all that it holds, which is out of sight and "
                 "may have data.",
                 "To keep the objects, first merge `deletionPolicy: Orphan` in its spec.",
@@ -147,7 +146,7 @@ def _orphaned(change: Change, owner: Kustomization, manifests: list[Manifest]) -
     if successor and exposed and prunes(owner.spec):
         at_stake = [each.label for each in exposed if change.base and loss(change.base, each)]
         draft = PRUNE_RACE.at(
-            locate_spec(successor, "prune"),
+            locate(successor, "prune"),
             f"Flux may still delete {listing(map(spaced, exposed))}: {code(owner.label)} can see "
             "this commit before its parent has switched its pruning off.",
             "Merge `prune: false` first, and remove the objects in a later change.",
@@ -237,9 +236,8 @@ def _applied_beside(gone: Manifest, users: Iterable[Manifest]) -> list[Manifest]
 def _finding(change: Change, gone: Manifest, users: list[Manifest], relation: str) -> Draft:
     first, *others = users
     more = f" and {count(len(others), 'other object')}" if others else ""
-    assert change.base
     return DELETED_WHILE_USED.at(
-        locate_removal(gone, change.base, change.head),
+        change.removal_of(gone),
         f"Deletes {named(gone)} and every object {relation}, but git still has "
         f"{named(first)}{more}. Flux then fails to apply {'them' if others else 'it'}.",
         f"Keep the {gone.id.kind}, or remove the objects {relation} too.",

@@ -6,7 +6,6 @@ from ci_bot.core.objects import list_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import listing
 from ci_bot.rules.api import Change, Draft, Manifest, Workload, check, hold, named, spaced
-from ci_bot.rules.api.lines import locate_removal
 
 DELETION_MAY_HANG = hold(
     "deletion-may-hang",
@@ -38,9 +37,8 @@ def operators_that_leave_too_soon(change: Change) -> Iterator[Draft]:
         if release and any(Workload(one).makes_pods for one in release.manifests.values()):
             waiting.setdefault(release.manifest, []).append(each.manifest)
     for operator, objects in waiting.items():
-        assert change.base
         yield DELETION_MAY_HANG.at(
-            locate_removal(operator, change.base, change.head),
+            change.removal_of(operator),
             f"Uninstalls {named(operator)} together with {listing(map(spaced, objects), 3)}. If "
             "the operator stops first, nothing clears their finalizers, and the deletion hangs.",
             "Remove those objects first, and the operator in a later change.",

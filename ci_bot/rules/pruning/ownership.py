@@ -26,7 +26,6 @@ from ci_bot.rules.api import (
     spaced,
     warning,
 )
-from ci_bot.rules.api.lines import locate_spec, locate_variable
 from ci_bot.rules.pruning.data import loss, lost_with, protection
 
 UNPROTECTED_MOVE = warning(
@@ -72,7 +71,7 @@ def unprotected_moves(change: Change) -> Iterator[Draft]:
             f"Flux may delete and re-create what {cause}: {names}.{_lost(at_stake)}",
             f"First merge {first}, and make this change after that has been applied.",
             key=f"{old.label} {new.label}",
-            related={"the old owner's `prune`": locate_spec(old, "prune")},
+            related={"the old owner's `prune`": locate(old, "prune")},
         )
         # Once the old owner has deleted them, the new one has no right to make them again.
         grants = [e.label for e in manifests if _empowers(e, new)]
@@ -204,14 +203,12 @@ def _left_as_copied(
             and variable.holder is new.manifest
             and use.expression.text in own.built.id.name
         ):
-            return locate_variable(variable), f"Give {code(use.name)} a value of its own."
+            return locate(variable), f"Give {code(use.name)} a value of its own."
     if (old.source, clean(text_at(old.spec, "path"))) == (
         new.source,
         clean(text_at(new.spec, "path")),
     ):
-        return locate_spec(
-            new, "path"
-        ), f"This is the `path` of {code(old.label)}. Give it its own."
+        return locate(new, "path"), f"This is the `path` of {code(old.label)}. Give it its own."
     return None, ""
 
 

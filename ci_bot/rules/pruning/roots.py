@@ -22,9 +22,9 @@ from ci_bot.rules.api import (
     check,
     error,
     hold,
+    locate,
     named,
 )
-from ci_bot.rules.api.lines import locate_removal, locate_spec
 
 CUTS_OFF_CLUSTER = error(
     "cuts-off-cluster",
@@ -79,7 +79,7 @@ _INSTALLERS = ("flux-operator", "flux-instance", "flux2", "flux2-sync")
 @check.cluster
 def deleted_foundations(change: Change) -> Iterator[Draft]:
     """One finding, for the surest of them."""
-    base, head = change.base, change.head
+    base = change.base
     if base is None:
         return
     root = base.root
@@ -88,7 +88,7 @@ def deleted_foundations(change: Change) -> Iterator[Draft]:
     if not found:
         return
     gone, role, is_sure = min(found, key=lambda each: (not each[2], each[0].id != root.id))
-    at = locate_removal(gone, base, head)
+    at = change.removal_of(gone)
     if gone.id == root.id:
         along = ", and with it all that it applies" if deletes_its_objects(root.spec) else ""
         draft = PRUNES_ROOT.at(
@@ -226,7 +226,7 @@ def redirected_roots(change: Change) -> Iterator[Draft]:
             and not change.head.cluster.root.is_guess
         ):
             yield ROOT_SOURCE_CHANGES.at(
-                locate_spec(after, name),
+                locate(after, name),
                 f"The root Kustomization {code(after.label)} gets another {code(name)}. If it "
                 f"cannot apply itself then, {_FOR_GOOD}.",
                 "Make sure that the root still builds its own definition, and may apply it.",
@@ -244,7 +244,7 @@ def _setting(root: Kustomization, name: str) -> object:
 def lost_clusters(fleet: FleetChange) -> Iterator[Draft]:
     for cluster in fleet.abandoned:
         yield CLUSTER_ABANDONED.at(
-            locate_spec(cluster.root, "path"),
+            locate(cluster.root, "path"),
             f"This change removes {code(cluster.cluster.root.path)}. If that cluster still runs, "
             "Flux fails there with `path not found`, deletes nothing, and takes no later change.",
             "Before moving the folder, change the root's `path` while the old folder still exists.",
@@ -276,7 +276,7 @@ def lost_clusters(fleet: FleetChange) -> Iterator[Draft]:
 
 def _in_source(view: Inventory, field: str) -> Place:
     source = view.cluster.own_source.manifest
-    return source.at("spec", field) if source else locate_spec(view.root, "path")
+    return source.at("spec", field) if source else locate(view.root, "path")
 
 
 @check.fleet
@@ -285,7 +285,7 @@ def copied_roots(fleet: FleetChange) -> Iterator[Draft]:
     for view in (each.head for each in fleet.clusters if not each.base):
         own, written = view.cluster.root.path, text_at(view.root.spec, "path")
         if (other := folders.get(clean(written), view.name)) != view.name:
-            at = locate_spec(view.root, "path") if view.root.manifest else None
+            at = locate(view.root, "path") if view.root.manifest else None
             at = view.cluster.root.declared_at or at
             yield ROOT_OF_ANOTHER.at(
                 at,

@@ -63,7 +63,7 @@ def _if_suspect(change: Change, link: Link, names: list[Link]) -> Iterator[Draft
     answer = head.find(target)
     if isinstance(answer, Unknown) and _may_bring(change, link, answer, is_a_slip, is_lacked):
         return
-    wanted = code(f"{target.kind} {target.qualified_name}")
+    wanted = named(target)
     at, fix, lacks = locate(link.manifest, *link.field), None, "nothing in git creates"
     if meant:
         hint, right = advice(target, meant), without_hash(meant.target.name)

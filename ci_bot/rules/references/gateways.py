@@ -140,7 +140,7 @@ def _grants(side: Inventory, manifest: Manifest) -> Iterator[Wire]:
         elif not side.doubt(target.beside(GATEWAYS, "ReferenceGrant", ANY)):
             draft = REFERENCE_NOT_GRANTED.at(
                 manifest.at(*link.field[:-1], "namespace"),
-                f"{named(manifest)} names {code(f'{target.kind} {target.qualified_name}')}, and no "
+                f"{named(manifest)} names {named(target)}, and no "
                 "ReferenceGrant in that namespace allows it.",
                 f"Add one there, from {manifest.id.kind}s of {code(manifest.id.namespace)} to "
                 f"{target.kind}s.",

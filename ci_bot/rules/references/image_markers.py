@@ -14,16 +14,7 @@ from ci_bot.core.yaml.edits import comments, edit_comment
 from ci_bot.core.yaml.values import load_maps
 from ci_bot.flux.artifact import clean
 from ci_bot.flux.relations import IMAGES
-from ci_bot.rules.api import (
-    Draft,
-    FleetChange,
-    Inventory,
-    Link,
-    check,
-    locate,
-    location_of,
-    warning,
-)
+from ci_bot.rules.api import Draft, FleetChange, Inventory, Link, check, locate, named, warning
 from ci_bot.rules.references.near import meant_by
 
 BROKEN_IMAGE_MARKER = warning(
@@ -54,11 +45,11 @@ def broken_markers(fleet: FleetChange) -> Iterator[Draft]:
     for draft in (*_of_deleted_policies(fleet), *_newly_written(fleet)):
         users = (
             each
-            for place in map(location_of, (draft.place, *(other for other, _ in draft.related)))
+            for place in map(locate, (draft.place, *(other for other, _ in draft.related)))
             if place
             for each in fleet.readers_of(place.file)
         )
-        yield draft.on(*sorted({each.view.name for each in users}))
+        yield draft.on(*sorted({each.cluster for each in users}))
 
 
 def _markers(tree: Tree, paths: Iterable[str]) -> Iterator[_Marker]:
@@ -98,7 +89,7 @@ def _of_deleted_policies(fleet: FleetChange) -> Iterator[Draft]:
             others = f", nor {count(len(places) - 1, 'other')}" if places[1:] else ""
             yield BROKEN_IMAGE_MARKER.at(
                 places[0],
-                f"This marker names {_named(policy)}, which this change renames or deletes, so "
+                f"This marker names {named(policy)}, which this change renames or deletes, so "
                 f"{_EFFECT}{others}.",
                 "Change the marker too, or keep the policy.",
                 key=str(policy),
@@ -152,7 +143,7 @@ def _out_of_reach(clusters: list[Inventory], marker: _Marker, policy: ObjectId) 
         hint = "Widen `update.path` of the automation."
     yield BROKEN_IMAGE_MARKER.at(
         marker.at,
-        f"This marker names {_named(policy)}, and {why}, so {_EFFECT}.",
+        f"This marker names {named(policy)}, and {why}, so {_EFFECT}.",
         hint,
         key=f"{policy} {_AUTOMATION}",
     )
@@ -181,12 +172,8 @@ def _unknown_policy(
         wrong = f"{policy.namespace}:{policy.name}"
         yield BROKEN_IMAGE_MARKER.at(
             marker.at,
-            f"This marker names {_named(policy)}, which no cluster has, so {_EFFECT}.",
+            f"This marker names {named(policy)}, which no cluster has, so {_EFFECT}.",
             f"Did you mean {code(right)}?" if right else "Add the policy, or correct the name.",
             key=str(policy),
             fix=edit_comment(tree, marker.at, f'"{wrong}', f'"{right}') if right else None,
         )
-
-
-def _named(policy: ObjectId) -> str:
-    return code(f"{_KIND} {policy.qualified_name}")

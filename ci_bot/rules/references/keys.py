@@ -11,18 +11,7 @@ from ci_bot.flux.kinds import RESOURCE_SET
 from ci_bot.flux.metadata import has_switch, is_ignored
 from ci_bot.flux.relations import keys_made_by
 from ci_bot.flux.secrets import without_hash
-from ci_bot.rules.api import (
-    Change,
-    Draft,
-    Inventory,
-    Link,
-    Manifest,
-    Relations,
-    check,
-    locate,
-    named,
-)
-from ci_bot.rules.api.snapshots import in_snapshot
+from ci_bot.rules.api import Change, Draft, Inventory, Link, Manifest, check, locate, named
 from ci_bot.rules.references.objects import BROKEN_REFERENCE
 
 _HOLDERS = (("", "ConfigMap"), ("", "Secret"))
@@ -32,8 +21,8 @@ _FIELDS = ("data", "stringData", "binaryData")
 
 @check.cluster
 def missing_keys(change: Change) -> Iterator[Draft]:
-    table, head = change.head.relations, change.head
-    links = (*_written(change, table), *_to_removed(change, table, head))
+    head = change.head
+    links = (*_written(change, head), *_to_removed(change, head))
     for link in {(each.manifest.id, each.field): each for each in links}.values():
         if link.manifest.is_in_doubt:
             continue
@@ -43,34 +32,36 @@ def missing_keys(change: Change) -> Iterator[Draft]:
             yield _missing_key(change, link, holder)
 
 
-def _written(change: Change, table: Relations) -> Iterator[Link]:
+def _written(change: Change, view: Inventory) -> Iterator[Link]:
     """New references, and old ones that follow a generated object to its next name."""
     holders = {each.id: each.before for each in change.objects if each.before}
     for each in change.objects:
         if not each.after or change.was_hidden(each.after.owner.key):
             continue
-        old = {_meaning(link): link.target for link in _key_links(table, each.before)}
-        for link in _key_links(table, each.after):
+        old = {_meaning(link): link.target for link in _key_links(view, each.before)}
+        for link in _key_links(view, each.after):
             former = old.get(_meaning(link))
             if not former or (former in holders and _key(link) in _keys(holders[former])):
                 yield link
 
 
-def _to_removed(change: Change, table: Relations, head: Inventory) -> Iterator[Link]:
+def _to_removed(change: Change, view: Inventory) -> Iterator[Link]:
     for each in change.objects:
         if not each.before or not each.after:
             continue
         if lost := _keys(each.before) - _keys(each.after):
-            for held in [made.target for made in table.products(each.after)] or [each.id]:
-                users = dict.fromkeys(each.manifest for each in head.referring_to(held))
-                links = (link for user in users for link in _key_links(table, user))
+            for held in [made.target for made in view.relations.products(each.after)] or [each.id]:
+                users = dict.fromkeys(each.manifest for each in view.referring_to(held))
+                links = (link for user in users for link in _key_links(view, user))
                 yield from (link for link in links if link.names(held) and _key(link) in lost)
 
 
-def _key_links(table: Relations, manifest: Manifest | None) -> Iterator[Link]:
+def _key_links(view: Inventory, manifest: Manifest | None) -> Iterator[Link]:
     if manifest is None:
         return
-    for link in (each for each in table.links(manifest) if each.target.group_kind in _HOLDERS):
+    for link in (
+        each for each in view.relations.links(manifest) if each.target.group_kind in _HOLDERS
+    ):
         # A volume names its keys under `items`. Each becomes a link with the key beside it.
         parent = link.field[:-1]
         count = len(list_at(manifest.data, *parent, "items"))
@@ -96,7 +87,7 @@ def _holder(head: Inventory, target: ObjectId) -> Manifest | None:
 
 def _as_in_snapshot(change: Change, target: ObjectId) -> Manifest | None:
     """Unless the change touches it or what makes it, so that it may gain keys."""
-    found = in_snapshot(change.head, target)
+    found = change.head.in_snapshot(target)
     makers = change.head.makers_of(target) if found else []
     return None if any(e in change.by_id for e in (target, *(m.id for m in makers))) else found
 

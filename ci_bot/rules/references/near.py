@@ -74,7 +74,7 @@ def is_short_for(written: str, name: str) -> bool:
 def advice(target: ObjectId, meant: Link) -> str:
     other, shown = meant.target, named(meant.manifest)
     if other != meant.manifest.id:
-        shown = f"{code(f'{other.kind} {other.qualified_name}')}, of {shown}"
+        shown = f"{named(other)}, of {shown}"
     if without_hash(other.name) != target.name:
         return f"Did you mean {shown}?"
     if other.kind != target.kind:

@@ -14,6 +14,7 @@ from ci_bot.rules.api import (
     Inventory,
     Link,
     Manifest,
+    ObjectChange,
     Unknown,
     Workload,
     check,
@@ -21,7 +22,6 @@ from ci_bot.rules.api import (
     locate,
     named,
 )
-from ci_bot.rules.api.objects import ObjectChange
 from ci_bot.rules.ordering.needs import to_run
 from ci_bot.rules.references.near import advice, meant_by
 
@@ -112,7 +112,7 @@ def _lost(change: Change, cause: ObjectChange, lost: Link, links: list[Link]) ->
     places = [locate(each.manifest, *each.field) for each in links]
     at, hint = places[0], "Remove the reference too, or keep what it names."
     if target != gone.id:
-        what = f"{named(gone)} no longer makes {code(f'{target.kind} {target.qualified_name}')}"
+        what = f"{named(gone)} no longer makes {named(target)}"
         at = locate(cause.after, *lost.field) if cause.after else at
     elif successor := _successor(change, gone):
         at, what = (
@@ -159,7 +159,7 @@ def rollouts_after_a_loss(change: Change) -> Iterator[Draft]:
             continue
         release = change.release_of(after)
         own = release.after.manifests if release and release.after else {}
-        for need in to_run(head.relations, after):
+        for need in to_run(head, after):
             target = need.target
             is_there = target in own or target in change.by_id or head.has_from_git(target)
             gone = None if is_there else history.lost(target)

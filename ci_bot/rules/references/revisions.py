@@ -11,9 +11,8 @@ from ci_bot.core.yaml.edits import set_value
 from ci_bot.flux.fetching.failures import Broken
 from ci_bot.flux.fetching.semver import Range
 from ci_bot.flux.metadata import is_ignored
-from ci_bot.flux.sources import winning_ref
+from ci_bot.flux.sources import source_named, winning_ref
 from ci_bot.rules.api import Draft, Inventory, Manifest, Rendering, check, error, locate, named
-from ci_bot.rules.api.objects import source_named
 
 SOURCE_NEVER_RESOLVES = error(
     "source-never-resolves",

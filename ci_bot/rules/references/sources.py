@@ -158,7 +158,7 @@ def blocked_source_refs(user: Manifest, cluster: Inventory) -> Iterator[Draft]:
 
 
 def _missing(rule: Rule, link: Link, verdict: MissingTarget) -> Draft:
-    wanted = code(f"{link.target.kind} {link.target.qualified_name}")
+    wanted = named(link.target)
     draft = rule.at(
         link.manifest.at(*link.field),
         f"{named(link.manifest)} takes its files from {wanted}, which {verdict.cause}.",

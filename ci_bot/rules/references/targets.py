@@ -7,9 +7,8 @@ from ci_bot.core.matching import nearest
 from ci_bot.core.objects import ObjectId
 from ci_bot.core.report import Action
 from ci_bot.core.structs import struct
-from ci_bot.core.text import code
 from ci_bot.flux.kinds import KUSTOMIZATION
-from ci_bot.rules.api import Change, Inventory, Link, faults, locate
+from ci_bot.rules.api import Change, Inventory, Link, faults, locate, named
 from ci_bot.rules.coverage.hindrances import Hindrance, first_hindrance
 from ci_bot.rules.references.near import advice, meant_by, names_of
 
@@ -105,7 +104,7 @@ def _the_roots(view: Inventory, target: ObjectId) -> str:
     """The root's source exists even where git does not define it."""
     own = view.cluster.own_source.id
     is_meant = own.kind == target.kind and nearest(target.name, [own.name])
-    return f"Did you mean {code(f'{own.kind} {own.qualified_name}')}?" if is_meant else ""
+    return f"Did you mean {named(own)}?" if is_meant else ""
 
 
 def starved_of(view: Inventory, source: ObjectId) -> Iterator[str]:

@@ -7,6 +7,7 @@ from ci_bot.core.findings import Location
 from ci_bot.core.git.comparison import Comparison
 from ci_bot.core.markers import holds_ciphertext, is_ciphertext
 from ci_bot.core.objects import dotted, map_at, text_at, walk
+from ci_bot.core.redaction import is_password
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
 from ci_bot.core.yaml.values import load_maps
@@ -19,17 +20,17 @@ from ci_bot.rules.api import (
     FleetChange,
     Inventory,
     Manifest,
+    ObjectChange,
     Rendering,
     Trait,
     check,
     error,
     locate,
+    locate_value,
     named,
     not_checked,
     warning,
 )
-from ci_bot.rules.api.lines import locate_spec, spot, value_location
-from ci_bot.rules.api.objects import ObjectChange, is_password, put_into_secrets
 
 PLAINTEXT_SECRET = warning(
     "plaintext-secret",
@@ -117,11 +118,8 @@ def _in_values(change: Change, trees: Comparison) -> Iterator[Draft]:
         release = each.after
         if release is None:
             continue
-        committed = repr(each.before.values.data) if each.before else ""
-        for path, text in put_into_secrets(release):
-            if not is_password(path, text) or text in committed or text in release.values.secrets:
-                continue
-            at = value_location(release, path, spot)
+        for path in each.new_passwords():
+            at = locate_value(release, path)
             if at and at.file in trees.head.files and trees.writes_line(at.file, at.line):
                 yield PLAINTEXT_SECRET.at(
                     at,
@@ -182,7 +180,7 @@ def undecrypted(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
             f"{named(manifest)} is encrypted with SOPS, but {outcome}.",
             hint,
             key=without_hash(manifest.label),
-            related={"its Kustomization": locate_spec(owner, "decryption")},
+            related={"its Kustomization": locate(owner, "decryption")},
         )
 
 
@@ -216,4 +214,4 @@ def never_decrypted(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
 
 
 def _is_exempt(view: Inventory, manifest: Manifest) -> bool:
-    return view.cluster.flux.minor >= 8 and is_exempt(manifest.with_common_metadata(manifest.data))
+    return view.cluster.flux.minor >= 8 and is_exempt(manifest.labelled)

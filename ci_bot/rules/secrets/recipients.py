@@ -8,7 +8,6 @@ from ci_bot.core.objects import text_at
 from ci_bot.core.text import code, count, listing
 from ci_bot.flux.sops import sops_files_in
 from ci_bot.rules.api import Change, Draft, Inventory, Kustomization, check, hold
-from ci_bot.rules.api.objects import builds_of
 
 SOPS_OTHER_RECIPIENT = hold(
     "sops-other-recipient",
@@ -53,7 +52,7 @@ def _key_of(kustomization: Kustomization) -> tuple[str, str] | None:
 
 def _files_opened_with(view: Inventory, like: Kustomization) -> dict[str, set[str]]:
     """The recipients of each file that is decrypted with the same Secret. Builds nothing."""
-    plans = (e.plan for e in builds_of([view]) if _key_of(e.kustomization) == _key_of(like))
+    plans = (e.plan for e in view.builds if _key_of(e.kustomization) == _key_of(like))
     files = {
         path: plan.artifact.tree
         for plan in plans

@@ -15,9 +15,10 @@ from ci_bot.core.objects import dotted, text_at
 from ci_bot.core.text import code, listing
 from ci_bot.core.yaml.edits import rename_key, set_value
 from ci_bot.core.yaml.values import load_maps
+from ci_bot.flux.kustomize.plan import Plan
+from ci_bot.flux.kustomize.reads import FileRole
 from ci_bot.flux.sops import SopsFile, SopsValue, is_exempt, sops_files_in
 from ci_bot.rules.api import Draft, FleetChange, check, error, warning
-from ci_bot.rules.api.builds import FileRole, Plan
 
 SOPS_CANNOT_DECRYPT = error(
     "sops-cannot-decrypt",
@@ -45,14 +46,14 @@ def hand_edits(fleet: FleetChange) -> Iterator[Draft]:
             draft = _damage(fleet, path, _original(fleet, path, mac), sealed)
             if not draft or _is_restored(fleet, path, mac, sealed):
                 continue
-            for cluster, owner, plan in users:
+            for owner, plan, cluster in users:
                 if not _is_opened(fleet, plan, path):
                     continue
                 # Without decryption the file is never opened, and another rule says so.
                 if text_at(owner.spec, "decryption", "provider") == "sops":
-                    yield draft.on(cluster.name).about(owner)
+                    yield draft.on(cluster).about(owner)
                 elif owner.manifest is None:
-                    yield draft.as_warning().on(cluster.name).about(owner)
+                    yield draft.as_warning().on(cluster).about(owner)
 
 
 def _is_opened(fleet: FleetChange, plan: Plan, path: str) -> bool:

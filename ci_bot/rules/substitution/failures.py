@@ -21,16 +21,11 @@ from ci_bot.rules.api import (
     error,
     faults,
     locate,
+    locate_use,
     named,
     warning,
 )
-from ci_bot.rules.api.lines import (
-    lead_for,
-    locate_offset,
-    locate_spec,
-    locate_use,
-    locate_variable,
-)
+from ci_bot.rules.substitution.definitions import lead_for
 from ci_bot.rules.substitution.quoting import broken_yaml, stable_name
 
 _LIKE_A_SECRET = re.compile("PASS(WORD)?$|TOKEN$|SECRET$|_KEY$", re.I)
@@ -88,12 +83,12 @@ def failed_substitution(view: Inventory, rendering: Rendering) -> Iterator[Draft
                 yield _source_missing(rendering, fault)
             case faults.BadVariableName(variable=variable):
                 yield BAD_VARIABLE_NAME.at(
-                    locate_variable(variable) or locate_spec(rendering.kustomization, "postBuild"),
+                    locate(variable) or locate(rendering.kustomization, "postBuild"),
                     f"{code(variable.name)} is not a valid variable name, which fails the "
                     "Kustomization even if nothing uses it.",
                     "Use only letters, digits and `_`, or move the key to an object that "
                     "`substituteFrom` does not name.",
-                    related={"what reads it": locate_spec(rendering.kustomization, "postBuild")},
+                    related={"what reads it": locate(rendering.kustomization, "postBuild")},
                 )
 
 
@@ -130,7 +125,7 @@ def _bad_expression(view: Inventory, fault: faults.BadExpression) -> Draft:
     brought = (each for each in errors_in(manifest.built.text) if each.expression not in known)
     error = next(brought, fault.error)
     written = error.expression
-    path, at = locate_offset(manifest, error.start, written)
+    path, at = locate_use(manifest, error)
     secret = manifest.id.kind == "Secret" or bool(manifest.secrets)
     shown = "${…}" if secret else written
     draft = SUBSTITUTION_SYNTAX.at(
@@ -203,7 +198,7 @@ def _undefined(
             key=f"{stable_name(manifest)} {use.name}",
             related={
                 **({lead.role: lead.location} if lead else {}),
-                "this Kustomization's variables": locate_spec(rendering.kustomization, "postBuild"),
+                "this Kustomization's variables": locate(rendering.kustomization, "postBuild"),
             },
             fix=None
             if lead or close or manifest.id.kind == "Secret"
@@ -214,8 +209,8 @@ def _undefined(
 
 
 def _source_missing(rendering: Rendering, fault: faults.VariableSourceMissing) -> Draft:
-    at = locate_spec(rendering.kustomization, "postBuild", "substituteFrom", fault.index, "name")
-    wanted = code(f"{fault.wanted.kind} {fault.wanted.qualified_name}")
+    at = locate(rendering.kustomization, "postBuild", "substituteFrom", fault.index, "name")
+    wanted = named(fault.wanted)
     if fault.hashed:
         message = f"`substituteFrom` names {wanted}, but kustomize adds a hash to that name."
         hint = "Set `options: {disableNameSuffixHash: true}` on its generator."

@@ -20,14 +20,12 @@ from ci_bot.rules.api import (
     Rendering,
     error,
     faults,
-    named,
-)
-from ci_bot.rules.api.lines import (
-    lead_for,
+    locate,
     locate_use,
-    locate_variable,
+    named,
     spot,
 )
+from ci_bot.rules.substitution.definitions import lead_for
 
 SUBSTITUTION_BREAKS_YAML = error(
     "substitution-breaks-yaml",
@@ -72,7 +70,7 @@ def broken_yaml(view: Inventory, rendering: Rendering, fault: faults.BrokenBySub
         if use.result
         else "The empty value"
     )
-    set_at = locate_variable(variable) if variable else None
+    set_at = locate(variable)
     why, hint, place, fix = _quoting_advice(view, manifest, use, path, set_at)
     if use.resolved is Resolved.UNDEFINED:
         lead = lead_for(view, rendering, use.name)

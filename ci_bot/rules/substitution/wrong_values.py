@@ -20,15 +20,16 @@ from ci_bot.rules.api import (
     Manifest,
     Rendering,
     Trait,
+    Variable,
     check,
     hold,
     locate,
+    locate_use,
     named,
     warning,
 )
-from ci_bot.rules.api.lines import locate_use, locate_variable, setting_of
-from ci_bot.rules.api.objects import Variable
 from ci_bot.rules.substitution import failures
+from ci_bot.rules.substitution.definitions import setting_of
 
 VARIABLE_FALLS_BACK = warning(
     "variable-falls-back",
@@ -76,7 +77,7 @@ def fallbacks(fleet: FleetChange) -> Iterator[Draft]:
                 continue
             for manifest, use, idle in _fallbacks(before, after):
                 set_before = before is not None and idle.name in before.variables.by_name
-                at = None if set_before else locate_variable(idle)
+                at = None if set_before else locate(idle)
                 place = at or locate_use(manifest, use)[1], use.name, idle.name
                 groups[place].append(_Fallback(change.head, manifest, use, idle))
     for (at, _, _), group in groups.items():
@@ -125,7 +126,7 @@ def _stands_in_for(idle: Variable, use: Use, rendering: Rendering) -> bool:
     if "_" not in ending and not all(map(_AMOUNT.fullmatch, (idle.value, use.result))):
         return False
     # What a parent patches into all its children is idle in most of them.
-    set_at, own = locate_variable(idle), rendering.kustomization.manifest
+    set_at, own = locate(idle), rendering.kustomization.manifest
     defined_at = own and locate(own, "metadata", "name")
     return bool(set_at and defined_at and set_at.file == defined_at.file)
 
@@ -146,7 +147,7 @@ def _worded(at: Location | None, group: list[_Fallback]) -> Draft:
     shown = not hidden and not any(map(is_unknown, [use.result, *values]))
     to_what = f" to {listing(values)}" if shown else ""
     where = " in git" if use.resolved is Resolved.ASSUMED_DEFAULT else ""
-    settings = [locate_variable(each.idle) for each in group]
+    settings = [locate(each.idle) for each in group]
     old, new = (idle.name, use.name) if at in settings else (use.name, idle.name)
     draft = VARIABLE_FALLS_BACK.at(
         at,
@@ -241,7 +242,7 @@ def doubled_quotes(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
             if not (is_wrapped and _adjoin(use, after) and _QUOTED.fullmatch(use.result)):
                 continue
             variable = rendering.variables.by_name.get(use.name)
-            used_at, set_at = locate_use(manifest, use)[1], variable and locate_variable(variable)
+            used_at, set_at = locate_use(manifest, use)[1], variable and locate(variable)
             yield QUOTED_TWICE.at(
                 set_at or used_at,
                 f"{code(use.name)} has quotes inside its value, and {named(manifest)} puts quotes "

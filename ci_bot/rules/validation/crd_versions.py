@@ -8,7 +8,6 @@ from ci_bot.core.objects import CRD, Json, list_at, text_at, value_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import listing
 from ci_bot.rules.api import Change, Draft, Manifest, check, hold, locate, warning
-from ci_bot.rules.api.lines import bump_location
 
 CRD_VERSION_DROPPED = hold(
     "crd-version-dropped",
@@ -41,7 +40,7 @@ def lost_versions(change: Change) -> Iterator[Draft]:
         unserved = unserved if crd.release and is_sure else []  # in git, the author means it
         if not (dropped or unserved):
             continue
-        at = bump_location(change.head, before, crd) or locate(crd, "spec", "versions")
+        at = change.bump_of(before, crd) or locate(crd, "spec", "versions")
         if at and not crd.release:
             at = first_in_file.setdefault(at.file, at)
         if dropped:

@@ -11,12 +11,18 @@ from ci_bot.core.structs import struct
 from ci_bot.core.text import code, listing
 from ci_bot.flux.metadata import has_switch
 from ci_bot.flux.secrets import without_hash
+from ci_bot.kube.dry_runs import MOST_OBJECTS, DryRun, Outcome, Reply
+from ci_bot.kube.judge import Problem
+from ci_bot.kube.schemas.served import is_built_in
 from ci_bot.rules import echoes
 from ci_bot.rules.api import (
+    Blame,
     Change,
     Draft,
+    FieldValue,
     FleetChange,
     Manifest,
+    Subject,
     Trait,
     Validator,
     check,
@@ -27,33 +33,18 @@ from ci_bot.rules.api import (
     notice,
     spaced,
 )
-from ci_bot.rules.api.lines import likeliest_line
-from ci_bot.rules.api.live import (
-    MOST_OBJECTS,
+from ci_bot.rules.coverage.hindrances import Hindrance, hindered
+from ci_bot.rules.ordering.needs import brings, kind_of
+from ci_bot.rules.policy.fields_read import likeliest_line
+from ci_bot.rules.validation.absent_apis import may_bring_anything
+from ci_bot.rules.validation.problems import is_lenient
+from ci_bot.rules.validation.requests import (
     NEEDS_THE_CHANGE,
-    DryRun,
-    Outcome,
-    Reply,
     as_flux_sends,
     has_unknown_values,
     retold,
     why_left_out,
 )
-from ci_bot.rules.api.objects import behind_object
-from ci_bot.rules.api.validation import (
-    Blame,
-    FieldValue,
-    Kinds,
-    Problem,
-    Subject,
-    is_built_in,
-    subjects,
-)
-from ci_bot.rules.coverage.hindrances import Hindrance, hindered
-from ci_bot.rules.ordering.graph import applier_of
-from ci_bot.rules.ordering.needs import brings, kind_of
-from ci_bot.rules.validation.absent_apis import may_bring_anything
-from ci_bot.rules.validation.problems import is_lenient
 from ci_bot.rules.validation.server import NEVER_CHANGES
 
 LIVE_REFUSED = error(
@@ -94,14 +85,14 @@ class _Refusal:
 class _Cluster:
     def __init__(self, change: Change, validator: Validator) -> None:
         self.change, self.name = change, change.name
-        self.head = Kinds(change.head, validator.crd_folders)
-        self.base = Kinds(change.base, validator.crd_folders) if change.base else None
+        self.head = validator.kinds(change.head)
+        self.base = validator.kinds(change.base) if change.base else None
         self.requests: dict[Subject, DryRun] = {}
         # By the reason.
         self.left_out: dict[str, list[Subject]] = defaultdict(list)
         self.unjudged: dict[Reply, list[Subject]] = defaultdict(list)
         too_many = Reply(Outcome.NOT_ASKED, why=f"is sent at most {MOST_OBJECTS} objects")
-        for each in sorted(subjects(change, self.head, self.base), key=lambda e: not e.affected):
+        for each in sorted(validator.subjects(change), key=lambda e: not e.affected):
             if why := why_left_out(change, each.manifest):
                 self.left_out[why].append(each)
             elif len(self.requests) >= MOST_OBJECTS:
@@ -145,7 +136,7 @@ class _Cluster:
                 None, message, "`ci-bot doctor` checks the set-up.", key=reply.why
             )
             if reply.outcome is Outcome.UNANSWERED:
-                unseen = {path for e in some for path in behind_object(self.change, e.manifest)}
+                unseen = {path for e in some for path in self.change.behind_object(e.manifest)}
                 yield hindered(replace(draft, unseen=tuple(unseen)), Hindrance(True))
             else:
                 yield draft.new_if(any(each.affected for each in some))
@@ -155,10 +146,10 @@ class _Cluster:
         if reply.outcome is Outcome.NO_NAMESPACE:
             is_in_git = self.change.head.has(manifest.id.home) is not None
         elif reply.outcome is Outcome.NOT_SERVED:
-            table, kind = self.change.head.relations, kind_of(manifest.id)
+            view, kind = self.change.head, kind_of(manifest.id)
             written = (each.after for each in self.change.objects if each.after)
             is_in_git = isinstance(self.head.definition(manifest.id), Manifest) or any(
-                kind in brings(table, each) for each in written
+                kind in brings(view, each) for each in written
             )
         else:
             return False
@@ -270,7 +261,7 @@ def _doubt(refusal: _Refusal, blame: Blame) -> str:
 
 def _can_come_first(other: Manifest, manifest: Manifest) -> bool:
     """A Kustomization tries out its objects all at once, and Helm creates them one by one."""
-    return manifest.release is not None or applier_of(other) != applier_of(manifest)
+    return manifest.release is not None or other.applier != manifest.applier
 
 
 def _may_install(other: Manifest, manifest: Manifest) -> bool:

@@ -5,16 +5,9 @@ from dataclasses import replace
 
 from ci_bot.core.findings import Severity
 from ci_bot.core.text import code
-from ci_bot.rules.api import Draft, Manifest
-from ci_bot.rules.api.validation import (
-    ENVELOPE,
-    Kinds,
-    KindSchema,
-    Problem,
-    Subject,
-    judge,
-    version_of,
-)
+from ci_bot.kube.judge import Problem, judge
+from ci_bot.kube.schemas.catalog import ENVELOPE, KindSchema
+from ci_bot.rules.api import Draft, Kinds, Manifest, Subject
 from ci_bot.rules.validation.problems import fault_in, finding
 from ci_bot.rules.validation.schema import UNKNOWN_FIELD
 
@@ -27,7 +20,7 @@ def without_its_crd(kinds: Kinds, subject: Subject, public: KindSchema | None) -
     manifest, before = subject.manifest, subject.before
 
     def problems(of: Manifest) -> dict[str, Problem]:
-        found = judge(version_of(of, public or ENVELOPE), None, lambda _: None).problems
+        found = judge(Kinds.candidate(of, public or ENVELOPE), None, lambda _: None).problems
         return {fault_in(of, each): each for each in found}
 
     strays = [key for key in _OF_METADATA if key in manifest.data]

@@ -2,8 +2,8 @@
 
 from ci_bot.core.objects import FieldPath
 from ci_bot.core.text import code
-from ci_bot.rules.api import Draft, Manifest, Release, hold, named
-from ci_bot.rules.api.validation import KindSchema, version_of
+from ci_bot.kube.schemas.catalog import KindSchema
+from ci_bot.rules.api import Draft, Kinds, Manifest, Release, hold, named
 
 CRD_TOO_OLD = hold(
     "helm-crd-too-old",
@@ -17,7 +17,7 @@ def misfit(manifest: Manifest, schema: object) -> FieldPath | None:
     """The first field that a schema refuses."""
     if not isinstance(schema, KindSchema):
         return ("apiVersion",)
-    violations = version_of(manifest, schema).validation.violations
+    violations = Kinds.candidate(manifest, schema).validation.violations
     return next((each.path for each in violations if each.refused), None)
 
 

@@ -9,40 +9,32 @@ from ci_bot.core import markers
 from ci_bot.core.findings import Location
 from ci_bot.core.objects import (
     CRD,
-    FieldPath,
     differences,
     list_at,
     text_at,
 )
 from ci_bot.core.yaml.edits import set_value
 from ci_bot.flux.installation import controller_of
-from ci_bot.rules.api import Change, Draft, Manifest, Validator, check, locate
-from ci_bot.rules.api.lines import locate_spec
-from ci_bot.rules.api.objects import FromSet
-from ci_bot.rules.api.snapshots import CLUSTER_FILE
-from ci_bot.rules.api.validation import (
-    Candidate,
+from ci_bot.kube.apiserver.questions import When
+from ci_bot.kube.judge import Candidate, Judgement, Problem, judge
+from ci_bot.kube.schemas.catalog import KindSchema
+from ci_bot.kube.schemas.served import NoSchema, Unserved
+from ci_bot.kube.schemas.violations import Flaw, Violation, overlap
+from ci_bot.kube.snapshot import CLUSTER_FILE
+from ci_bot.rules.api import (
+    Change,
+    Draft,
     FieldValue,
-    Flaw,
-    Judgement,
     Kinds,
-    KindSchema,
-    NoSchema,
-    Problem,
+    Manifest,
     Subject,
-    Unserved,
-    Violation,
-    When,
-    is_switched_on,
-    judge,
-    overlap,
-    subjects,
-    version_of,
+    Validator,
+    check,
+    locate,
 )
 from ci_bot.rules.coverage import unverified
 from ci_bot.rules.policy.claims import unless_never_applied
 from ci_bot.rules.validation import server_warnings
-from ci_bot.rules.validation import variables as variable_words
 from ci_bot.rules.validation.absent_apis import absent_api, mistyped
 from ci_bot.rules.validation.no_crd import without_its_crd
 from ci_bot.rules.validation.old_crds import misfit, too_old
@@ -55,7 +47,6 @@ from ci_bot.rules.validation.problems import (
 )
 from ci_bot.rules.validation.schema import (
     API_NOT_SERVED,
-    DEFAULT_NOT_SUBSTITUTED,
     IMMUTABLE_FIELD,
     unserved,
 )
@@ -77,22 +68,21 @@ class _ClusterCheck:
         self._change = change
         self._validator = validator
         self._ask = partial(validator.ask, change.head)
-        self._head = Kinds(change.head, validator.crd_folders)
-        self._base = Kinds(change.base, validator.crd_folders) if change.base else None
+        self._head = validator.kinds(change.head)
+        self._base = validator.kinds(change.base) if change.base else None
         self._without_schema: dict[NoSchema, list[Subject]] = defaultdict(list)
         self._without_verdict: list[Subject] = []
         self._old_crds = {crd: e.after for e in change.releases for crd in e.crds_left_behind()}
 
     def findings(self) -> Iterator[Draft]:
-        checked = subjects(self._change, self._head, self._base)
-        for subject in checked:
+        for subject in self._validator.subjects(self._change):
             yield from self._of_object(subject)
         for reason, some in self._without_schema.items():
             yield from unverified.without_schema(self._change, self._head, reason, some)
         yield from unverified.without_verdict(self._validator, self._without_verdict)
 
     def _of_object(self, subject: Subject) -> Iterator[Draft]:
-        data, reported = subject.manifest.data, []
+        data = subject.manifest.data
         if markers.is_unknown(data.get("apiVersion")) or markers.is_unknown(data.get("kind")):
             return
         schema, for_a_newer_crd = self._schema_in_force(subject.manifest)
@@ -112,12 +102,11 @@ class _ClusterCheck:
             if not (schema.needs_controller and _waits_for_its_crd(subject.manifest)):
                 yield self._unserved(subject, schema)
         else:
-            head = version_of(subject.manifest, schema)
+            head = Kinds.candidate(subject.manifest, schema)
             base = self._on_base(subject.before) if subject.affected else None
             judgement = judge(head, base if subject.updates else None, self._ask)
             yield from self._warnings(subject, judgement)
             for problem, new in self._problems(subject, head, base, judgement):
-                reported.append(problem.path)
                 # What the change has edited is not to blame for an old fault.
                 blamed = subject if new else replace(subject, before=None)
                 if found := finding(self._head, blamed, problem):
@@ -129,7 +118,6 @@ class _ClusterCheck:
                     if found.rule is IMMUTABLE_FIELD and self._is_a_revert(subject, head, base):
                         found = replace(found, hint=_A_REVERT).as_warning()
                     yield found.new_if(new)
-        yield from self._unused_defaults(subject, reported)
 
     def _schema_in_force(
         self, manifest: Manifest
@@ -153,7 +141,7 @@ class _ClusterCheck:
             return any(e.when is When.UPDATE for e in judge(new, old, self._ask).problems)
 
         for earlier in history.versions_of(before) if history and before else ():
-            if base and is_refused(base, old := version_of(earlier, base.schema)):
+            if base and is_refused(base, old := Kinds.candidate(earlier, base.schema)):
                 was_forced = before and Subject(before, earlier).is_forced
                 return not was_forced and not is_refused(head, old)
         return False
@@ -178,7 +166,7 @@ class _ClusterCheck:
             self._without_verdict.append(subject)
         before = before or self._change.predecessor(subject.manifest)
         base = base or (self._on_base(before) if subject.affected and judgement.problems else None)
-        if not (before and base and judgement.problems) or is_switched_on(before, subject):
+        if not (before and base and judgement.problems) or subject.is_switched_on(before):
             yield from ((problem, subject.affected) for problem in judgement.problems)
             return
         old = {_outcome(before, each) for each in judge(base, None, self._ask).problems}
@@ -204,7 +192,9 @@ class _ClusterCheck:
 
     def _on_base(self, before: Manifest | None) -> Candidate | None:
         schema = self._base.schema(before) if before and self._base else None
-        return version_of(before, schema) if before and isinstance(schema, KindSchema) else None
+        return (
+            Kinds.candidate(before, schema) if before and isinstance(schema, KindSchema) else None
+        )
 
     def _unserved(self, subject: Subject, answer: Unserved) -> Draft:
         manifest, before = subject.manifest, subject.before
@@ -244,24 +234,6 @@ class _ClusterCheck:
         is_by_version = is_its_version and answer.removed_in.startswith("Kubernetes")
         return snapshot.place(CLUSTER_FILE, "kubernetes") if is_by_version else None
 
-    def _unused_defaults(self, subject: Subject, reported: list[FieldPath]) -> Iterator[Draft]:
-        manifest, before = subject.manifest, subject.before
-        if self._change.head.render(manifest.owner).variables.active:
-            return
-        for field, placeholder in variable_words.unused_defaults(manifest):
-            if not any(overlap(field.path, path) for path in reported):
-                found = DEFAULT_NOT_SUBSTITUTED.at(
-                    manifest.at(*field.path),
-                    f"In {field.name}, {variable_words.left_alone(manifest, placeholder)}",
-                    variable_words.NEEDS_A_VARIABLE,
-                    key=f"{manifest.label} {placeholder}",
-                    related={"its Kustomization": locate_spec(manifest.owner, "postBuild")},
-                )
-                old = before and any(
-                    placeholder == p for _, p in variable_words.unused_defaults(before)
-                )
-                yield found.new_if(not old)
-
 
 def _is_beside_the_unknown(problem: Problem, judgement: Judgement) -> bool:
     """A new field may stand in for one that is required so far."""
@@ -277,11 +249,10 @@ def _outcome(manifest: Manifest, problem: Problem) -> tuple[str, bool]:
 
 def _waits_for_its_crd(manifest: Manifest) -> bool:
     """A ResourceSet that depends on a CRD applies nothing on a cluster that lacks it."""
-    if not isinstance(manifest.made, FromSet):
-        return False
+    maker = manifest.resource_set
     return any(
         text_at(each, "kind") == CRD[1] and text_at(each, "name").endswith(f".{manifest.id.group}")
-        for each in list_at(manifest.made.resource_set.data, "spec", "dependsOn")
+        for each in list_at(maker and maker.data, "spec", "dependsOn")
     )
 
 

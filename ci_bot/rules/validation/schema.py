@@ -8,7 +8,13 @@ from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rename_key, rewrite_value, set_value
 from ci_bot.core.yaml.scalars import typed
 from ci_bot.flux.installation import Installation, controller_of
+from ci_bot.kube.schemas.flux_releases import brought_by
+from ci_bot.kube.schemas.served import Unserved
+from ci_bot.kube.schemas.violations import Flaw, Violation, type_name
+from ci_bot.rules import echoes
 from ci_bot.rules.api import (
+    Blame,
+    FieldValue,
     Rule,
     Trait,
     error,
@@ -16,15 +22,6 @@ from ci_bot.rules.api import (
     not_checked,
     notice,
     warning,
-)
-from ci_bot.rules.api.validation import (
-    Blame,
-    FieldValue,
-    Flaw,
-    Unserved,
-    Violation,
-    brought_by,
-    type_name,
 )
 
 UNKNOWN_FIELD = error(
@@ -106,6 +103,7 @@ DEFAULT_NOT_SUBSTITUTED = warning(
     summary="A placeholder is left in place, in a field that takes any text",
     example="`image: ${IMAGE:=web}` under a Kustomization that defines no variable",
     remedy="define any one variable in `postBuild.substitute`",
+    follows_from=echoes.warns_at_an_error,
 )
 
 REJECTED_BY_APISERVER = error(

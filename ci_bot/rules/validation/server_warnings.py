@@ -6,8 +6,19 @@ from ci_bot.core import markers
 from ci_bot.core.objects import by_names
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rewrite_value
-from ci_bot.rules.api import Draft, Inventory, Manifest, named, notice, warning
-from ci_bot.rules.api.validation import Blame, Cause, FieldValue, Problem, Subject
+from ci_bot.kube.apiserver.questions import Cause
+from ci_bot.kube.judge import Problem
+from ci_bot.rules.api import (
+    Blame,
+    Draft,
+    FieldValue,
+    Inventory,
+    Manifest,
+    Subject,
+    named,
+    notice,
+    warning,
+)
 
 APISERVER_WARNING = warning(
     "apiserver-warning",

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 
 from ci_bot.core.findings import Fix
 from ci_bot.core.matching import nearest
-from ci_bot.core.objects import CRD
+from ci_bot.core.objects import CRD, texts_in
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rewrite_value
 from ci_bot.flux.substitution import QUOTE, Resolved, opts_out
-from ci_bot.rules.api import Manifest
-from ci_bot.rules.api.lines import quoted_setting_of, texts_in
-from ci_bot.rules.api.validation import Blame, FieldValue, Flaw, Violation, type_name
+from ci_bot.kube.schemas.violations import Flaw, Violation, type_name
+from ci_bot.rules.api import Blame, Draft, FieldValue, Inventory, Manifest, check, locate
+from ci_bot.rules.substitution.definitions import quoted_setting_of
 from ci_bot.rules.substitution.failures import other_than_defining
 from ci_bot.rules.validation.schema import (
+    DEFAULT_NOT_SUBSTITUTED,
     LABELS_LOST,
     SUBSTITUTION_CHANGES_TYPE,
     SUBSTITUTION_NOT_RUN,
@@ -26,7 +27,7 @@ _WITH_DEFAULT = re.compile(r"(?<!\$)\$\{\w+:=[^}]*\}")
 # Text for some other program, which may well use the same syntax.
 _FOR_OTHERS = {"args", "command", "data", "stringData", "patch", "script"}
 
-NEEDS_A_VARIABLE = (
+_NEEDS_A_VARIABLE = (
     "Define any one variable under `postBuild.substitute`, such as `CLUSTER: name`, or write the "
     "value itself."
 )
@@ -47,30 +48,34 @@ def caused_by_variables(blame: Blame, plain: Words) -> Words:
     shown = f"${{{left[1]}}}" if blame.culprit.is_secret else left[0]
     return Words(
         SUBSTITUTION_NOT_RUN,
-        f"{blame.culprit.name} is rejected, because {left_alone(blame.culprit.manifest, shown)}",
-        NEEDS_A_VARIABLE,
+        f"{blame.culprit.name} is rejected, because {_left_alone(blame.culprit.manifest, shown)}",
+        _NEEDS_A_VARIABLE,
     )
 
 
-def left_alone(manifest: Manifest, placeholder: str) -> str:
+def _left_alone(manifest: Manifest, placeholder: str) -> str:
     return (
         f"{code(placeholder)} stays as it is: Kustomization {code(manifest.owner.label)} defines "
         "no variable in `postBuild`, so Flux substitutes nothing, not even defaults."
     )
 
 
-def unused_defaults(manifest: Manifest) -> Iterator[tuple[FieldValue, str]]:
-    """Call it only where no substitution runs."""
+@check.each()
+def unused_defaults(manifest: Manifest, cluster: Inventory) -> Iterator[Draft]:
     if manifest.release or ":=" not in manifest.document.text or opts_out(manifest.data):
         return
-    for path, text in texts_in(manifest.data):
-        if manifest.id.group_kind == CRD and path[-1] == "description":
-            continue
-        found = _WITH_DEFAULT.search(text)
-        if found and "\n" not in text and _FOR_OTHERS.isdisjoint(path):
-            field = FieldValue(manifest, path)
-            if not field.is_secret:
-                yield field, found[0]
+    for path, text in () if cluster.variables(manifest.owner).active else texts_in(manifest.data):
+        found, field = _WITH_DEFAULT.search(text), FieldValue(manifest, path)
+        is_described = manifest.id.group_kind == CRD and path[-1] == "description"
+        is_for_others = "\n" in text or not _FOR_OTHERS.isdisjoint(path)
+        if found and not (is_described or is_for_others or field.is_secret):
+            yield DEFAULT_NOT_SUBSTITUTED.at(
+                manifest.at(*path),
+                f"In {field.name}, {_left_alone(manifest, found[0])}",
+                _NEEDS_A_VARIABLE,
+                key=f"{manifest.label} {found[0]}",
+                related={"its Kustomization": locate(manifest.owner, "postBuild")},
+            )
 
 
 def _origin(blame: Blame) -> str:

@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
-from ci_bot.core.config.settings import FILE_NAME
+from ci_bot.core.config.settings import FILE_NAME, settings_of
 from ci_bot.core.errors import OverLimit
 from ci_bot.core.git.mirror import MirrorFetchFailed
 from ci_bot.core.git.repository import open_repository
-from ci_bot.engine.discovery.clusters import members, settings_of, template_folders
+from ci_bot.engine.discovery.clusters import members, template_folders
 from ci_bot.forges.protocol import MergeRequest
 from ci_bot.service.conversation.context import JobContext
 

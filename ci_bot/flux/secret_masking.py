@@ -3,16 +3,14 @@
 import re
 from collections.abc import Iterator
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from ci_bot.core import markers
-from ci_bot.core.markers import hide, is_ciphertext
+from ci_bot.core.markers import is_ciphertext
 from ci_bot.core.objects import Json, list_at, map_at, text_at
 from ci_bot.core.redaction import is_valid_key
 from ci_bot.core.yaml.parser import YamlError
-from ci_bot.core.yaml.printing import as_json, as_yaml
+from ci_bot.core.yaml.printing import as_yaml
 from ci_bot.core.yaml.values import load_all
-from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.flux.metadata import is_encrypted
 from ci_bot.flux.secrets import METADATA_FIELDS, looks_like_a_secret
 
@@ -27,30 +25,7 @@ _KEY = re.compile(r" *[\w./-]+:(?= |$)")
 _TEMPLATE_INPUT = re.compile(r"""inputs(?:\.| +["'])([\w-]+)""")
 
 
-def are_applied_alike(one: Manifest, other: Manifest) -> bool:
-    first, second = _applied(one), _applied(other)
-    # Comparing is quicker than printing, but takes `true` for 1.
-    return first == second and as_json(first) == as_json(second)
-
-
-def _applied(manifest: Manifest) -> Json:
-    return _without_sops(manifest.with_common_metadata(manifest.data))
-
-
-_shown: WeakKeyDictionary[Manifest, Json] = WeakKeyDictionary()
-
-
-def shown(manifest: Manifest) -> Json:
-    """With a mask for each Secret value. Masks of equal values are equal."""
-    if manifest not in _shown:
-        data = manifest.with_common_metadata(manifest.masked)
-        if inherited := manifest.owner.secrets_in_build:
-            data = data | {"metadata": hide(data["metadata"], inherited)}
-        _shown[manifest] = with_secrets_masked(_without_sops(data))
-    return _shown[manifest]
-
-
-def _without_sops(data: Json) -> Json:
+def without_sops(data: Json) -> Json:
     """Flux removes what SOPS adds, and all of it changes with each encryption."""
     if is_encrypted(data):
         return {key: value for key, value in data.items() if key != "sops"}

@@ -9,11 +9,8 @@ from ci_bot.core.matching import nearest
 from ci_bot.core.objects import list_at, map_at, text_at
 from ci_bot.core.text import code
 from ci_bot.core.yaml.values import load_maps
-from ci_bot.engine.inventory.inventory import Inventory
-from ci_bot.engine.objects.manifest import Variable
-from ci_bot.engine.objects.rendering import Rendering
-from ci_bot.engine.trace.locate import locate_variable
 from ci_bot.flux import kustomization_file
+from ci_bot.rules.api import Inventory, Rendering, Variable, locate
 
 # From the key to the end of its entries.
 _SOURCES = re.compile(r"substituteFrom.*(?:\n *(?:- |kind:|name:|optional:|value:|#).*)*")
@@ -32,7 +29,7 @@ def lead_for(view: Inventory, rendering: Rendering, name: str) -> Lead | None:
     if name in before:
         successor = nearest(name, defined.keys() - before.keys())
         what = f"renames it to {code(successor)}" if successor else "removes it"
-        at = locate_variable(defined[successor] if successor else before[name])
+        at = locate(defined[successor] if successor else before[name])
         role = "its new name" if successor else "where it was set"
         return Lead(f"This change {what}. Define it again, or change its uses too.", at, role)
     parent = rendering.kustomization.parent
@@ -42,7 +39,7 @@ def lead_for(view: Inventory, rendering: Rendering, name: str) -> Lead | None:
                 f"{code(parent.label)} has it, but variables are not inherited. Pass it down with "
                 f"{code(f'{name}: ${{{name}}}')} under this Kustomization's `postBuild.substitute`."
             )
-            return Lead(advice, locate_variable(inherited))
+            return Lead(advice, locate(inherited))
         parent = parent.parent
     if at := setting_of(view, name):
         return Lead(f"It is set in {code(at.file)}, but not here. Define it in `postBuild`.", at)

@@ -8,12 +8,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ci_bot.core.objects import FieldPath, Json, list_at, map_at, text_at
-from ci_bot.core.structs import entity
+from ci_bot.core.structs import entity, struct
 from ci_bot.core.yaml.printing import as_json
-from ci_bot.engine.builds import contents
-from ci_bot.engine.builds.reads import FileRole, Reads, Reference, ReferenceWalker
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.artifact import Artifact, clean, join
+from ci_bot.flux.kustomize import contents
+from ci_bot.flux.kustomize.reads import FileRole, Reads, Reference, ReferenceWalker
 from ci_bot.flux.sops import hides_identity
 
 _GENERATED_KINDS = {"configMapGenerator": "ConfigMap", "secretGenerator": "Secret"}
@@ -27,6 +27,13 @@ class Entry(NamedTuple):
     # None for the kustomization at spec.path, as Flux writes it.
     file: str | None
     field: FieldPath
+
+
+@struct
+class Culprit:
+    entry: Entry
+    # The file that the entry lists, for a resource.
+    resource: str | None = None
 
 
 @entity

@@ -9,8 +9,8 @@ from ci_bot.core.matching import ALIKE_PATHS, nearest
 from ci_bot.core.report import is_among
 from ci_bot.core.structs import struct
 from ci_bot.core.text import code
-from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.flux.artifact import Artifact, clean
+from ci_bot.rules.api import Inventory
 
 
 @struct

@@ -14,12 +14,12 @@ from ci_bot.core.matching import labels_match, name_matches
 from ci_bot.core.objects import FieldPath, Json, list_at, map_at, text_at
 from ci_bot.core.structs import struct
 from ci_bot.core.yaml.parser import Node, parse
-from ci_bot.engine.builds.contents import ANY_KIND, kinds_in
-from ci_bot.engine.builds.plan import Plan
-from ci_bot.engine.builds.reads import FileRole, Reference, is_inline
-from ci_bot.engine.trace.writers import Spot, Writer, file_place
 from ci_bot.flux import kustomization_file
 from ci_bot.flux.kustomization_file import FIELDS, field_named
+from ci_bot.flux.kustomize.contents import ANY_KIND, kinds_in
+from ci_bot.flux.kustomize.plan import Plan
+from ci_bot.flux.kustomize.reads import FileRole, Reference, is_inline
+from ci_bot.flux.kustomize.writers import Spot, Writer, file_place
 
 _GENERATORS = {"configMapGenerator": "ConfigMap", "secretGenerator": "Secret"}
 

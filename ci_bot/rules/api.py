@@ -1,35 +1,92 @@
-"""What a rule is made of. Beside it: `objects`, `lines`, `builds` and `validation`, to ask with.
+"""What a rule is made of, and all of the engine that it sees.
 
-A rule imports these, `core` and `flux`. It neither masks Secret values nor adds clusters or lines:
-it yields drafts, and the review does the rest.
+A rule imports this, `core`, `kube` and `flux`. It neither masks Secret values nor adds clusters or
+lines: it yields drafts, and the review does the rest.
 """
 
 import importlib
 import pkgutil
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Flag, auto
 from functools import cache, partial
 from typing import Any, ClassVar, Generic, NamedTuple, ParamSpec, TypeVar
 
 from ci_bot.core.findings import Finding, Fix, Location, RuleText, Severity
 from ci_bot.core.objects import FieldPath
-from ci_bot.core.structs import entity, struct
+from ci_bot.core.structs import struct
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.fleet_change import FleetChange
+from ci_bot.engine.diff.object_change import ObjectChange
+from ci_bot.engine.diff.releases import ReleaseChange
 from ci_bot.engine.inventory.inventory import Absent, Found, Inventory, Unknown
-from ci_bot.engine.inventory.relations import Link, Relations
-from ci_bot.engine.inventory.workloads import Workload, is_watched
+from ci_bot.engine.inventory.relations import Link
+from ci_bot.engine.inventory.workloads import Workload
 from ci_bot.engine.objects import faults
-from ci_bot.engine.objects.manifest import Field, Kustomization, Manifest, named, spaced
+from ci_bot.engine.objects.manifest import (
+    Fault,
+    Field,
+    Kustomization,
+    Manifest,
+    Variable,
+    named,
+    spaced,
+)
 from ci_bot.engine.objects.rendering import Release, Rendering
-from ci_bot.engine.trace.locate import locate
+from ci_bot.engine.trace.locate import Place, PlannedBuild, locate, locate_use, locate_value, spot
+from ci_bot.engine.validation.blame import Blame, FieldValue
+from ci_bot.engine.validation.kinds import Kinds
+from ci_bot.engine.validation.subjects import Subject
 from ci_bot.engine.validation.validator import Validator
+
+__all__ = [
+    "Absent",
+    "Blame",
+    "Change",
+    "Draft",
+    "Fault",
+    "Field",
+    "FieldValue",
+    "FleetChange",
+    "Found",
+    "Inventory",
+    "Kinds",
+    "Kustomization",
+    "Link",
+    "Manifest",
+    "ObjectChange",
+    "Place",
+    "PlannedBuild",
+    "Release",
+    "ReleaseChange",
+    "Rendering",
+    "Rule",
+    "Subject",
+    "Trait",
+    "Unknown",
+    "Validator",
+    "Variable",
+    "Workload",
+    "all_rules",
+    "check",
+    "error",
+    "faults",
+    "hold",
+    "locate",
+    "locate_use",
+    "locate_value",
+    "named",
+    "not_checked",
+    "notice",
+    "rule_of",
+    "spaced",
+    "spot",
+    "warning",
+]
 
 _Asked = ParamSpec("_Asked")
 _Function = TypeVar("_Function", bound=Callable[[Manifest, Inventory], Iterable["Draft"]])
-Place = Field | Location | None
 
 _rules: dict[str, "Rule"] = {}
 
@@ -122,7 +179,7 @@ class Draft:
 
     @property
     def location(self) -> Location | None:
-        return location_of(self.place)
+        return locate(self.place)
 
     def about(self, *owners: Kustomization) -> "Draft":
         return replace(self, owners=owners)
@@ -155,10 +212,6 @@ class Draft:
     def holding(self, holds: Any = True) -> "Draft":
         """For a rule of which only some findings wait for a person's word."""
         return replace(self, rule=replace(self.rule, holds=bool(holds)))
-
-
-def location_of(place: Place) -> Location | None:
-    return locate(place.manifest, *place.path) if isinstance(place, Field) else place
 
 
 class Checks(Generic[_Asked]):
@@ -210,6 +263,8 @@ class check:  # noqa: N801
     with_server: Checks[[Change, Validator]] = Checks()
     # For each cluster, after all others.
     last: Checks[[Change]] = Checks()
+    # On both sides of a cluster. What the base gives too is no news.
+    state: Checks[[Inventory]] = Checks()
     # On both sides of what the change reaches. What the base gives too is old.
     kustomization: Checks[[Inventory, Rendering]] = Checks()
     release: Checks[[Inventory, Release]] = Checks()
@@ -219,7 +274,6 @@ class check:  # noqa: N801
 
 def _declared(
     severity: Severity,
-    unchecked: bool,
     id: str,
     *,
     summary: str,
@@ -229,18 +283,15 @@ def _declared(
 ) -> Rule:
     assert id not in _rules, f"two rules have the id {id}"
     section = sys._getframe(1).f_globals["__package__"]
-    _rules[id] = Rule(
-        id, severity, summary, example, remedy, unchecked=unchecked, section=section, **more
-    )
+    _rules[id] = Rule(id, severity, summary, example, remedy, section=section, **more)
     return _rules[id]
 
 
-error = partial(_declared, Severity.ERROR, False)
-warning = partial(_declared, Severity.WARNING, False)
+error = partial(_declared, Severity.ERROR)
+warning = partial(_declared, Severity.WARNING)
 hold = partial(warning, holds=True)
-notice = partial(_declared, Severity.NOTICE, False)
-not_checked = partial(_declared, Severity.NOTICE, True)
-unfinished = partial(_declared, Severity.ERROR, True)
+notice = partial(_declared, Severity.NOTICE)
+not_checked = partial(notice, unchecked=True)
 
 
 @cache

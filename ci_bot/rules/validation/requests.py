@@ -9,10 +9,6 @@ from ci_bot.core.objects import CRD, NAMESPACE, Json, map_at
 from ci_bot.core.redaction import SHORTEST, looks_like_a_password
 from ci_bot.core.report import Action
 from ci_bot.core.text import code
-from ci_bot.engine.diff.cluster_change import Change
-from ci_bot.engine.inventory.inventory import Inventory
-from ci_bot.engine.objects.manifest import FromChart, Manifest
-from ci_bot.engine.validation.subjects import Kinds, version_of
 from ci_bot.flux.helm.release import Identity
 from ci_bot.flux.installation import HELM, KUSTOMIZE, controller_of
 from ci_bot.flux.metadata import is_encrypted, with_metadata
@@ -21,6 +17,7 @@ from ci_bot.flux.substitution import Resolved
 from ci_bot.kube.apiserver.questions import HIDDEN, Cause, scrubbed
 from ci_bot.kube.dry_runs import DryRun
 from ci_bot.kube.schemas.catalog import KindSchema, defined_kind
+from ci_bot.rules.api import Change, Inventory, Kinds, Manifest
 
 # Each follows "since".
 UNKNOWN_VALUES = "git does not show all values"
@@ -57,8 +54,8 @@ def has_unknown_values(view: Inventory, manifest: Manifest) -> bool:
     if manifest.id.kind == "Secret" and has_encrypted_file(data):
         return True
     holders = [manifest, *filter(None, [manifest.resource_set])]
-    if isinstance(manifest.made, FromChart):
-        values = manifest.made.release.values
+    if manifest.inputs:
+        values = manifest.inputs.values
         if not values.is_certain:
             return True
         holders += (each.holder for each in values.layers)
@@ -79,9 +76,9 @@ def as_flux_sends(kinds: Kinds, manifest: Manifest) -> DryRun | None:
         return None
     schema = kinds.schema(manifest)
     if isinstance(schema, KindSchema):
-        data = version_of(manifest, schema).validation.sent
+        data = Kinds.candidate(manifest, schema).validation.sent
     else:
-        whole = manifest.with_common_metadata(manifest.data)
+        whole = manifest.labelled
         data = {key: value for key, value in whole.items() if key != "status"}
     data = manifest.with_owner(data)
     if manifest.release:

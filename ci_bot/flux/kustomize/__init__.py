@@ -1,0 +1,1 @@
+"""What kustomize reads and does for a Kustomization, worked out without running it."""
