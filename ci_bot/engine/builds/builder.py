@@ -67,8 +67,10 @@ class Build:
 class Builder:
     """Builds equal plans once: across sides, clusters and runs."""
 
-    def __init__(self, on_progress: Callable[[int, int], None] | None = None) -> None:
-        self._cache = Outputs()
+    def __init__(
+        self, on_progress: Callable[[int, int], None] | None = None, shortcuts: bool = True
+    ) -> None:
+        self._cache, self._shortcuts = Outputs(), shortcuts
         self._tool = KUSTOMIZE.identity()
         # One more than there are cores, since a thread also stages files and reads output.
         self._pool = ThreadPoolExecutor(cores() + 1, thread_name_prefix="build")
@@ -143,7 +145,7 @@ class Builder:
         self._pool.shutdown(cancel_futures=True)
 
     def _cached(self, plan: Plan) -> "Future[Build] | None":
-        if (stored := self._cache.get(self._tool + plan.digest)) is None:
+        if not self._shortcuts or (stored := self._cache.get(self._tool + plan.digest)) is None:
             return None
         done: Future[Build] = Future()
         done.set_result(_as_build(stored))
@@ -154,11 +156,11 @@ class Builder:
         return self._pool.submit(self._build, plan)
 
     def _build(self, plan: Plan) -> Build:
-        result = _run(plan, plan.inputs)
+        result = _run(plan, plan.inputs, self._shortcuts)
         if _misses_a_file(plan, result):
             # The digest does not cover what was read, so this result is not kept.
-            result = _run(plan, plan.artifact.tree.files)
-        else:
+            result = _run(plan, plan.artifact.tree.files, self._shortcuts)
+        elif self._shortcuts:
             self._cache.put(self._tool + plan.digest, result)
         self._finished += 1
         if self._on_progress:
@@ -183,11 +185,11 @@ def _misses_a_file(plan: Plan, result: tuple[Document, ...] | str) -> bool:
     return any(p in tree.files or tree.is_folder(p) for p in _NOT_FOUND.findall(result))
 
 
-def _run(plan: Plan, paths: Iterable[str]) -> tuple[Document, ...] | str:
+def _run(plan: Plan, paths: Iterable[str], small_schema: bool = True) -> tuple[Document, ...] | str:
     tree = plan.artifact.tree
     tree.blobs.load(tree.files[path] for path in paths)
     files = {path: tree.read(path) for path in paths} | plan.written
-    files |= files_for(plan) | _with_merge_keys(plan, files)
+    files |= (files_for(plan) if small_schema else {}) | _with_merge_keys(plan, files)
     check_input(plan, files)
     with staged("build", files, (plan.folder, *plan.reads.folders)) as stage:
         arguments = ["build", "--load-restrictor", "LoadRestrictionsNone", str(stage / plan.folder)]

@@ -43,7 +43,7 @@ class BuildContext:
         # Without them, everything is built, rendered and sent to the server. Tests compare the two.
         self.shortcuts = shortcuts
         self._at_the_end = ExitStack()
-        self.builder = Builder(on_progress)
+        self.builder = Builder(on_progress, shortcuts)
         self.downloader = Downloader(sources, repository, base)
         # These mostly wait for the builder's threads. The more do, the larger are its batches.
         self.templating = ThreadPoolExecutor(cores() * 8, thread_name_prefix="helm")
@@ -92,7 +92,8 @@ class BuildContext:
 
     def _planner(self, artifact: Artifact) -> Planner:
         """The first artifact is the base's, and most of its plans hold for the head too."""
-        planner = Planner(artifact, self._first_planner if artifact.origins is None else None)
+        is_alike = self.shortcuts and artifact.origins is None
+        planner = Planner(artifact, self._first_planner if is_alike else None)
         self._first_planner = self._first_planner or planner
         return planner
 

@@ -207,7 +207,7 @@ class Releases:
         release.actions = rules.ACTIONS
         if not self._base or not release.loaded or not release.ok:
             return
-        if not upgrading.may_differ(release):
+        if self._cluster.context.shortcuts and not upgrading.may_differ(release):
             return
         base = self._base()
         former = base.index.applied(release.manifest.id)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ci_bot.core.objects import CRD, Json
+from ci_bot.core.objects import ANY, CRD, Json
 from ci_bot.core.structs import struct
 from ci_bot.engine.inventory.index import ObjectIndex
 from ci_bot.flux.helm.capabilities import Api, served_by
@@ -29,9 +29,10 @@ class ServedApis:
             return cls(frozenset(), frozenset())
         groups = {each.group for each in asked}
         plans = ((each, index.prepared(each).plan) for each in index.candidates(CRD[1]))
-        holders = [each for each, plan in plans if plan and groups & plan.api_groups]
+        holders = [each for each, plan in plans if plan and {*groups, ANY} & plan.api_groups]
+        within = holders if index.cluster.context.shortcuts else None
         crds = (
-            m.data for m in index.applied_of_kind(*CRD, holders) if m.id.destination == destination
+            m.data for m in index.applied_of_kind(*CRD, within) if m.id.destination == destination
         )
         versions = {(each.group, each.version) for each in asked}
         in_use = {each for each in versions if index.uses_api("/".join(each), destination)}

@@ -170,8 +170,10 @@ class Templating:
             schema=not rules.is_set(data, action, "disableSchemaValidation"),
             helm=self._cluster.flux_for(self.release.manifest.id).release.helm,
         )
-        differs = action == rules.UPGRADE and tells_upgrades_apart(job.chart, job.values)
-        return as_upgrade(job) if differs else job
+        is_alike = self._cluster.context.shortcuts and not tells_upgrades_apart(
+            job.chart, job.values
+        )
+        return job if is_alike or action != rules.UPGRADE else as_upgrade(job)
 
     def _objects(self, job: TemplateJob) -> list[ChartObject] | Fault:
         """Once for all clusters and both sides."""

@@ -45,9 +45,11 @@ def _described(cluster: Change, differ: "Differ") -> list[ObjectDiff]:
         paired = name in gone and name in come and change.manifest in (gone[name], come[name])
         replaced = gone[name] if paired and change.after else None
         successor = come[name] if paired and not change.after else None
-        manifest, shared = change.manifest, cluster.shared_already(change)
-        diff = differ.diff(replaced or change.before or shared, change.after)
+        manifest, shared = change.manifest, cluster.is_shared_already(change)
+        # The redactor knows only what the change reaches, so a side effect shows no content.
+        diff = Diff("") if note else differ.diff(replaced or change.before, change.after)
         deferral = "" if note else why_deferred(cluster, change)
+        note = "Another owner applies it already." if shared else note
         each = ObjectDiff(
             Action.CHANGED if shared else change.action,
             manifest.label,

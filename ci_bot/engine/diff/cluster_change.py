@@ -181,10 +181,10 @@ class Change(Coverage):
             e.manifest.id: each for each in self.releases for e in (each.before, each.after) if e
         }
 
-    def shared_already(self, each: ObjectChange) -> Manifest | None:
-        """The cluster's version of an object that only gains one more owner."""
+    def is_shared_already(self, each: ObjectChange) -> bool:
+        """The cluster has the object, which only gains one more owner."""
         is_shared = each.action is Action.ADDED and self.head.owners(each.id)[1:]
-        return next(iter(self.base.owners(each.id)), None) if self.base and is_shared else None
+        return bool(is_shared and self.base and self.base.owners(each.id))
 
     def may_delete(self, move: ObjectChange) -> bool:
         """The old owner deletes what it no longer has, unless the new one has claimed it first."""

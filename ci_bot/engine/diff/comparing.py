@@ -10,7 +10,7 @@ from ci_bot.core.errors import CiBotError
 from ci_bot.core.git.comparison import Comparison, HostFleet
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.objects import map_at
-from ci_bot.core.report import UnaffectedCluster
+from ci_bot.core.report import PROSE, UnaffectedCluster
 from ci_bot.core.structs import struct
 from ci_bot.core.text import listing
 from ci_bot.engine.builds.context import BuildContext
@@ -117,6 +117,8 @@ def compare_fleet(
             # Nothing at all would be checked. That takes a branch which is seen to exist.
             sides = replace(sides, lacks_branch=cache(comparison.may_lack_branch))
             results = side_by_side(sides.compare, wanted)
+        if _may_hide_a_reader(comparison, [each for each in results if isinstance(each, Change)]):
+            results = side_by_side(replace(sides, tries_recent_edits=True).compare, wanted)
     return FleetChange(
         comparison,
         settings,
@@ -127,6 +129,14 @@ def compare_fleet(
         narrowed=bool(names or paths),
         templates=tuple(sorted(templates)),
     )
+
+
+def _may_hide_a_reader(comparison: Comparison, changes: list[Change]) -> bool:
+    """A Kustomization that has come to fail may still hold the child that reads a changed file."""
+    unread = {e for e in comparison.changed_paths if not (e.startswith(".") or e.endswith(PROSE))}
+    for side in (side for each in changes for side in (each.head, each.base) if side):
+        unread = unread and unread - side.reads(unread)
+    return bool(unread) and any(each.history and each.history.late_failures() for each in changes)
 
 
 def _as_planned(name: str, member: Member, proposed: SettingsFile) -> Member:
@@ -186,6 +196,7 @@ class _Sides:
     on_reached: Callable[[Inventory], None] | None
     repaired: Mapping[str, Collection[str]]
     lacks_branch: Callable[[str], bool]
+    tries_recent_edits: bool = False
     histories: dict[str, History] = field(default_factory=dict)
 
     def compare(self, name: str) -> Change | UnaffectedCluster | Inventory | None:
@@ -231,7 +242,9 @@ class _Sides:
             history = History(view, repository, self.comparison.revisions.base, walked)
             self.histories[name], view.renderer.last_built = history, history.last_built
             view.repaired = self.repaired.get(name, ())
-            view.failing = view.failures()
+            view.failing = view.failures() | (
+                history.late_failures() if self.tries_recent_edits else set()
+            )
             has_guesses = any(each.is_inferred for each in view.kustomizations.values())
             view.had_children = has_guesses and history.had_children()
             if view.failing or view.repaired or view.had_children:

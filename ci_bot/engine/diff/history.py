@@ -156,11 +156,11 @@ class History:
         found = (each.get(manifest.id) for each in islice(self._before_edits_of(paths), _RECENT))
         return (each for each in takewhile(bool, found) if each)
 
-    def recently_edited(self) -> list[str]:
-        """The Kustomizations whose files the last few commits have edited."""
-        edited = {path for _, paths in self._steps()[:MOST_TRIES] for path in paths}
-        plans = {key: self._base.prepared(k).plan for key, k in self._base.kustomizations.items()}
-        return [key for key, p in plans.items() if p and edited & p.files_read]
+    def late_failures(self) -> set[str]:
+        """Kustomizations that the last few commits have broken, and that the walk did not build."""
+        base, edited = self._base, {e for _, paths in self._steps()[:MOST_TRIES] for e in paths}
+        recent = (each.kustomization for each in base.builds if edited & each.plan.files_read)
+        return {e.key for e in recent if base.render(e).status == "failed"}.difference(base.failing)
 
     def _steps(self) -> list[tuple[str, list[str]]]:
         log = partial(parents_and_paths, self._repository, self._tip, MOST_COMMITS)

@@ -47,7 +47,6 @@ def reached(base: Inventory | None, head: Inventory) -> list[str]:
         old, new = (side.followed.get(identity) for side in (base, head))
         if not (old and new and old.document.text == new.document.text):
             fresh.update(users.get(identity, ()))
-            fresh.update(key for key, e in head.kustomizations.items() if e.source == identity)
     while fresh:
         found |= fresh
         for side in (base, head):

@@ -102,7 +102,7 @@ def _spells_group(texts: list[bytes], group: str) -> bool:
 
 def _spells_parts(texts: list[bytes], name: str) -> bool:
     """A name may be put together from words and numbers."""
-    parts = [] if name == ANY else re.findall(rb"[a-z]+|\d+", name.lower().encode())
+    parts = re.findall(rb"[a-z]+|\d+", name.lower().encode())
     return all(any(_has(_lower(each), part) for each in texts) for part in parts)
 
 

@@ -19,7 +19,7 @@ _POINTS_AT_ID = re.compile(
     rb"""path["']?: *["']?/?(?:kind|metadata(?:/name)?|)["']?\s*(?:[,}#]|$)""", re.M
 )
 _ANY_KIND_KEY = re.compile(rb"""(?:\b|\\n)kind["']?: *["']?(\w+(?=["'\s,}\\]|$)|\S)""")
-_GROUP = re.compile(rb"""\n(?:apiVersion|  group): +["']?([a-z0-9.-]+(?:/\w+)?)""")
+_GROUP = re.compile(rb"""\n(?:apiVersion|  group): +["']?([a-z0-9.$-]+(?:/\w+)?)""")
 _VARIABLE_NAME = re.compile(rb"""name["']?:[^\n]*(?:\$|\\)""")
 
 
@@ -66,4 +66,5 @@ def kinds_in_templates(content: bytes) -> frozenset[str]:
 
 @memoized
 def groups_in(content: bytes) -> frozenset[str]:
-    return frozenset(group.decode() for group in _GROUP.findall(b"\n" + content))
+    found = (group.decode() for group in _GROUP.findall(b"\n" + content))
+    return frozenset(ANY_KIND if "$" in group else group for group in found)

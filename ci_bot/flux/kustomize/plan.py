@@ -187,7 +187,8 @@ class Plan:
     def spells(self, group: str) -> bool:
         """Whether an object of the output could be of this API group."""
         texts = (*self._resources, *self.written.values())
-        return contents.ANY_KIND in self.kinds or any(group.encode() in each for each in texts)
+        is_open = contents.ANY_KIND in self.kinds or contents.ANY_KIND in self.api_groups
+        return is_open or any(group.encode() in each for each in texts)
 
     def mentions(self, kind: str, word: str) -> bool:
         """Whether a file that defines an object of this kind has the word in it."""

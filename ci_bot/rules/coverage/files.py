@@ -41,11 +41,6 @@ def files_out_of_sight(fleet: FleetChange) -> Iterator[Draft]:
         if not paths:
             continue
         head, found = change.head, {}
-        history = change.history
-        if history and any(could_be_read(trees, each) for each in paths & read_by_none):
-            # One of these may fail, and so still hold the child that reads the file.
-            for key in history.recently_edited():
-                head.rendered(key)
         yield from _once_read(change, paths)
         for owner in dict.fromkeys(head.blind_spots(KUSTOMIZATION[1])):
             if _is_broken_by_the_change(head, owner):

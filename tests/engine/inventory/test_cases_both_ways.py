@@ -1,6 +1,7 @@
 """No case's answer depends on a shortcut or on a name. TEST_THOROUGH=1 takes all, not a sample."""
 
 import random
+import re
 from dataclasses import replace
 
 import pytest
@@ -10,11 +11,18 @@ from ci_bot.core.git.comparison import compare
 from ci_bot.core.git.repository import open_repository
 from ci_bot.review.pipeline import Options, review
 from tests.support.both_ways import agreed, judged, respelt
-from tests.support.cases import Case
+from tests.support.cases import FOLDER, Case
 from tests.support.data import THOROUGH
 from tests.support.kubernetes import shared_server
 
-CASES = Case.all() if THOROUGH else random.Random(1).sample(Case.all(), 8)
+CASES = (
+    Case.all()
+    if THOROUGH
+    else [
+        *random.Random(1).sample(Case.all(), 8),
+        Case.read(FOLDER / "broken-parent-keeps-an-unlisted-child.txtar"),
+    ]
+)
 # The usual namespace, release and folder of the cases. `apps` is also an API group.
 RENAMED = {
     r"\bshop\b": "mall",
@@ -22,9 +30,7 @@ RENAMED = {
     r"(?<=/)apps\b(?!/v\d|\.yaml)|\bapps(?=/(?!v\d))": "work",
 }
 
-KNOWN_FAULTS = {
-    "broken-parent-keeps-an-unlisted-child": "only the full review finds the deleted claim",
-}
+_KUSTOMIZATION = re.compile(r"(kind: Kustomization\nmetadata:.*\n(?: .*\n)*spec:\n)")
 
 
 def renamed(case):
@@ -33,13 +39,25 @@ def renamed(case):
     return replace(case, header=header, files=respelt(case.files, RENAMED))
 
 
+def through_a_variable(case):
+    """With the namespace `shop` put together by Flux. None where that would mean something else."""
+    if any("$" in text or "sops" in text for text in case.files.values()):
+        return None
+    files = {}
+    for path, text in case.files.items():
+        files[path] = _KUSTOMIZATION.sub(r"\1  postBuild: {substitute: {END: op}}\n", text)
+        if path.split("/")[1] == "apps":
+            files[path] = re.sub(r"(?<=[nN]amespace: )shop\b", '"sh${END}"', files[path])
+    is_substituted = any("{END: op}" in text for text in files.values())
+    return replace(case, files=files) if is_substituted and "${END}" in repr(files) else None
+
+
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_a_case_has_one_answer(case, tmp_path, request):
-    if case.name in KNOWN_FAULTS:
-        request.applymarker(pytest.mark.xfail(reason=KNOWN_FAULTS[case.name]))
+def test_a_case_has_one_answer(case, tmp_path):
     options = Options(apiserver=shared_server(), sources=for_the_command_line(offline=True))
 
     with open_repository(case.unpack(tmp_path / "fleet").path) as repository:
         report = agreed(compare(repository, "main"), options)
-    with open_repository(renamed(case).unpack(tmp_path / "renamed").path) as repository:
-        assert judged(review(compare(repository, "main"), options)) == judged(report)
+    for number, other in enumerate(filter(None, [renamed(case), through_a_variable(case)])):
+        with open_repository(other.unpack(tmp_path / str(number)).path) as repository:
+            assert judged(review(compare(repository, "main"), options)) == judged(report)

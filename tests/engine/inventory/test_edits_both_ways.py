@@ -37,4 +37,4 @@ def test_a_seeded_edit(seed):
     files, what = edited(FILES, random.Random(seed), {})
     print(what)
 
-    one_answer(dict.fromkeys(FILES) | files, RENAMED)
+    one_answer(dict.fromkeys(FILES) | files, RENAMED, THROUGH_VARIABLES)

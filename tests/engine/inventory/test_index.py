@@ -12,7 +12,8 @@ from tests.support.hosts import chart_files
 from tests.support.repos import bootstrap, flux_kustomization, kustomization, manifest
 
 WANTED = ObjectId("toys.example.com", "Widget", "shop", "blue")
-VARIABLES = {"substitute": {"KIND": "Widget", "NAME": "blue"}}
+AS_WIDGET = {"target": {"kind": "Gadget"}, "patch": "- {op: replace, path: /kind, value: Widget}"}
+VARIABLES = {"substitute": {"KIND": "Widget", "NAME": "blue", "GROUP": WANTED.group}}
 
 
 def widget(kind="Widget", name="blue"):
@@ -34,6 +35,11 @@ WAYS = {
     "plainly": {"a.yaml": widget()},
     "kind by variable": {"a.yaml": widget(kind="${KIND}")},
     "name by variable": {"a.yaml": widget(name="${NAME}")},
+    "group by variable": {"a.yaml": widget().replace(WANTED.group, "${GROUP}")},
+    "kind by patch": {
+        "a.yaml": widget(kind="Gadget"),
+        "kustomization.yaml": kustomization("a.yaml", patches=[AS_WIDGET]),
+    },
     "name in parts": {
         "a.yaml": widget(name="ue"),
         "kustomization.yaml": kustomization("a.yaml", namePrefix="bl"),

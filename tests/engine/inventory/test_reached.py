@@ -4,8 +4,9 @@ import pytest
 
 from ci_bot.engine.diff.comparing import compare_fleet
 from tests.support.charts import OWN, from_repository, own_chart, source
+from tests.support.hosts import chart_files
 from tests.support.objects import deployment
-from tests.support.repos import config_map, flux_kustomization, kustomization, manifest
+from tests.support.repos import bootstrap, config_map, flux_kustomization, kustomization, manifest
 from tests.support.reviews import QUICK, comparison, fleet
 
 APP = {"apps/a.yaml": config_map("a")}
@@ -46,6 +47,12 @@ KUSTOMIZATIONS = {
         fleet(sourceRef={"kind": "ExternalArtifact", "name": "made"}) | generator(),
         {OTHER: None},
     ),
+    "folder that another repository fills": (
+        fleet(path="./more")
+        | out_of_sight("v1")
+        | bootstrap("prod", include=[{"repository": {"name": "other"}, "toPath": "more"}]),
+        {"more/b.yaml": config_map("b")},
+    ),
     "variables with a hash": (
         fleet(postBuild=OPTIONAL)
         | {OTHER: flux_kustomization("vars", "./vars"), "vars/a.yaml": config_map("b")},
@@ -66,6 +73,10 @@ RELEASES = {
         {"vars/kustomization.yaml": kustomization(configMapGenerator=GENERATED)},
     ),
     "chart is ignored": (own_chart(), {".sourceignore": "Chart.yaml\n"}),
+    "chart is out of sight on both sides": (
+        own_chart(chart_files(dependencies=[{"name": "db", "version": "1", "repository": CHARTS}])),
+        {"charts/web/templates/b.yaml": config_map("b")},
+    ),
     "chart loads on neither side": (
         own_chart() | {"charts/web/Chart.yaml": "name: [\n"},
         {"charts/web/Chart.yaml": "name: web\n"},

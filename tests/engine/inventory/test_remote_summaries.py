@@ -85,3 +85,20 @@ def test_another_tag_reaches_the_release(plain, is_included):
 
     assert (made(before), made(after)) == (["one"], ["two"])
     assert "prod added ConfigMap/shop/two" in changes(online(before, after))
+
+
+def test_what_stands_in_during_an_outage_is_not_kept(plain):
+    charts = source("HelmRepository", "charts", f"{plain.url}/charts")
+    old, new = (
+        fleet() | {"apps/charts.yaml": charts, "apps/web.yaml": from_repository(version)}
+        for version in ("1.0.0", "1.1.0")
+    )
+    plain.publish(making("one"))
+    assert made(old) == ["one"]
+    plain.publish(making("two", "1.1.0"))
+    plain.failures_left = 100
+    assert made(new) == ["one"]
+
+    plain.failures_left = 0
+
+    assert made(new) == ["two"]

@@ -13,12 +13,21 @@ from tests.support.repos import config_map, manifest
 
 LOCAL = {"annotations": {"config.kubernetes.io/local-config": "true"}}
 LISTED = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "listed"}}
+NAMESAKE = {
+    "apiVersion": "v1",
+    "kind": "ConfigMapList",
+    "metadata": {"name": "a", "namespace": "flux-system"},
+}
 STREAMS = {
     "apart": [[config_map("a"), config_map("c")], [config_map("b")]],
     "one id": [[config_map("a", k="1")], [config_map("a", k="2")]],
     "one is bare": [[config_map("a", "", k="1")], [config_map("a", k="2")]],
     "one is dropped": [[manifest("v1", "ConfigMap", "a", metadata=LOCAL)], [config_map("b")]],
     "one is refused": [[config_map("a"), config_map("a", k="2")], [config_map("b")]],
+    "a list has one of its own name": [
+        [manifest("v1", "ConfigMapList", "a", items=[LISTED, NAMESAKE])],
+        [config_map("b")],
+    ],
     "one is a list": [[manifest("v1", "ConfigMapList", "a", items=[LISTED])], [config_map("b")]],
 }
 

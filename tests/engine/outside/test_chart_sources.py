@@ -7,6 +7,7 @@ import pytest
 
 from ci_bot.core.config.sources import Credential
 from ci_bot.core.tools.programs import HELM
+from ci_bot.report.outline import arranged
 from tests.support.charts import (
     change_of,
     from_repository,
@@ -105,11 +106,11 @@ def test_a_bump_of_a_created_chart_has_no_label_noise_and_is_cached(plain, tmp_p
 
     report = online(base, bumped)
 
-    assert [each.object for each in report.changes] == [
-        "Deployment/shop/web",
-        "HelmRelease/shop/web",
-    ]
-    deployment, helm_release = report.changes
+    shown = arranged(report.changes)
+    assert [each.object for each in shown] == ["HelmRelease/shop/web", "Deployment/shop/web"]
+    unshown = [each.object for each in report.changes if each not in shown]
+    assert unshown == ["Service/shop/web", "ServiceAccount/shop/web"]
+    helm_release, deployment = shown
     assert (deployment.lines_added, deployment.clusters) == (1, ("dev", "prod"))
     assert "nginx:1.17.0" in deployment.diff
     assert "helm.sh/chart" not in deployment.diff
