@@ -33,7 +33,7 @@ HOLDS_IF = {
     "helm-chart-not-bumped": "the release changes too",
     "namespace-not-in-git": "its name is a near miss, or git makes the others",
     "prunes-kustomization": "what it holds is out of sight",
-    "suspended": "the change waits for it through `dependsOn`",
+    "suspended": "a Kustomization waits for it through `dependsOn`",
 }
 
 _FIELDS = ("id", "severity", "summary", "example", "remedy", "holds")

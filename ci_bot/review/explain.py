@@ -16,7 +16,7 @@ from ci_bot.engine.diff.comparing import compare_fleet
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.diff.hunks import readable
 from ci_bot.engine.inventory.inventory import Inventory
-from ci_bot.engine.objects.manifest import FromChart, Kustomization, Manifest, named
+from ci_bot.engine.objects.manifest import Kustomization, Manifest, named
 from ci_bot.engine.objects.rendering import Rendering
 from ci_bot.engine.substitution.variables import sources_of
 from ci_bot.engine.trace.locate import lineage, locate, locate_use, written_by
@@ -170,14 +170,12 @@ def _owners(kustomization: Kustomization) -> Iterator[Explanation]:
         else code(text_at(kustomization.spec, "path") or ".")
     )
     yield Explanation(
-        f"Kustomization {code(kustomization.label)} builds {path}",
-        locate(kustomization, "path"),
+        f"Kustomization {code(kustomization.label)} builds {path}", locate(kustomization, "path")
     )
 
 
 def _writers(manifest: Manifest) -> Iterator[Explanation]:
-    made = manifest.made
-    if maker := made.release.manifest if isinstance(made, FromChart) else manifest.resource_set:
+    if maker := manifest.release or manifest.resource_set:
         yield from _writers(maker)
         yield Explanation(f"{named(maker)} makes it", locate(manifest))
         return
@@ -204,8 +202,7 @@ def _writers(manifest: Manifest) -> Iterator[Explanation]:
             )
     if manifest.owner.spec.get("commonMetadata"):
         yield Explanation(
-            "`commonMetadata` adds labels or annotations",
-            locate(manifest.owner, "commonMetadata"),
+            "`commonMetadata` adds labels or annotations", locate(manifest.owner, "commonMetadata")
         )
 
 

@@ -14,7 +14,7 @@ from ci_bot.core.objects import walk
 from ci_bot.core.report import Digest, ObjectDiff
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.inventory.inventory import Inventory
-from ci_bot.engine.objects.manifest import FromChart, Manifest
+from ci_bot.engine.objects.manifest import Manifest
 
 WITHHELD = "<withheld>"
 _WORD = re.compile(r"\w(?:[\w.-]*\w)?")
@@ -133,8 +133,7 @@ class Withholder:
 
 
 def _is_the_tenants(side: Inventory, manifest: Manifest) -> bool:
-    tenancy, made = side.sources.tenancy, manifest.made
-    request = made.release.request if isinstance(made, FromChart) else None
+    tenancy, request = side.sources.tenancy, manifest.inputs.request if manifest.inputs else None
     is_of_its_chart = request is not None and request.source in tenancy.of_the_tenant
     return is_of_its_chart or (not manifest.snapshot_at and tenancy.may_show(manifest.owner))
 

@@ -273,13 +273,7 @@ class check:  # noqa: N801
 
 
 def _declared(
-    severity: Severity,
-    id: str,
-    *,
-    summary: str,
-    example: str,
-    remedy: str,
-    **more: Any,
+    severity: Severity, id: str, *, summary: str, example: str, remedy: str, **more: Any
 ) -> Rule:
     assert id not in _rules, f"two rules have the id {id}"
     section = sys._getframe(1).f_globals["__package__"]

@@ -22,12 +22,12 @@ from ci_bot.flux.fetching.semver import Range, SemVer
 from ci_bot.flux.helm.chart import Chart, Dependency, chart_in
 from ci_bot.flux.helm.release import BadValues, has_inline_source, read_values
 from ci_bot.flux.installation import HELM
+from ci_bot.flux.kinds import GIT_REPOSITORY
 from ci_bot.flux.sources import source_named, without_user
 
 if TYPE_CHECKING:
     from ci_bot.flux.fetching.fetcher import Fetcher
 
-SOURCES = "source.toolkit.fluxcd.io"
 # In the cluster these are the commit and the HelmChart's generation. Constants keep an
 # unrelated commit from showing as a change.
 _REVISION, _GENERATION = "0123456789ab", "1"
@@ -37,7 +37,9 @@ def first_request(release: Manifest) -> ChartRequest:
     field: FieldPath = ("spec", "chart", "spec")
     if has_inline_source(release.data):
         name = f"{release.id.namespace}-{release.id.name}"
-        return ChartRequest(release, field, release.id.beside(SOURCES, "OCIRepository", name))
+        return ChartRequest(
+            release, field, release.id.beside(GIT_REPOSITORY[0], "OCIRepository", name)
+        )
     return _request(
         release, ("spec", "chartRef") if map_at(release.data, "spec", "chartRef") else field
     )

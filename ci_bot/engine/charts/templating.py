@@ -120,7 +120,6 @@ class Templating:
         release, made = self.release, self._validated_once(job)
         if not isinstance(made, Fault):
             return Outcome(made)
-        assert release.loaded
         fault = doubted(made, release.values, release.chart, self._cluster.settings)
         fault = replace(fault, failure=made) if isinstance(fault, NotChecked) else fault
         by_schema = isinstance(made, TemplateFailed) and made.failure.violations

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from ci_bot.core.objects import text_at, value_at
 from ci_bot.engine.objects.manifest import ReleaseInputs, Values
 from ci_bot.engine.objects.rendering import Release
 from ci_bot.flux.helm import release as rules
@@ -12,7 +11,6 @@ from ci_bot.flux.helm.template import tells_upgrades_apart
 
 def may_differ(release: Release) -> bool:
     """Whether an upgrade could give something else than an install."""
-    assert release.loaded
     data = release.manifest.data
     return (
         rules.is_set(data, UPGRADE, "preserveValues")
@@ -27,7 +25,7 @@ def follow(release: Release, former: Release, has_failed: bool) -> None:
         release.actions = (INSTALL,)
     elif has_failed or former.status == "failed":  # it may never have been installed
         release.actions = (UPGRADE, INSTALL)
-    elif _is_acted_on(former, release):
+    elif former.given != release.given:
         release.actions = (UPGRADE,)
         if rules.is_set(release.manifest.data, UPGRADE, "preserveValues"):
             release.values = _preserved(former.values, release.values)
@@ -50,21 +48,6 @@ def reinstalls(before: ReleaseInputs, after: ReleaseInputs) -> bool:
     old, new = (rules.Identity.of(side.manifest.data) for side in (before, after))
     names = {side.chart.name for side in (before, after) if side.loaded}
     return old != new or (len(names) > 1 and not rules.takes_another_chart(after.manifest.data))
-
-
-def _is_acted_on(before: ReleaseInputs, after: ReleaseInputs) -> bool:
-    """helm-controller leaves a release alone whose chart, values and post-renderers stay."""
-    old, new = (
-        (
-            side.values.data,
-            side.loaded and side.chart.tree.files,
-            value_at(side.manifest.data, "spec", "postRenderers"),
-            value_at(side.manifest.data, "spec", "commonMetadata"),
-            text_at(side.manifest.data, "spec", "postRenderStrategy"),
-        )
-        for side in (before, after)
-    )
-    return old != new
 
 
 def _preserved(old: Values, new: Values) -> Values:

@@ -3,17 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ci_bot.core.objects import ObjectId
 from ci_bot.core.report import Action, ObjectDiff
 from ci_bot.core.text import listing
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.effects import side_effects, why_deferred
 from ci_bot.engine.diff.hunks import Diff, folded_diff
-from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.objects.manifest import Manifest
-from ci_bot.flux.secrets import without_hash
-
-_GENERATED = (("", "ConfigMap"), ("", "Secret"))
 
 
 def grouped_changes(clusters: Iterable[Change], differ: "Differ") -> tuple[ObjectDiff, ...]:
@@ -37,14 +32,10 @@ def grouped_changes(clusters: Iterable[Change], differ: "Differ") -> tuple[Objec
 
 
 def _described(cluster: Change, differ: "Differ") -> list[ObjectDiff]:
-    gone = _by_unhashed_name(cluster.with_action(Action.REMOVED, Action.ORPHANED))
-    come = _by_unhashed_name(cluster.with_action(Action.ADDED))
     described = []
     for change, note in (*((e, "") for e in cluster.objects), *side_effects(cluster)):
-        name = _unhashed(change.id)
-        paired = name in gone and name in come and change.manifest in (gone[name], come[name])
-        replaced = gone[name] if paired and change.after else None
-        successor = come[name] if paired and not change.after else None
+        other = cluster.other_hash.get(change.manifest)
+        replaced, successor = (other, None) if change.after else (None, other)
         manifest, shared = change.manifest, cluster.is_shared_already(change)
         # The redactor knows only what the change reaches, so a side effect shows no content.
         diff = Diff("") if note else differ.diff(replaced or change.before, change.after)
@@ -68,15 +59,6 @@ def _described(cluster: Change, differ: "Differ") -> list[ObjectDiff]:
     return _with_release_notes(described)
 
 
-def _unhashed(identity: ObjectId) -> ObjectId:
-    return identity._replace(name=without_hash(identity.name))
-
-
-def _by_unhashed_name(changes: Iterable[ObjectChange]) -> dict[ObjectId, Manifest]:
-    generated = (each for each in changes if each.id.group_kind in _GENERATED)
-    return {_unhashed(each.id): each.manifest for each in generated}
-
-
 class Differ:
     """Clusters mostly have the same texts, so each pair is compared once."""
 
@@ -85,7 +67,7 @@ class Differ:
         self._diffs: dict[object, Diff] = {}
 
     def diff(self, before: Manifest | None, after: Manifest | None) -> Diff:
-        moved = bool(before and after and _maker(before) != _maker(after))
+        moved = bool(before and after and before.applier != after.applier)
         key = (_essence(before, moved), _essence(after, moved))
         if key not in self._diffs:
             sides = [m and (m.with_owner(m.shown) if moved else m.shown) for m in (before, after)]
@@ -96,17 +78,13 @@ class Differ:
         return self._diffs[key]
 
 
-def _maker(manifest: Manifest) -> object:
-    return manifest.release.id if manifest.release else manifest.owner.key
-
-
 def _essence(manifest: Manifest | None, with_owner: bool) -> object:
     return manifest and (
         manifest.document,
         manifest.masked_text,
         manifest.hidden,
         repr(manifest.owner.spec.get("commonMetadata")),
-        with_owner and _maker(manifest),
+        with_owner and manifest.applier,
         manifest.release is None,
     )
 

@@ -19,13 +19,10 @@ from ci_bot.engine.trace.bumps import bump_location
 from ci_bot.engine.trace.removal import locate_removal
 from ci_bot.flux.helm.release import is_suspended
 from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
-from ci_bot.flux.metadata import (
-    deletes_its_objects,
-    dependencies_of,
-    is_protected,
-    prunes,
-)
+from ci_bot.flux.metadata import deletes_its_objects, dependencies_of, is_protected, prunes
 from ci_bot.flux.secrets import without_hash
+
+_GENERATED = (("", "ConfigMap"), ("", "Secret"))
 
 
 @entity
@@ -103,6 +100,19 @@ class Change(Coverage):
     def _gone(self) -> dict[object, Manifest]:
         gone = [each.manifest for each in self.objects if not each.after]
         return {key(each): each for key in (_body, _unhashed) for each in gone}
+
+    @cached_property
+    def other_hash(self) -> dict[Manifest, Manifest]:
+        """For a generated object that comes or goes, the one that it replaces or gives way to."""
+        gone, come = (
+            {_unhashed(e.manifest): e.manifest for e in some if e.id.group_kind in _GENERATED}
+            for some in (
+                self.with_action(Action.REMOVED, Action.ORPHANED),
+                self.with_action(Action.ADDED),
+            )
+        )
+        pairs = [(gone[name], come[name]) for name in gone.keys() & come.keys()]
+        return dict(pairs) | {new: old for old, new in pairs}
 
     def nearest_on_base(self, key: str) -> Rendering | None:
         """The Kustomization on the base or, if it is not there, its nearest ancestor that is."""

@@ -6,7 +6,7 @@ from functools import cached_property
 from ci_bot.core.objects import map_at
 from ci_bot.core.structs import entity
 from ci_bot.engine.inventory.inventory import Inventory
-from ci_bot.engine.objects.manifest import FromChart, Kustomization, Manifest, ReleaseInputs
+from ci_bot.engine.objects.manifest import Kustomization, Manifest, ReleaseInputs
 from ci_bot.engine.objects.rendering import Release, Rendering
 from ci_bot.engine.trace.locate import lineage, locate
 from ci_bot.flux.sources import CONTENT_FIELDS
@@ -92,8 +92,8 @@ def _source(view: Inventory, kustomization: Kustomization) -> object:
 
 
 def _files_of(view: Inventory, manifest: Manifest) -> Iterator[str]:
-    if isinstance(manifest.made, FromChart):
-        yield from _files_of_release(view, manifest.made.release)
+    if manifest.inputs:
+        yield from _files_of_release(view, manifest.inputs)
     elif manifest.resource_set:
         yield from _files_of(view, manifest.resource_set)
     own = lineage(manifest)

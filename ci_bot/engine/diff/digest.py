@@ -21,13 +21,12 @@ from ci_bot.engine.diff.edits import (
 from ci_bot.engine.diff.fleet_change import FleetChange
 from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.diff.upgrades import about_crds, about_crds_left
-from ci_bot.flux.secrets import without_hash
 
 
 def digest_of(fleet: FleetChange, differ: Differ, versions: tuple[VersionChange, ...]) -> Digest:
     changes: dict[object, tuple[ObjectChange, set[str]]] = {}
     for cluster in fleet.clusters:
-        for each in _with_hashes_paired(list(cluster.objects)):
+        for each in _with_hashes_paired(cluster):
             sides = (side and side.document for side in (each.before, each.after))
             key = each.action, each.manifest.label, *sides
             changes.setdefault(key, (each, set()))[1].add(cluster.name)
@@ -74,16 +73,13 @@ def digest_of(fleet: FleetChange, differ: Differ, versions: tuple[VersionChange,
     return Digest(routine, tuple(filter(concerns.__contains__, CONCERNS)), tuple(points))
 
 
-def _with_hashes_paired(changes: list[ObjectChange]) -> Iterator[ObjectChange]:
+def _with_hashes_paired(cluster: Change) -> Iterator[ObjectChange]:
     """A generated object with a new hash in its name is one that is edited."""
-    generated = (e for e in changes if without_hash(e.id.name) != e.id.name)
-    sides = {(without_hash(e.manifest.label), bool(e.after)): e for e in generated}
-    for each in changes:
-        other = sides.get((without_hash(each.manifest.label), not each.after))
-        if not other or each.action is Action.CHANGED:
+    for each in cluster.objects:
+        if not (other := cluster.other_hash.get(each.manifest)):
             yield each
         elif each.after:
-            yield ObjectChange(Action.CHANGED, other.manifest, each.after)
+            yield ObjectChange(Action.CHANGED, other, each.after)
 
 
 def _chart_versions(cluster: Change) -> Iterator[str]:

@@ -42,7 +42,8 @@ def _are_stored_alike(before: Manifest, after: Manifest) -> bool:
     schema = built_in_schema(text_at(after.data, "apiVersion"), after.id.kind) or ENVELOPE
     applier = Applier.HELM if after.release else Applier.KUSTOMIZATION
     old, new = (validate(each, schema, applier) for each in sides)
-    return as_json(old.sent) == as_json(new.sent) and not (old.stand_ins or new.stand_ins)
+    is_alike = as_json(after.with_owner(old.sent)) == as_json(after.with_owner(new.sent))
+    return is_alike and not (old.stand_ins or new.stand_ins)
 
 
 def side_effects(change: Change) -> Iterator[tuple[ObjectChange, str]]:

@@ -33,11 +33,7 @@ _RECENT = 3
 
 class History:
     def __init__(
-        self,
-        base: Inventory,
-        repository: Repository,
-        tip: str,
-        walked: Callable[[Tree], Inventory],
+        self, base: Inventory, repository: Repository, tip: str, walked: Callable[[Tree], Inventory]
     ) -> None:
         self._base = base
         self._repository = repository

@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 
-from ci_bot.core.objects import FieldPath, value_at
+from ci_bot.core.objects import FieldPath
 from ci_bot.core.redaction import is_password
 from ci_bot.core.report import Action
 from ci_bot.core.structs import struct
@@ -34,17 +34,7 @@ class ReleaseChange:
 
     @property
     def alters_inputs(self) -> bool:
-        """Whether helm gets another chart, other values or other post-renderers."""
-        old, new = (
-            side
-            and (
-                side.values.data,
-                side.chart.tree.files if side.loaded else side.request and side.request.spec,
-                value_at(side.manifest.data, "spec", "postRenderers"),
-            )
-            for side in (self.before, self.after)
-        )
-        return old != new
+        return (self.before and self.before.given) != (self.after and self.after.given)
 
     @property
     def has_the_same_unknowns(self) -> bool:
@@ -283,7 +273,6 @@ def _matters(before: Release, after: Release, paths: set[str]) -> bool:
 
 
 def _without_comments(release: Release, path: str) -> bytes | None:
-    assert release.loaded
     tree = release.chart.tree
     return _COMMENT_LINE.sub(b"", tree.read(path)) if path in tree.files else None
 

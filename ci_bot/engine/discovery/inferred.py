@@ -184,8 +184,7 @@ def _sources(survey: Survey, folder: str) -> list[_Source]:
             if found := {path for path in wanted if survey.folders_like(join(top, path))}:
                 sources.append(_Source(source, top, frozenset(found), frozenset(wanted - found)))
     return sorted(
-        sources,
-        key=lambda each: (each.id.name != DEFAULT_NAME, -len(each.found), each.id),
+        sources, key=lambda each: (each.id.name != DEFAULT_NAME, -len(each.found), each.id)
     )
 
 

@@ -236,10 +236,7 @@ class _Walk:
             view.cluster.own_source = OwnSource(found.id, map_at(found.data, "spec"), found)
         elif known.id != self.root.source:
             view.cluster.own_source = OwnSource(self.root.source, {})
-        return (known.id, known.spec) != (
-            view.cluster.own_source.id,
-            view.cluster.own_source.spec,
-        )
+        return (known.id, known.spec) != (view.cluster.own_source.id, view.cluster.own_source.spec)
 
     def _learn_flux(self, *, is_walked: bool) -> bool:
         cluster = self._view.cluster

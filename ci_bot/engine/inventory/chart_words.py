@@ -22,7 +22,6 @@ _COMPUTED_GROUP = re.compile(rb"apiVersion:[^\n/]*\}\}[^\n]*/v")
 
 
 def could_make(release: ReleaseInputs, pattern: ObjectId) -> bool:
-    assert release.loaded
     if (of_the_chart := _texts_of(release.chart.tree)) is None:
         return True
     renderers = list_at(release.manifest.data, "spec", "postRenderers")

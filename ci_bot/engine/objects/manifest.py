@@ -1,4 +1,4 @@
-"""A Kustomization, and an object that it renders."""
+"""An object, and what it comes from: a Kustomization, a chart and its values, a variable."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -385,6 +385,13 @@ class ReleaseInputs:
     def chart_files(self) -> object:
         """Equal for the same chart."""
         return self.loaded and self.loaded.chart.tree.files
+
+    @property
+    def given(self) -> object:
+        """helm-controller leaves a release alone whose chart, values and post-renderers stay."""
+        spec = map_at(self.manifest.data, "spec")
+        steps = [spec.get(key) for key in ("postRenderers", "commonMetadata", "postRenderStrategy")]
+        return self.values.data, self.chart_files or (self.request and self.request.spec), steps
 
     def template_text(self, template: str) -> str:
         file = self.loaded and self.chart.file_of(template)

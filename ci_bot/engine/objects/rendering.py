@@ -41,8 +41,23 @@ class LastBuilt(NamedTuple):
     folders: set[str]
 
 
+class _Fallible:
+    faults: list[Fault]
+
+    @property
+    def ok(self) -> bool:
+        return not self.faults
+
+    @property
+    def status(self) -> Literal["rendered", "failed", "not-checked"]:
+        if self.ok:
+            return "rendered"
+        unknown = all(isinstance(fault, faults.NotChecked) for fault in self.faults)
+        return "not-checked" if unknown else "failed"
+
+
 @dataclass(eq=False)
-class Rendering:
+class Rendering(_Fallible):
     kustomization: Kustomization
     plan: Plan | None = None
     variables: Variables = field(default_factory=Variables)
@@ -63,10 +78,6 @@ class Rendering:
     last_built: LastBuilt | None = None
     # A fault hides something that the base does not hide in the very same form.
     hides_more: bool = True
-
-    @property
-    def ok(self) -> bool:
-        return not self.faults
 
     @property
     def is_shown(self) -> bool:
@@ -124,16 +135,9 @@ class Rendering:
             found.add(self.plan.digest if self.plan else repr(list(map(spec.get, BUILD_FIELDS))))
         return found
 
-    @property
-    def status(self) -> Literal["rendered", "failed", "not-checked"]:
-        if self.ok:
-            return "rendered"
-        unknown = all(isinstance(fault, faults.NotChecked) for fault in self.faults)
-        return "not-checked" if unknown else "failed"
-
 
 @dataclass(eq=False)
-class Release(ReleaseInputs):
+class Release(ReleaseInputs, _Fallible):
     manifests: dict[ObjectId, Manifest] = field(default_factory=dict)
     # With any of these, there are no objects.
     faults: list[Fault] = field(default_factory=list)
@@ -151,13 +155,3 @@ class Release(ReleaseInputs):
     twins: tuple[Manifest, ...] = ()
     # Its chart asks whether the cluster has APIs that a CRD would bring.
     asks_for_apis: bool = False
-
-    @property
-    def ok(self) -> bool:
-        return not self.faults
-
-    @property
-    def status(self) -> Literal["rendered", "failed", "not-checked"]:
-        if self.ok:
-            return "rendered"
-        return "not-checked" if all(isinstance(f, NotChecked) for f in self.faults) else "failed"

@@ -10,7 +10,7 @@ from ci_bot.core import markers
 from ci_bot.core.findings import Location
 from ci_bot.core.git.tree import Tree
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import FieldPath, list_at, text_at, walk
+from ci_bot.core.objects import FieldPath, Json, list_at, text_at, walk
 from ci_bot.core.redaction import (
     HIDDEN,
     PASSWORD_WORDS,
@@ -53,10 +53,14 @@ _SHORTEST_SECRET = 4
 
 
 def own_values(manifest: Manifest) -> Iterator[str]:
-    if manifest.id.kind.lower() != "secret" and not _has_a_slip_in_its_kind(manifest):
-        return
-    for key, (place, text) in secret_values(manifest.data).items():
-        yield from filter(None, (text, as_value(manifest.data[place][key])))
+    is_a_secret = manifest.id.kind.lower() == "secret" or _has_a_slip_in_its_kind(manifest)
+    yield from texts_of(manifest.data) if is_a_secret else ()
+
+
+def texts_of(secret: Json) -> Iterator[str]:
+    """Its values, decoded and as written."""
+    for key, (place, text) in secret_values(secret).items():
+        yield from filter(None, (text, as_value(secret[place][key])))
 
 
 def slipped_values(manifest: Manifest) -> Iterator[str]:

@@ -16,6 +16,7 @@ from ci_bot.engine.objects import faults
 from ci_bot.engine.objects.faults import BuildFailed, NotChecked
 from ci_bot.engine.objects.manifest import Fault, Kustomization, Manifest
 from ci_bot.engine.objects.rendering import Rendering
+from ci_bot.engine.objects.secret_values import texts_of
 from ci_bot.engine.substitution.not_updated import hold_back
 from ci_bot.engine.substitution.sources import VariableSources
 from ci_bot.engine.substitution.variables import Variables, gather
@@ -23,7 +24,6 @@ from ci_bot.flux.expressions import DEFAULTS, ExpressionError, errors_in
 from ci_bot.flux.installation import Installation
 from ci_bot.flux.kinds import RESOURCE_SET
 from ci_bot.flux.kustomize.plan import Plan
-from ci_bot.flux.secrets import secret_values
 from ci_bot.flux.substitution import OPT_OUT, Resolved, Scope, opts_out, substitute
 
 # Shorter values turn up in other text by chance.
@@ -250,10 +250,9 @@ def _copied_secrets(plan: Plan, documents: tuple[Document, ...]) -> frozenset[st
     """The values of a build's Secrets that `replacements` could have put into its other objects."""
     if not plan.copies_fields:
         return frozenset()
-    values = set()
-    for secret in (each for each in documents if each.id.kind == "Secret"):
-        for key, (place, text) in secret_values(secret.data).items():
-            values |= {text or "", str(secret.data[place][key])}
+    values = {
+        text for each in documents if each.id.kind == "Secret" for text in texts_of(each.data)
+    }
     names = {part for each in documents for part in each.id}
     return frozenset(
         v for v in values - names if len(v) >= _SHORTEST_COPIED_SECRET and "${" not in v

@@ -65,9 +65,7 @@ def sources_of(kustomization: Kustomization) -> list[ObjectId]:
 
 
 def gather(
-    kustomization: Kustomization,
-    look_up: Callable[[ObjectId], Answer],
-    supplied: Mapping[str, str],
+    kustomization: Kustomization, look_up: Callable[[ObjectId], Answer], supplied: Mapping[str, str]
 ) -> Variables:
     """`supplied` stands in for what git cannot show, and never hides a variable that is unset."""
     post_build = map_at(kustomization.spec, "postBuild")

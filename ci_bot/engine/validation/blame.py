@@ -11,7 +11,7 @@ from ci_bot.core.objects import FieldPath, differences, dotted, map_at, value_at
 from ci_bot.core.structs import struct
 from ci_bot.core.text import code, printable
 from ci_bot.engine.inventory.inventory import Inventory
-from ci_bot.engine.objects.manifest import FromChart, Manifest, Variable
+from ci_bot.engine.objects.manifest import Manifest, Variable
 from ci_bot.engine.substitution.variables import Variables
 from ci_bot.engine.trace.bumps import bump_location, comes_from_values
 from ci_bot.engine.trace.edited import edits, keys_of
@@ -169,28 +169,28 @@ class Blame:
     def _edited_value(self) -> Location | None:
         """An update that a chart's value brings about, though a template writes the field."""
         before, manifest = self.subject.before, self.subject.manifest
-        old, new = before and before.made, manifest.made
-        if not (isinstance(old, FromChart) and isinstance(new, FromChart) and before):
+        old, new = before and before.inputs, manifest.inputs
+        if not (old and new and before):
             return None
-        values, near = new.release.values.data, self.culprit.path[:-1]
-        edits = list(differences(old.release.values.data, values))
+        values, near = new.values.data, self.culprit.path[:-1]
+        edits = list(differences(old.values.data, values))
         was, now = (repr(value_at(each.data, *near)) for each in (before, manifest))
         shown = [e for e in edits if (text := str(value_at(values, *e))) in now and text not in was]
         is_sole = len(edits) == 1 and not bump_location(self.view, before, manifest)
         path = next(iter(shown or (edits if is_sole else ())), None)
         is_update = self.problem.when is When.UPDATE
-        return locate_value(new.release, path) if path and is_update else None
+        return locate_value(new, path) if path and is_update else None
 
     @cached_property
     def bump(self) -> Location | None:
         """The line that chooses another chart, if the chart is the cause and no value is."""
         before, manifest = self.subject.before, self.subject.manifest
         at = bump_location(self.view, before, manifest) if before else None
-        if not (at and before and isinstance(manifest.made, FromChart)) or self._edited_value:
+        if not (at and before and manifest.inputs) or self._edited_value:
             return None
         if self.problem.when is When.UPDATE:
             return None if comes_from_values(self.view, before, manifest, self.culprit.path) else at
-        return at if self.written_at == locate(manifest.made.release) else None
+        return at if self.written_at == locate(manifest.inputs) else None
 
     @property
     def related(self) -> dict[str, Location | None]:

@@ -3,19 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ci_bot.core.objects import CRD, text_at
+from ci_bot.core.objects import CRD
 from ci_bot.core.report import Action
 from ci_bot.core.structs import struct
 from ci_bot.engine.charts.upgrading import reinstalls
 from ci_bot.engine.diff.cluster_change import Change
-from ci_bot.engine.objects.manifest import FromChart, Manifest
+from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.engine.validation.kinds import Kinds, changed_in_folders
-from ci_bot.flux.helm.release import is_kept
+from ci_bot.flux.helm.release import is_hook
 from ci_bot.flux.installation import controller_of
 from ci_bot.flux.metadata import has_switch, is_ignored
-from ci_bot.kube.schemas.catalog import (
-    defined_kind,
-)
+from ci_bot.kube.schemas.catalog import defined_kind
 
 
 @struct
@@ -46,8 +44,8 @@ class Subject:
     @property
     def updates(self) -> Manifest | None:
         """The object that it is applied over. Helm deletes a hook before it runs it again."""
-        is_hook = text_at(self.manifest.data, "metadata", "annotations", "helm.sh/hook")
-        return None if (self.manifest.release and is_hook) or self._is_reinstalled else self.before
+        is_rerun = self.manifest.release and is_hook(self.manifest.data)
+        return None if is_rerun or self._is_reinstalled else self.before
 
     def is_switched_on(self, before: Manifest) -> bool:
         """Flux did not send it on the base, so no fault of it has shown there."""
@@ -56,12 +54,10 @@ class Subject:
     @property
     def _is_reinstalled(self) -> bool:
         """Its release is uninstalled first, which deletes it."""
-        old, new = self.before and self.before.made, self.manifest.made
-        if not (self.before and isinstance(old, FromChart) and isinstance(new, FromChart)):
+        old, new = self.before and self.before.inputs, self.manifest.inputs
+        if not (self.before and old and new) or self.before.outlives_its_release:
             return False
-        is_deleted = not old.from_crds_folder and not is_kept(self.before.data)
-        is_same = old.release.manifest.id == new.release.manifest.id
-        return is_deleted and is_same and reinstalls(old.release, new.release)
+        return old.manifest.id == new.manifest.id and reinstalls(old, new)
 
 
 def subjects(change: Change, head: Kinds, base: Kinds | None) -> list[Subject]:

@@ -113,22 +113,22 @@ def is_hook(data: Json) -> bool:
 
 
 def is_test(data: Json) -> bool:
-    return not _events(data).isdisjoint(("test", "test-success"))
+    return not hook_events(data).isdisjoint(("test", "test-success"))
 
 
 def runs_hook(release: Json, action: str, hook: Json) -> bool:
-    is_due = not _events(hook).isdisjoint((f"pre-{action}", f"post-{action}"))
+    is_due = not hook_events(hook).isdisjoint((f"pre-{action}", f"post-{action}"))
     return is_due and not is_set(release, action, "disableHooks")
 
 
 def precedes_install(release: Json, hook: Json) -> bool:
     """Whether a hook is in the cluster by the time that Helm creates the other objects."""
     policy = text_at(hook, "metadata", "annotations", "helm.sh/hook-delete-policy").lower()
-    is_run = "pre-install" in _events(hook) and not is_set(release, INSTALL, "disableHooks")
+    is_run = "pre-install" in hook_events(hook) and not is_set(release, INSTALL, "disableHooks")
     return is_run and "hook-succeeded" not in policy
 
 
-def _events(hook: Json) -> set[str]:
+def hook_events(hook: Json) -> set[str]:
     events = text_at(hook, "metadata", "annotations", "helm.sh/hook").lower().split(",")
     return {each.strip() for each in events}
 

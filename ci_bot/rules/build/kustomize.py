@@ -14,16 +14,7 @@ from ci_bot.core.yaml.parser import parse
 from ci_bot.flux.kustomize.plan import Culprit, Entry, Plan
 from ci_bot.flux.kustomize.replay import AppliedPatch, Lineage
 from ci_bot.flux.kustomize.writers import Spot
-from ci_bot.rules.api import (
-    Draft,
-    Inventory,
-    PlannedBuild,
-    Rendering,
-    check,
-    error,
-    faults,
-    locate,
-)
+from ci_bot.rules.api import Draft, Inventory, PlannedBuild, Rendering, check, error, faults, locate
 from ci_bot.rules.build.files import DUPLICATE_OBJECT, broken_files, syntax_finding
 from ci_bot.rules.build.paths import broken_references
 
@@ -146,10 +137,7 @@ def failed_builds(view: Inventory, rendering: Rendering) -> Iterator[Draft]:
     if plan is None or not (failed or needs_remote):
         return
     # These fail the build whatever a remote file holds.
-    evident = [
-        *broken_references(view, rendering, plan),
-        *broken_files(view, rendering, plan),
-    ]
+    evident = [*broken_references(view, rendering, plan), *broken_files(view, rendering, plan)]
     yield from evident
     places = {each.location for each in evident if each.location}
     certain = [each for each in rest.failures if not each.doubtful] if rest else []

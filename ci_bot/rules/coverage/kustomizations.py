@@ -22,11 +22,7 @@ from ci_bot.rules.api import (
     not_checked,
     notice,
 )
-from ci_bot.rules.coverage.hindrances import (
-    REPAIR_FIRST,
-    RUN_IT_AGAIN,
-    UNFINISHED,
-)
+from ci_bot.rules.coverage.hindrances import REPAIR_FIRST, RUN_IT_AGAIN, UNFINISHED
 from ci_bot.rules.coverage.unseen import is_worth_a_retry, weighed
 
 SOURCE_NOT_CHECKED = not_checked(

@@ -44,17 +44,16 @@ class _Reading:
 
 @check.cluster
 def broken_files(change: Change) -> Iterator[Draft]:
-    maps = [each for each in change.objects if each.id.group_kind == ("", "ConfigMap")]
-    earlier = {without_hash(str(each.id)): each.before for each in maps if each.before}
-    for after in (each.after for each in maps if each.after and not each.after.release):
-        before = earlier.get(without_hash(str(after.id)))
+    for after in (
+        e.after for e in change.objects if e.after and e.id.group_kind == ("", "ConfigMap")
+    ):
+        before = None if after.release else change.predecessor(after)
         if before is None:
             continue
         for key in map_at(before.data, "data"):
             old, new = text_at(before.data, "data", key), text_at(after.data, "data", key)
             if old != new and new.strip() and not is_ciphertext(new):
-                found = _compared(after, key, old, new)
-                yield from (each.about(after.owner) for each in found)
+                yield from _compared(after, key, old, new)
 
 
 def _compared(manifest: Manifest, key: str, old: str, new: str) -> Iterator[Draft]:

@@ -157,7 +157,6 @@ def _violation(view: Inventory, release: Release, violation: ValuesViolation) ->
 
 
 def _template_failure(view: Inventory, release: Release, failure: HelmFailure) -> Draft:
-    assert release.loaded
     places = [release.template_at(*each) for each in reversed(failure.places)]
     inner = next(filter(None, places), None) or _unreadable_file(release, failure)
     paths = [] if failure.is_syntax_error else list(_suspects(release, failure))
@@ -224,7 +223,6 @@ def _unreadable_file(release: Release, failure: HelmFailure) -> Location | None:
 
 def _suspects(release: Release, failure: HelmFailure) -> Iterator[FieldPath]:
     """The values that a failure may be about, the likeliest first."""
-    assert release.loaded
     chart = release.chart
     for name, line in reversed(failure.places):
         scope = tuple(re.findall(r"/charts/([^/]+)", name))
@@ -249,7 +247,6 @@ def _open_blocks(text: str) -> list[str]:
 
 
 def _scope_of(release: Release, chart: str) -> FieldPath:
-    assert release.loaded
     return () if chart == release.chart.name else (chart,)
 
 
@@ -284,7 +281,6 @@ def _bad_output(release: Release, fault: faults.OutputFailed) -> Draft:
 
 def _value_with_key(release: Release, fault: faults.OutputFailed) -> FieldPath:
     """The value that has brought the key: one that the template names, or else the only one."""
-    assert release.loaded
     paths = [path for path, _ in walk(release.values.data) if path[-1] == fault.key]
     used = values_in(release.template_text(fault.template))
     named_there = (path for path in paths if any(path[: len(u)] == u != path for u in used))

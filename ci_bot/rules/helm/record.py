@@ -5,14 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ci_bot.flux.helm.record import record_share
-from ci_bot.rules.api import (
-    Draft,
-    Inventory,
-    Release,
-    check,
-    error,
-    named,
-)
+from ci_bot.rules.api import Draft, Inventory, Release, check, error, named
 from ci_bot.rules.helm.failures import values_or_chart
 
 RECORD_TOO_LARGE = error(

@@ -8,14 +8,7 @@ from dataclasses import replace
 
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import differences, value_at
-from ci_bot.rules.api import (
-    Change,
-    Draft,
-    Fault,
-    Release,
-    check,
-    faults,
-)
+from ci_bot.rules.api import Change, Draft, Fault, Release, check, faults
 from ci_bot.rules.helm.failures import explained
 
 # No string that is unknown can make these go away.

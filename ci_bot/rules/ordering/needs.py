@@ -16,6 +16,7 @@ from ci_bot.core.objects import (
     text_at,
     value_at,
 )
+from ci_bot.flux.helm.release import hook_events
 from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
 from ci_bot.flux.sources import GROUP as SOURCES
 from ci_bot.flux.sources import source_named
@@ -138,8 +139,7 @@ def waits_for_job(workload: Manifest, job: Manifest) -> FieldPath:
 
 def runs_at(manifest: Manifest, event: str) -> bool:
     """Whether it is a Helm hook for an event, such as `pre-install`."""
-    events = text_at(manifest.data, "metadata", "annotations", "helm.sh/hook").lower()
-    return manifest.release is not None and event in map(str.strip, events.split(","))
+    return manifest.release is not None and event in hook_events(manifest.data)
 
 
 def of_spec(own: ObjectId, data: Json, holder: Manifest | None) -> Iterator[Need]:

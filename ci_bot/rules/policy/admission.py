@@ -1,13 +1,14 @@
 """A cluster's own ValidatingAdmissionPolicies, enforced on the change."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import NAMESPACE, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.structs import struct
-from ci_bot.core.text import code, listing
+from ci_bot.core.text import code
 from ci_bot.kube.apiserver.questions import PolicyTrial, Question
-from ci_bot.kube.apiserver.server import normally_runs
 from ci_bot.kube.schemas.catalog import KindSchema
 from ci_bot.rules.api import (
     Change,
@@ -22,13 +23,11 @@ from ci_bot.rules.api import (
     error,
     locate,
     named,
-    spaced,
     warning,
 )
-from ci_bot.rules.coverage.hindrances import Hindrance, hindered
 from ci_bot.rules.policy.enforced import Enforced, enforced_in
 from ci_bot.rules.policy.fields_read import changed_fields, likeliest_line, reads_unknown
-from ci_bot.rules.policy.gates import ADMISSION_NOT_CHECKED, reconciled
+from ci_bot.rules.policy.gates import not_tried, reconciled, without_server
 
 ADMISSION_DENIED = error(
     "admission-denied",
@@ -70,7 +69,6 @@ def denials(change: Change, validator: Validator) -> Iterator[Draft]:
         known = (manifest.id, each.by.key, each.by.denies, expression) in earlier
         new = not known or bool(changed_fields(expression, manifest, before))
         yield _objection(each, head.side).new_if(new)
-    outage = Hindrance(True) if validator.failure and normally_runs() else None
     edited = {each.id for each in change.objects}
     unknown = [
         each
@@ -78,8 +76,13 @@ def denials(change: Change, validator: Validator) -> Iterator[Draft]:
         if each.doubt
         if each.subject.manifest not in validator.judged_live or not edited.isdisjoint(each.by.key)
     ]
-    for doubt in _doubts(unknown):
-        yield hindered(doubt, outage)
+    groups: dict[tuple[Manifest, str], list[Manifest]] = defaultdict(list)
+    for each in unknown:
+        groups[each.by.policy, each.doubt].append(each.subject.manifest)
+    for (policy, doubt), met in groups.items():
+        what = f"The admission policy {code(policy.id.name)}"
+        draft = not_tried(locate(policy, "metadata", "name"), what, doubt, met)
+        yield without_server(replace(draft, key=f"{policy.id.name} {doubt}"), validator)
 
 
 def _subjects(change: Change, head: "_Admission", validator: Validator) -> list[Subject]:
@@ -226,16 +229,3 @@ def _objection(said: _Answer, side: Inventory) -> Draft:
             "the namespace's labels": home.snapshot_at if home else None,
         },
     )
-
-
-def _doubts(doubts: list[_Answer]) -> Iterator[Draft]:
-    groups: dict[tuple[Manifest, str], list[str]] = {}
-    for each in doubts:
-        groups.setdefault((each.by.policy, each.doubt), []).append(spaced(each.subject.manifest))
-    for (policy, doubt), names in groups.items():
-        yield ADMISSION_NOT_CHECKED.at(
-            locate(policy, "metadata", "name"),
-            f"The admission policy {code(policy.id.name)}, which {doubt}, was not checked against "
-            f"{listing(dict.fromkeys(names), most=3)}.",
-            key=f"{policy.id.name} {doubt}",
-        )

@@ -7,15 +7,7 @@ from ci_bot.core.findings import Location
 from ci_bot.core.matching import matches, nearest
 from ci_bot.core.text import code
 from ci_bot.core.tools import cel
-from ci_bot.rules.api import (
-    Draft,
-    FleetChange,
-    Trait,
-    all_rules,
-    check,
-    error,
-    notice,
-)
+from ci_bot.rules.api import Draft, FleetChange, Trait, all_rules, check, error, notice
 
 INVALID_SETTINGS = error(
     "invalid-settings",

@@ -9,10 +9,7 @@ from ci_bot.core.text import code, listing
 from ci_bot.flux.artifact import clean
 from ci_bot.flux.helm.release import is_hook, is_suspended
 from ci_bot.flux.kinds import HELM_RELEASE
-from ci_bot.flux.metadata import (
-    has_switch,
-    is_ignored,
-)
+from ci_bot.flux.metadata import has_switch, is_ignored
 from ci_bot.rules import echoes
 from ci_bot.rules.api import (
     Change,

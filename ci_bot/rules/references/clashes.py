@@ -96,7 +96,7 @@ def _clash(
     rule, hint = CLAIMED_TWICE, "Give one of them another, or remove it."
     # The webhook compares with the Ingresses that the cluster already has.
     is_there = was and any(e.identity == claim.identity for e in _CLAIMS[was.id.group_kind](was))
-    if is_pruned and (manifest.owner.key, _maker(manifest)) != (rival.owner.key, _maker(rival)):
+    if is_pruned and manifest.applier != rival.applier:
         return None
     if is_there and change.base and _is_refused(head, manifest, rival, claim):
         rule, effect = INGRESS_REFUSED, "The webhook of ingress-nginx refuses it."

@@ -21,7 +21,6 @@ SOURCE_NEVER_RESOLVES = error(
     remedy="correct the field",
 )
 
-_SOURCES = "source.toolkit.fluxcd.io"
 _SIGNS = re.compile(r"^kind: (OCI|Git)Repository|HelmRepository|semver", re.M)
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha384:[0-9a-f]{96}|sha512:[0-9a-f]{128}")
 _TAG = re.compile(r"\w[\w.-]{0,127}", re.A)

@@ -6,15 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ci_bot.core.markers import is_unknown
-from ci_bot.core.objects import (
-    ANY,
-    PODS,
-    FieldPath,
-    Json,
-    containers_in,
-    map_at,
-    value_at,
-)
+from ci_bot.core.objects import ANY, PODS, FieldPath, Json, containers_in, map_at, value_at
 from ci_bot.core.structs import struct
 from ci_bot.core.text import count
 from ci_bot.flux.conventions import ADDRESS

@@ -69,10 +69,7 @@ _SOPS_OPERATOR = "isindir.github.com"
 @check.fleet
 def plaintext_secrets(fleet: FleetChange) -> Iterator[Draft]:
     for change in fleet.clusters:
-        for draft in (
-            *_plaintext(change, fleet.comparison),
-            *_in_values(change, fleet.comparison),
-        ):
+        for draft in (*_plaintext(change, fleet.comparison), *_in_values(change, fleet.comparison)):
             yield draft.on(change.name)
 
 

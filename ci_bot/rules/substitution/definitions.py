@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ci_bot.core.findings import Location
@@ -48,45 +49,32 @@ def lead_for(view: Inventory, rendering: Rendering, name: str) -> Lead | None:
 
 def setting_of(view: Inventory, name: str) -> Location | None:
     """A line of the repository that sets the variable for a Kustomization of any cluster."""
-    return view.cluster.context.once(("setting", view.tree, name), lambda: _search(view, name))
+
+    def search() -> Location | None:
+        found = _lines(
+            view, name, r"""^(?: +(?:["']?NAME["']?: +["']?[^\s$"']|- ["']?NAME=)|NAME=)"""
+        )
+        return next((at for at in found if _gives_variables(view, at.file, name)), None)
+
+    return view.cluster.context.once(("setting", view.tree, name), search)
 
 
 def quoted_setting_of(view: Inventory, name: str) -> Location | None:
     """As `setting_of`, for a value with quotes of its own, such as `ID: "'123'"`."""
-    word = re.escape(name.encode(errors="replace"))
-    pattern = re.compile(
-        rb"""^(?: +["']?%b["']?: +(?:"'|'"|"\\"|''')|(?: +- )?%b=["'])""" % (word, word), re.M
-    )
-    tree = view.tree
+    found = _lines(view, name, r"""^(?: +["']?NAME["']?: +(?:"'|'"|"\\"|''')|(?: +- )?NAME=["'])""")
+    return view.cluster.context.once(("quoted", view.tree, name), lambda: next(found, None))
 
-    def search() -> Location | None:
-        for path in tree.containing(name, tree.ending_in(".yaml", ".yml", ".env")):
-            if found := pattern.search(content := tree.read(path)):
-                return Location(path, content.count(b"\n", 0, found.start()) + 1, view.cluster.side)
-        return None
 
-    return view.cluster.context.once(("quoted setting", tree, name), search)
+def _lines(view: Inventory, name: str, pattern: str) -> Iterator[Location]:
+    tree, compiled = view.tree, re.compile(pattern.replace("NAME", re.escape(name)), re.M)
+    for path in tree.containing(name, tree.ending_in(".yaml", ".yml", ".env")):
+        if found := compiled.search(text := tree.text(path)):
+            yield Location(path, text.count("\n", 0, found.start()) + 1, view.cluster.side)
 
 
 def _on_base(view: Inventory, rendering: Rendering) -> dict[str, Variable]:
     before = view.previous and view.previous.rendered(rendering.kustomization.key)
     return before.variables.by_name if before else {}
-
-
-def _search(view: Inventory, name: str) -> Location | None:
-    tree = view.tree
-    word = re.escape(name.encode(errors="replace"))
-    in_yaml = re.compile(
-        rb"""^ +(?:["']?%b["']?: +["']?[^\s$"']|- ["']?%b=)""" % (word, word), re.M
-    )
-    in_env = re.compile(rb"^%b=" % word, re.M)
-    for path in tree.containing(name, tree.ending_in(".yaml", ".yml", ".env")):
-        content = tree.read(path)
-        is_env = path.endswith(".env")
-        found = (in_env if is_env else in_yaml).search(content)
-        if found and _gives_variables(view, path, name):
-            return Location(path, content.count(b"\n", 0, found.start()) + 1, view.cluster.side)
-    return None
 
 
 def _gives_variables(view: Inventory, path: str, name: str) -> bool:

@@ -4,11 +4,7 @@ from dataclasses import replace
 
 from ci_bot.core import markers
 from ci_bot.core.findings import Severity
-from ci_bot.core.objects import (
-    by_names,
-    map_at,
-    value_at,
-)
+from ci_bot.core.objects import by_names, map_at, value_at
 from ci_bot.flux.helm.release import installs_on_server
 from ci_bot.flux.installation import NOTIFICATION, controller_of
 from ci_bot.flux.metadata import has_switch

@@ -7,12 +7,7 @@ from functools import partial
 
 from ci_bot.core import markers
 from ci_bot.core.findings import Location
-from ci_bot.core.objects import (
-    CRD,
-    differences,
-    list_at,
-    text_at,
-)
+from ci_bot.core.objects import CRD, differences, list_at, text_at
 from ci_bot.core.yaml.edits import set_value
 from ci_bot.flux.installation import controller_of
 from ci_bot.kube.apiserver.questions import When
@@ -45,11 +40,7 @@ from ci_bot.rules.validation.problems import (
     finding,
     unless_newer,
 )
-from ci_bot.rules.validation.schema import (
-    API_NOT_SERVED,
-    IMMUTABLE_FIELD,
-    unserved,
-)
+from ci_bot.rules.validation.schema import API_NOT_SERVED, IMMUTABLE_FIELD, unserved
 
 _A_REVERT = (
     "This undoes a recent change that the cluster must have refused, so it is the repair. If "

@@ -9,7 +9,7 @@ from ci_bot.core.objects import CRD, NAMESPACE, Json, map_at
 from ci_bot.core.redaction import SHORTEST, looks_like_a_password
 from ci_bot.core.report import Action
 from ci_bot.core.text import code
-from ci_bot.flux.helm.release import Identity
+from ci_bot.flux.helm.release import Identity, is_hook
 from ci_bot.flux.installation import HELM, KUSTOMIZE, controller_of
 from ci_bot.flux.metadata import is_encrypted, with_metadata
 from ci_bot.flux.secrets import has_encrypted_file
@@ -69,10 +69,7 @@ def has_unknown_values(view: Inventory, manifest: Manifest) -> bool:
 
 def as_flux_sends(kinds: Kinds, manifest: Manifest) -> DryRun | None:
     """None for what is not applied over the live object: Helm deletes a hook first."""
-    is_hook = manifest.release and "helm.sh/hook" in map_at(
-        manifest.data, "metadata", "annotations"
-    )
-    if is_hook or manifest.is_from_crds_folder:
+    if manifest.is_from_crds_folder or (manifest.release and is_hook(manifest.data)):
         return None
     schema = kinds.schema(manifest)
     if isinstance(schema, KindSchema):
