@@ -588,6 +588,15 @@ namespace-not-specified:
     -data:
     -  region: north
   is_mended: false
+object-dropped:
+  case: api-version-is-null
+  diff: |
+    # apps/settings.yaml
+    -apiVersion: null
+    +apiVersion: v1
+     kind: ConfigMap
+     metadata: {name: settings, namespace: default}
+  is_mended: true
 patch-matches-nothing:
   case: patch-target-version-holds-the-group
   diff: |

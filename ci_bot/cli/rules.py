@@ -30,7 +30,6 @@ HOLDS_IF = {
     **dict.fromkeys(("reference-not-granted", "route-not-attached", "selects-nothing"), _LINK),
     "wrong-port": f"{_LINK}, or Flux waits for the workload",
     "deadlock-possible": "the loop may stop this merge",
-    "helm-chart-not-bumped": "the release changes too",
     "namespace-not-in-git": "its name is a near miss, or git makes the others",
     "prunes-kustomization": "what it holds is out of sight",
     "suspended": "a Kustomization waits for it through `dependsOn`",

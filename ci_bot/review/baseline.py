@@ -109,11 +109,9 @@ class Baseline:
             is_made = any(made.label == finding.object for made in release.manifests.values())
             is_its_own = is_made or finding.object == release.manifest.label
             is_of_the_chart = is_made or (is_its_own and has_trait(finding, Trait.OF_CHART))
-            if (is_of_the_chart and each.chart_is_stale) or (
-                is_its_own and each.waits_for_a_version
-            ):
-                said = "That shows once the chart's version changes."
-                return _held(finding, said) if finding.new else finding
+            if is_its_own and each.waits_for_a_version and finding.new:
+                said = f"{finding.message} That shows once the chart's version changes."
+                return replace(finding, message=said, severity=Severity.WARNING)
             if is_of_the_chart and each.is_behind_git and finding.new:
                 return _held(finding, "That is with the chart as it was at its last new version.")
             if is_of_the_chart and is_suspended(release.manifest.data) and finding.new:

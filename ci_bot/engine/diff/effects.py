@@ -10,6 +10,7 @@ from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.flux.helm.release import is_suspended
+from ci_bot.flux.metadata import has_switch
 from ci_bot.kube.schemas.catalog import ENVELOPE, built_in_schema
 from ci_bot.kube.schemas.validation import validate
 from ci_bot.kube.schemas.violations import Applier
@@ -28,9 +29,18 @@ def why_deferred(change: Change, each: ObjectChange) -> str:
     # In the commit that suspends it, it may still run once with its old spec.
     if is_paused or (owner and owner.key in change.suspended):
         return "Not applied while it is suspended."
-    if each.before and each.after and not each.moved and _are_stored_alike(each.before, each.after):
+    old, new = each.before, each.after
+    if old and new and not each.moved and _are_stored_alike(_last_applied(change, old), new):
         return "The cluster stores the same with and without this edit."
     return ""
+
+
+def _last_applied(change: Change, manifest: Manifest) -> Manifest:
+    def is_updated(each: Manifest) -> bool:
+        return each.is_applied and not has_switch(each.labelled, "ssa", "IfNotPresent")
+
+    history = None if is_updated(manifest) else change.history
+    return next(filter(is_updated, history.versions_of(manifest) if history else ()), manifest)
 
 
 def _are_stored_alike(before: Manifest, after: Manifest) -> bool:

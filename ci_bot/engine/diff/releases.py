@@ -31,6 +31,8 @@ class ReleaseChange:
     after: Release | None
     # Both have the chart as it was last packaged, since git's has not had a new version.
     is_behind_git: bool = False
+    # Besides, this very change edits the chart.
+    has_unreleased_edit: bool = False
 
     @property
     def alters_inputs(self) -> bool:
@@ -188,22 +190,20 @@ def _as_installed(
 ) -> ReleaseChange:
     """With the release that the cluster runs, which need not be the one that the base renders."""
     written = ReleaseChange(old, new)
-    if not (history and old and head.previous):
+    if not (old and head.previous):
         return written
-    packaged, live = history.packaged_chart(old), old
-    if packaged:
-        live = head.previous.releases.with_chart(old, packaged)
+    packaged = history and history.packaged_chart(old)
+    live = head.previous.releases.with_chart(old, packaged) if packaged else old
     is_resumed = rules.is_suspended(old.manifest.data) and not _is_suspended(new)
-    if live.status == "failed" or is_resumed:
+    if history and (live.status == "failed" or is_resumed):
         live = history.last_installed(old) or live
-    if live is old or not new:
-        return ReleaseChange(live, new)
-    is_edited = old.chart_files != new.chart_files
-    if live.loaded and _share_a_package(live, new) and live.chart_files != new.chart_files:
-        if is_edited and _share_a_package(old, new):
-            return written
-        return ReleaseChange(live, head.releases.with_chart(new, live.loaded), is_behind_git=True)
-    return ReleaseChange(live, new) if new.ok or packaged or is_resumed else written
+    running = ReleaseChange(live, new)
+    if not (new and live.loaded and running.chart_is_stale):
+        return running if not new or new.ok or packaged or is_resumed else written
+    if written.waits_for_a_version:
+        return written
+    as_packaged = head.releases.with_chart(new, live.loaded)
+    return ReleaseChange(live, as_packaged, True, written.chart_is_stale)
 
 
 def _is_suspended(release: Release | None) -> bool:

@@ -16,7 +16,7 @@ from ci_bot.kube.schemas.violations import Applier, Flaw, Violation, is_within, 
 from ci_bot.kube.schemas.walk import SchemaWalk
 
 # Flux does not pass these through their Go types.
-_NOT_CLEANED_UP = {"Role", "ClusterRole", "APIService"}
+_NOT_CLEANED_UP = {"Role", "ClusterRole", "APIService", "CustomResourceDefinition"}
 _DNS_NAME = re.compile(r"[a-z0-9]+((-+|\.)[a-z0-9]+)*")
 _NEEDED_KEYS = {
     "kubernetes.io/tls": ("tls.crt", "tls.key"),

@@ -99,7 +99,7 @@ def hidden_by_old_faults(change: Change) -> Iterator[Draft]:
             yield replace(_behind_a_fault(at, message), unseen=unseen).about(owner)
     for each in change.releases:
         old, new = each.before, each.after
-        is_applied = each.alters_inputs and not each.waits_for_a_version
+        is_applied = each.alters_inputs and not each.chart_is_stale
         if old and new and old.status == new.status == "failed" and is_applied:
             manifest = new.manifest
             message = (

@@ -129,13 +129,17 @@ def _chart_names(before: Release, after: Release) -> list[str]:
 
 def _stale(change: ReleaseChange) -> Iterator[Draft]:
     release = change.after
-    if not change.chart_is_stale or not release or not release.loaded:
+    if (
+        not (change.chart_is_stale or change.has_unreleased_edit)
+        or not release
+        or not release.loaded
+    ):
         return
     chart, at = release.chart, locate(release)
     if origin := chart.origins.get("Chart.yaml"):
         documents = parse(chart.tree.read("Chart.yaml")).documents
         at = Location(origin, documents[0].line_of("version") if documents else 1)
-    draft = CHART_NOT_BUMPED.at(
+    yield CHART_NOT_BUMPED.at(
         at,
         f"The chart {code(chart.name)} changes, but its version stays "
         f"{code(release.loaded.version)}, so Flux will not deploy the change.",
@@ -144,8 +148,6 @@ def _stale(change: ReleaseChange) -> Iterator[Draft]:
         key=chart.name,
         related={"the release": locate(release)},
     )
-    # The old chart then gets the new values, and that was not tried.
-    yield draft.holding(not change.waits_for_a_version)
 
 
 def _old_crds(change: ReleaseChange) -> Iterator[Draft]:

@@ -90,7 +90,7 @@ def unless_never_applied(change: Change, claim: Manifest, path: FieldPath, refus
         "It had this size before. If the claim never grew, this is the repair: see its capacity "
         "with `kubectl get pvc`. Otherwise, undo the change."
     )
-    return replace(refusal, hint=hint).as_warning()
+    return replace(refusal, hint=hint).as_hold()
 
 
 def _class_of(change: Change, claim: Manifest) -> Manifest | None:

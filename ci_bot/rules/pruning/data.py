@@ -149,7 +149,8 @@ def data_of_unseen_charts(change: Change) -> Iterator[Draft]:
         old, new, base = each.before, each.after, change.base
         if not (old and base) or (old.ok and (not new or new.status != "not-checked")):
             continue
-        if is_suspended((new or old).manifest.data):
+        was_applied = old.manifest.id.namespace or base.cluster.root.is_guess
+        if not was_applied or is_suspended((new or old).manifest.data):
             continue
         asked = {path[:-1] or path for path in storage_in(old.values.data)}
         if new:

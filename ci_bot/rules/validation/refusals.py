@@ -10,7 +10,7 @@ from ci_bot.core.findings import Location
 from ci_bot.core.objects import CRD, differences, list_at, text_at
 from ci_bot.core.yaml.edits import set_value
 from ci_bot.flux.installation import controller_of
-from ci_bot.kube.apiserver.questions import When
+from ci_bot.kube.apiserver.questions import Cause, When
 from ci_bot.kube.judge import Candidate, Judgement, Problem, judge
 from ci_bot.kube.schemas.catalog import KindSchema
 from ci_bot.kube.schemas.served import NoSchema, Unserved
@@ -129,7 +129,8 @@ class _ClusterCheck:
         history, before = self._change.history, subject.before
 
         def is_refused(new: Candidate, old: Candidate) -> bool:
-            return any(e.when is When.UPDATE for e in judge(new, old, self._ask).problems)
+            problems = (e for e in judge(new, old, self._ask).problems if e.when is not When.CREATE)
+            return any(isinstance(each.about, Cause) or fails_without(each) for each in problems)
 
         for earlier in history.versions_of(before) if history and before else ():
             if base and is_refused(base, old := Kinds.candidate(earlier, base.schema)):
@@ -157,7 +158,14 @@ class _ClusterCheck:
             self._without_verdict.append(subject)
         before = before or self._change.predecessor(subject.manifest)
         base = base or (self._on_base(before) if subject.affected and judgement.problems else None)
-        if not (before and base and judgement.problems) or subject.is_switched_on(before):
+        # What moves to another Kustomization takes its faults there.
+        owners = {each.owner.key for each in (before, subject.manifest) if each}
+        is_moved = len(owners & self._change.head.kustomizations.keys()) > 1
+        if (
+            not (before and base and judgement.problems)
+            or is_moved
+            or subject.is_switched_on(before)
+        ):
             yield from ((problem, subject.affected) for problem in judgement.problems)
             return
         old = {_outcome(before, each) for each in judge(base, None, self._ask).problems}
