@@ -120,7 +120,10 @@ def test_new_values_for_a_chart_that_flux_will_not_build_again():
     edited = under("charts/web", greeter(templates={"config.yaml": config_map("other")}))
 
     assert not reviewed(own_chart(), edited).held
-    assert reviewed(own_chart(), edited | {"apps/web.yaml": release(values={"greeting": "a"})}).held
+    report = reviewed(own_chart(), edited | {"apps/web.yaml": release(values={"greeting": "a"})})
+    assert [each.rule for each in loud(report)] == ["helm-chart-not-bumped"]
+    # It is the old chart that gets them.
+    assert [(each.action, each.is_deferred) for each in report.changes] == [("changed", False)] * 2
 
 
 def test_an_autoscaler_for_a_charts_workload():
