@@ -97,9 +97,17 @@ class Baseline:
         change, keys = self.change, set(finding.kustomizations)
         if finding.severity is not Severity.ERROR or finding.unchecked or not keys:
             return finding
-        if finding.new and keys <= change.suspended:
+        if finding.new and keys <= change.suspended and not self._is_of_a_running_release(finding):
             return _held(finding, f"That shows once {listing(keys)} is resumed.")
         return replace(finding, new=True) if keys & change.resumed else finding
+
+    def _is_of_a_running_release(self, finding: Finding) -> bool:
+        running = (e.after for e in self.change.releases if not self.change.is_held_up(e))
+        return any(
+            finding.object == each.label
+            for release in filter(None, running)
+            for each in (release.manifest, *release.manifests.values())
+        )
 
     def of_a_chart(self, finding: Finding) -> Finding:
         """What we rendered may not be the real thing: a newer chart, or without some values."""

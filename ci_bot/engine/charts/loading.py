@@ -196,7 +196,8 @@ def _with_values_files(
         except BadValues as error:
             message = f"The values file {code(path)} {error.problem}."
             return SourceFailed(request.holder, at, message, "Correct the file.")
-    version, origins = chart.version, tuple(filter(None, [chart.origins.get("Chart.yaml")]))
+    version = chart.version
+    origins = [each for each in chart.origins.values() if each.endswith("Chart.yaml")]
     if files:
         found = ((artifact.origin(p), tree.files[p]) for p in names if artifact and p in tree.files)
         own = tuple((origin, blob) for origin, blob in found if origin)

@@ -11,10 +11,11 @@ from ci_bot.core.yaml.printing import as_json
 from ci_bot.engine.diff.coverage import Coverage
 from ci_bot.engine.diff.history import History
 from ci_bot.engine.diff.object_change import ObjectChange
+from ci_bot.engine.diff.pruning import spec_in_force
 from ci_bot.engine.diff.releases import ReleaseChange
 from ci_bot.engine.objects.faults import SourceNotFound
 from ci_bot.engine.objects.manifest import Manifest
-from ci_bot.engine.objects.rendering import Rendering
+from ci_bot.engine.objects.rendering import Release, Rendering
 from ci_bot.engine.trace.bumps import bump_location
 from ci_bot.engine.trace.removal import locate_removal
 from ci_bot.flux.helm.release import is_suspended
@@ -60,7 +61,8 @@ class Change(Coverage):
     @cached_property
     def suspended(self) -> set[str]:
         """The Kustomizations that are so on both sides."""
-        return {key for key, sides in self._suspensions.items() if all(sides)}
+        both = (self.head.kustomizations[k] for k, sides in self._suspensions.items() if all(sides))
+        return {each.key for each in both if spec_in_force(each, self.head).get("suspend")}
 
     @cached_property
     def resumed(self) -> set[str]:
@@ -191,6 +193,21 @@ class Change(Coverage):
             e.manifest.id: each for each in self.releases for e in (each.before, each.after) if e
         }
 
+    def is_held_up(self, release: ReleaseChange) -> bool:
+        """A suspended Kustomization keeps back edits of a release, but not of its chart."""
+        inputs = release.after or release.before
+        assert inputs
+        read = {inputs.manifest.id, *(each.holder.id for each in inputs.values.layers)}
+        read |= {inputs.request.source} if inputs.request else set()
+        edited = (self.by_id[each].manifest for each in read if each in self.by_id)
+        return any(each.owner.key in self.suspended for each in edited)
+
+    def installed(self, release: Manifest) -> Release:
+        """A HelmRelease of the base, with its chart as it was packaged."""
+        assert self.base
+        rendered = self.base.releases.render(release)
+        return self.history.as_packaged(rendered) if self.history else rendered
+
     def is_shared_already(self, each: ObjectChange) -> bool:
         """The cluster has the object, which only gains one more owner."""
         is_shared = each.action is Action.ADDED and self.head.owners(each.id)[1:]
@@ -215,7 +232,7 @@ class Change(Coverage):
         assert self.base
         yield live
         if live.id.group_kind == HELM_RELEASE and not is_suspended(live.data):
-            made = self.base.releases.render(live).manifests.values()
+            made = self.installed(live).manifests.values()
             yield from (each for each in made if not each.outlives_its_release)
         child = self.base.rendered(live.id.key) if live.id.group_kind == KUSTOMIZATION else None
         for each in (

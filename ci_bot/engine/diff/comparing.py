@@ -240,7 +240,7 @@ class _Sides:
         if is_base and (repository := self.comparison.repository):
             # Only now, since the first passes of a walk can fail for want of a variable.
             history = History(view, repository, self.comparison.revisions.base, walked)
-            self.histories[name], view.renderer.last_built = history, history.last_built
+            self.histories[name], view.last_built = history, history.last_built
             view.repaired = self.repaired.get(name, ())
             view.failing = view.failures() | (
                 history.late_failures() if self.tries_recent_edits else set()

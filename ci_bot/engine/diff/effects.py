@@ -8,6 +8,7 @@ from ci_bot.core.yaml.printing import as_json
 from ci_bot.engine.charts.upgrading import reinstalls
 from ci_bot.engine.diff.cluster_change import Change
 from ci_bot.engine.diff.object_change import ObjectChange
+from ci_bot.engine.diff.releases import ReleaseChange
 from ci_bot.engine.objects.manifest import Manifest
 from ci_bot.flux.helm.release import is_suspended
 from ci_bot.flux.metadata import has_switch
@@ -21,18 +22,21 @@ _MADE_AGAIN = "It stays as it is, but {} deleted and made again."
 def why_deferred(change: Change, each: ObjectChange) -> str:
     """Empty if Flux acts on the edit once it is merged."""
     manifest = each.manifest
-    owner = change.head.kustomizations.get(manifest.owner.key)
     release = change.release_of(manifest)
     if release and release.waits_for_a_version:
         return "Not deployed until the chart's version changes."
-    is_paused = release and release.after and is_suspended(release.after.manifest.data)
-    # In the commit that suspends it, it may still run once with its old spec.
-    if is_paused or (owner and owner.key in change.suspended):
+    # In the commit that suspends it, a Kustomization may still run once with its old spec.
+    if _is_paused(change, release) if release else manifest.owner.key in change.suspended:
         return "Not applied while it is suspended."
     old, new = each.before, each.after
     if old and new and not each.moved and _are_stored_alike(_last_applied(change, old), new):
         return "The cluster stores the same with and without this edit."
     return ""
+
+
+def _is_paused(change: Change, release: ReleaseChange) -> bool:
+    is_own = release.after is not None and is_suspended(release.after.manifest.data)
+    return is_own or change.is_held_up(release)
 
 
 def _last_applied(change: Change, manifest: Manifest) -> Manifest:
@@ -58,13 +62,15 @@ def _are_stored_alike(before: Manifest, after: Manifest) -> bool:
 
 def side_effects(change: Change) -> Iterator[tuple[ObjectChange, str]]:
     """What happens to objects that are not edited, each with a note."""
-    for was, now in ((each.before, each.after) for each in change.releases):
+    for was, now in ((e.before, e.after) for e in change.releases if not _is_paused(change, e)):
         if was and now and reinstalls(was, now):
             gone: Iterable[Manifest] = (
                 e for e in was.manifests.values() if not e.outlives_its_release
             )
             yield from _made_again(change, gone, "is")
-    for each in change.objects:
+    for each in (
+        each for each in change.objects if each.manifest.owner.key not in change.suspended
+    ):
         old = each.before
         if old and each.moved and old.owner.key not in change.head.kustomizations:
             gone = change.taken_along(old) if change.may_delete(each) else ()

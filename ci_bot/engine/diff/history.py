@@ -14,15 +14,15 @@ from ci_bot.core.git.repository import (
 )
 from ci_bot.core.git.tree import Tree, same_line
 from ci_bot.core.objects import ObjectId, text_at
-from ci_bot.core.report import is_among
+from ci_bot.core.report import PROSE, Action, is_among
 from ci_bot.engine.inventory.inventory import Inventory
 from ci_bot.engine.objects.manifest import Kustomization, LoadedChart, Manifest
 from ci_bot.engine.objects.rendering import LastBuilt, Release, Rendering
 from ci_bot.flux.artifact import clean
 from ci_bot.flux.helm.chart import chart_in
 from ci_bot.flux.helm.release import is_suspended
+from ci_bot.flux.kustomize.contents import kinds_in
 from ci_bot.flux.kustomize.plan import Plan
-from ci_bot.flux.metadata import is_protected, prunes
 
 MOST_COMMITS = 200
 # Of those, how many are tried. Each is one more walk of the cluster.
@@ -59,7 +59,14 @@ class History:
         return any(had_it) and not had_it[0]
 
     def last_built(self, failed: Rendering) -> Rendering | None:
-        """As if the base had rendered it."""
+        """As if the base had rendered it. One that is suspended may never have run."""
+        found = self._last_built(failed)
+        if found or not (failed.plan and is_suspended(failed.kustomization.data)):
+            return found
+        nothing = LastBuilt(Tree.of({}), {}, set())
+        return Rendering(failed.kustomization, failed.plan, last_built=nothing)
+
+    def _last_built(self, failed: Rendering) -> Rendering | None:
         owner = failed.kustomization
         paths = self._inputs(owner)
         for variable in self._base.variables(owner).by_name.values():
@@ -103,13 +110,19 @@ class History:
                 return release
         return None
 
-    def packaged_chart(self, release: Release) -> LoadedChart | None:
-        """Where a chart in git has been edited since source-controller last packaged it."""
+    def as_packaged(self, release: Release) -> Release:
+        """A chart in git may have been edited since source-controller last packaged it."""
+        packaged = self._packaged_chart(release)
+        return self._base.releases.with_chart(release, packaged) if packaged else release
+
+    def _packaged_chart(self, release: Release) -> LoadedChart | None:
         now, packaged = release.loaded, None
         file = now and now.chart.origins.get("Chart.yaml")
         if not (now and file and release.request and release.request.goes_by_version):
             return None
-        for tries, parent in enumerate(self._parents_of_edits(now.inputs)):
+        for tries, parent in enumerate(
+            self._parents_of_edits({e for e in now.inputs if not e.endswith(PROSE)})
+        ):
             tree = self._repository.tree(parent)
             if (
                 file not in tree.files
@@ -133,11 +146,18 @@ class History:
 
     def lost(self, wanted: ObjectId) -> Manifest | None:
         """An object that one of the last few commits has had Flux delete."""
+        base, tree = self._base, self._base.tree
         log = partial(parents_where_dropped, self._repository, self._tip, wanted.name, MOST_TRIES)
-        for parent in self._base.cluster.context.downloader.once(("dropped", wanted.name), log):
-            found = self._walked(parent).applied(wanted)
-            if found and prunes(found.owner.spec) and not is_protected(found.data):
-                return found
+        parents = base.cluster.context.downloader.once(("dropped", wanted.name), log)
+        # Its file may only have left a list.
+        files = tree.containing(f"name: {wanted.name}", tree.ending_in(".yaml", ".yml"))
+        unread = {each for each in files if wanted.kind in kinds_in(tree.read(each))}
+        folders = set(map(posixpath.dirname, unread and unread - base.reads(unread)))
+        for parent in (*parents, *(self._parents_of_edits(folders)[:_RECENT] if folders else ())):
+            if found := self._walked(parent).applied(wanted):
+                owner = base.kustomizations.get(found.owner.key, found.owner)
+                is_pruned = base.prune_outcome(found) is Action.REMOVED
+                return found if is_pruned and not is_suspended(owner.data) else None
         return None
 
     def had_children(self) -> bool:
@@ -170,7 +190,10 @@ class History:
         return paths | self._inputs(kustomization.parent) if kustomization.parent else paths
 
     def _parents_of_edits(self, paths: Collection[str]) -> list[str]:
-        return [one for one, edited in self._steps() if any(is_among(p, paths) for p in edited)]
+        def matters(path: str) -> bool:
+            return is_among(path, paths) and (path in paths or not path.endswith(PROSE))
+
+        return [parent for parent, edited in self._steps() if any(map(matters, edited))]
 
     def _before_edits_of(self, paths: Collection[str]) -> Iterator[Inventory]:
         return map(self._walked, self._parents_of_edits(paths)[:MOST_TRIES])

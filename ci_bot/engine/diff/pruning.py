@@ -4,7 +4,7 @@ from ci_bot.core.objects import Json, map_at, text_at
 from ci_bot.core.report import Action
 from ci_bot.engine.inventory.index import ObjectIndex
 from ci_bot.engine.objects.manifest import FromSet, Kustomization, Manifest
-from ci_bot.flux.helm.release import is_kept
+from ci_bot.flux.helm.release import is_kept, is_suspended
 from ci_bot.flux.helm.resource_sets import is_disabled
 from ci_bot.flux.kinds import RESOURCE_SET
 from ci_bot.flux.metadata import deletes_its_objects, is_protected, prunes
@@ -25,7 +25,7 @@ def prune_outcome(live: Manifest, head: ObjectIndex) -> Action | None:
             return None
         if successor.destination != owner.destination:
             return Action.ORPHANED  # Flux no longer speaks to the cluster that has it
-        deletes = any(map(prunes, (successor.spec, _spec_in_force(successor, head))))
+        deletes = any(map(prunes, (successor.spec, spec_in_force(successor, head))))
     elif owner.parent and owner.manifest and (owners_fate := prune_outcome(owner.manifest, head)):
         deletes = owners_fate is Action.REMOVED and deletes_its_objects(owner.spec)
     else:
@@ -35,10 +35,13 @@ def prune_outcome(live: Manifest, head: ObjectIndex) -> Action | None:
     return Action.REMOVED if deletes and not is_protected(live.data) else Action.ORPHANED
 
 
-def _spec_in_force(kustomization: Kustomization, head: ObjectIndex) -> Json:
-    """A parent that fails has not applied what git now says of its child."""
-    parent = kustomization.parent
+def spec_in_force(kustomization: Kustomization, head: ObjectIndex) -> Json:
+    """A parent that fails, or is suspended, has not applied what git now says of its child."""
+    parent, base = kustomization.parent, head.previous
     held = head.render(parent).last_built if parent and not head.is_rendering(parent) else None
+    if parent and base and is_suspended(parent.data) and (old := base.rendered(parent.key)):
+        ran = base.last_built(old) if is_suspended(old.kustomization.data) else None
+        held = ran.last_built if ran else held
     live = held.manifests.get(kustomization.id) if held else None
     return map_at(live.data, "spec") if live else kustomization.spec
 

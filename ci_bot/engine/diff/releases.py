@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from ci_bot.core.objects import FieldPath
 from ci_bot.core.redaction import is_password
@@ -190,16 +191,18 @@ def _as_installed(
 ) -> ReleaseChange:
     """With the release that the cluster runs, which need not be the one that the base renders."""
     written = ReleaseChange(old, new)
-    if not (old and head.previous):
+    if not old:
         return written
-    packaged = history and history.packaged_chart(old)
-    live = head.previous.releases.with_chart(old, packaged) if packaged else old
+    live = history.as_packaged(old) if history else old
+    is_behind = live is not old
     is_resumed = rules.is_suspended(old.manifest.data) and not _is_suspended(new)
     if history and (live.status == "failed" or is_resumed):
-        live = history.last_installed(old) or live
+        # One that is not seen to have run is taken to have nothing yet.
+        blank = replace(live, manifests={}, faults=[]) if is_resumed else live
+        live = history.last_installed(old) or blank
     running = ReleaseChange(live, new)
     if not (new and live.loaded and running.chart_is_stale):
-        return running if not new or new.ok or packaged or is_resumed else written
+        return running if not new or new.ok or is_behind or is_resumed else written
     if written.waits_for_a_version:
         return written
     as_packaged = head.releases.with_chart(new, live.loaded)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple, Self
 
 from ci_bot.core.objects import ANY, CRD, ObjectId, text_at
@@ -41,6 +41,8 @@ class ObjectIndex(ABC):
         self.failing: Collection[str] = ()
         # Those to take from the last commit that built, as the change repairs them.
         self.repaired: Collection[str] = ()
+        # What a Kustomization that fails, or is suspended, gave at the last commit that it ran.
+        self.last_built: Callable[[Rendering], Rendering | None] = lambda _: None
         # The root used to apply Kustomizations, so any that it leaves out are not live.
         self.had_children: bool = bool(
             previous and (previous.has_children or previous.had_children)

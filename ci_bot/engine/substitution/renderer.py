@@ -35,8 +35,6 @@ _NO_API = re.compile(r'apiVersion: ([\d.]+|true|false|null|"")\n')
 class Renderer:
     index: ObjectIndex
     variable_sources: VariableSources
-    # What a Kustomization that fails gave at the last commit that built.
-    last_built: Callable[[Rendering], Rendering | None] = lambda _: None
 
     def variables(self, kustomization: Kustomization) -> Variables:
         return gather(
@@ -69,7 +67,7 @@ class Renderer:
     def render(self, kustomization: Kustomization) -> Rendering:
         rendering = self._from_this_commit(kustomization)
         if kustomization.key in self.index.repaired:
-            return self.last_built(rendering) or rendering
+            return self.index.last_built(rendering) or rendering
         if rendering.ok:
             return rendering
         before = self.index.on_base(kustomization)
@@ -87,7 +85,7 @@ class Renderer:
         if before and before.kustomization.key == kustomization.key:
             kept = [before.manifests[each] for each in before.manifests if each in before.kept]
             rendering.last_built = before.last_built
-        elif found := self.last_built(rendering):
+        elif found := self.index.last_built(rendering):
             kept, rendering.last_built = list(found.manifests.values()), found.last_built
         for each in kept:
             if each.id not in rendering.manifests:

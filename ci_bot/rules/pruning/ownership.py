@@ -90,7 +90,7 @@ def _with_data(change: Change, manifests: Iterable[Manifest]) -> list[str]:
     for each in (each for live in old for each in change.taken_along(live)):
         assert base
         if each.id.group_kind == HELM_RELEASE and not is_suspended(each.data):
-            lost += lost_with(base, base.releases.render(each))
+            lost += lost_with(base, change.installed(each))
         elif not each.release and loss(base, each):
             lost.append(each.label)
     return lost

@@ -7,6 +7,7 @@ from ci_bot.core.report import Action
 from ci_bot.core.text import code, count
 from ci_bot.flux.secrets import without_hash
 from ci_bot.rules.api import (
+    Absent,
     Change,
     Draft,
     FleetChange,
@@ -163,7 +164,11 @@ def rollouts_after_a_loss(change: Change) -> Iterator[Draft]:
             target = need.target
             is_there = target in own or target in change.by_id or head.has_from_git(target)
             gone = None if is_there else history.lost(target)
-            if gone and not head.has(target) and change.base.is_referred_to(target):
+            if (
+                gone
+                and isinstance(head.find(target), Absent)
+                and change.base.is_referred_to(target)
+            ):
                 yield BROKEN_REFERENCE.at(
                     after.at(*need.field),
                     f"{named(after)} gets new pods, which need {named(gone)}. An earlier change "

@@ -12,8 +12,8 @@ from ci_bot.report import markdown
 from ci_bot.review.pipeline import review
 from tests.support.charts import own_chart, release
 from tests.support.hosts import chart_files
-from tests.support.objects import deployment
-from tests.support.repos import Repo, config_map, flux_kustomization
+from tests.support.objects import claim, deployment
+from tests.support.repos import Repo, config_map, flux_kustomization, kustomization, secret
 from tests.support.reviews import QUICK, fleet, loud
 
 TEMPLATE, ABOUT, APPS = (
@@ -148,3 +148,58 @@ def test_a_kustomization_that_the_root_has_dropped_is_not_taken_to_be_live(last)
     base = APP | {"spare/apps.yaml": APP[APPS]}
 
     assert last(base, {APPS: None}, EDIT).changes == ()
+
+
+def test_what_was_added_suspended_is_checked_when_it_is_resumed(last):
+    report = last(APP | SUSPEND, {"apps/b.yaml": config_map("A")}, RESUME)
+
+    assert report.has_errors
+    assert "added ConfigMap/default/a" in listed(report)
+
+
+def test_a_release_that_was_added_suspended_is_checked_when_it_is_resumed(last):
+    base = CHART | BROKEN | {"apps/web.yaml": release(suspend=True)}
+
+    assert last(base, {"apps/web.yaml": release()}).has_errors
+
+
+def test_a_chart_is_released_although_the_kustomization_of_its_release_is_suspended(last):
+    assert last(CHART, SUSPEND, BROKEN | BUMP).has_errors
+
+
+def test_the_child_of_a_suspended_parent_keeps_its_spec(last):
+    def child(**spec):
+        return {"apps/child.yaml": flux_kustomization("child", "./child", **spec)}
+
+    base = APP | child() | {"child/a.yaml": claim("data"), "child/b.yaml": config_map("b")}
+
+    report = last(base, SUSPEND, child(prune=False, suspend=True), {"child/a.yaml": None})
+
+    assert report.held
+    assert listed(report) == ["removed PersistentVolumeClaim/default/data"]
+
+
+def test_a_rename_uninstalls_the_chart_as_it_was_packaged(last):
+    kept = claim("data", "shop", annotations={"helm.sh/resource-policy": "keep"})
+    base, renamed = CHART | {TEMPLATE: claim("data", "shop")}, flux_kustomization("new", "./apps")
+
+    assert last(base, {TEMPLATE: kept}, {APPS: renamed}).held
+
+
+@pytest.mark.parametrize(
+    ("loss", "is_held"),
+    [
+        ({"apps/login.yaml": None}, True),
+        ({}, True),
+        ({APPS: flux_kustomization("apps", "./apps", prune=False)}, False),
+    ],
+    ids=["deleted", "unlisted", "not pruned"],
+)
+def test_new_pods_need_what_an_earlier_change_has_deleted(last, loss, is_held):
+    web = deployment(container={"envFrom": [{"secretRef": {"name": "login"}}]})
+    files = {"apps/web.yaml": web, "apps/login.yaml": secret("login")}
+    listing = "apps/kustomization.yaml"
+    base = fleet() | files | {listing: kustomization("web.yaml", "login.yaml")}
+    rollout = {"apps/web.yaml": web.replace("1.0.0", "1.0.1")}
+
+    assert last(base, loss | {listing: kustomization("web.yaml")}, rollout).held is is_held
