@@ -51,6 +51,7 @@ _IN_A_POD = {
     "imagePullSecrets[].name": "Secret",
     "serviceAccountName": "ServiceAccount",
     "priorityClassName": "PriorityClass.scheduling.k8s.io",
+    "runtimeClassName": "RuntimeClass.node.k8s.io",
 }
 
 # Rows are (kind, field, target), with kinds as Kind.group. Where one field can name several kinds,

@@ -8,7 +8,7 @@ from ci_bot.core.report import Action
 from ci_bot.core.text import code, listing
 from ci_bot.flux.artifact import clean
 from ci_bot.flux.helm.release import is_hook, is_suspended
-from ci_bot.flux.kinds import HELM_RELEASE
+from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
 from ci_bot.flux.metadata import has_switch, is_ignored
 from ci_bot.rules import echoes
 from ci_bot.rules.api import (
@@ -181,6 +181,9 @@ def two_owners(change: Change) -> Iterator[Draft]:
             object=manifest,
             related={"where else it is applied": [locate(each) for each in copies[:-1]]},
         )
+        # Each version of a Kustomization prunes what the other has applied.
+        specs = [each.data.get("spec") for each in copies]
+        draft = draft.holding(identity.group_kind == KUSTOMIZATION and specs[0] != specs[-1])
         yield draft.about(copies[-1].owner).new_if(len(copies) > len(known))
 
 

@@ -54,9 +54,9 @@ def _if_suspect(change: Change, link: Link, names: list[Link]) -> Iterator[Draft
         return  # a generator's hash is another rule's error
     unlisted = _unlisted(change, target)
     is_lacked = snapshot is not None and snapshot.has(target) is False
-    is_a_slip = bool(meant or unlisted or is_lacked)
     held = held_before(change, link)
-    if not (is_a_slip or held or _comes_from_git(change, link, known)):
+    is_a_slip = bool(meant or unlisted or is_lacked or held)
+    if not (is_a_slip or _comes_from_git(change, link, known)):
         return
     if not is_lacked and is_relied_on(change, link):
         return

@@ -122,6 +122,13 @@ def test_a_second_owner_is_a_warning_only_when_it_arrives():
     assert loud(reviewed(BASE | twice, {"infra/a.yaml": config_map("a", key="new")})) == []
 
 
+@pytest.mark.parametrize(("spec", "is_held"), [({}, False), ({"targetNamespace": "default"}, True)])
+def test_two_versions_of_one_kustomization_hold(spec, is_held):
+    copy = {"infra/apps.yaml": flux_kustomization("apps", "./apps", **spec)}
+
+    assert only(reviewed(BASE, copy), "two-owners").holds is is_held
+
+
 def test_a_change_under_a_suspended_kustomization_waits():
     only(
         reviewed(BASE | apps(suspend=True), {"apps/a.yaml": config_map("a", key="new")}),
@@ -264,3 +271,12 @@ def test_a_deletion_is_still_known_by_the_id_that_threads_and_overrides_hold():
 
     assert found.location.file == "apps/kustomization.yaml"
     assert "db8585abc42cfdce" in found.ids
+
+
+def test_values_from_git_give_way_to_values_that_nothing_makes():
+    def reading(name):
+        return own_chart(valuesFrom=[{"kind": "ConfigMap", "name": name}])
+
+    values = {"apps/values.yaml": config_map("settings", "shop", **{"values.yaml": "{}"})}
+
+    assert only(reviewed(BASE | values | reading("settings"), reading("x")), "broken-reference")

@@ -30,6 +30,7 @@ BASE = fleet() | {
             config_map("settings", colour="red"),
             written(f"{RBAC}/v1", "Role", "", "reader"),
             written("scheduling.k8s.io/v1", "PriorityClass", "value: 1", "important", ""),
+            written("node.k8s.io/v1", "RuntimeClass", "handler: runsc", "gvisor", ""),
             written("cert-manager.io/v1", "ClusterIssuer", "", "letsencrypt", ""),
             written("external-secrets.io/v1", "SecretStore", "", "passwords"),
         ]
@@ -50,6 +51,7 @@ BROKEN = "broken-reference"
 LINKS = {
     "items": (deployment("a", pod={"volumes": [parse(ITEMS)]}), "colour", "color", BROKEN),
     "priority": (deployment("a", pod={"priorityClassName": "important"}), "ant", "nat", BROKEN),
+    "runtime": (deployment("a", pod={"runtimeClassName": "gvisor"}), "gvisor", "gvsior", BROKEN),
     "source": (
         written("source.toolkit.fluxcd.io/v1", "HelmRepository", SOURCE),
         "gin",
