@@ -139,13 +139,19 @@ def removals_from_one_owner(change: Change) -> Iterator[Draft]:
         after = change.after.get(key)
         kept = after.manifests if after else {}
         for old in rendering.current:
-            if old.id in kept or old in moved or not (change.base and loss(change.base, old)):
+            if old.id in kept or old in moved or not change.base:
+                continue
+            own = loss(change.base, old)
+            if not (own or old.id.group_kind in (KUSTOMIZATION, HELM_RELEASE)):
                 continue
             others = change.head.copies(old.id)
-            if others and _contends(others[0]) and change.head.prune_outcome(old) is Action.REMOVED:
+            if not (others and _contends(others[0]) and (at_stake := _with_data(change, [old]))):
+                continue
+            if change.head.prune_outcome(old) is Action.REMOVED:
+                what = f", with {own}." if own else f".{_lost(at_stake)}"
                 yield UNPROTECTED_MOVE.at(
                     old.at(),
-                    f"Flux may delete {named(old)}, with {loss(change.base, old)}. "
+                    f"Flux may delete {named(old)}{what} "
                     f"{code(others[0].owner.label)} still has it, but {code(old.owner.label)} "
                     "prunes it if it was the last to apply it.",
                     f"First merge the annotation {protection(old)} on every copy.",

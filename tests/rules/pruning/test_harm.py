@@ -129,6 +129,22 @@ def test_two_versions_of_one_kustomization_hold(spec, is_held):
     assert only(reviewed(BASE, copy), "two-owners").holds is is_held
 
 
+@pytest.mark.parametrize(
+    "shared",
+    [
+        {"apps/child.yaml": flux_kustomization("child", "./child"), "child/a.yaml": claim("a")},
+        own_chart() | {"charts/web/templates/data.yaml": claim("a", "shop")},
+    ],
+    ids=["Kustomization", "HelmRelease"],
+)
+def test_one_of_two_owners_lets_go_of_what_applies_data(shared):
+    base = fleet() | shared | {INFRA: flux_kustomization("infra", "./apps")}
+
+    report = reviewed(base, {INFRA: None})
+
+    assert any(each.holds and "data of `PersistentVolume" in each.message for each in loud(report))
+
+
 def test_a_change_under_a_suspended_kustomization_waits():
     only(
         reviewed(BASE | apps(suspend=True), {"apps/a.yaml": config_map("a", key="new")}),
