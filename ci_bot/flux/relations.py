@@ -163,7 +163,6 @@ _MAKES = (
     ("Middleware.traefik.io", "metadata.name", f"Middleware.{TRAEFIK_PROVIDER}"),
     ("Middleware.traefik.containo.us", "metadata.name", f"Middleware.{TRAEFIK_PROVIDER}"),
     (_RELEASE, "spec.install.createNamespace", "Namespace"),
-    ("ArtifactGenerator.source.extensions.fluxcd.io", "spec.artifacts[].namespace", "Namespace"),
 )
 # These make their object in other namespaces than their own.
 _MAKING_ELSEWHERE = (

@@ -94,6 +94,8 @@ BUILT_IN = (
     DataKind("*Workflow*", "argoproj.io", owns_data=False),
     DataKind("Compos*", "apiextensions.crossplane.io", owns_data=False),
 )
+# Controllers make these, so a cluster has some although git has none.
+KEPT_OUTSIDE_GIT = {("longhorn.io", "Volume"), (_SNAPSHOTS, "VolumeSnapshotContent")}
 
 _SIZE = re.compile(r"[1-9][\d.]* ?[KMGTP]i?B?|⟦\w+⟧")
 _STORAGE = re.compile(r"(?i)storage|persist|volumeclaim|pvc|datavolume")

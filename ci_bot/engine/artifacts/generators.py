@@ -58,6 +58,13 @@ class Generator:
         outputs = (each for _, each in self._outputs or () if self.id_of(each) == wanted)
         return [source for each in outputs for source in self._used(each).values()]
 
+    def namespaces(self) -> set[ObjectId] | None:
+        """Those that it creates for its artifacts. None if its artifacts are not known."""
+        outputs = self._expanded() if "managedNamespaces" in self.spec else []
+        if isinstance(outputs, Fault):
+            return None
+        return {self.id_of(each).home for _, each in outputs} - {self.manifest.id.home}
+
     def failure(self) -> SourceFailed | None:
         """Of any artifact, in use or not."""
         outputs = self._expanded()

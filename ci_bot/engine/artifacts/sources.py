@@ -169,8 +169,11 @@ class Sources:
         fresh = Generator(manifest, self._cluster, self.resolve, self.may_be_local)
         return self._generators.setdefault(manifest, fresh)
 
+    def generators(self) -> list[Generator]:
+        return list(map(self.generator, self.index.applied_of_kind(*GENERATOR)))
+
     def _generated(self, wanted: ObjectId) -> Artifact | Fault:
-        for generator in map(self.generator, self.index.applied_of_kind(*GENERATOR)):
+        for generator in self.generators():
             if generator.may_make(wanted) and (made := generator.artifact(wanted)):
                 return made
         return _not_found(wanted)

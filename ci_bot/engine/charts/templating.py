@@ -19,7 +19,13 @@ from ci_bot.engine.objects.manifest import Fault
 from ci_bot.engine.objects.rendering import Release
 from ci_bot.flux.helm import release as rules
 from ci_bot.flux.helm.capabilities import Api, CapabilityQueries
-from ci_bot.flux.helm.template import TemplateJob, as_upgrade, tells_upgrades_apart, without_schema
+from ci_bot.flux.helm.template import (
+    TemplateJob,
+    as_upgrade,
+    tells_upgrades_apart,
+    without_requirements,
+    without_schema,
+)
 from ci_bot.flux.substitution import Resolved
 from ci_bot.kube.schemas.catalog import parse_version
 from ci_bot.kube.snapshot import APIS_FILE, CLUSTER_FILE
@@ -123,8 +129,9 @@ class Templating:
         fault = doubted(made, release.values, release.chart, self._cluster.settings)
         fault = replace(fault, failure=made) if isinstance(fault, NotChecked) else fault
         by_schema = isinstance(made, TemplateFailed) and made.failure.violations
-        if isinstance(fault, NotChecked) and by_schema:
-            unchecked = self._objects(replace(job, schema=False))
+        if isinstance(fault, NotChecked) and (by_schema or release.values.absent):
+            lenient = without_requirements(job) if release.values.absent else job
+            unchecked = self._objects(replace(lenient, schema=False))
             if not isinstance(unchecked, Fault):
                 return Outcome(unchecked, doubts=(fault,))
         if self._values_fact and not isinstance(fault, NotChecked):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
-from ci_bot.core.objects import FieldPath
+from ci_bot.core.markers import is_unknown
+from ci_bot.core.objects import FieldPath, Json, ObjectId, map_at
 from ci_bot.core.redaction import is_password
 from ci_bot.core.report import Action
 from ci_bot.core.structs import struct
@@ -34,6 +35,8 @@ class ReleaseChange:
     is_behind_git: bool = False
     # Besides, this very change edits the chart.
     has_unreleased_edit: bool = False
+    # Objects that are only missing since values have moved out of sight.
+    hidden: Collection[ObjectId] = ()
 
     @property
     def alters_inputs(self) -> bool:
@@ -45,9 +48,14 @@ class ReleaseChange:
         old, new = self.before, self.after
         if not (old and new and old.ok):
             return False
-        hidden = [{each.source for each in side.values.absent} for side in (old, new)]
         is_known = set(new.values.unknown_names) <= set(old.values.unknown_names)
-        return is_known and hidden[1] <= hidden[0]
+        return is_known and not self.gains_unseen_values
+
+    @property
+    def gains_unseen_values(self) -> bool:
+        sides = (each.values.absent if each else () for each in (self.before, self.after))
+        old, new = ({each.source for each in absent} for absent in sides)
+        return not new <= old
 
     @property
     def chart_is_stale(self) -> bool:
@@ -133,7 +141,7 @@ def compare_releases(
     head.releases.render_all(new for _, new in pairs if new)
     if base:
         base.releases.render_all(old for old, _ in pairs if old)
-    return tuple(
+    changes = (
         _as_installed(
             history,
             head,
@@ -142,6 +150,30 @@ def compare_releases(
         )
         for old, new in pairs
     )
+    return tuple(_with_hidden(head, each) for each in changes)
+
+
+def _with_hidden(head: Inventory, change: ReleaseChange) -> ReleaseChange:
+    """What comes back if each value that is newly unknown is what it was."""
+    old, new = change.before, change.after
+    if not (old and new and new.ok and old.manifests.keys() - new.manifests):
+        return change
+    if change.has_the_same_unknowns:
+        return change
+    values = _filled_in(new.values.data, old.values.data, change.gains_unseen_values)
+    return replace(change, hidden=head.releases.with_values(new, values).manifests)
+
+
+def _filled_in(new: Json, old: Json, also_what_is_gone: bool) -> Json:
+    values = dict(old) if also_what_is_gone else {}
+    for key, value in new.items():
+        if isinstance(value, dict):
+            values[key] = _filled_in(value, map_at(old, key), also_what_is_gone)
+        elif not is_unknown(value):
+            values[key] = value
+        elif key in old:
+            values[key] = old[key]
+    return values
 
 
 def _reached(
@@ -241,8 +273,8 @@ def chart_changes(releases: Iterable[ReleaseChange]) -> Iterator[ObjectChange]:
                 yield ObjectChange(Action.ADDED, None, manifest)
             elif differ(previous, manifest):
                 yield ObjectChange(Action.CHANGED, previous, manifest)
-        if each.before and _shows_removals(each):
-            gone = (m for m in each.before.manifests.values() if m.id not in new)
+        if each.before and (not each.after or each.after.ok):
+            gone = (m for i, m in own.items() if i not in new and i not in each.hidden)
             old_spec = each.before.manifest
             abandoned = (
                 each.after.manifest.sends_to != old_spec.sends_to
@@ -288,11 +320,6 @@ def _is_skipped(change: ReleaseChange, manifest: Manifest) -> bool:
 
 def _is_deleted(release: Manifest, head: Inventory) -> bool:
     return prune_outcome(release, head) is Action.REMOVED
-
-
-def _shows_removals(change: ReleaseChange) -> bool:
-    """Neither a failure nor values that have moved out of sight are a deletion."""
-    return change.after is None or (change.after.ok and change.has_the_same_unknowns)
 
 
 def _removal(manifest: Manifest, abandoned: bool) -> ObjectChange:

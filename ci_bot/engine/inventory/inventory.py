@@ -259,7 +259,11 @@ class Inventory(ObjectIndex):
         name = ANY if target.kind == "PersistentVolumeClaim" else target.name
         builds = self._builds_with(MADE, target._replace(namespace=ANY, name=name), kinds)
         around = (m for each in builds for kind in kinds for m in self._objects_of(each, kind))
-        return [each for each in around if operators.makes(self.relations, each, target)]
+        generators = self.sources.generators() if target.kind == "Namespace" else []
+        return [
+            *(each for each in around if operators.makes(self.relations, each, target)),
+            *(e.manifest for e in generators if (made := e.namespaces()) is None or target in made),
+        ]
 
     def _with_summary(self, which: str, pattern: ObjectId, kinds: list[str]) -> list[Manifest]:
         """The objects of these kinds, from each build and release whose summary has such an id."""

@@ -60,8 +60,9 @@ class Relations:
         return [e for e in rows if e.relation == relation and e.group in (ANY, identity.group)]
 
     def links(self, manifest: Manifest | None, relation: str = "names") -> list[Link]:
+        """Those whose target is known. Any other can only be told to be spelt like an object."""
         every = self.all_links(manifest) if manifest else ()
-        return [each for each in every if each.relation == relation]
+        return [e for e in every if e.relation == relation and not any(map(is_unknown, e.target))]
 
     def all_links(self, manifest: Manifest) -> list[Link]:
         if manifest not in self._links:
@@ -70,7 +71,7 @@ class Relations:
                 # Flux takes a placeholder that is left in its own references as it is.
                 target = each.target
                 is_open = "${" in str(target) and not target.group.endswith(".fluxcd.io")
-                if target.name and not is_open and not any(map(is_unknown, target)):
+                if target.name and not is_open:
                     found.setdefault((each.field, target.name), each)
             self._links[manifest] = list(found.values())
         return self._links[manifest]

@@ -12,6 +12,7 @@ from typing import Any
 from ci_bot.core.folders import staged
 from ci_bot.core.git.blobs import refuse_oversize
 from ci_bot.core.git.tree import Tree
+from ci_bot.core.markers import unknown
 from ci_bot.core.memo import memoized
 from ci_bot.core.objects import FieldPath, Json, map_scalars
 from ci_bot.core.structs import struct
@@ -26,6 +27,7 @@ from ci_bot.flux.helm.actions import in_actions
 from ci_bot.flux.helm.release import integer_settings
 from ci_bot.flux.helm.values_schema import is_a_schema, quick_check
 
+_REQUIRED = re.compile(r'(?<![\w.$])required\s+"(?:[^"\\]|\\.)*"')
 _PLACE = re.compile(r"(?<![^\s(])([^\s(\"]+/templates/[^\s:\"]+)(?::(\d+))?")
 _ACTION = re.compile(r'executing "[^"]*" at <(.*?)>:\s', re.S)
 _OWN_MESSAGE = re.compile(r"(?:execution|parse) error (?:at|in) \([^)]*\): (.*)", re.S)
@@ -191,6 +193,14 @@ def as_upgrade(job: TemplateJob) -> TemplateJob:
     paths = job.chart.containing(".Release.Revision", _with_actions(job.chart))
     chart = job.chart.with_files({path: counted_up(job.chart.text(path)) for path in paths})
     return replace(job, chart=chart, values=map_scalars(job.values, counted_up), upgrade=True)
+
+
+def without_requirements(job: TemplateJob) -> TemplateJob:
+    """Each value that the chart insists on, and does not get, is an unknown one."""
+    chart, stand_in = job.chart, f'default "{unknown("required")}"'
+    paths = chart.containing("required", _with_actions(chart))
+    texts = {path: _REQUIRED.sub(stand_in, chart.text(path)) for path in paths}
+    return replace(job, chart=chart.with_files(texts))
 
 
 def _with_actions(chart: Tree) -> list[str]:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ci_bot.core.objects import CRD, dotted, text_at, value_at
+from ci_bot.core.objects import CRD, FieldPath, dotted, text_at, value_at
 from ci_bot.core.report import Action
 from ci_bot.core.text import code, count, listing
 from ci_bot.flux.helm.release import is_suspended
-from ci_bot.flux.storage import data_of, storage_in
+from ci_bot.flux.storage import KEPT_OUTSIDE_GIT, data_of, storage_in
 from ci_bot.kube.schemas.catalog import defined_kind
 from ci_bot.rules import echoes
 from ci_bot.rules.api import (
@@ -36,6 +36,7 @@ PRUNES_DATA = hold(
 _MOST_NAMED_ALONE = 3
 _MOST_REPLICAS = 1000
 _WHEN_SCALED = ("spec", "persistentVolumeClaimRetentionPolicy", "whenScaled")
+_PRUNES_NAMESPACES = ("managedNamespaces", "prune")
 # Worth a warning even where no data goes with them.
 _WITHOUT_DATA = {
     ("apps", "StatefulSet"): "its pods. Its claims stay",
@@ -58,7 +59,7 @@ def loss(view: Inventory, live: Manifest, later: Inventory | None = None) -> str
         return ""  # it was never applied
     if live.id.group_kind == CRD:
         kind = defined_kind(live.data)
-        return lost if view.of_kind(*kind) else ""
+        return lost if kind in KEPT_OUTSIDE_GIT or view.of_kind(*kind) else ""
     if volume := text_at(live.data, "spec", "volumeName"):
         wanted = live.id._replace(kind="PersistentVolume", namespace="", name=volume)
         found = [each for side in (view, later) if side and (each := side.get(wanted))]
@@ -69,10 +70,21 @@ def loss(view: Inventory, live: Manifest, later: Inventory | None = None) -> str
 def lost_with(view: Inventory, release: Release) -> list[str]:
     """What Helm deletes of data when it uninstalls a release: objects, or else values."""
     if not release.ok:
-        places = (dotted(path[:-1] or path) for path in storage_in(release.values.data))
-        return list(dict.fromkeys(places))
+        return [*map(dotted, _storage_asked_by(release)), *_templates_of_claims(release)]
     made = (each for each in release.manifests.values() if not each.outlives_its_release)
     return [each.label for each in made if loss(view, each)]
+
+
+def _storage_asked_by(release: Release) -> list[FieldPath]:
+    return list(dict.fromkeys(path[:-1] or path for path in storage_in(release.values.data)))
+
+
+def _templates_of_claims(release: Release) -> list[str]:
+    """Of a chart that is at hand, and cannot be run with what git shows."""
+    if not release.loaded or release.status != "not-checked":
+        return []
+    templates = [each for each in release.chart.tree.files if "templates/" in each]
+    return sorted(release.chart.tree.containing("kind: PersistentVolumeClaim", templates))
 
 
 @check.cluster
@@ -152,19 +164,43 @@ def data_of_unseen_charts(change: Change) -> Iterator[Draft]:
         was_applied = old.manifest.id.namespace or base.cluster.root.is_guess
         if not was_applied or is_suspended((new or old).manifest.data):
             continue
-        asked = {path[:-1] or path for path in storage_in(old.values.data)}
-        if new:
-            moved = len(asked) <= len(still := {p[:-1] or p for p in storage_in(new.values.data)})
-            asked = set() if moved or new.values.absent else asked - still
-        if not asked:
+        if not (
+            names := sorted(
+                _dropped(old, new, each.gains_unseen_values) if new else lost_with(base, old)
+            )
+        ):
             continue
-        places = listing(names := sorted(map(dotted, asked)))
         does = "Drops the storage of" if new else "Uninstalls"
         yield PRUNES_DATA.at(
             new.manifest.at("spec", "values") if new else change.removal_of(old.manifest),
-            f"{does} {named(old.manifest)}, whose values ask for a volume at {places}. Its chart "
-            "is out of sight, so Helm may delete a claim with its data.",
+            f"{does} {named(old.manifest)}, which asks for a volume at {listing(names)}. What "
+            "its chart makes is out of sight, so Helm may delete a claim with its data.",
             f"To keep the data, first give its claims {code('helm.sh/resource-policy: keep')}.",
             object=old.manifest,
             related={"its definition": old.manifest.at()},
         ).staking(f"{old.manifest.label} {name}" for name in names)
+
+
+def _dropped(old: Release, new: Release, may_be_hidden: bool) -> list[str]:
+    """Values that git shows win over those that it does not."""
+    asked, still = _storage_asked_by(old), _storage_asked_by(new)
+    gone = [each for each in asked if each not in still] if len(asked) > len(still) else []
+    return [dotted(e) for e in gone if not may_be_hidden or value_at(new.values.data, *e)]
+
+
+@check.cluster
+def namespaces_of_generators(change: Change) -> Iterator[Draft]:
+    """With `managedNamespaces.prune`, a namespace goes with the last artifact in it."""
+    for old in change.base.sources.generators() if change.base else ():
+        made = old.namespaces() if value_at(old.spec, *_PRUNES_NAMESPACES) is True else None
+        successor = change.head.applied(old.manifest.id) if made else None
+        if not made or not (successor or old.manifest.id in change.by_id):
+            continue
+        if gone := sorted(each.name for each in made if not change.head.has(each)):
+            yield PRUNES_DATA.at(
+                (successor or old.manifest).at("spec", *_PRUNES_NAMESPACES),
+                f"{named(old.manifest)} has no artifact left in {listing(gone)}, so it deletes "
+                "each such namespace that it has created, with everything in it.",
+                "To keep them, first merge `managedNamespaces.prune: false`.",
+                object=old.manifest,
+            ).staking(f"Namespace/{each}" for each in gone)

@@ -99,7 +99,7 @@ def deleted_unseen(change: Change) -> Iterator[Draft]:
         if not (old and change.base and deletes_its_objects(old.kustomization.spec)):
             continue
         unseen = (each for each in old.faults if isinstance(each, faults.NotChecked))
-        is_hidden = any(each.transient or is_barred(change, each) for each in unseen)
+        is_hidden = any(e.transient or e.cause == "value" or is_barred(change, e) for e in unseen)
         if is_hidden or names_no_source(change.base, old.kustomization):
             draft = PRUNES_KUSTOMIZATION.at(
                 change.removal_of(each.manifest),

@@ -156,9 +156,10 @@ def _unlisted(change: Change, target: ObjectId) -> str:
         for data in load_maps(head.tree.read(path)):
             own = ObjectId.of(data)
             made = (e for row in head.relations.rows("makes", own) for e in made_by(row, own, data))
-            # A kustomization may add the namespace.
+            # A kustomization or a variable may give the namespace.
             for each in (own, *made):
-                if each.kind != target.kind or each.namespace not in ("", target.namespace):
+                is_there = each.namespace in ("", target.namespace) or "${" in each.namespace
+                if each.kind != target.kind or not is_there:
                     continue
                 if each.name == target.name:
                     return f"{code(path)} defines it, but is not applied here. List that file."

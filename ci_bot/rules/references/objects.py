@@ -54,7 +54,7 @@ def _to_lost(change: Change) -> Iterator[Draft]:
             relations = ["names", "calls"]
             relations += ["source"] if each.action is Action.ORPHANED else []
             relations += ["values"] if lost.relation == "makes" else []
-            users = (e for e in head.referring_to(target) if not e.manifest.is_in_doubt)
+            users = head.referring_to(target)
             links = {
                 e.manifest.id: e for e in users if e.relation in relations and is_of_the_values(e)
             }

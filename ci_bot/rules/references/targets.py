@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from ci_bot.core.findings import Location
+from ci_bot.core.markers import is_unknown
 from ci_bot.core.matching import nearest
 from ci_bot.core.objects import ObjectId
 from ci_bot.core.report import Action
@@ -73,13 +74,14 @@ def judge(
         if head.prune_outcome(live) is not Action.REMOVED:
             return None
         added = (each.manifest for each in change.with_action(Action.ADDED))
-        alike = (each for each in added if each.id.group_kind == target.group_kind)
+        alike = [each for each in added if each.id.group_kind == target.group_kind]
         meant = meant_by(target, names_of(head, alike), loosely=True)
         hint = (
             advice(target, meant) if meant else "Remove the reference too, or keep what it names."
         )
         at = locate(live, "metadata", "name")
-        return MissingTarget(True, True, "this change deletes", hint, at)
+        may_be_respelt = bool(alike) and any(map(is_unknown, target))
+        return MissingTarget(not may_be_respelt, True, "this change deletes", hint, at)
     others = (each for kind in sorted(kinds) for each in head.of_kind(*kind))
     meant = meant_by(target, names_of(head, others), loosely=True)
     hint = advice(target, meant) if meant else _the_roots(head, target)

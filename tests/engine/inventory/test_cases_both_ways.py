@@ -41,7 +41,7 @@ def renamed(case):
 
 def through_a_variable(case):
     """With the namespace `shop` put together by Flux. None where that would mean something else."""
-    if any("$" in text or "sops" in text for text in case.files.values()):
+    if any(re.search(r"\$|sops|postBuild", text) for text in case.files.values()):
         return None
     files = {}
     for path, text in case.files.items():

@@ -37,4 +37,7 @@ def test_a_seeded_edit(seed):
     files, what = edited(FILES, random.Random(seed), {})
     print(what)
 
-    one_answer(dict.fromkeys(FILES) | files, RENAMED, THROUGH_VARIABLES)
+    # The root substitutes nothing, so a variable would mean something else there.
+    spellings = [RENAMED] if " in clusters/" in what else [RENAMED, THROUGH_VARIABLES]
+
+    one_answer(dict.fromkeys(FILES) | files, *spellings)
