@@ -167,6 +167,8 @@ def _is_a_version(field: str, was: Any, now: Any, moved: set[str], *, is_plain: 
     has_digits = all(re.search(r"\d", each) for each in (old, new))
     if is_plain and has_digits and _OF_A_VERSION.search(field):
         return True
+    if not any(each in old or each in new for each in moved):
+        return False
     if not re.search("(?i)version|image|chart|tag", f"{field} {new}"):
         moved = {each for each in moved if each.count(".") > 1}  # `1.2` may be any number
     old, new = (_NUMBERS.sub(lambda n: "" if n[0] in moved else n[0], each) for each in (old, new))
@@ -179,8 +181,9 @@ def _value(manifest: Manifest, field: str, value: Any) -> str:
     if isinstance(value, dict) and value.keys() == {"name", "value"}:  # the field has the name
         value = value["value"]
     text = value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
-    is_private = not isinstance(value, bool) and _PRIVATE.search(f"{field} {text}")
-    return code(markers.for_people(text or '""')) if _is_short(text) and not is_private else ""
+    if not _is_short(text) or (not isinstance(value, bool) and _PRIVATE.search(f"{field} {text}")):
+        return ""
+    return code(markers.for_people(text or '""'))
 
 
 def _quotable(part: str) -> str:

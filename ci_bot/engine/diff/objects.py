@@ -28,7 +28,8 @@ def compare_cluster(
     before, after = _renderings(base, keys), _renderings(head, keys)
     own = list(_changes(before, after, head))
     is_only_prose = not (keys or head.cluster.follows_charts)
-    releases = () if is_only_prose else compare_releases(base, head, everything, history)
+    reached = None if is_all else keys
+    releases = () if is_only_prose else compare_releases(base, head, reached, history)
     objects = _with_dependants([*own, *chart_changes(releases)])
     return Change(base, head, everything, before, after, tuple(objects), releases, history)
 

@@ -17,6 +17,7 @@ from ci_bot.engine.diff.history import History
 from ci_bot.engine.diff.object_change import ObjectChange
 from ci_bot.engine.diff.pruning import prune_outcome
 from ci_bot.engine.inventory.inventory import Inventory
+from ci_bot.engine.inventory.release_list import edited_alone
 from ci_bot.engine.objects.manifest import FromChart, LoadedChart, Manifest
 from ci_bot.engine.objects.rendering import Release
 from ci_bot.engine.objects.secret_values import put_into_secrets
@@ -129,11 +130,12 @@ class ReleaseChange:
 
 
 def compare_releases(
-    base: Inventory | None, head: Inventory, everything: bool, history: History | None
+    base: Inventory | None, head: Inventory, keys: list[str] | None, history: History | None
 ) -> tuple[ReleaseChange, ...]:
+    """`keys` are the Kustomizations that the change reaches. None stands for everything."""
     if not any(side.has_releases for side in (base, head) if side):
         return ()
-    pairs = _reached(base, head, everything)
+    pairs = _reached(base, head, keys)
     # What becomes of one that is gone from git decides whether its chart matters.
     pairs = [(old, new) for old, new in pairs if new or (old and _is_deleted(old, head))]
     if base:
@@ -177,12 +179,15 @@ def _filled_in(new: Json, old: Json, also_what_is_gone: bool) -> Json:
 
 
 def _reached(
-    base: Inventory | None, head: Inventory, everything: bool
+    base: Inventory | None, head: Inventory, keys: list[str] | None
 ) -> list[tuple[Manifest | None, Manifest | None]]:
     """Those whose spec, values, source or chart differs. No other is rendered for the diff."""
+    is_all = keys is None or base is None or _for_helm(base) != _for_helm(head)
+    # Where no chart can be had, nothing else needs the list, which builds all that has a release.
+    is_blind = base and not (is_all or base.charts.can_see or head.charts.can_see)
+    if base and is_blind and (edited := edited_alone(base, head, keys or [])) is not None:
+        return edited
     old, new = ({e.id: e for e in s.charts.list.releases} if s else {} for s in (base, head))
-    is_all = everything or not head.cluster.context.shortcuts
-    is_all = is_all or base is None or _for_helm(base) != _for_helm(head)
     pairs = []
     for identity in new | old:
         was, now = old.get(identity), new.get(identity)

@@ -22,6 +22,7 @@ class Charts:
         self._cluster = releases.index.cluster
         self.list = ReleaseList(releases.index, summaries)
         self._opened: dict[ObjectId, Release | None] = {}
+        self._by_kind: dict[tuple[str, str], list[Listed]] = {}
         # The releases whose chart cannot be had now, and for which an earlier one stood in.
         self.stood_in: list[Release] = []
 
@@ -32,9 +33,10 @@ class Charts:
 
     def having(self, which: str, pattern: ObjectId, shapes: list[ObjectId]) -> Iterator[Release]:
         """The releases whose summary has such an id. That takes an object of one of the shapes."""
-        if not self._can_see:
+        if not self.can_see:
             return
-        there = [e for e in self.list.releases if pattern.destination in (ANY, e.home.destination)]
+        possible = self._perhaps_with(which, pattern.kind)
+        there = [e for e in possible if pattern.destination in (ANY, e.home.destination)]
         likely = [each for each in there if _is_likely(each, pattern)]
         for batch in (likely, [each for each in there if not _is_likely(each, pattern)]):
             unknown = [each for each in batch if self._summary(each, which) is None]
@@ -44,7 +46,7 @@ class Charts:
                     yield release
 
     def summarise(self, which: str) -> None:
-        for each in self.list.releases if self._can_see else ():
+        for each in self.list.releases if self.can_see else ():
             if self._summary(each, which) is None and self._open(each):
                 self._has(each, which, each.id)
 
@@ -52,7 +54,7 @@ class Charts:
         """Those that could make such an object out of sight: without their chart, or all values."""
         there = [e for e in self.list.releases if pattern.destination in (ANY, e.home.destination)]
         open_ones = [each for each in there if not self._file.facts(each.key).get("is whole")]
-        able = self._able(open_ones, [pattern]) if self._can_see else open_ones
+        able = self._able(open_ones, [pattern]) if self.can_see else open_ones
         found = []
         for listed in able:
             inputs = self._inputs(listed)
@@ -65,13 +67,13 @@ class Charts:
 
     def values_outside_git(self) -> list[ObjectId]:
         """What a `valuesFrom` names, and only a chart, if anything in git, can make."""
-        listed = self.list.releases if self._can_see else []
+        listed = self.list.releases if self.can_see else []
         followed = (each for each in self._releases.index.followed if not each.group)
         return [*followed, *(wanted for each in listed for wanted in each.lacks)]
 
     def crds(self, groups: set[str], destination: str) -> list[ChartCrd]:
         """As charts give them that are told only what git shows, so none waits for another."""
-        if not self._can_see:
+        if not self.can_see:
             return []
         there = [each for each in self.list.releases if each.home.destination == destination]
         unknown = [each for each in there if "crds" not in self._file.facts(each.key)]
@@ -103,7 +105,7 @@ class Charts:
         return [each for each in doubtful if self._releases.chart_is_unseen(each)]
 
     @cached_property
-    def _can_see(self) -> bool:
+    def can_see(self) -> bool:
         """Offline with an empty cache, only a chart in git can be had."""
         has_own = self._cluster.tree.ending_in("Chart.yaml", ".tgz") or self._cluster.host
         context = self._cluster.context
@@ -116,6 +118,14 @@ class Charts:
         plans = (index.prepared(each).plan for each in index.candidates(CRD[1]))
         charts = [(each.id, each.inputs) for each in self._able(self.list.releases, _crds_of({""}))]
         return digest([each.digest for each in plans if each], charts)
+
+    def _perhaps_with(self, which: str, kind: str) -> list[Listed]:
+        """Once for each kind, since it is asked of every namespace in turn."""
+        if (which, kind) not in self._by_kind:
+            summaries = ((each, self._summary(each, which)) for each in self.list.releases)
+            found = [each for each, ids in summaries if ids is None or kind in (ANY, *ids)]
+            self._by_kind[which, kind] = found
+        return self._by_kind[which, kind]
 
     def _summary(self, release: Listed, which: str) -> Json | None:
         facts = self._file.facts(release.key)

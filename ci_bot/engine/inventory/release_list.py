@@ -151,6 +151,32 @@ def chart_files(cluster: Cluster, of_any_file: bool) -> str:
     )
 
 
+def edited_alone(
+    base: ObjectIndex, head: ObjectIndex, keys: list[str]
+) -> list[tuple[Manifest | None, Manifest | None]] | None:
+    """The releases that these builds edit. None if they also edit what a release may read."""
+    sides = base, head
+    built = [list(filter(None, map(side.rendered, keys))) for side in sides]
+    old, new = (
+        {
+            (each.kustomization.key, manifest.id): manifest.document.text
+            for each in some
+            for kind in (*_READ, GENERATOR[1])
+            for manifest in each.of_kind(kind)
+        }
+        for some in built
+    )
+    if old != new or not all(each.ok for some in built for each in some):
+        return None
+    ids = {m.id: None for some in built for e in some for m in e.of_kind(HELM_RELEASE[1])}
+    pairs = []
+    for identity in ids:
+        was, now = (m if (m := e.applied(identity)) and _is_installed(m) else None for e in sides)
+        if (was and [was.data.get("spec")]) != (now and [now.data.get("spec")]):
+            pairs.append((was, now))
+    return pairs
+
+
 def _is_installed(release: Manifest) -> bool:
     return release.id.group_kind == HELM_RELEASE and not is_ignored(release.data)
 

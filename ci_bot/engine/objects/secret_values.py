@@ -29,7 +29,8 @@ from ci_bot.flux.kustomize.reads import FileRole, Reference
 from ci_bot.flux.secrets import METADATA_FIELDS, as_value, looks_like_a_secret, secret_values
 
 _FOR_A_PASSWORD = re.compile(rf"(?!existing|use|automount).*({PASSWORD_WORDS})", re.I)
-_ANY_PASSWORD = re.compile(PASSWORD_WORDS, re.I)
+# For text in lower case, where it is several times quicker than with `re.I`.
+_ANY_PASSWORD = re.compile(PASSWORD_WORDS)
 _HOLDING_VALUES = ("HelmRelease", "Kustomization", "ConfigMap", "ResourceSet")
 # `name: value` or `name=value`, or a name or path with its `value` on the next line.
 _SETTING = re.compile(
@@ -79,7 +80,8 @@ def slipped_values(manifest: Manifest) -> Iterator[str]:
 
 def named_as_passwords(manifest: Manifest) -> Iterator[str]:
     """The values that need no chart to be told from the others, also in patches and files."""
-    if manifest.id.kind not in _HOLDING_VALUES or not _ANY_PASSWORD.search(manifest.document.text):
+    kind = manifest.id.kind
+    if kind not in _HOLDING_VALUES or not _ANY_PASSWORD.search(manifest.document.text.lower()):
         return
     for path, value in walk(manifest.data):
         text = "" if isinstance(value, bool) else as_value(value)
@@ -91,7 +93,7 @@ def named_as_passwords(manifest: Manifest) -> Iterator[str]:
 
 def passwords_in(text: str) -> list[str]:
     """What YAML, a JSON patch or an env file sets under a password's name. It need not parse."""
-    settings = _SETTING.finditer(text) if _ANY_PASSWORD.search(text) else ()
+    settings = _SETTING.finditer(text) if _ANY_PASSWORD.search(text.lower()) else ()
     named = (each["value"] for each in settings if _FOR_A_PASSWORD.fullmatch(each["name"]))
     values = (_COMMENT.sub("", each).strip().strip("\"'") for each in named)
     return list(filter(_is_a_value, values))

@@ -192,9 +192,15 @@ class Plan:
 
     def mentions(self, kind: str, word: str) -> bool:
         """Whether a file that defines an object of this kind has the word in it."""
-        tree = self.artifact.tree
-        paths = tree.containing(word, self.reads.paths(FileRole.RESOURCE))
-        return any(kind in contents.kinds_in(tree.read(path)) for path in paths)
+        if (kind, word) not in self._mentions:
+            texts = (each for each in self._resources if kind in contents.kinds_in(each))
+            wanted = word.encode(errors="surrogateescape")
+            self._mentions[kind, word] = any(wanted in each for each in texts)
+        return self._mentions[kind, word]
+
+    @cached_property
+    def _mentions(self) -> dict[tuple[str, str], bool]:
+        return {}
 
     @cached_property
     def api_groups(self) -> frozenset[str]:

@@ -116,6 +116,9 @@ def _in_a_built_in(kind: str, head: Json, edit: _Edit) -> bool:
         inner = edit._replace(path=edit.path[len(start) :])
         if fits := _OF_A_POD.get(inner.field):
             return fits(edit.old) and fits(edit.new)
+        if inner.field == "spec.terminationGracePeriodSeconds":  # a hook's sleep must fit into it
+            has_a_sleep = '"sleep":' in json.dumps(value_at(head, *start))
+            return _is_count(edit.old) and _is_count(edit.new) and not has_a_sleep
         is_selected = f'"{edit.path[-1]}"' in json.dumps(value_at(head, "spec", "selector"))
         return _in_metadata(map_at(head, *start), inner) and not is_selected
     if start and edit.path == ("spec", "replicas"):

@@ -36,6 +36,7 @@ POD = f"""template: {{metadata: {{{METADATA}}}, spec: {{terminationGracePeriodSe
     containers: [{{name: a, {CONTAINER}, {HOOKS}}}],
     initContainers: [{{name: b, {CONTAINER}}}]}}}}"""
 WORKLOAD = f"selector: {{matchLabels: {{app: web}}}}, {POD % ''}"
+EXEC = "exec: {command: [sleep]}"
 JOB = POD % "restartPolicy: Never,"
 RBAC = "rbac.authorization.k8s.io/v1"
 ROLE_REF = "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view}"
@@ -45,6 +46,7 @@ BUILT_IN = [
     ("apps/v1", "Deployment", f"spec: {{replicas: 2, {WORKLOAD}}}"),
     ("apps/v1", "StatefulSet", f"spec: {{replicas: 2, serviceName: a, {WORKLOAD}}}"),
     ("apps/v1", "DaemonSet", f"spec: {{{WORKLOAD}}}"),
+    ("apps/v1", "DaemonSet", f"spec: {{{WORKLOAD.replace('sleep: {seconds: 20}', EXEC)}}}"),
     ("batch/v1", "CronJob", f"spec: {{schedule: '@daily', jobTemplate: {{spec: {{{JOB}}}}}}}"),
     ("batch/v1", "Job", f"spec: {{{JOB}}}"),
     ("v1", "ConfigMap", "data: {a: b}"),
@@ -172,7 +174,7 @@ def test_one_bump_after_another_asks_the_server_once(asking):
 
 
 def test_a_refusal_is_the_same_from_the_cache(asking):
-    base = thing(*BUILT_IN[4])
+    base = thing(*BUILT_IN[5])
     head = edited(base, ("spec", "template", "spec", "containers", 0, "image"), "app:2")
     verdict, asked = asking(head, base)
     assert verdict.causes
