@@ -195,10 +195,9 @@ class Change(Coverage):
 
     def is_held_up(self, release: ReleaseChange) -> bool:
         """A suspended Kustomization keeps back edits of a release, but not of its chart."""
-        inputs = release.after or release.before
-        assert inputs
-        read = {inputs.manifest.id, *(each.holder.id for each in inputs.values.layers)}
-        read |= {inputs.request.source} if inputs.request else set()
+        sides = list(filter(None, (release.before, release.after)))
+        read = {layer.holder.id for each in sides for layer in each.values.layers}
+        read |= {each.request.source for each in sides if each.request}
         edited = (self.by_id[each].manifest for each in read if each in self.by_id)
         return any(each.owner.key in self.suspended for each in edited)
 

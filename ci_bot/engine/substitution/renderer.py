@@ -229,15 +229,15 @@ def _strict_faults(manifest: Manifest, flux: Installation) -> list[Fault]:
 
 
 def _add(rendering: Rendering, manifest: Manifest) -> None:
-    identity = manifest.id
-    if not identity.name or not identity.kind or _NO_API.match(manifest.document.text):
+    identity, text = manifest.id, manifest.document.text
+    # Flux refuses an empty one before it substitutes, and drops what is empty afterwards.
+    is_empty = manifest.built.text.startswith('apiVersion: ""')
+    if not is_empty and (not (identity.name and identity.kind) or _NO_API.match(text)):
         rendering.dropped.append(manifest)
     elif identity in rendering.manifests:
         rendering.faults.append(faults.SameObjectTwice(rendering.manifests[identity], manifest))
         rendering.left_out.append(manifest)
-    elif not manifest.document.text.startswith("apiVersion: ") and not manifest.data.get(
-        "apiVersion"
-    ):
+    elif is_empty or not (text.startswith("apiVersion: ") or manifest.data.get("apiVersion")):
         rendering.faults.append(faults.NoApiVersion(manifest))
         rendering.left_out.append(manifest)
     elif identity.group_kind != ("kustomize.config.k8s.io", "Kustomization"):

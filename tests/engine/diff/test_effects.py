@@ -203,3 +203,12 @@ def test_new_pods_need_what_an_earlier_change_has_deleted(last, loss, is_held):
     rollout = {"apps/web.yaml": web.replace("1.0.0", "1.0.1")}
 
     assert last(base, loss | {listing: kustomization("web.yaml")}, rollout).held is is_held
+
+
+def test_values_that_a_suspended_kustomization_would_delete_only_hold(last):
+    values = {"apps/values.yaml": config_map("values", "shop", **{"values.yaml": "{}"})}
+    reader = {"apps/web.yaml": release(valuesFrom=[{"kind": "ConfigMap", "name": "values"}])}
+
+    report = last(CHART | values | reader, SUSPEND, {"apps/values.yaml": None})
+
+    assert (report.held, report.has_errors) == (True, False)
