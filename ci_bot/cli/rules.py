@@ -33,6 +33,7 @@ HOLDS_IF = {
     "namespace-not-in-git": "its name is a near miss, or git makes the others",
     "prunes-kustomization": "what it holds is out of sight",
     "suspended": "a Kustomization waits for it through `dependsOn`",
+    "two-owners": "it is a Kustomization, and its copies differ",
 }
 
 _FIELDS = ("id", "severity", "summary", "example", "remedy", "holds")
