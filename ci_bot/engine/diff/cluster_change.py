@@ -229,16 +229,17 @@ class Change(Coverage):
     def taken_along(self, live: Manifest) -> Iterator[Manifest]:
         """An object of the base, and all that goes if it is deleted."""
         assert self.base
-        yield live
-        if live.id.group_kind == HELM_RELEASE and not is_suspended(live.data):
-            made = self.installed(live).manifests.values()
-            yield from (each for each in made if not each.outlives_its_release)
-        child = self.base.rendered(live.id.key) if live.id.group_kind == KUSTOMIZATION else None
-        for each in (
-            child.current if child and deletes_its_objects(child.kustomization.spec) else ()
-        ):
-            if each.id != live.id and not is_protected(each.data):
-                yield from self.taken_along(each)
+        waiting, seen = [live], {live.id}  # Kustomizations can apply each other
+        for each in waiting:
+            yield each
+            if each.id.group_kind == HELM_RELEASE and not is_suspended(each.data):
+                made = self.installed(each).manifests.values()
+                yield from (e for e in made if not e.outlives_its_release)
+            child = self.base.rendered(each.id.key) if each.id.group_kind == KUSTOMIZATION else None
+            if child and deletes_its_objects(child.kustomization.spec):
+                fresh = [e for e in child.current if e.id not in seen and not is_protected(e.data)]
+                seen.update(e.id for e in fresh)
+                waiting += fresh
 
     def with_action(self, *actions: Action) -> Iterator[ObjectChange]:
         return (change for change in self.objects if change.action in actions)

@@ -55,8 +55,9 @@ def _if_suspect(change: Change, link: Link, names: list[Link]) -> Iterator[Draft
     unlisted = _unlisted(change, target)
     is_lacked = snapshot is not None and snapshot.has(target) is False
     held = held_before(change, link)
-    is_a_slip = bool(meant or unlisted or is_lacked or held)
-    if not (is_a_slip or _comes_from_git(change, link, known)):
+    # Operators often take over a Service or a Secret, but hardly a release's values.
+    is_a_slip = bool(meant or unlisted or is_lacked or (held and link.relation == "values"))
+    if not (is_a_slip or held or _comes_from_git(change, link, known)):
         return
     if not is_lacked and is_relied_on(change, link):
         return

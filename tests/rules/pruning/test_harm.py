@@ -145,6 +145,12 @@ def test_one_of_two_owners_lets_go_of_what_applies_data(shared):
     assert any(each.holds and "data of `PersistentVolume" in each.message for each in loud(report))
 
 
+def test_one_of_two_owners_lets_go_of_kustomizations_that_apply_each_other():
+    pair = {f"infra/{name}.yaml": flux_kustomization(name, "./infra") for name in ("one", "two")}
+
+    assert reviewed(BASE | pair | {"infra/c.yaml": claim("c")}, {INFRA: None}).held
+
+
 def test_a_change_under_a_suspended_kustomization_waits():
     only(
         reviewed(BASE | apps(suspend=True), {"apps/a.yaml": config_map("a", key="new")}),
