@@ -1,6 +1,6 @@
-"""What a rule is made of, and all of the engine that it sees.
+"""What a rule is made of, and all of `engine` and `kube` that it sees.
 
-A rule imports this, `core`, `kube` and `flux`. It neither masks Secret values nor adds clusters or
+A rule imports this, `core` and `flux`. It neither masks Secret values nor adds clusters or
 lines: it yields drafts, and the review does the rest.
 """
 
@@ -39,49 +39,116 @@ from ci_bot.engine.validation.blame import Blame, FieldValue
 from ci_bot.engine.validation.kinds import Kinds
 from ci_bot.engine.validation.subjects import Subject
 from ci_bot.engine.validation.validator import Validator
+from ci_bot.kube.apiserver.questions import (
+    HIDDEN,
+    BoundPolicy,
+    Cause,
+    PolicyTrial,
+    Question,
+    When,
+    scrubbed,
+)
+from ci_bot.kube.apiserver.server import normally_runs
+from ci_bot.kube.apiserver.trials import RBAC, Access, AccessTrial, Grant, PodTrial, PodVerdict
+from ci_bot.kube.dry_runs import DRY_RUN_ONLY, MOST_OBJECTS, DryRun, Outcome, Reply
+from ci_bot.kube.judge import Candidate, Judgement, Problem, judge
+from ci_bot.kube.kyverno import KyvernoTrial, run_kyverno
+from ci_bot.kube.schemas.catalog import (
+    ENVELOPE,
+    KindSchema,
+    built_in_kinds,
+    defined_kind,
+    shipped_version,
+)
+from ci_bot.kube.schemas.flux_releases import NEWEST, brought_by
+from ci_bot.kube.schemas.served import NoSchema, Unserved, is_built_in
+from ci_bot.kube.schemas.violations import Flaw, Violation, overlap, type_name
+from ci_bot.kube.snapshot import APIS_FILE, CLUSTER_FILE, Snapshot
 
 __all__ = [
+    "APIS_FILE",
+    "CLUSTER_FILE",
+    "DRY_RUN_ONLY",
+    "ENVELOPE",
+    "HIDDEN",
+    "MOST_OBJECTS",
+    "NEWEST",
+    "RBAC",
     "Absent",
+    "Access",
+    "AccessTrial",
     "Blame",
+    "BoundPolicy",
+    "Candidate",
+    "Cause",
     "Change",
     "Draft",
+    "DryRun",
     "Fault",
     "Field",
     "FieldValue",
+    "Flaw",
     "FleetChange",
     "Found",
+    "Grant",
     "Inventory",
+    "Judgement",
+    "KindSchema",
     "Kinds",
     "Kustomization",
+    "KyvernoTrial",
     "Link",
     "Manifest",
+    "NoSchema",
     "ObjectChange",
+    "Outcome",
     "Place",
     "PlannedBuild",
+    "PodTrial",
+    "PodVerdict",
+    "PolicyTrial",
+    "Problem",
+    "Question",
     "Release",
     "ReleaseChange",
     "Rendering",
+    "Reply",
     "Rule",
+    "Snapshot",
     "Subject",
     "Trait",
     "Unknown",
+    "Unserved",
     "Validator",
     "Variable",
+    "Violation",
+    "When",
     "Workload",
     "all_rules",
+    "brought_by",
+    "built_in_kinds",
     "check",
+    "defined_kind",
     "error",
     "faults",
     "hold",
+    "is_built_in",
+    "judge",
     "locate",
     "locate_use",
     "locate_value",
     "named",
+    "normally_runs",
     "not_checked",
     "notice",
+    "overlap",
     "rule_of",
+    "run_kyverno",
+    "scrubbed",
+    "shipped_version",
     "spaced",
     "spot",
+    "type_name",
     "warning",
 ]
 

@@ -6,8 +6,8 @@ from ci_bot.core.config.settings import FILE_NAME
 from ci_bot.core.markers import unknown_names
 from ci_bot.core.report import is_among
 from ci_bot.core.text import code, listing
-from ci_bot.kube.schemas.flux_releases import NEWEST
 from ci_bot.rules.api import (
+    NEWEST,
     Change,
     Draft,
     FleetChange,

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from ci_bot.core.findings import Location
 from ci_bot.core.text import code
-from ci_bot.kube.snapshot import Snapshot
-from ci_bot.rules.api import Change, Draft, FleetChange, Trait, check, error, notice
+from ci_bot.rules.api import Change, Draft, FleetChange, Snapshot, Trait, check, error, notice
 
 INVALID_SNAPSHOT = error(
     "invalid-snapshot",

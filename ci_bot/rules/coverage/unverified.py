@@ -7,9 +7,18 @@ from dataclasses import replace
 from ci_bot.core.objects import CRD, ObjectId, text_at
 from ci_bot.core.text import code, listing
 from ci_bot.flux.artifact import clean
-from ci_bot.kube.apiserver.server import normally_runs
-from ci_bot.kube.schemas.served import NoSchema
-from ci_bot.rules.api import Change, Draft, Inventory, Kinds, Rule, Subject, Validator, faults
+from ci_bot.rules.api import (
+    Change,
+    Draft,
+    Inventory,
+    Kinds,
+    NoSchema,
+    Rule,
+    Subject,
+    Validator,
+    faults,
+    normally_runs,
+)
 from ci_bot.rules.coverage.hindrances import Hindrance, hindered, hindrance_to
 from ci_bot.rules.validation.schema import APISERVER_NOT_CHECKED, SCHEMA_NOT_CHECKED
 

@@ -7,8 +7,7 @@ from ci_bot.core.matching import nearest
 from ci_bot.core.objects import walk
 from ci_bot.core.text import code
 from ci_bot.flux.installation import GATES, controller_of
-from ci_bot.kube.schemas.flux_releases import NEWEST
-from ci_bot.rules.api import Draft, Inventory, Manifest, Trait, check, hold, named, warning
+from ci_bot.rules.api import NEWEST, Draft, Inventory, Manifest, Trait, check, hold, named, warning
 
 UNKNOWN_FEATURE_GATE = hold(
     "unknown-feature-gate",

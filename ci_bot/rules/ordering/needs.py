@@ -20,10 +20,7 @@ from ci_bot.flux.helm.release import hook_events
 from ci_bot.flux.kinds import HELM_RELEASE, KUSTOMIZATION
 from ci_bot.flux.sources import GROUP as SOURCES
 from ci_bot.flux.sources import source_named
-from ci_bot.kube.apiserver.trials import RBAC
-from ci_bot.kube.schemas.catalog import defined_kind
-from ci_bot.kube.schemas.served import is_built_in
-from ci_bot.rules.api import Inventory, Link, Manifest, Workload
+from ci_bot.rules.api import RBAC, Inventory, Link, Manifest, Workload, defined_kind, is_built_in
 
 
 class Why(Enum):

@@ -14,13 +14,15 @@ from ci_bot.flux.helm.release import Identity
 from ci_bot.flux.installation import KUSTOMIZE
 from ci_bot.flux.kinds import HELM_RELEASE, RESOURCE_SET
 from ci_bot.flux.metadata import is_ignored
-from ci_bot.kube.apiserver.trials import RBAC, Access, AccessTrial
-from ci_bot.kube.schemas.catalog import KindSchema
 from ci_bot.rules.api import (
+    RBAC,
+    Access,
+    AccessTrial,
     Change,
     Draft,
     Inventory,
     Kinds,
+    KindSchema,
     Kustomization,
     Manifest,
     ObjectChange,

@@ -8,14 +8,15 @@ from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import NAMESPACE, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.structs import struct
 from ci_bot.core.text import code
-from ci_bot.kube.apiserver.questions import PolicyTrial, Question
-from ci_bot.kube.schemas.catalog import KindSchema
 from ci_bot.rules.api import (
     Change,
     Draft,
     Inventory,
     Kinds,
+    KindSchema,
     Manifest,
+    PolicyTrial,
+    Question,
     Subject,
     Trait,
     Validator,

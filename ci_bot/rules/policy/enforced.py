@@ -10,9 +10,7 @@ from ci_bot.core.markers import is_unknown
 from ci_bot.core.matching import labels_match
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.structs import entity
-from ci_bot.kube.apiserver.questions import BoundPolicy
-from ci_bot.kube.dry_runs import DRY_RUN_ONLY
-from ci_bot.rules.api import Inventory, Manifest
+from ci_bot.rules.api import DRY_RUN_ONLY, BoundPolicy, Inventory, Manifest
 
 GROUP = "admissionregistration.k8s.io"
 POLICY, BINDING = "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"

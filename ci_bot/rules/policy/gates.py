@@ -5,8 +5,16 @@ from collections.abc import Iterable, Iterator
 from ci_bot.core.matching import labels_match
 from ci_bot.core.objects import ANY, Json, ObjectId, list_at, map_at, text_at
 from ci_bot.core.text import listing
-from ci_bot.kube.apiserver.server import normally_runs
-from ci_bot.rules.api import Draft, Inventory, Manifest, Place, Validator, not_checked, spaced
+from ci_bot.rules.api import (
+    Draft,
+    Inventory,
+    Manifest,
+    Place,
+    Validator,
+    normally_runs,
+    not_checked,
+    spaced,
+)
 from ci_bot.rules.coverage.hindrances import Hindrance, hindered
 
 ADMISSION_NOT_CHECKED = not_checked(

@@ -7,8 +7,7 @@ from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import Json, ObjectId, list_at, map_at, text_at
 from ci_bot.flux.installation import HELM, KUSTOMIZE
 from ci_bot.flux.kinds import HELM_RELEASE, RESOURCE_SET
-from ci_bot.kube.apiserver.trials import RBAC, Grant
-from ci_bot.rules.api import Inventory, Manifest
+from ci_bot.rules.api import RBAC, Grant, Inventory, Manifest
 
 _BINDINGS = ("RoleBinding", "ClusterRoleBinding")
 # Whatever installs Flux makes these administrators, so git need not show it.

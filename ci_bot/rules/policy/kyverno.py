@@ -10,19 +10,20 @@ from ci_bot.core.structs import struct
 from ci_bot.core.text import code
 from ci_bot.core.tools.programs import ProgramUnavailable
 from ci_bot.core.tools.runner import ToolStopped
-from ci_bot.kube.apiserver.server import normally_runs
-from ci_bot.kube.kyverno import KyvernoTrial, run_kyverno
-from ci_bot.kube.schemas.catalog import KindSchema
 from ci_bot.rules.api import (
     Change,
     Draft,
     Inventory,
     Kinds,
+    KindSchema,
+    KyvernoTrial,
     Manifest,
     Validator,
     check,
     locate,
     named,
+    normally_runs,
+    run_kyverno,
 )
 from ci_bot.rules.coverage.hindrances import Hindrance, hindered
 from ci_bot.rules.policy.admission import ADMISSION_DENIED

@@ -11,14 +11,15 @@ from ci_bot.core.markers import is_unknown
 from ci_bot.core.objects import NAMESPACE, PODS, Json, ObjectId, list_at, map_at, text_at, walk
 from ci_bot.core.text import code, listing
 from ci_bot.flux.metadata import is_ignored
-from ci_bot.kube.apiserver.trials import PodTrial, PodVerdict
-from ci_bot.kube.schemas.catalog import KindSchema
 from ci_bot.rules.api import (
     Change,
     Draft,
     Inventory,
     Kinds,
+    KindSchema,
     Manifest,
+    PodTrial,
+    PodVerdict,
     Trait,
     Validator,
     Workload,

@@ -6,8 +6,7 @@ from decimal import Decimal
 
 from ci_bot.core.objects import map_at
 from ci_bot.core.structs import struct
-from ci_bot.kube.apiserver.trials import PodVerdict
-from ci_bot.rules.api import Manifest, Workload
+from ci_bot.rules.api import Manifest, PodVerdict, Workload
 
 _QUANTITY = re.compile(r"\+?(\d+\.?\d*|\.\d+)(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?\d{1,2}))?")
 _EXPONENTS = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from ci_bot.core.objects import Json, ObjectId, list_at, text_at
 from ci_bot.core.text import code, listing
-from ci_bot.kube.snapshot import Snapshot
-from ci_bot.rules.api import Change, Draft, FleetChange, Manifest, check
+from ci_bot.rules.api import Change, Draft, FleetChange, Manifest, Snapshot, check
 from ci_bot.rules.coverage.snapshots import WEBHOOKS_DIFFER
 from ci_bot.rules.policy.gates import ADMISSION, rules_match, webhook_matches
 

@@ -8,7 +8,6 @@ from ci_bot.core.report import Action
 from ci_bot.core.text import code, count, listing
 from ci_bot.flux.helm.release import is_suspended
 from ci_bot.flux.storage import KEPT_OUTSIDE_GIT, data_of, storage_in
-from ci_bot.kube.schemas.catalog import defined_kind
 from ci_bot.rules import echoes
 from ci_bot.rules.api import (
     Change,
@@ -19,6 +18,7 @@ from ci_bot.rules.api import (
     Release,
     Trait,
     check,
+    defined_kind,
     hold,
     locate,
     named,

@@ -11,7 +11,6 @@ from ci_bot.flux.helm.release import is_suspended
 from ci_bot.flux.kinds import KUSTOMIZATION
 from ci_bot.flux.metadata import deletes_its_objects, is_ignored, is_protected, prunes
 from ci_bot.flux.secrets import without_hash
-from ci_bot.kube.schemas.catalog import defined_kind
 from ci_bot.rules.api import (
     Absent,
     Change,
@@ -23,6 +22,7 @@ from ci_bot.rules.api import (
     Trait,
     Unknown,
     check,
+    defined_kind,
     error,
     faults,
     locate,

@@ -8,9 +8,17 @@ from ci_bot.core.objects import CRD, ObjectId, list_at, text_at
 from ci_bot.core.text import code, listing
 from ci_bot.core.yaml.edits import set_value
 from ci_bot.flux.installation import controller_of
-from ci_bot.kube.schemas.catalog import built_in_kinds, defined_kind
-from ci_bot.kube.snapshot import APIS_FILE
-from ci_bot.rules.api import Change, Draft, Kinds, Manifest, Subject, locate
+from ci_bot.rules.api import (
+    APIS_FILE,
+    Change,
+    Draft,
+    Kinds,
+    Manifest,
+    Subject,
+    built_in_kinds,
+    defined_kind,
+    locate,
+)
 from ci_bot.rules.validation.schema import API_NOT_SERVED
 
 

@@ -11,22 +11,25 @@ from ci_bot.core.structs import struct
 from ci_bot.core.text import code, listing
 from ci_bot.flux.metadata import has_switch
 from ci_bot.flux.secrets import without_hash
-from ci_bot.kube.dry_runs import MOST_OBJECTS, DryRun, Outcome, Reply
-from ci_bot.kube.judge import Problem
-from ci_bot.kube.schemas.served import is_built_in
 from ci_bot.rules import echoes
 from ci_bot.rules.api import (
+    MOST_OBJECTS,
     Blame,
     Change,
     Draft,
+    DryRun,
     FieldValue,
     FleetChange,
     Manifest,
+    Outcome,
+    Problem,
+    Reply,
     Subject,
     Trait,
     Validator,
     check,
     error,
+    is_built_in,
     locate,
     named,
     not_checked,

@@ -5,9 +5,7 @@ from dataclasses import replace
 
 from ci_bot.core.findings import Severity
 from ci_bot.core.text import code
-from ci_bot.kube.judge import Problem, judge
-from ci_bot.kube.schemas.catalog import ENVELOPE, KindSchema
-from ci_bot.rules.api import Draft, Kinds, Manifest, Subject
+from ci_bot.rules.api import ENVELOPE, Draft, Kinds, KindSchema, Manifest, Problem, Subject, judge
 from ci_bot.rules.validation.problems import fault_in, finding
 from ci_bot.rules.validation.schema import UNKNOWN_FIELD
 

@@ -2,8 +2,7 @@
 
 from ci_bot.core.objects import FieldPath
 from ci_bot.core.text import code
-from ci_bot.kube.schemas.catalog import KindSchema
-from ci_bot.rules.api import Draft, Kinds, Manifest, Release, hold, named
+from ci_bot.rules.api import Draft, Kinds, KindSchema, Manifest, Release, hold, named
 
 CRD_TOO_OLD = hold(
     "helm-crd-too-old",

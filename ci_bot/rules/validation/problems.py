@@ -9,12 +9,22 @@ from ci_bot.flux.helm.release import installs_on_server
 from ci_bot.flux.installation import NOTIFICATION, controller_of
 from ci_bot.flux.metadata import has_switch
 from ci_bot.flux.secrets import without_hash
-from ci_bot.kube.apiserver.questions import Cause, When
-from ci_bot.kube.judge import Problem
-from ci_bot.kube.schemas.catalog import shipped_version
-from ci_bot.kube.schemas.flux_releases import NEWEST
-from ci_bot.kube.schemas.violations import Flaw, Violation
-from ci_bot.rules.api import Blame, Draft, FieldValue, Kinds, Manifest, Subject, locate
+from ci_bot.rules.api import (
+    NEWEST,
+    Blame,
+    Cause,
+    Draft,
+    FieldValue,
+    Flaw,
+    Kinds,
+    Manifest,
+    Problem,
+    Subject,
+    Violation,
+    When,
+    locate,
+    shipped_version,
+)
 from ci_bot.rules.validation import server as server_words
 from ci_bot.rules.validation import variables
 from ci_bot.rules.validation.schema import (

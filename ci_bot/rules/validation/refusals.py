@@ -10,22 +10,29 @@ from ci_bot.core.findings import Location
 from ci_bot.core.objects import CRD, differences, list_at, text_at
 from ci_bot.core.yaml.edits import set_value
 from ci_bot.flux.installation import controller_of
-from ci_bot.kube.apiserver.questions import Cause, When
-from ci_bot.kube.judge import Candidate, Judgement, Problem, judge
-from ci_bot.kube.schemas.catalog import KindSchema
-from ci_bot.kube.schemas.served import NoSchema, Unserved
-from ci_bot.kube.schemas.violations import Flaw, Violation, overlap
-from ci_bot.kube.snapshot import CLUSTER_FILE
 from ci_bot.rules.api import (
+    CLUSTER_FILE,
+    Candidate,
+    Cause,
     Change,
     Draft,
     FieldValue,
+    Flaw,
+    Judgement,
     Kinds,
+    KindSchema,
     Manifest,
+    NoSchema,
+    Problem,
     Subject,
+    Unserved,
     Validator,
+    Violation,
+    When,
     check,
+    judge,
     locate,
+    overlap,
 )
 from ci_bot.rules.coverage import unverified
 from ci_bot.rules.policy.claims import unless_never_applied

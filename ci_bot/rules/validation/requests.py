@@ -14,10 +14,18 @@ from ci_bot.flux.installation import HELM, KUSTOMIZE, controller_of
 from ci_bot.flux.metadata import is_encrypted, with_metadata
 from ci_bot.flux.secrets import has_encrypted_file
 from ci_bot.flux.substitution import Resolved
-from ci_bot.kube.apiserver.questions import HIDDEN, Cause, scrubbed
-from ci_bot.kube.dry_runs import DryRun
-from ci_bot.kube.schemas.catalog import KindSchema, defined_kind
-from ci_bot.rules.api import Change, Inventory, Kinds, Manifest
+from ci_bot.rules.api import (
+    HIDDEN,
+    Cause,
+    Change,
+    DryRun,
+    Inventory,
+    Kinds,
+    KindSchema,
+    Manifest,
+    defined_kind,
+    scrubbed,
+)
 
 # Each follows "since".
 UNKNOWN_VALUES = "git does not show all values"

@@ -8,19 +8,21 @@ from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rename_key, rewrite_value, set_value
 from ci_bot.core.yaml.scalars import typed
 from ci_bot.flux.installation import Installation, controller_of
-from ci_bot.kube.schemas.flux_releases import brought_by
-from ci_bot.kube.schemas.served import Unserved
-from ci_bot.kube.schemas.violations import Flaw, Violation, type_name
 from ci_bot.rules import echoes
 from ci_bot.rules.api import (
     Blame,
     FieldValue,
+    Flaw,
     Rule,
     Trait,
+    Unserved,
+    Violation,
+    brought_by,
     error,
     hold,
     not_checked,
     notice,
+    type_name,
     warning,
 )
 

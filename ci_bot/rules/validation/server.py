@@ -8,8 +8,7 @@ from ci_bot.core.findings import Severity
 from ci_bot.core.objects import map_at, value_at
 from ci_bot.core.text import listing
 from ci_bot.flux.helm.release import upgrades_on_server
-from ci_bot.kube.apiserver.questions import Cause, When
-from ci_bot.rules.api import Blame, Subject, named
+from ci_bot.rules.api import Blame, Cause, Subject, When, named
 from ci_bot.rules.pruning.data import loss
 from ci_bot.rules.validation.schema import (
     FORCED_RECREATION,

@@ -6,14 +6,14 @@ from ci_bot.core import markers
 from ci_bot.core.objects import by_names
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rewrite_value
-from ci_bot.kube.apiserver.questions import Cause
-from ci_bot.kube.judge import Problem
 from ci_bot.rules.api import (
     Blame,
+    Cause,
     Draft,
     FieldValue,
     Inventory,
     Manifest,
+    Problem,
     Subject,
     named,
     notice,

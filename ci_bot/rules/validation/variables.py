@@ -9,8 +9,18 @@ from ci_bot.core.objects import CRD, texts_in
 from ci_bot.core.text import code
 from ci_bot.core.yaml.edits import rewrite_value
 from ci_bot.flux.substitution import QUOTE, Resolved, opts_out
-from ci_bot.kube.schemas.violations import Flaw, Violation, type_name
-from ci_bot.rules.api import Blame, Draft, FieldValue, Inventory, Manifest, check, locate
+from ci_bot.rules.api import (
+    Blame,
+    Draft,
+    FieldValue,
+    Flaw,
+    Inventory,
+    Manifest,
+    Violation,
+    check,
+    locate,
+    type_name,
+)
 from ci_bot.rules.substitution.definitions import quoted_setting_of
 from ci_bot.rules.substitution.failures import other_than_defining
 from ci_bot.rules.validation.schema import (
