@@ -35,7 +35,7 @@ def test_it_says_which_rules_hold(tmp_path):
     assert rules["unprotected-move"]["holds_if"] == "data is at stake"
     assert listed["prunes-data"].split()[1] == "hold"
     assert "warning or hold" in listed["unprotected-move"]
-    assert listed["two-owners"].split()[1:3] == ["warning", "Two"]
+    assert listed["object-dropped"].split()[1:3] == ["warning", "Flux"]
 
 
 def test_each_rule_that_holds_a_case_is_shown_as_one_that_can():
