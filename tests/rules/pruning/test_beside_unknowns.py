@@ -5,7 +5,7 @@ import pytest
 from tests.support.charts import from_repository, own_chart, release, source
 from tests.support.hosts import chart_files
 from tests.support.objects import claim, deployment, namespace
-from tests.support.repos import config_map, flux_kustomization, manifest
+from tests.support.repos import config_map, dump, flux_kustomization, manifest
 from tests.support.reviews import fleet, loud, reviewed
 
 WEB, SETTINGS = "apps/web.yaml", "apps/settings.yaml"
@@ -117,3 +117,13 @@ def test_the_crd_of_what_a_controller_keeps_data_in():
     base = FLEET | {SETTINGS: manifest(*kind, "volumes.longhorn.io", "", spec=spec)}
 
     assert reviewed(base, {SETTINGS: None}).held
+
+
+def test_a_release_without_its_chart_is_reached_by_values_from_another_build():
+    def values(data):
+        return {"infra/values.yaml": config_map("values", "shop", **{"values.yaml": dump(data)})}
+
+    reader = from_repository("1.0.0", valuesFrom=[{"kind": "ConfigMap", "name": "values"}])
+    infra = {"clusters/prod/infra.yaml": flux_kustomization("infra", "./infra")}
+
+    assert reviewed(FLEET | REMOTE | infra | {WEB: reader} | values(ON), values(OFF)).held
